@@ -70,7 +70,7 @@ vulncheck:
 
 # Real gateways under kills, power cuts and other faults, on Linux. Flags go in ARGS; see docs/reliability.md.
 .PHONY: torture torture-short
-torture: TORTURE_SIZE := -timeout 0 -seed 0 -kills 1000 -power-cuts 200 -disk-errors 90 -full-disks 20 -mesh-faults 300 -soak 20m
+torture: TORTURE_SIZE := -timeout 0 -seed 0 -kills 1000 -power-cuts 200 -disk-errors 100 -full-disks 20 -mesh-faults 300 -soak 20m
 torture torture-short:
 	go test -tags torture ./tests/torture/disk ./tests/torture/history
 	go test -tags torture ./tests/torture -count 1 -v -parallel 10 $(TORTURE_SIZE) $(ARGS)

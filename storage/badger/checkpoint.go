@@ -38,7 +38,7 @@ func (s *Store) checkpointLoop() {
 			err = s.checkpoint()
 		}
 		if err != nil && !errors.Is(err, storage.ErrClosed) {
-			s.log.Error().Err(s.fail(err)).Msg("the store takes no more writes")
+			_ = s.failAloud(err)
 		}
 	}
 	s.setStarved(false) // so that a waiting Commit sees the failure
@@ -97,7 +97,7 @@ func (s *Store) checkpoint() error {
 func (s *Store) moveToBadger(seg *segment) (err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	w := writer{db: s.db, txn: s.db.NewTransaction(true)}
+	w := writer{store: s, txn: s.db.NewTransaction(true)}
 	defer func() { w.txn.Discard() }()
 	seg.index.Scan(func(at location) bool {
 		err = s.moveOne(&w, seg, at)
@@ -109,6 +109,9 @@ func (s *Store) moveToBadger(seg *segment) (err error) {
 	if err == nil {
 		// The checkpoint must not reach the disk before the name of a new value log.
 		err = syncDir(s.badgerDir())
+	}
+	if err == nil {
+		err = s.compactions.awaitCheck()
 	}
 	if err == nil {
 		err = s.err() // Badger only logs a failed sync of its value log
@@ -147,9 +150,9 @@ func (s *Store) moveOne(w *writer, seg *segment, at location) error {
 
 // A writer spreads changes over as many Badger transactions as they need.
 type writer struct {
-	db   *badgerdb.DB
-	txn  *badgerdb.Txn
-	size int
+	store *Store
+	txn   *badgerdb.Txn
+	size  int
 }
 
 func (w *writer) write(size int, change func(*badgerdb.Txn) error) error {
@@ -166,8 +169,11 @@ func (w *writer) write(size int, change func(*badgerdb.Txn) error) error {
 }
 
 func (w *writer) flush() error {
+	if err := w.store.compactions.awaitCheck(); err != nil {
+		return err
+	}
 	err := w.txn.Commit()
-	w.txn, w.size = w.db.NewTransaction(true), 0
+	w.txn, w.size = w.store.db.NewTransaction(true), 0
 	return err
 }
 
@@ -175,6 +181,7 @@ func (s *Store) writeMeta(m meta) error {
 	if err := s.db.Update(func(txn *badgerdb.Txn) error { return txn.Set(metaKey, m.encode()) }); err != nil {
 		return err
 	}
+	s.compactions.follow(s.db)
 	// Badger does not sync the names of its new log files.
-	return syncDir(s.badgerDir())
+	return errors.Join(syncDir(s.badgerDir()), s.compactions.awaitCheck())
 }

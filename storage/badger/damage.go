@@ -16,6 +16,9 @@ import (
 
 // prepareBadger refuses files that are damaged, and mends a manifest that a power cut has torn, which Badger would refuse.
 func (s *Store) prepareBadger() error {
+	if err := undoUncheckedCompaction(s.badgerDir()); err != nil {
+		return err
+	}
 	if err := s.undoAbandonedEdits(); err != nil {
 		return err
 	}

@@ -31,9 +31,10 @@ var journalFiles = [2]string{"journal-0", "journal-1"}
 func Open(dir string, log zerolog.Logger) (*Store, error) {
 	s := &Store{dir: dir, log: log, wake: make(chan struct{}, 1), closing: make(chan struct{})}
 	s.rotatable = sync.NewCond(&s.committing)
+	s.compactions = newCompactions(s.badgerDir(), s.failAloud)
 	if err := s.open(); err != nil {
 		if s.db != nil {
-			_ = s.release() // the first error is the one to tell
+			_ = s.compactions.unlessParked(s.release) // the first error is the one to tell
 		}
 		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOTDIR) {
 			err = fmt.Errorf("%w; make it a writable folder, or choose another with --data", err)
@@ -106,13 +107,20 @@ func (s *Store) openBadger() error {
 	// A compaction builds its tables in memory. So they stay small, and hold only the smallest values.
 	settings.TableSizeMultiplier = 1
 	// A crash can leave an empty log file. Badger mends one such file per attempt, and fails.
-	db, err := badgerdb.Open(settings)
-	for tries := 0; err != nil && tries < 4 && strings.Contains(err.Error(), "Create a new file"); tries++ {
-		db, err = badgerdb.Open(settings)
-	}
+	var db *badgerdb.DB
+	err := s.compactions.unlessParked(func() (err error) {
+		for range 5 {
+			s.compactions.opening(nil)
+			if db, err = badgerdb.Open(settings); err == nil || !strings.Contains(err.Error(), "Create a new file") {
+				break
+			}
+		}
+		return err
+	})
 	switch {
 	case err == nil:
 		s.db = db
+		s.compactions.follow(db)
 		return nil
 	case strings.Contains(err.Error(), "Another process is using"):
 		return errLocked(s.dir)

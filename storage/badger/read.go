@@ -2,6 +2,7 @@ package badger
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
@@ -25,7 +26,7 @@ func (s *Store) Read(first, last storage.Key, limit int) ([]storage.Record, erro
 	txn := s.db.NewTransaction(false)
 	defer txn.Discard()
 	page := page{room: limit, store: s}
-	if err := page.merge(txn, s.recent(first, last), first, last); err != nil {
+	if err := errors.Join(page.merge(txn, s.recent(first, last), first, last), s.compactions.vouch()); err != nil {
 		return nil, fmt.Errorf("cannot read the store in %s: %w", s.dir, s.withWayOut(err))
 	}
 	return page.records, nil

@@ -87,12 +87,18 @@ func (s *Store) compact() error {
 		if err := s.db.Update(func(txn *badgerdb.Txn) error { return txn.Set(flushKey, nil) }); err != nil {
 			return err
 		}
-		return s.db.DropPrefix(flushKey)
+		if err := s.compactions.share(true); err != nil {
+			return err
+		}
+		if err := s.db.DropPrefix(flushKey); err != nil {
+			return s.compactions.abandon(err)
+		}
+		return s.compactions.vouch()
 	})
 	if err != nil {
 		return err
 	}
-	return s.db.Flatten(1)
+	return errors.Join(s.db.Flatten(1), s.compactions.vouch())
 }
 
 // collect replaces the value logs that are at least half dead, and reports whether it touched any.

@@ -29,6 +29,8 @@ type Store struct {
 	mark *mark
 	salt uint32
 
+	compactions *compactions
+
 	// Lock order: committing, then recycling, then indexing. The writing lock is taken alone.
 	committing sync.Mutex   // guards appends to active, and rotation
 	rotatable  *sync.Cond   // on committing: sealed is gone, or waiting for that is pointless
@@ -105,6 +107,12 @@ func (s *Store) fail(cause error) error {
 	return s.err()
 }
 
+// failAloud is fail for work in the background, whose error no caller would see.
+func (s *Store) failAloud(cause error) error {
+	s.log.Error().Err(s.withWayOut(cause)).Str("dir", s.dir).Msg("the store takes no more writes")
+	return s.fail(cause)
+}
+
 func (s *Store) err() error {
 	if err := s.failure.Load(); err != nil {
 		return *err
@@ -121,11 +129,13 @@ func (s *Store) Close() (err error) {
 		s.rotatable.Broadcast()
 		s.committing.Unlock()
 		close(s.closing)
-		s.workers.Wait()
-		if healthy {
-			err = s.mark.write(s.lastCommit.Load())
-		}
-		err = errors.Join(err, s.release())
+		err = s.compactions.unlessParked(func() (err error) {
+			s.workers.Wait()
+			if healthy {
+				err = s.mark.write(s.lastCommit.Load())
+			}
+			return errors.Join(err, s.release())
+		})
 	})
 	return err
 }
@@ -142,5 +152,7 @@ func (s *Store) release() error {
 	if s.mark != nil {
 		errs = append(errs, s.mark.file.Close())
 	}
+	// A compaction may start while Badger closes. If that goes wrong, the next start undoes it.
+	_ = s.compactions.share(false)
 	return errors.Join(append(errs, s.db.Close())...)
 }

@@ -29,7 +29,11 @@ var failures = []struct {
 	{call: on("badger", supervisor.Sync), errno: syscall.EIO},
 	{call: on("*.sst", supervisor.SyncMapped), errno: syscall.EIO, quiet: true},
 	{call: on("MANIFEST", supervisor.Sync), errno: syscall.EIO, quiet: true},
+	{call: on("UNDO.new", supervisor.Sync), errno: syscall.ENOSPC, quiet: true},
 }
+
+// lostTable is all that the gateway can say of a compaction's table, since Badger drops that error.
+const lostTable = "a compaction could not write a table"
 
 // failOnce starts the gateway, fails a call, requires the log to give the reason, and kills what is left.
 func (m *machine) failOnce(call matcher, errno syscall.Errno) {
@@ -41,7 +45,9 @@ func (m *machine) failOnce(call matcher, errno syscall.Errno) {
 	m.listeners.Store(nil) // it may exit, and its ports be another's
 	failure := fmt.Sprintf("%q from the %s", errno, trap.caught.Load())
 	m.load.History.Fault(failure)
-	gatewaytest.Until(m.t, "the log to tell of "+failure, func() bool { return strings.Contains(m.logged(), errno.Error()) })
+	gatewaytest.Until(m.t, "the log to tell of "+failure, func() bool {
+		return strings.Contains(m.logged(), errno.Error()) || strings.Contains(m.logged(), lostTable)
+	})
 	select { // a gateway that goes on has time to confirm what it should not
 	case <-m.process.Ended():
 	case <-time.After(upTo(m.random, 500*time.Millisecond)):
@@ -88,6 +94,23 @@ func TestRestartAfterAFailedSyncOfTheManifest(t *testing.T) {
 	for passed := range 2 { // a flush's, and then a compaction's
 		m.failOnce(skipping(passed, on("MANIFEST", supervisor.Sync)), syscall.EIO)
 	}
+	m.drain()
+	requirePromisesKept(t, &m.load.History)
+}
+
+func TestRestartAfterAFailedSyncOfACompactionsTable(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t).followDisk()
+	m.begin()
+	m.kill()
+	m.load.Lull.Store(true)
+	for passed := 0; !strings.Contains(m.logged(), lostTable); passed++ { // a flush's table may come first
+		if passed == 6 {
+			t.Fatal("no failure fell on a compaction")
+		}
+		m.failOnce(from(on("UNDO.new"), skipping(1-passed%2, on("*.sst", supervisor.SyncMapped))), syscall.EIO)
+	}
+	m.load.History.Fault("a power cut " + m.cutPower(disk.LoseAll))
 	m.drain()
 	requirePromisesKept(t, &m.load.History)
 }

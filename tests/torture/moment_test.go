@@ -36,7 +36,7 @@ var (
 		return from(on("*.vlog", supervisor.SyncMapped), skipping(r.IntN(1+r.IntN(20)), inBadger))
 	}}
 	inCompaction = moment{name: "in a flush or compaction", quiet: true, aim: func(r *rand.Rand) matcher {
-		return skipping(r.IntN(10), onTables)
+		return skipping(r.IntN(14), onTables)
 	}}
 	inReclaim = moment{name: "in a reclaim", quiet: true, aim: func(r *rand.Rand) matcher {
 		return from(emptiesValueLog, skipping(r.IntN(12), inBadger))

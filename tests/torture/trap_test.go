@@ -67,7 +67,7 @@ func commitOf(producer string) matcher {
 
 var (
 	onJournal = on("journal-?")
-	onTables  = either(on("*.sst"), on("MANIFEST*"))
+	onTables  = either(on("*.sst"), either(on("MANIFEST*"), on("UNDO*")))
 )
 
 func inBadger(call supervisor.Call) bool {

@@ -85,6 +85,17 @@ func (m Manifest) WithoutAbandoned() []byte {
 	return content
 }
 
+// EncodeManifest returns a manifest of these tables, which are neither compressed nor encrypted.
+func EncodeManifest(tables []badgerdb.TableInfo) ([]byte, error) {
+	set := new(pb.ManifestChangeSet)
+	for _, t := range tables {
+		set.Changes = append(set.Changes, &pb.ManifestChange{Id: t.ID, Op: pb.ManifestChange_CREATE, Level: uint32(t.Level)})
+	}
+	body, err := proto.Marshal(set)
+	content := binary.BigEndian.AppendUint32([]byte(manifestHeader), uint32(len(body)))
+	return append(binary.BigEndian.AppendUint32(content, crc32.Checksum(body, castagnoli)), body...), err
+}
+
 // editAt returns nil unless b starts with a length, a checksum and the changes that fit them.
 func editAt(b []byte) (*pb.ManifestChangeSet, int) {
 	if len(b) < editHeaderSize || uint64(binary.BigEndian.Uint32(b)) > uint64(len(b)-editHeaderSize) {

@@ -1,0 +1,119 @@
+package badger
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/dgraph-io/badger/v4/table"
+
+	"github.com/trestle-mq/trestle/storage"
+	"github.com/trestle-mq/trestle/storage/badger/files"
+	"github.com/trestle-mq/trestle/storage/storagetest"
+)
+
+// blockTable makes the creation of a table fail.
+func blockTable(t *testing.T, s *Store, id uint64) {
+	t.Helper()
+	must(t, os.WriteFile(table.NewFilename(id, s.badgerDir()), nil, 0o600))
+}
+
+// fillUntilCompaction makes Badger flush twice, into tables 1 and 2, and waits for the store to fail.
+func fillUntilCompaction(t *testing.T, s *Store, model storagetest.Model) {
+	t.Helper()
+	const perBatch = 5000
+	for n := 0; n < 24*perBatch && s.err() == nil; n += perBatch {
+		batch, added := new(storage.Batch), storagetest.Model{}
+		for i := n; i < n+perBatch; i++ {
+			added[seq(i)] = storagetest.Noise(uint64(i), 120)
+			batch.Insert(seq(i), added[seq(i)])
+		}
+		if s.Commit(batch) == nil {
+			maps.Copy(model, added)
+		}
+		s.settle()
+	}
+	eventually(t, "the store to fail", func() bool { return s.err() != nil })
+}
+
+// asIfKilled copies the folder of a store that has stopped changing it.
+func asIfKilled(t *testing.T, dir string) string {
+	t.Helper()
+	copied := t.TempDir()
+	must(t, os.CopyFS(copied, os.DirFS(dir)))
+	return copied
+}
+
+func expectLostTable(t *testing.T, s *Store, model storagetest.Model) {
+	t.Helper()
+	_, readErr := s.Read(seq(0), seq(9), 1<<20)
+	for _, err := range []error{readErr, s.Commit(new(storage.Batch))} {
+		if !errors.Is(err, errTableLost) {
+			t.Fatalf("got %v, want %v", err, errTableLost)
+		}
+	}
+	s.settle()
+	must(t, s.Close())
+	storagetest.Expect(t, mustOpen(t, s.dir), model)
+}
+
+func TestACompactionThatLosesATableIsUndone(t *testing.T) {
+	t.Parallel()
+	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
+	blockTable(t, s, 4) // the second of its tables
+	fillUntilCompaction(t, s, model)
+	expectLostTable(t, s, model)
+}
+
+func TestAReclaimThatLosesATableIsUndone(t *testing.T) {
+	t.Parallel()
+	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
+	fill(t, s, model, 0, 10, 1000)
+	s.settle()
+	must(t, s.reclaim())
+	fill(t, s, model, 10, 20, 50)
+	model.Commit(t, s, func(b *storage.Batch) { b.Delete(seq(3)) })
+	s.settle()
+	blockTable(t, s, 4) // after a flush, a merge and a flush
+	if err := s.reclaim(); !errors.Is(err, errTableLost) {
+		t.Fatalf("got %v, want %v", err, errTableLost)
+	}
+	storagetest.Expect(t, mustOpen(t, asIfKilled(t, s.dir)), model)
+	expectLostTable(t, s, model)
+}
+
+func TestACompactionWithNoUndoPointGoesNoFurther(t *testing.T) {
+	t.Parallel()
+	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
+	obstacle := filepath.Join(s.badgerDir(), undoFile+".new")
+	must(t, os.Mkdir(obstacle, 0o700))
+	blockTable(t, s, 3)
+	fillUntilCompaction(t, s, model)
+	if err := s.Close(); !errors.Is(err, syscall.EISDIR) {
+		t.Fatalf("got %v, want the reason why the undo point was not saved", err)
+	}
+	eventually(t, "Badger's last flush", func() bool { return len(s.db.Tables()) == 3 })
+	must(t, os.Remove(obstacle))
+	storagetest.Expect(t, mustOpen(t, asIfKilled(t, s.dir)), model)
+}
+
+func TestACleanStopLeavesNothingToUndoOrReplay(t *testing.T) {
+	t.Parallel()
+	s := mustOpen(t, t.TempDir())
+	for round := range 2 {
+		fill(t, s, storagetest.Model{}, round, round+1, 100)
+		s.settle()
+		if round == 0 {
+			must(t, s.reclaim())
+		}
+	}
+	must(t, s.Close())
+	for kind, want := range map[string]int{undoFile: 0, files.KeyLog: 0, files.Table: 2} {
+		if paths, err := files.List(s.badgerDir(), kind); len(paths) != want || err != nil {
+			t.Errorf("got %q and %v, want %d of %s", paths, err, want, kind)
+		}
+	}
+}
