@@ -50,29 +50,23 @@ func (b *Broker) restore() (resume func() error, err error) {
 
 // beginRun checks the store's format and counts this run.
 func (b *Broker) beginRun() error {
-	key := storage.Key{Space: spaceMeta}
-	record, found, err := storage.Get(b.store, key)
+	record, found, err := storage.Get(b.store, metaKey)
 	if err != nil {
 		return err
 	}
-	identity, runs := b.origin, uint64(0)
+	m := meta{identity: b.origin}
 	if found {
-		r := field.Read(record)
-		if format := r.Uint(); format == unfinishedFormat && r.Err() == nil {
-			return ErrUnfinishedRestore
-		} else if format > recordFormat {
-			return fmt.Errorf("the store's records have format %d, and this release reads up to %d; run the newer release that wrote them",
-				format, recordFormat)
-		}
-		if identity, runs = r.Uint(), r.Uint(); r.Err() != nil {
-			return damaged(key, r.Err())
+		if m, err = decodeMeta(record); errors.As(err, new(newerRecordsError)) {
+			return fmt.Errorf("cannot open the store: %w", err)
+		} else if err != nil {
+			return err
 		}
 	}
-	runs++
-	b.identity = identity
-	b.lastID.Store(runs << idCounterBits)
+	m.format, m.runs = recordFormat, m.runs+1
+	b.identity = m.identity
+	b.lastID.Store(m.runs << idCounterBits)
 	var batch storage.Batch
-	batch.Put(key, field.Writer{}.Uint(recordFormat).Uint(identity).Uint(runs))
+	batch.Put(metaKey, m.encode())
 	return b.store.Commit(&batch)
 }
 

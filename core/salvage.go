@@ -2,10 +2,8 @@ package core
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/storage"
 )
@@ -42,8 +40,7 @@ type mender struct {
 	store  storage.Store
 	batch  storage.Batch
 	report SalvageReport
-	meta   []byte
-	runs   uint64
+	meta   meta // with no format, until its record is found
 
 	notesLost bool
 	queues    map[uint64]*mendedQueue
@@ -53,11 +50,11 @@ type mender struct {
 // Salvage fills an empty store from the records that read can still find, so that a gateway opens it.
 // If anything is lost the result has a new identity, as that of Restore has.
 func Salvage(read func(visit func(storage.Record) error) ([]storage.Loss, error), into storage.Store) (SalvageReport, error) {
-	if _, used, err := storage.Get(into, storage.Key{Space: spaceMeta}); err != nil || used {
+	if _, used, err := storage.Get(into, metaKey); err != nil || used {
 		return SalvageReport{}, errors.Join(err, errors.New("the new store is not empty; name a new folder"))
 	}
 	m := &mender{store: into, queues: map[uint64]*mendedQueue{}, bodies: map[uint64]*mendedBody{}}
-	m.batch.Put(storage.Key{Space: spaceMeta}, field.Writer{}.Uint(unfinishedFormat))
+	m.batch.Put(metaKey, unfinishedMeta)
 	losses, err := read(m.copy)
 	m.noteLosses(losses)
 	for _, step := range []func() error{m.commit, m.readQueues, m.mendChunks, m.mendQueues, m.mendBodies, m.mendLongRecords} {
@@ -68,30 +65,25 @@ func Salvage(read func(visit func(storage.Record) error) ([]storage.Loss, error)
 	if err != nil {
 		return m.report, err
 	}
-	if m.meta == nil || !m.report.Whole() {
-		m.meta = newMeta(recordFormat, m.runs+1)
+	if m.meta.format == 0 || !m.report.Whole() {
+		m.meta = meta{format: recordFormat, runs: m.meta.runs}.renewed()
 	}
-	m.batch.Put(storage.Key{Space: spaceMeta}, m.meta)
+	m.batch.Put(metaKey, m.meta.encode())
 	return m.report, m.commit()
 }
 
 func (m *mender) copy(r storage.Record) error {
 	switch r.Key.Space {
 	case spaceMeta:
-		meta := field.Read(r.Value)
-		if format := meta.Uint(); format > recordFormat {
-			return fmt.Errorf("its records have format %d, and this release reads up to %d; use the release that wrote them", format, recordFormat)
-		} else if format == unfinishedFormat {
-			return ErrUnfinishedRestore
-		}
-		m.meta, _, m.runs = r.Value, meta.Uint(), meta.Uint()
-		return nil
+		var err error
+		m.meta, err = decodeMeta(r.Value)
+		return err
 	case spaceBodyUsers, spaceRelease: // they are counted afresh
 		return nil
 	case spaceDelayed:
-		m.runs = max(m.runs, r.Key.Seq>>idCounterBits)
+		m.meta.runs = max(m.meta.runs, r.Key.Seq>>idCounterBits)
 	default:
-		m.runs = max(m.runs, r.Key.ID>>idCounterBits, r.Key.Seq>>idCounterBits)
+		m.meta.runs = max(m.meta.runs, r.Key.ID>>idCounterBits, r.Key.Seq>>idCounterBits)
 	}
 	m.batch.Insert(r.Key, r.Value)
 	return m.commitIfLarge()
