@@ -55,9 +55,7 @@ func (c *connection) replyIfFits(t packet.Type, answer []byte) error {
 
 func (c *connection) subscriptionOf(f packet.Filter) (core.Subscription, error) {
 	if err := packet.CheckFilter(f.Filter); err != nil {
-		// Topic Filter Invalid is for a filter that is well formed.
-		_, text := reasonFor(err)
-		return core.Subscription{}, packet.Errorf(packet.MalformedPacket, "%s", text)
+		return core.Subscription{}, err
 	}
 	sub := core.Subscription{
 		Name: name.ParseMQTT(f.Filter), MaxQoS: f.QoS,

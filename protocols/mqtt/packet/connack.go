@@ -7,7 +7,7 @@ type Connack struct {
 	Reason         Reason
 	Text           string
 
-	AssignedClientID, ResponseInfo    string // left out if over 65,535 bytes
+	AssignedClientID                  string // left out if over 65,535 bytes
 	SessionExpiry                     uint32
 	HasSessionExpiry                  bool
 	ServerKeepAlive                   uint16
@@ -16,8 +16,7 @@ type Connack struct {
 	MaximumPacketSize                 uint32
 }
 
-// Connack appends a CONNACK. Session Present is never set in a refusal, or in
-// 3.1. ResponseInfo, being optional, is left out rather than pass MaxSize.
+// Connack appends a CONNACK. Session Present is never set in a refusal, or in 3.1.
 //
 // Before MQTT 5 a failure becomes the nearest return code, by default "server
 // unavailable". Those versions answer a malformed CONNECT by closing the
@@ -34,9 +33,6 @@ func (e Encoder) Connack(dst []byte, c Connack) []byte {
 
 	var scratch [128]byte
 	props := c.appendBindingProperties(scratch[:0])
-	if len(c.ResponseInfo) <= maxStringLen && e.fits(flagsAndReason, len(props)+textPropertySize(c.ResponseInfo)) {
-		props = appendTextProperty(props, propResponseInfo, c.ResponseInfo)
-	}
 	props = appendTextProperty(props, propReasonString, e.reasonString(TypeConnack, c.Text, flagsAndReason, len(props)))
 
 	dst = appendHeader(dst, TypeConnack, flagsAndReason+blockSize(len(props)))

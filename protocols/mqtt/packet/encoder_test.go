@@ -49,13 +49,10 @@ func TestReplyBytes(t *testing.T) {
 		{"unknown version is answered as 3.1.1", Encoder{}.Connack(nil, Connack{Reason: UnsupportedProtocolVersion}), frame(0x20, 0, 1)},
 		{"zero is sent if Has says so", e5.Connack(nil, Connack{HasSessionExpiry: true, HasServerKeepAlive: true}),
 			frame(0x20, 0, 0, block(0x11, 0, 0, 0, 0, 0x13, 0, 0))},
-		{"strings too long to encode", e5.Connack(nil, Connack{AssignedClientID: tooLong, ResponseInfo: tooLong}), frame(0x20, 0, 0, 0)},
-		{"optional properties give way to MaxSize",
-			Encoder{Version: V5, MaxSize: 12}.Connack(nil, Connack{AssignedClientID: "c", ResponseInfo: "r", Text: "t"}),
+		{"strings too long to encode", e5.Connack(nil, Connack{AssignedClientID: tooLong}), frame(0x20, 0, 0, 0)},
+		{"the text gives way to MaxSize",
+			Encoder{Version: V5, MaxSize: 12}.Connack(nil, Connack{AssignedClientID: "c", Text: "t"}),
 			frame(0x20, 0, 0, block(0x12, "c"))},
-		{"text gives way first",
-			Encoder{Version: V5, MaxSize: 13}.Connack(nil, Connack{AssignedClientID: "c", ResponseInfo: "r", Text: "t"}),
-			frame(0x20, 0, 0, block(0x12, "c", 0x1a, "r"))},
 	} {
 		t.Run(tc.rule, func(t *testing.T) { wantBytes(t, tc.got, tc.want) })
 	}

@@ -116,8 +116,8 @@ func TestPaho5Connack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := Connack{
 			Reason: orZero(t, rapid.SampledFrom(serverCodes[TypeConnack]), "reason"), Text: orZero(t, anyLabel, "text"),
-			AssignedClientID: anyText.Draw(t, "client"), ResponseInfo: anyText.Draw(t, "response info"),
-			ReceiveMaximum: orZero(t, anyID, "receive maximum"), TopicAliasMaximum: orZero(t, anyID, "alias maximum"),
+			AssignedClientID: anyText.Draw(t, "client"),
+			ReceiveMaximum:   orZero(t, anyID, "receive maximum"), TopicAliasMaximum: orZero(t, anyID, "alias maximum"),
 			MaximumPacketSize: orZero(t, rapid.Uint32(), "maximum size"),
 		}
 		c.SessionPresent = c.Reason == Success && coin(t, "session present")
@@ -126,7 +126,7 @@ func TestPaho5Connack(t *testing.T) {
 		wantEqual(t, read5(t, Encoder{Version: V5}.Connack(nil, c)), &paho5.Connack{
 			ReasonCode: byte(c.Reason), SessionPresent: c.SessionPresent,
 			Properties: &paho5.Properties{
-				ReasonString: c.Text, AssignedClientID: c.AssignedClientID, ResponseInfo: c.ResponseInfo,
+				ReasonString: c.Text, AssignedClientID: c.AssignedClientID,
 				SessionExpiryInterval: pointerIf(c.SessionExpiry, c.HasSessionExpiry),
 				ServerKeepAlive:       pointerIf(c.ServerKeepAlive, c.HasServerKeepAlive),
 				ReceiveMaximum:        unlessZero(c.ReceiveMaximum),

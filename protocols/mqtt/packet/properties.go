@@ -16,7 +16,6 @@ const (
 	propRequestProblemInfo  = 0x17
 	propWillDelay           = 0x18
 	propRequestResponseInfo = 0x19
-	propResponseInfo        = 0x1A
 	propServerReference     = 0x1C
 	propReasonString        = 0x1F
 	propReceiveMaximum      = 0x21

@@ -23,23 +23,23 @@ func CheckTopic(topic []byte) error {
 	return Errorf(TopicNameInvalid, "topic name %.64q %s", string(topic), fault)
 }
 
-// CheckFilter returns an error with the reason TopicFilterInvalid unless filter
-// is a valid topic filter. It gives "$share" no special meaning.
+// CheckFilter fails unless filter is a valid topic filter. It gives "$share" no special meaning.
+// The reason is MalformedPacket, as Topic Filter Invalid is for a filter that is well formed.
 func CheckFilter(filter string) error {
 	if filter == "" {
-		return Errorf(TopicFilterInvalid, "topic filter %s", faultEmpty)
+		return Errorf(MalformedPacket, "topic filter %s", faultEmpty)
 	}
 	if fault := textFault([]byte(filter)); fault != "" {
-		return Errorf(TopicFilterInvalid, "topic filter %s", fault)
+		return Errorf(MalformedPacket, "topic filter %s", fault)
 	}
 	for rest, more := filter, true; more; {
 		var level string
 		level, rest, more = strings.Cut(rest, "/")
 		if len(level) > 1 && strings.ContainsAny(level, "+#") {
-			return Errorf(TopicFilterInvalid, "topic filter %.64q has a wildcard inside a level; + and # must each fill a whole level", filter)
+			return Errorf(MalformedPacket, "topic filter %.64q has a wildcard inside a level; + and # must each fill a whole level", filter)
 		}
 		if level == "#" && more {
-			return Errorf(TopicFilterInvalid, "topic filter %.64q goes on after #, which must be the last level", filter)
+			return Errorf(MalformedPacket, "topic filter %.64q goes on after #, which must be the last level", filter)
 		}
 	}
 	return nil

@@ -55,6 +55,6 @@ func TestFilterRejected(t *testing.T) {
 		{"not UTF-8 [MQTT-3.8.3-1]", "\xff/#", "UTF-8"},
 		{"too long [MQTT-4.7.3-3]", strings.Repeat("a", 65536), "65535"},
 	} {
-		t.Run(tc.rule, func(t *testing.T) { wantError(t, CheckFilter(tc.filter), TopicFilterInvalid, tc.cause) })
+		t.Run(tc.rule, func(t *testing.T) { wantError(t, CheckFilter(tc.filter), MalformedPacket, tc.cause) })
 	}
 }
