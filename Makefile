@@ -54,6 +54,7 @@ dist:
 	VERSION='$(VERSION)' NFPM='$(NFPM)' packaging/dist.sh $(PLATFORMS)
 
 # Every fuzz target in the files and folders of FUZZ, one after another.
+# Unbounded, the shrinking of new inputs would take most of the time.
 FUZZ ?= .
 FUZZTIME ?= 5m
 fuzz:
@@ -61,7 +62,7 @@ fuzz:
 		{ echo 'there is no fuzz target in $(FUZZ)' >&2; exit 1; }; \
 	echo "$$targets" | sort | while IFS=': ' read -r file _ target; do \
 		echo "==> $$target in $$file"; \
-		go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit; \
+		go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x || exit; \
 	done
 
 # It asks Go's vulnerability database, so it needs the network.
