@@ -57,3 +57,35 @@ func TestMessagesGoTheirOwnWayWhenTheAddressCacheIsFull(t *testing.T) {
 		})
 	}
 }
+
+func TestLaterSubscribersCannotBloatTheAddressCache(t *testing.T) {
+	inBubble(t, testOptions(), func(r *rig) {
+		const topics = 200
+		c := r.connect()
+		publishToEach := func() {
+			for i := range topics {
+				must(t, c.Publish(addressOf(t, c, numberedTopic(i)), &message.Message{}))
+			}
+			must(t, c.Sync())
+		}
+		publishToEach()
+		if len(c.addresses) != topics {
+			t.Fatalf("%d addresses are cached, want %d", len(c.addresses), topics)
+		}
+		const most = 32 * addressCacheWeight / targetWeight
+		var last *inbox
+		for range 2 * most / topics {
+			last = subscribe(t, r.connect(), "/topic/site.>", "", topics)
+		}
+		publishToEach()
+		pass(time.Second)
+
+		held := 0
+		for _, a := range c.addresses {
+			held += len(a.routes[0].targets)
+		}
+		if got := len(last.take()); held > most || got != topics {
+			t.Errorf("the cache holds %d targets, want at most %d; a subscriber got %d of %d messages", held, most, got, topics)
+		}
+	})
+}
