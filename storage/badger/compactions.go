@@ -45,8 +45,8 @@ func (c *compactions) unlock() {
 	c.mu.Unlock()
 }
 
-// opening notes how an attempt to open Badger stands. Its compactors start before it returns.
-func (c *compactions) opening(err error) {
+// openFailed is called before Badger waits for the compactors that it has already started.
+func (c *compactions) openFailed(err error) {
 	c.mu.Lock()
 	defer c.unlock()
 	c.openErr = err
@@ -73,16 +73,24 @@ func (c *compactions) building(compactor int, keys uint64) {
 		}
 		c.changed.Wait()
 	}
-	if c.point == nil {
-		c.point = takeUndoPoint(c.db, c.reader, compactor)
-	}
-	if err := c.point.save(c.dir); err != nil {
+	if err := c.secure(compactor, true); err != nil {
 		c.park(c.fail(err))
 	}
 	c.point.tickOff(c.db.Tables())
 	if c.point.finishing = false; keys > 0 {
 		c.point.owed = append(c.point.owed, keys)
 	}
+}
+
+// secure takes an undo point unless there is one.
+func (c *compactions) secure(owner int, save bool) (err error) {
+	if c.point == nil {
+		c.point, err = takeUndoPoint(c.db, c.reader, owner)
+	}
+	if err == nil && save {
+		err = c.point.save(c.dir)
+	}
+	return err
 }
 
 // park never returns, as a compaction cannot be called off.
@@ -140,11 +148,8 @@ func (c *compactions) share(saveNow bool) error {
 	if c.broken != nil {
 		return c.broken
 	}
-	c.point = takeUndoPoint(c.db, c.reader, anyCompactor)
-	if saveNow {
-		if err := c.point.save(c.dir); err != nil {
-			c.breakDown(c.fail(err))
-		}
+	if err := c.secure(anyCompactor, saveNow); err != nil {
+		c.breakDown(c.fail(err))
 	}
 	return c.broken
 }

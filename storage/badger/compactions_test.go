@@ -21,8 +21,8 @@ func blockTable(t *testing.T, s *Store, id uint64) {
 	must(t, os.WriteFile(table.NewFilename(id, s.badgerDir()), nil, 0o600))
 }
 
-// fillUntilCompaction makes Badger flush twice, into tables 1 and 2, and waits for the store to fail.
-func fillUntilCompaction(t *testing.T, s *Store, model storagetest.Model) {
+// fillUntilFailure writes enough for Badger to flush twice, into tables 1 and 2, and so to compact.
+func fillUntilFailure(t *testing.T, s *Store, model storagetest.Model) {
 	t.Helper()
 	const perBatch = 5000
 	for n := 0; n < 24*perBatch && s.err() == nil; n += perBatch {
@@ -64,7 +64,7 @@ func TestACompactionThatLosesATableIsUndone(t *testing.T) {
 	t.Parallel()
 	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
 	blockTable(t, s, 4) // the second of its tables
-	fillUntilCompaction(t, s, model)
+	fillUntilFailure(t, s, model)
 	expectLostTable(t, s, model)
 }
 
@@ -82,6 +82,12 @@ func TestAReclaimThatLosesATableIsUndone(t *testing.T) {
 		t.Fatalf("got %v, want %v", err, errTableLost)
 	}
 	storagetest.Expect(t, mustOpen(t, asIfKilled(t, s.dir)), model)
+
+	spoiled := asIfKilled(t, s.dir)
+	must(t, os.Remove(table.NewFilename(2, filepath.Join(spoiled, badgerFolder))))
+	if losses, err := Salvage(spoiled, func(storage.Record) error { return nil }); len(losses) == 0 || err != nil {
+		t.Errorf("a salvage reports %v and %v, though a table that the undo needs is gone", losses, err)
+	}
 	expectLostTable(t, s, model)
 }
 
@@ -91,7 +97,7 @@ func TestACompactionWithNoUndoPointGoesNoFurther(t *testing.T) {
 	obstacle := filepath.Join(s.badgerDir(), undoFile+".new")
 	must(t, os.Mkdir(obstacle, 0o700))
 	blockTable(t, s, 3)
-	fillUntilCompaction(t, s, model)
+	fillUntilFailure(t, s, model)
 	if err := s.Close(); !errors.Is(err, syscall.EISDIR) {
 		t.Fatalf("got %v, want the reason why the undo point was not saved", err)
 	}
@@ -116,4 +122,32 @@ func TestACleanStopLeavesNothingToUndoOrReplay(t *testing.T) {
 			t.Errorf("got %q and %v, want %d of %s", paths, err, want, kind)
 		}
 	}
+}
+
+func TestAKeyLogThatCannotBeCreatedFailsTheStoreWithNoPanic(t *testing.T) {
+	t.Parallel()
+	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
+	obstacle := filepath.Join(s.badgerDir(), "00002"+files.KeyLog)
+	must(t, os.Mkdir(obstacle, 0o700))
+	fillUntilFailure(t, s, model)
+	if _, err := s.Read(seq(0), seq(9), 1<<20); !errors.Is(err, errNoKeyLog) {
+		t.Errorf("got %v, want %v", err, errNoKeyLog)
+	}
+	must(t, errors.Join(s.Close(), os.Remove(obstacle)))
+	storagetest.Expect(t, mustOpen(t, s.dir), model)
+}
+
+func TestAFlushedKeyLogBringsNothingBack(t *testing.T) {
+	t.Parallel()
+	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
+	fill(t, s, model, 0, 3, 50)
+	s.settle()
+	keyLog := filepath.Join(s.badgerDir(), "00001"+files.KeyLog)
+	content, err := os.ReadFile(keyLog)
+	must(t, err)
+	must(t, s.reclaim())
+	model.Commit(t, s, func(b *storage.Batch) { b.Delete(seq(1)) })
+	s.settle()
+	must(t, errors.Join(s.reclaim(), s.Close(), os.WriteFile(keyLog, content, 0o600)))
+	storagetest.Expect(t, mustOpen(t, s.dir), model)
 }

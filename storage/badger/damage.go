@@ -22,9 +22,9 @@ func (s *Store) prepareBadger() error {
 	if err := s.undoAbandonedEdits(); err != nil {
 		return err
 	}
-	manifest, err := files.ReadManifest(s.badgerDir())
+	manifest, err := files.ReadManifest(s.badgerDir(), badgerdb.ManifestFilename)
 	if err == nil {
-		err = files.Verify(s.badgerDir(), manifest, metaKey)
+		err = s.verifyAndClearLogs(manifest)
 	}
 	if err == nil && manifest.TornAt > 0 {
 		err = os.Truncate(manifest.Path, manifest.TornAt)
@@ -35,6 +35,49 @@ func (s *Store) prepareBadger() error {
 		err = os.Remove(registry)
 	}
 	return err
+}
+
+// verifyAndClearLogs removes two kinds of log that a crash can leave. Badger fails on an empty one.
+// And the replay of one that had been flushed would bring back records whose tombstones are gone.
+func (s *Store) verifyAndClearLogs(manifest files.Manifest) error {
+	needless, err := files.Verify(s.badgerDir(), manifest, metaKey)
+	if err != nil {
+		return err
+	}
+	for _, kind := range []string{files.KeyLog, files.ValueLog} {
+		paths, err := files.List(s.badgerDir(), kind)
+		if err != nil {
+			return err
+		}
+		for _, path := range paths {
+			if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+				needless = append(needless, path)
+			}
+		}
+	}
+	if len(needless) == 0 {
+		return nil
+	}
+	// A kill may have left the flush's entry in the manifest unsynced, and the log is its only other copy.
+	if err := errors.Join(syncFile(manifest.Path), syncDir(s.badgerDir())); err != nil {
+		return err
+	}
+	for _, path := range needless {
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	return s.verifyAndClearLogs(manifest) // another value log may now be the last
+}
+
+func syncFile(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
 }
 
 // When Badger fails to sync an edit of its manifest, it deletes the edit's new tables and keeps the old ones,
@@ -50,7 +93,7 @@ func (s *Store) undoAbandonedEdits() error {
 	if _, err := os.Stat(note); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	manifest, err := files.ReadManifest(s.badgerDir())
+	manifest, err := files.ReadManifest(s.badgerDir(), badgerdb.ManifestFilename)
 	if err != nil {
 		return err
 	}

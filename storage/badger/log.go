@@ -26,7 +26,7 @@ func newBadgerLog(s *Store) badgerLog {
 func (l badgerLog) Errorf(format string, args ...any) {
 	text := firstLine(fmt.Sprintf(format, args...))
 	if strings.Contains(format, "Cleaning up") { // Open returns that error too
-		l.store.compactions.opening(errors.New(strings.TrimSuffix(strings.TrimPrefix(text, "Received err: "), ". Cleaning up...")))
+		l.store.compactions.openFailed(errors.New(strings.TrimSuffix(strings.TrimPrefix(text, "Received err: "), ". Cleaning up...")))
 		return
 	}
 	// Badger reports the write as done although this sync failed.

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/storage"
+	"github.com/trestle-mq/trestle/storage/badger/files"
 )
 
 const (
@@ -106,15 +107,15 @@ func (s *Store) openBadger() error {
 		WithLogger(newBadgerLog(s))
 	// A compaction builds its tables in memory. So they stay small, and hold only the smallest values.
 	settings.TableSizeMultiplier = 1
-	// A crash can leave an empty log file. Badger mends one such file per attempt, and fails.
+	// Open waits for room to queue each key log for its flush, and a flush may wait for a compaction, which waits for Open.
+	keyLogs, err := files.List(s.badgerDir(), files.KeyLog)
+	if err != nil {
+		return err
+	}
+	settings.NumMemtables = max(settings.NumMemtables, len(keyLogs))
 	var db *badgerdb.DB
-	err := s.compactions.unlessParked(func() (err error) {
-		for range 5 {
-			s.compactions.opening(nil)
-			if db, err = badgerdb.Open(settings); err == nil || !strings.Contains(err.Error(), "Create a new file") {
-				break
-			}
-		}
+	err = s.compactions.unlessParked(func() (err error) {
+		db, err = badgerdb.Open(settings)
 		return err
 	})
 	switch {

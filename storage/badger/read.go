@@ -24,12 +24,27 @@ func (s *Store) Read(first, last storage.Key, limit int) ([]storage.Record, erro
 	// Badger's snapshot comes first: while recycling is held, all that Badger
 	// gains is in the journal's snapshot too, and hidden by it.
 	txn := s.db.NewTransaction(false)
-	defer txn.Discard()
 	page := page{room: limit, store: s}
-	if err := errors.Join(page.merge(txn, s.recent(first, last), first, last), s.compactions.vouch()); err != nil {
+	err := page.merge(txn, s.recent(first, last), first, last)
+	if !errors.Is(err, errNoKeyLog) {
+		txn.Discard()
+	}
+	if err := errors.Join(err, s.compactions.vouch()); err != nil {
 		return nil, fmt.Errorf("cannot read the store in %s: %w", s.dir, s.withWayOut(err))
 	}
 	return page.records, nil
+}
+
+var errNoKeyLog = errors.New("a key log could not be created; check the disk and the limit of open files")
+
+// newIterator fails where Badger panics, as it does once it could not create a key log. Then txn cannot be discarded.
+func newIterator(txn *badgerdb.Txn, prefix []byte) (iterator *badgerdb.Iterator, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errNoKeyLog
+		}
+	}()
+	return txn.NewIterator(badgerdb.IteratorOptions{Prefix: prefix}), nil
 }
 
 // A cursor walks one segment's index.
@@ -97,7 +112,10 @@ func (p *page) merge(txn *badgerdb.Txn, changes *recentChanges, first, last stor
 	}
 	from, to := first.Append(nil), last.Append(nil)
 	// Without a prefix, Badger looks ahead through the tombstones of whatever follows.
-	stored := txn.NewIterator(badgerdb.IteratorOptions{Prefix: commonPrefix(from, to)})
+	stored, err := newIterator(txn, commonPrefix(from, to))
+	if err != nil {
+		return err
+	}
 	defer stored.Close()
 	for stored.Seek(from); !p.full(); {
 		at, in := changes.peek()
@@ -109,7 +127,6 @@ func (p *page) merge(txn *badgerdb.Txn, changes *recentChanges, first, last stor
 		} else if in == nil {
 			break
 		}
-		var err error
 		if order < 0 {
 			err = p.addStored(stored.Item())
 		} else {

@@ -99,7 +99,7 @@ func (s *salvage) readTables() error {
 	if err != nil {
 		return err
 	}
-	manifest, manifestErr := files.ReadManifest(s.badgerDir)
+	manifest, manifestErr := files.ReadManifest(s.badgerDir, trustedManifest(s.badgerDir))
 	for _, path := range paths {
 		gaps, err := files.Scan(path, s.note)
 		if err != nil {

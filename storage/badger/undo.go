@@ -28,13 +28,16 @@ type undoPoint struct {
 	owed      []uint64        // the numbers of keys of tables that were built and are not yet in the tree
 }
 
-func takeUndoPoint(db *badgerdb.DB, reader *badgerdb.Txn, owner int) *undoPoint {
+func takeUndoPoint(db *badgerdb.DB, reader *badgerdb.Txn, owner int) (*undoPoint, error) {
 	for {
 		p := &undoPoint{tables: db.Tables(), reader: reader, owner: owner, known: map[uint64]bool{}}
-		p.pin = reader.NewIterator(badgerdb.IteratorOptions{})
+		var err error
+		if p.pin, err = newIterator(reader, nil); err != nil {
+			return nil, err
+		}
 		if len(db.Tables()) == len(p.tables) {
 			p.tickOff(p.tables)
-			return p
+			return p, nil
 		}
 		p.pin.Close() // a flush came between
 	}
@@ -65,12 +68,21 @@ func (p *undoPoint) tickOff(tables []badgerdb.TableInfo) {
 // release lets Badger delete the old files, once no start can want them.
 func (p *undoPoint) release(dir string) error {
 	if p.saved {
+		p.saved = false // also if the sync fails, so that the next compaction saves it again
 		if err := errors.Join(os.Remove(filepath.Join(dir, undoFile)), syncDir(dir)); err != nil {
 			return err
 		}
 	}
 	p.pin.Close()
 	return nil
+}
+
+// trustedManifest names the file that a start would take the list of tables from.
+func trustedManifest(dir string) string {
+	if _, err := os.Stat(filepath.Join(dir, undoFile)); err == nil {
+		return undoFile
+	}
+	return badgerdb.ManifestFilename
 }
 
 // undoUncheckedCompaction goes back to the undo point that the last run left, if it left one.

@@ -36,8 +36,8 @@ type edit struct {
 }
 
 // ReadManifest finds no tables where there is no manifest.
-func ReadManifest(dir string) (Manifest, error) {
-	m := Manifest{Path: filepath.Join(dir, badgerdb.ManifestFilename), Tables: map[string]bool{}}
+func ReadManifest(dir, name string) (Manifest, error) {
+	m := Manifest{Path: filepath.Join(dir, name), Tables: map[string]bool{}}
 	content, err := os.ReadFile(m.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return m, nil

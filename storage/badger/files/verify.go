@@ -21,26 +21,42 @@ func damaged(path, fault string) error {
 
 // Verify finds the damage that opening the database would hide, spread or panic on. What a crash can leave passes.
 // The barrier is a key that is only ever written alone, after all before it is synced, and is never deleted.
-func Verify(dir string, m Manifest, barrier []byte) error {
-	var newestInTables uint64
+// It returns the key logs that have been flushed to a table.
+func Verify(dir string, m Manifest, barrier []byte) (flushed []string, err error) {
+	newestInTables, err := verifyTables(m)
+	if err != nil {
+		return nil, err
+	}
+	oldestInLogs, flushed, err := verifyKeyLogs(dir, barrier, newestInTables)
+	if err == nil {
+		err = verifyUnlisted(dir, m, barrier, newestInTables, oldestInLogs)
+	}
+	if err == nil {
+		err = verifyLastValueLog(dir)
+	}
+	return flushed, err
+}
+
+// verifyTables returns the newest version in them.
+func verifyTables(m Manifest) (newest uint64, err error) {
 	for _, path := range slices.Sorted(maps.Keys(m.Tables)) {
 		content, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			return damaged(path, "is missing, or else "+m.Path+" has lost its end")
+			return 0, damaged(path, "is missing, or else "+m.Path+" has lost its end")
 		} else if err != nil {
-			return err
+			return 0, err
 		}
-		newest, whole := checkTable(content)
+		version, whole := checkTable(content)
 		if !whole {
-			return damaged(path, "fails its checksum")
+			return 0, damaged(path, "fails its checksum")
 		}
-		newestInTables = max(newestInTables, newest)
+		newest = max(newest, version)
 	}
-	oldestInLogs, err := verifyKeyLogs(dir, barrier, newestInTables)
-	if err != nil {
-		return err
-	}
-	// A table that the manifest does not list is a crash's, if what it holds is also elsewhere.
+	return newest, nil
+}
+
+// verifyUnlisted takes a table that the manifest does not list for a crash's, if what it holds is also elsewhere.
+func verifyUnlisted(dir string, m Manifest, barrier []byte, newestInTables, oldestInLogs uint64) error {
 	tables, err := List(dir, Table)
 	for _, path := range slices.DeleteFunc(tables, func(path string) bool { return m.Tables[path] }) {
 		alone := false
@@ -52,14 +68,11 @@ func Verify(dir string, m Manifest, barrier []byte) error {
 			return damaged(m.Path, "has lost its entry for "+filepath.Base(path))
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return verifyLastValueLog(dir)
+	return err
 }
 
 // verifyKeyLogs returns the version of the first transaction in them.
-func verifyKeyLogs(dir string, barrier []byte, newestInTables uint64) (oldest uint64, err error) {
+func verifyKeyLogs(dir string, barrier []byte, newestInTables uint64) (oldest uint64, flushed []string, err error) {
 	paths, err := List(dir, KeyLog)
 	oldest = math.MaxUint64
 	var previous uint64
@@ -78,16 +91,19 @@ func verifyKeyLogs(dir string, barrier []byte, newestInTables uint64) (oldest ui
 		})
 		switch {
 		case err != nil:
-			return 0, err
+			return 0, nil, err
 		case len(gaps) > 0 && gaps[0].From < lastBarrier:
-			return 0, damaged(path, fmt.Sprintf("fails its checksum at byte %d", gaps[0].From))
+			return 0, nil, damaged(path, fmt.Sprintf("fails its checksum at byte %d", gaps[0].From))
 		case previous != 0 && first > max(previous, newestInTables)+1:
-			return 0, damaged(previousPath, "has lost its end")
+			return 0, nil, damaged(previousPath, "has lost its end")
 		case first != 0:
 			oldest, previous, previousPath = min(oldest, first), last, path
 		}
+		if first != 0 && first <= newestInTables { // logs are flushed in order
+			flushed = append(flushed, path)
+		}
 	}
-	return oldest, err
+	return oldest, flushed, err
 }
 
 func verifyLastValueLog(dir string) error {
