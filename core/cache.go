@@ -125,7 +125,7 @@ func (q *queue) load(l *lane, start, end uint64, again *chunk) {
 		default:
 			q.fillGap(l, start, end, chunks, complete)
 		}
-		q.loading = false
+		q.loading, q.unreadable = false, nil
 		q.pump(w)
 	})
 }
@@ -133,6 +133,8 @@ func (q *queue) load(l *lane, start, end uint64, again *chunk) {
 // stall holds the queue at a message that cannot be read: to skip it would lose it in silence.
 func (q *queue) stall(err error) {
 	q.broker.opts.Log.Error().Err(err).Stringer("queue", q).Msg("the queue is held up, because its next messages cannot be read")
+	q.unreadable = err
+	q.broker.troubles.note(Unreadable, q, now())
 	time.AfterFunc(loadRetry, func() { q.update(func() { q.loading = false }) })
 }
 

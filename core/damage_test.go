@@ -1,6 +1,9 @@
 package core
 
 import (
+	"context"
+	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -94,6 +97,40 @@ func TestADamagedQueueDoesNotKeepOthersFromBeingCleared(t *testing.T) {
 		pass(time.Second)
 		if chunks, graves := r.count(spaceChunk), r.count(spaceGrave); chunks != 1 || graves != 1 {
 			t.Errorf("%d chunks and %d graves are left, want only the damaged queue's", chunks, graves)
+		}
+	})
+}
+
+func TestOperatorsAreToldOfAQueueThatCannotBeRead(t *testing.T) {
+	inBubble(t, testOptions(), func(r *rig) {
+		send(t, r.connect(), "/queue/jobs", 1, persistent(nil))
+		records := r.kill()
+		var harm, mend storage.Batch
+		must(t, walkSpace(records, spaceChunk, func(chunk storage.Record) error {
+			harm.Put(chunk.Key, []byte{0xff})
+			mend.Put(chunk.Key, chunk.Value)
+			return nil
+		}))
+		must(t, records.Commit(&harm))
+		r.start(records, r.opts, r.disk.lag)
+
+		jobs := Selection{Queue: name.Parse("/queue/jobs")}
+		_, purgeErr := r.Purge(context.Background(), jobs)
+		for _, err := range []error{purgeErr, r.Browse(context.Background(), jobs, func(*Held) error { return nil })} {
+			if !errors.Is(err, storage.ErrDamaged) {
+				t.Errorf("got %v, want ErrDamaged", err)
+			}
+		}
+		pass(3 * troubleLife)
+		if got, want := r.Troubles(), []Trouble{{Unreadable, "/queue/jobs", 1}}; !slices.Equal(got, want) {
+			t.Errorf("the troubles are %v, want %v", got, want)
+		}
+
+		must(t, r.disk.records.Commit(&mend))
+		in := subscribe(t, r.connect(), "/queue/jobs", "", 1)
+		pass(time.Second)
+		if got := in.take(); len(got) != 1 || len(r.Troubles()) != 0 {
+			t.Errorf("once it could be read, %d messages came, and the troubles are %v", len(got), r.Troubles())
 		}
 	})
 }

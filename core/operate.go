@@ -17,7 +17,7 @@ import (
 const (
 	errandMessages = 4096
 	errandBytes    = 4 << 20
-	// errandPoll is how often one that is offered nothing looks whether its queue is still there.
+	// errandPoll is how often one that is offered nothing looks for an obstacle.
 	errandPoll = 200 * time.Millisecond
 )
 
@@ -105,9 +105,7 @@ func (b *Broker) walk(ctx context.Context, s Selection, takes bool, handle func(
 		select {
 		case <-e.wake:
 		case <-time.After(errandPoll):
-			if q.isGone() {
-				err = fmt.Errorf("queue %.200s was deleted meanwhile: %w", s.Queue, ErrNotFound)
-			}
+			err = q.obstacle()
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		case <-b.stopping:
@@ -130,6 +128,19 @@ func (b *Broker) walk(ctx context.Context, s Selection, takes bool, handle func(
 		w.finish()
 	}
 	return total, err
+}
+
+// obstacle says why an errand would wait for ever, or returns nil.
+func (q *queue) obstacle() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.gone:
+		return fmt.Errorf("queue %.200s was deleted meanwhile: %w", q.name, ErrNotFound)
+	case q.unreadable != nil:
+		return fmt.Errorf("queue %.200s is held up: %w", q.name, q.unreadable)
+	}
+	return nil
 }
 
 func placesOf(messages []Held) []held {

@@ -72,6 +72,7 @@ type queue struct {
 	deadLettered int64  // since then
 	cached       int    // the weight of the chunks whose data is in memory
 	reloading    *chunk // the one whose data is being read again
+	unreadable   error  // why its last load failed
 	lastUsed     int64
 	vacated      int64 // when a consumer of its own last left
 

@@ -49,6 +49,7 @@ type trouble struct {
 
 var troubleTexts = map[core.TroubleKind]string{
 	core.Unconsumed:     "It is growing and has no consumer. Messages waiting: %d.",
+	core.Unreadable:     "Its next messages cannot be read, and the log says why. Messages waiting: %d.",
 	core.DeadLetters:    "It holds dead letters: %d.",
 	core.FullQueue:      "It is at its policy's max_bytes, and holds its producers back. Messages waiting: %d.",
 	core.SlowSubscriber: "It does not keep up, and has lost messages: %d.",
