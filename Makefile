@@ -6,7 +6,7 @@ GOLANGCI_LINT ?= $(if $(filter $(LINT_VERSION),$(shell golangci-lint version --s
 # The race detector needs a C compiler. Where there is none, the tests run without it.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-# Tests behind these tags need installed programs, which .ci/run lists.
+# Tests behind these tags need installed programs, which CONTRIBUTING.md lists.
 TAGS := browser,clients,databases
 
 .PHONY: run build test test-all test-without-race compile-tests simulate lint lint-console clean

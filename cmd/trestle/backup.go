@@ -68,7 +68,9 @@ func download(o *operator, file *os.File) (summary backup.Summary, err error) {
 	defer stream.Close()
 	progress := display.ByteProgress(o.cmd.ErrOrStderr(), "backup", -1)
 	size, err := io.Copy(io.MultiWriter(file, progress), stream)
-	if progress.Clear(); err != nil {
+	if progress.Clear(); errors.Is(err, io.ErrUnexpectedEOF) {
+		return summary, errors.New("the gateway broke it off; its log says why")
+	} else if err != nil {
 		return summary, err
 	}
 	progress = display.ByteProgress(o.cmd.ErrOrStderr(), "verify", size)

@@ -141,7 +141,7 @@ func deleteSession(r *request) (any, error) {
 	}
 	id, err := strconv.ParseUint(want.ID, 10, 64)
 	if err != nil {
-		return nil, errors.New("id must be one from the list of sessions")
+		return nil, fmt.Errorf("%.100q is not a session's id; use the number that the list of sessions gives as its id", want.ID)
 	}
 	return map[string]int{"count": 1}, r.Broker.DeleteSession(id)
 }

@@ -61,6 +61,7 @@ func backup(r *request) (any, error) {
 	err := r.Backup(r.Context(), s)
 	if err != nil && s.begun {
 		r.api.Log.Warn().Str("client", r.RemoteAddr).Err(err).Msg("a backup failed")
+		_ = s.controller.Flush()    // so that the client can tell this from a listener that is not the API
 		panic(http.ErrAbortHandler) // how net/http is told to break the answer off
 	} else if err != nil {
 		r.w.Header().Del("Content-Disposition")

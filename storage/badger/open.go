@@ -39,6 +39,8 @@ func Open(dir string, log zerolog.Logger) (*Store, error) {
 		}
 		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOTDIR) {
 			err = fmt.Errorf("%w; make it a writable folder, or choose another with --data", err)
+		} else if errors.Is(err, errIsLocked) {
+			err = fmt.Errorf("%w, or choose another folder with --data", err)
 		}
 		return nil, fmt.Errorf("cannot open the data folder %s: %w", dir, s.withWayOut(err))
 	}
@@ -131,12 +133,14 @@ func (s *Store) openBadger() error {
 	return errors.New(firstLine(err.Error()))
 }
 
+var errIsLocked = errors.New("it is locked")
+
 func errLocked(dir string) error {
 	holder := "another process"
 	if pid, _ := os.ReadFile(filepath.Join(dir, badgerFolder, "LOCK")); len(pid) > 0 {
 		holder = "process " + strings.TrimSpace(string(pid))
 	}
-	return fmt.Errorf("it is locked by %s; stop that gateway, or choose another folder with --data", holder)
+	return fmt.Errorf("%w by %s; stop that gateway", errIsLocked, holder)
 }
 
 func firstLine(text string) string {

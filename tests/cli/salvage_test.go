@@ -45,3 +45,26 @@ func TestSalvage(t *testing.T) {
 	g.holds("/queue/jobs", "first", "last", "later")
 	g.holds("/queue/whole", "kept")
 }
+
+func TestCommandsTellOfADamagedOlderValue(t *testing.T) {
+	t.Parallel()
+	g, spoilt := start(t, ""), strings.Repeat("spoilt ", 50)
+	g.STOMP().Send("/queue/jobs", spoilt)
+	log, err := os.Open(filepath.Join(g.Config.Storage.Dir, "badger", "000001.vlog"))
+	check(t, err)
+	defer log.Close()
+	gatewaytest.Until(t, "a checkpoint", func() bool {
+		head := make([]byte, 4096)
+		_, err := log.ReadAt(head, 0)
+		return err == nil && bytes.Contains(head, []byte(spoilt))
+	})
+	g.Stop()
+	g.Start() // it begins another value log, and a start checks only the newest
+	g.Stop()
+	spoil(t, g.Config.Storage.Dir, spoilt)
+	g.Start()
+
+	g.trestle("browse", "jobs").fails("000001.vlog", "trestle salvage")
+	g.trestle("status").ok("/queue/jobs: Its next messages cannot be read")
+	g.trestle("backup", filepath.Join(t.TempDir(), "backup")).fails("broke it off")
+}
