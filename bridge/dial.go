@@ -52,7 +52,7 @@ func (d *dialer) run() {
 				reasons, logged = reasons[len(reasons)-1:], ""
 			}
 		}
-		if d.stopped.Err() != nil {
+		if d.isOver() {
 			return
 		}
 		reason := strings.Join(reasons, "; ")
@@ -76,8 +76,14 @@ func (d *dialer) run() {
 	}
 }
 
+// isOver keeps a deposed member from dialling, since its Hello would end its successor's connection.
+func (d *dialer) isOver() bool { return d.stopped.Err() != nil || d.network.broker.HasLostStore() }
+
 // dial runs one connection to its end.
 func (d *dialer) dial(peer string) (upFor time.Duration, wasUp bool, reason string) {
+	if d.isOver() {
+		return 0, false, core.ErrStopped.Error()
+	}
 	n := d.network
 	ctx, cancel := context.WithTimeout(d.stopped, d.bridge.Timeout)
 	nc, err := n.opts.Dial(ctx, d.bridge, peer)

@@ -69,6 +69,10 @@ func (c *conn) join(payload []byte) error {
 // claim takes the link, or returns the connection that has to end first. The caller holds n.changing.
 func (c *conn) claim(hello *wire.Hello, settings wire.Settings) (earlier *conn, err error) {
 	n := c.network
+	// The link's progress may count messages that were never stored, which the peer would delete.
+	if n.broker.HasLostStore() {
+		return nil, core.ErrStopped
+	}
 	if err := c.grant(hello, &settings); err != nil {
 		return nil, err
 	}
@@ -144,7 +148,7 @@ func (c *conn) leave(why error) {
 		c.receiver.endBatch()
 	}
 	c.client.Close()
-	_ = c.client.Sync() // a failed store stops the whole gateway
+	_ = c.client.Sync() // if that fails, no connection can claim the link
 	if c.receiver != nil {
 		c.receiver.stop()
 	}

@@ -198,8 +198,9 @@ func (b *Broker) isStopping() bool {
 
 func (b *Broker) deposed() bool { return b.opts.Held != nil && !b.opts.Held() }
 
-// hasLostStore reports whether the broker is about to be closed, for a reason that its owner logs.
-func (b *Broker) hasLostStore() bool { return b.Err() != nil || b.deposed() }
+// HasLostStore reports whether the broker is about to be closed, for a reason that its owner logs.
+// What it has in memory may then be ahead of the store, or behind it.
+func (b *Broker) HasLostStore() bool { return b.Err() != nil || b.deposed() }
 
 func (b *Broker) newID() uint64 { return b.lastID.Add(1) }
 

@@ -24,7 +24,7 @@ func (b *Broker) janitorLoop() {
 	j := janitor{b, b.internalClient()}
 	for {
 		err := errors.Join(j.clear(storage.Key{Space: spaceGrave}, j.clearGraves), j.clear(storage.Key{Space: spaceRelease}, j.releaseBodies))
-		if err != nil && !errors.Is(err, ErrStopped) && !b.hasLostStore() {
+		if err != nil && !errors.Is(err, ErrStopped) && !b.HasLostStore() {
 			b.opts.Log.Error().Err(err).Msg("could not delete unused records")
 		}
 		select {

@@ -141,7 +141,7 @@ func (b *Broker) scheduleLoop() {
 		}
 		next, err := c.publishDue(earliest, start)
 		if err = errors.Join(err, c.Sync()); err != nil {
-			if b.hasLostStore() {
+			if b.HasLostStore() {
 				return
 			}
 			b.opts.Log.Error().Err(err).Msg("delayed messages are held up")

@@ -38,6 +38,8 @@ type run struct {
 
 	dead atomic.Bool
 	fuse atomic.Int64 // the process dies at the commit that takes this to zero
+	// A process whose store has failed, or is another member's now, talks on for a moment.
+	failed, deposed atomic.Bool
 
 	commits, reads gate
 }
@@ -68,7 +70,21 @@ func (r *run) Commit(batch *storage.Batch) error {
 		r.dead.Store(true)
 		return errKilled
 	}
+	if r.hasLostStore() {
+		return errKilled
+	}
 	return r.Store.Commit(batch)
+}
+
+func (r *run) hasLostStore() bool { return r.failed.Load() || r.deposed.Load() }
+
+// loseStore fails the commit under way, if there is one, and all later ones.
+func (w *world) loseStore(g *gateway, how *atomic.Bool) {
+	w.note("%s loses its store", g.name)
+	w.disturbed = true
+	how.Store(true)
+	g.releaseDisk()
+	w.wait()
 }
 
 func (r *run) destinations() []core.Destination { return r.broker.Destinations(name.Name{}, 1000, nil) }
@@ -111,7 +127,7 @@ func (w *world) start(g *gateway) {
 	r.network = bridge.New(opts)
 	var err error
 	r.broker, err = core.Open(r, core.Options{
-		Name: g.name, Log: log, Network: r.network,
+		Name: g.name, Log: log, Network: r.network, Held: func() bool { return !r.deposed.Load() },
 		VirtualTopics:      []core.VirtualTopic{{Topic: topic("VirtualTopic/#"), Prefix: queue("Consumer/+")}},
 		MaxSubscriberBytes: 1 << 30, MaxSessionBytes: 1 << 30, SessionExpiry: 24 * time.Hour, IdleQueueTimeout: 2 * time.Second,
 	})
@@ -174,6 +190,9 @@ func (w *world) kill(g *gateway, noisy bool) {
 
 // safely runs a client's step, whose outcome the oracle must be sure of, on a disk that works. It does nothing if g is down.
 func (w *world) safely(g *gateway, step func()) {
+	if g.run != nil && g.hasLostStore() {
+		w.kill(g, true)
+	}
 	if g.run != nil && g.commits.isShut() {
 		g.releaseDisk()
 		w.wait()

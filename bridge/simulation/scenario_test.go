@@ -149,3 +149,27 @@ func TestRetainedValueIsFetchedAgainAfterALapse(t *testing.T) {
 		}
 	})
 }
+
+func TestLinkDoesNotResumeFromWhatAFailedCommitHeld(t *testing.T) {
+	scenario(t, []string{"AB"}, func(w *world, at []*gateway) {
+		w.durable(at[1], plainTopics[0])
+		w.heal()
+		at[1].commits.shut()
+		w.send(at[0], plainTopics[0], 3)
+		w.deliver(at[0], at[1])
+		w.cut(w.plan.bridges[0], true, true)
+		w.loseStore(at[1], &at[1].failed)
+		w.sleep(time.Second)
+		w.drain()
+	})
+}
+
+// At its peer, a deposed member's Hello would end the connection of the member that has taken over.
+func TestDeposedGatewayDialsNoOne(t *testing.T) {
+	scenario(t, []string{"AB"}, func(w *world, at []*gateway) {
+		w.loseStore(at[0], &at[0].deposed)
+		w.cut(w.plan.bridges[0], true, true)
+		w.sleep(time.Second)
+		w.expect("open sockets", len(w.sockets), 0)
+	})
+}

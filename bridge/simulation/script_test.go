@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
@@ -135,6 +136,8 @@ func (w *world) breakAtRandom() {
 		}
 	case g.run == nil:
 		w.start(g)
+	case step == 5 && !tails:
+		w.loseStore(g, pick(r, []*atomic.Bool{&g.failed, &g.deposed}))
 	case step == 5:
 		w.note("%s is to die at commit %d from here", g.name, commits)
 		g.fuse.Store(commits)

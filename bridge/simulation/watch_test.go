@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trestle-mq/trestle/bridge/wire"
+	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
@@ -123,13 +124,13 @@ func (w *world) isWanted(l *letter, e *wire.Envelope, from, at int, fills []stri
 	return has(func(s *subscriber) bool { return s.name.Covers(dest) && (s.selects(l) || l.retain) })
 }
 
-// checkLog refuses every warning that a cut or a kill does not explain.
+// checkLog refuses every warning that a cut, a kill or a lost store does not explain.
 func (w *world) checkLog(line string) {
 	w.note("log %s", line)
 	w.warnings = append(w.warnings, line)
 	explained := []string{
 		"cannot open a link", "the connection was closed", "nothing came for", "did not answer as a bridge", "the peer connected again",
-		errKilled.Error(), "dead-lettered messages", "forgot a gateway",
+		errKilled.Error(), core.ErrStopped.Error(), "dead-lettered messages", "forgot a gateway",
 	}
 	if !slices.ContainsFunc(explained, func(text string) bool { return strings.Contains(line, text) }) {
 		w.fail("a gateway logs %s", line)

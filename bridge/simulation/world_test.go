@@ -188,7 +188,9 @@ func (w *world) heal() {
 		w.bar(b, false)
 	}
 	for _, g := range w.gateways {
-		if g.run != nil {
+		if g.run != nil && g.hasLostStore() {
+			w.kill(g, true)
+		} else if g.run != nil {
 			g.fuse.Store(0)
 			g.releaseDisk()
 		}
