@@ -235,7 +235,7 @@ func (w *world) unsubscribe(s *subscriber) {
 
 // consume acknowledges what a subscriber has been offered, and reports whether there was anything.
 func (w *world) consume(s *subscriber) bool {
-	if s.client == nil || s.at.commits.isShut() {
+	if s.client == nil || s.at.commits.isShut() || s.at.hasLostStore() {
 		return false
 	}
 	offers := s.inbox.take()
