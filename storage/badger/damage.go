@@ -29,6 +29,9 @@ func (s *Store) prepareBadger() error {
 	if err == nil && manifest.TornAt > 0 {
 		err = os.Truncate(manifest.Path, manifest.TornAt)
 	}
+	if err == nil {
+		err = s.recountGarbage(manifest)
+	}
 	// With no encryption the registry holds nothing, and Badger writes it again.
 	registry := filepath.Join(s.badgerDir(), badgerdb.KeyRegistryFileName)
 	if content, readErr := os.ReadFile(registry); err == nil && readErr == nil && !bytes.HasSuffix(content, []byte("Hello Badger")) {

@@ -2,6 +2,7 @@ package badger
 
 import (
 	"errors"
+	"path/filepath"
 	"time"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
@@ -15,8 +16,6 @@ const (
 	busyGarbage  = 128 << 20
 	quietGarbage = 4 << 20
 	quietTime    = 2 * time.Second
-	// A value log is rewritten once this much of it is dead.
-	deadShare = 0.5
 )
 
 var flushKey = storage.Key{ID: 2}.Append(nil)
@@ -101,22 +100,53 @@ func (s *Store) compact() error {
 	return errors.Join(s.db.Flatten(1), s.compactions.vouch())
 }
 
-// collect replaces the value logs that are at least half dead, and reports whether it touched any.
+// recountGarbage comes before Badger opens. Its own counts miss what a crash cut off, and a power cut can undo them.
+func (s *Store) recountGarbage(manifest files.Manifest) error {
+	counts, err := files.CountGarbage(s.badgerDir(), manifest)
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(s.badgerDir(), files.GarbageFile), counts)
+}
+
+// collect replaces value logs for as long as that pays, and reports whether it touched any.
 func (s *Store) collect() (copied bool, err error) {
 	for ; s.err() == nil; copied = true {
-		err := s.exclusively(func() error {
-			if err := files.VerifyNextCollected(s.badgerDir(), deadShare); err != nil {
-				return s.withWayOut(err)
-			}
-			return s.db.RunValueLogGC(deadShare)
-		})
-		if errors.Is(err, badgerdb.ErrNoRewrite) {
+		if err := s.exclusively(s.collectNext); errors.Is(err, badgerdb.ErrNoRewrite) {
 			break
 		} else if err != nil {
 			return true, err
 		}
 	}
 	return copied, nil
+}
+
+func (s *Store) collectNext() error {
+	candidates, err := files.Candidates(s.badgerDir())
+	if err != nil {
+		return err
+	}
+	if !worthCollecting(candidates) {
+		return badgerdb.ErrNoRewrite
+	}
+	next := candidates[0]
+	// Badger would copy a log only as far as a bad entry, and then delete it.
+	if err := files.VerifyValueLog(s.badgerDir(), next.Path); err != nil {
+		return s.withWayOut(err)
+	}
+	return s.db.RunValueLogGC(min(float64(next.Dead)/float64(next.Size+1), 0.5))
+}
+
+// worthCollecting reports whether the first few logs together are at least half dead. Badger takes them only in
+// this order, so a long log that is mostly alive must go too, if it stands before enough short ones that are dead.
+func worthCollecting(candidates []files.Candidate) bool {
+	var size, dead int64
+	for _, c := range candidates {
+		if size, dead = size+c.Size, dead+c.Dead; 2*dead >= size {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Store) exclusively(work func() error) error {

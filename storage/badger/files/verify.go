@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -111,11 +110,11 @@ func verifyLastValueLog(dir string) error {
 	if len(paths) == 0 {
 		return err
 	}
-	return verifyValueLog(dir, paths[len(paths)-1])
+	return VerifyValueLog(dir, paths[len(paths)-1])
 }
 
-// verifyValueLog fails if a key points at or behind a bad entry, where Badger would take the log to end.
-func verifyValueLog(dir, path string) error {
+// VerifyValueLog fails if a key points at or behind a bad entry, where Badger would take the log to end.
+func VerifyValueLog(dir, path string) error {
 	gaps, err := Scan(path, func(Entry, Pointer) {})
 	if len(gaps) == 0 {
 		return err
@@ -147,30 +146,6 @@ func scanPointers(dir string, visit func(Entry, Pointer)) error {
 		}
 	}
 	return nil
-}
-
-// VerifyNextCollected checks the value log with the most garbage, if at least that share of it is dead.
-// Badger's collector would copy it only as far as a bad entry, and then delete it.
-func VerifyNextCollected(dir string, share float64) error {
-	counts, err := load(filepath.Join(dir, "DISCARD"))
-	if err != nil {
-		return err
-	}
-	var number, most uint64
-	for entry := range slices.Chunk(append(counts, make([]byte, 16-len(counts)%16)...), 16) {
-		if dead := binary.BigEndian.Uint64(entry[8:]); dead > most {
-			number, most = binary.BigEndian.Uint64(entry), dead
-		}
-	}
-	path := ValueLogPath(dir, uint32(number))
-	logs, err := List(dir, ValueLog)
-	if at := slices.Index(logs, path); at < 0 || at == len(logs)-1 { // the last is being written, and is not collected
-		return err
-	}
-	if info, err := os.Stat(path); err != nil || float64(most) < share*float64(info.Size()) {
-		return err
-	}
-	return verifyValueLog(dir, path)
 }
 
 // Locate returns the value log that holds a version of a key, or dir if it is in none. It reads all the keys.
