@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
@@ -57,6 +58,7 @@ func (w *world) checkDelivery(s *subscriber, o offer) {
 	route := fmt.Sprint(l.from, l.dest, l.persistent, l.routes[s.at.name])
 	if s.saw[l.id] = true; o.queue.Path != "" {
 		q := l.in(o.queue)
+		w.progressed = time.Now()
 		if q.offers, q.consumed = q.offers+1, q.consumed+1; q.consumed > 1 {
 			w.fail("doubled: %v is consumed from %s again, by %v", l, o.queue, s)
 		}

@@ -32,6 +32,9 @@ type world struct {
 	letters     []*letter
 	numbered    map[crossing]int // the letter's id
 	activity    int              // rises with every message and update that is sent
+	// progressed is when a rest began, or a queue's message was last consumed. Bytes move only at each
+	// restStep, so a consumer with a window of 1, some hops away, takes minutes over a backlog.
+	progressed time.Time
 
 	hasRested bool
 	// What has happened since the network was last at rest.
@@ -169,9 +172,10 @@ const (
 
 // rest waits until nothing has happened for a while, and isReady.
 func (w *world) rest(isReady func() bool) {
-	for start, quietSince, seen := time.Now(), time.Now(), w.activity; len(w.faults) == 0; w.sleep(restStep) {
+	w.progressed = time.Now()
+	for quietSince, seen := time.Now(), w.activity; len(w.faults) == 0; w.sleep(restStep) {
 		switch w.drain(); {
-		case time.Since(start) > 2*time.Minute:
+		case time.Since(w.progressed) > 2*time.Minute:
 			w.fail("the network does not come to rest")
 		case w.activity != seen || !isReady():
 			quietSince, seen = time.Now(), w.activity
