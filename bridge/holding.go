@@ -168,11 +168,12 @@ func (s *stream) isCutOff(peer string, view *routing.View) bool {
 	return true
 }
 
+// lastVia has to guess after a restart. It takes the gateway's next hop, if it has one and messages wait there.
 func (s *stream) lastVia(gateway, peer string) string {
 	last, known := s.via[gateway]
 	if !known && len(s.unsure) > 0 {
 		for _, earlier := range s.unsure {
-			if s.holds(holdingKey{wayVia, earlier}) && last != peer {
+			if s.holds(holdingKey{wayVia, earlier}) && (last == "" || earlier == peer) {
 				last = earlier
 			}
 		}

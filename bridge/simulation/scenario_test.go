@@ -110,6 +110,24 @@ func TestBacklogForOneGatewayDoesNotHoldUpAnother(t *testing.T) {
 	})
 }
 
+func TestBacklogFromBeforeARestartStaysAheadForAGatewayWithNoRoute(t *testing.T) {
+	scenario(t, []string{"AB", "BC"}, func(w *world, at []*gateway) {
+		w.durable(at[1], plainTopics[0])
+		w.durable(at[2], plainTopics[0])
+		w.heal()
+		w.sever(0)
+		w.send(at[0], plainTopics[0], 100)
+		w.kill(at[0], true)
+		w.sever(1)
+		w.start(at[0])
+		at[0].reads.shut() // the backlog is still whole when the next message comes
+		w.bar(w.plan.bridges[0], false)
+		w.sleep(time.Second)
+		w.drain()
+		w.send(at[0], plainTopics[0], 1)
+	})
+}
+
 func TestSelectorDoesNotLeaveARetainedCopyStale(t *testing.T) {
 	scenario(t, []string{"AB"}, func(w *world, at []*gateway) {
 		w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, colour: "red", window: 1})
