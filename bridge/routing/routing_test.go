@@ -110,6 +110,23 @@ func TestOneMoreSubscriptionIsOneSmallDelta(t *testing.T) {
 	expect(t, "no change", s.Want([]Change{wants(core.TopicDemand, "/topic/9", 0)}).Sends, []Send{})
 }
 
+func TestAPeerHearsOfThoseBehindItOnlyWhereFiltersCanTurnItBack(t *testing.T) {
+	t.Parallel()
+	for want, include := range map[string][]name.Name{"[a]": nil, "[c a]": names("/topic/t")} {
+		s, b, onward := New("a", 1, 1), whole("b", 1), edge("c", true)
+		onward.Include = include
+		b.Edges = []Edge{onward}
+		s.Wire([]Edge{edge("b", true)})
+		s.Hear("b", whole("c", 1))
+		s.Hear("b", b)
+		var told []string
+		for _, send := range s.Listen("l", "b", 8).Sends {
+			told = append(told, send.Update.Gateway)
+		}
+		expect(t, "told of", told, want)
+	}
+}
+
 func claimsOf(s *State, topic string, filled ...string) (list []string) {
 	for _, c := range s.Claims(name.Parse(topic), names(filled...)) {
 		list = append(list, fmt.Sprintf("%s live=%t%s", c.Gateway, c.Live, c.Fill.Path))

@@ -251,10 +251,11 @@ func (s *State) Unlisten(link string) {
 	s.listeners = slices.DeleteFunc(s.listeners, func(l *listener) bool { return l.link == link })
 }
 
-// concerns reports whether a listener could send messages to a gateway through this one.
+// concerns reports whether a listener could send messages to a gateway through this one. Where edges
+// have filters, it could even if the shortest way there leads back through the listener.
 func (s *State) concerns(l *listener, gateway string, routes map[string]Route) bool {
 	route, ok := routes[gateway]
-	return gateway == s.self || ok && route.Hops < l.ttl && route.First.To != l.peer && gateway != l.peer
+	return gateway == s.self || ok && route.Hops < l.ttl && gateway != l.peer && (route.First.To != l.peer || s.graph.Filters())
 }
 
 // catchUp sends a listener the whole of each description that it lacks, the farthest first.
