@@ -136,7 +136,7 @@ func (c *Client) mustWait() bool {
 	if len(c.acked) > 0 {
 		c.settleAcked()
 	}
-	return c.unsynced || c.behind() || c.broker.deposed()
+	return c.unsynced || c.behind() || c.broker.HasLostStore()
 }
 
 // after calls task once everything before it is durable and its replies are queued.

@@ -28,6 +28,28 @@ func TestADurableSubscriptionIsConfirmedToItsSecondConnectionOnlyOnceStored(t *t
 	})
 }
 
+func TestNothingIsConfirmedOnceACommitHasFailed(t *testing.T) {
+	inBubble(t, testOptions(), func(r *rig) {
+		subscriber, publisher, topic := r.connect(), r.connect(), name.Parse("/topic/t")
+		s, _, err := subscriber.OpenSession(newInbox(subscriber, 1, 0).Receiver, SessionOptions{ID: "s", Expiry: time.Hour})
+		must(r.t, err)
+		must(r.t, s.Subscribe(Subscription{Name: topic, MaxQoS: 1}, ReplayNever))
+		must(r.t, subscriber.Sync())
+		r.disk.Reopen()
+		// The store keeps the subscription, and memory does not.
+		if s.Unsubscribe(topic); subscriber.Sync() == nil {
+			r.t.Fatal("the commit did not fail")
+		}
+		address, err := publisher.Address([]byte(topic.String()))
+		must(r.t, err)
+		must(r.t, publisher.Publish(address, persistent(nil)))
+		if publisher.Sync() == nil {
+			r.t.Error("a publish that the subscription lacks was confirmed")
+		}
+		r.crash()
+	})
+}
+
 func TestWillsThatAreDueAtAStartGoOnce(t *testing.T) {
 	inBubble(t, testOptions(), func(r *rig) {
 		const sessions = 200
