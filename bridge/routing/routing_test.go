@@ -95,6 +95,7 @@ func TestOnlyNewsIsHeard(t *testing.T) {
 	replaced.Identity = 8
 	hear("hearsay does not bring back an older store", "c", replaced, "/topic/3")
 	expect(t, "clashes", hear("the gateway itself does", "b", replaced).Clashes, []string{"b"})
+	hear("and hearsay of the store that it replaced is no news", "c", later)
 	expect(t, "news of oneself", s.Hear("b", whole("a", 99, wants(core.TopicDemand, "/topic/1", 1))).Changed, []Changed{})
 }
 

@@ -77,6 +77,7 @@ type Changed struct {
 // A description is what is known of one gateway.
 type description struct {
 	identity uint64
+	disowned uint64  // the identity that the gateway itself has last replaced
 	version  Version // zero while it is only remembered from an earlier run of ours
 	edges    []Edge
 	demand   map[core.Demand]*Interest
@@ -180,7 +181,10 @@ func (s *State) Hear(peer string, u *Update) (w Work) {
 		w.Clashes = append(w.Clashes, u.Gateway)
 	}
 	// A peer knows best who it is, also if its store was replaced and its clock is behind.
-	isNews := u.Version.after(d.version) || replaced && u.Gateway == peer
+	isNews := u.Version.after(d.version) && (!replaced || u.Identity != d.disowned)
+	if replaced && u.Whole && u.Gateway == peer {
+		isNews, d.disowned = true, d.identity
+	}
 	if u.Gateway != s.self && isNews && (u.Whole || !replaced && u.Version.previous() == d.version) {
 		s.apply(u, &w)
 	}
