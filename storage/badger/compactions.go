@@ -30,6 +30,7 @@ type compactions struct {
 	// Starting a transaction waits for commits, and those may wait for a compaction. So one is kept ready.
 	reader  *badgerdb.Txn
 	point   *undoPoint
+	held    bool // none may go on
 	openErr error
 	broken  error // the undo point stays for the next start
 }
@@ -67,7 +68,7 @@ func (c *compactions) follow(db *badgerdb.DB) {
 func (c *compactions) building(compactor int, keys uint64) {
 	c.mu.Lock()
 	defer c.unlock()
-	for c.db == nil || c.point != nil && c.point.owner != compactor && c.point.owner != anyCompactor {
+	for c.db == nil || c.held || c.point != nil && c.point.owner != compactor && c.point.owner != anyCompactor {
 		if c.db == nil && c.openErr != nil {
 			c.park(c.openErr)
 		}
@@ -138,15 +139,34 @@ func (c *compactions) ended(compactor int, cause error) {
 	}
 }
 
+// without does work while no compaction changes the tree or the counts of garbage.
+func (c *compactions) without(work func() error) error {
+	c.mu.Lock()
+	defer c.unlock()
+	if err := c.awaitNone(); err != nil {
+		return err
+	}
+	c.held = true
+	c.mu.Unlock()
+	err := work()
+	c.mu.Lock()
+	c.held = false
+	return err
+}
+
+func (c *compactions) awaitNone() error {
+	for c.point != nil && c.broken == nil {
+		c.changed.Wait()
+	}
+	return c.broken
+}
+
 // share takes an undo point for work during which Badger can give none.
 func (c *compactions) share(saveNow bool) error {
 	c.mu.Lock()
 	defer c.unlock()
-	for c.point != nil && c.broken == nil {
-		c.changed.Wait()
-	}
-	if c.broken != nil {
-		return c.broken
+	if err := c.awaitNone(); err != nil {
+		return err
 	}
 	if err := c.secure(anyCompactor, saveNow); err != nil {
 		c.breakDown(c.fail(err))

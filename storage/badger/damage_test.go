@@ -227,24 +227,3 @@ func TestAManifestThatAPowerCutToreIsNoDamage(t *testing.T) {
 	edit(t, filepath.Join(dir, badgerFolder, "MANIFEST"), func(m []byte) []byte { return append(m, 0, 0, 0, 4, 9, 9, 9, 9, 0, 0, 0, 0) })
 	storagetest.Expect(t, mustOpen(t, dir), model)
 }
-
-func TestADamagedValueLogIsNotCollected(t *testing.T) {
-	t.Parallel()
-	dir, model := t.TempDir(), storagetest.Model{}
-	s := mustOpen(t, dir)
-	fill(t, s, model, 0, 8, 5000)
-	s.settle() // Badger writes one checkpoint's values in any order, and the survivors must lie behind the damage
-	fill(t, s, model, 8, 10, 5000)
-	s.settle()
-	must(t, s.Close())
-	s = mustOpen(t, dir)
-	model.Commit(t, s, func(b *storage.Batch) {
-		for n := range 8 {
-			b.Delete(seq(n))
-		}
-	})
-	s.settle()
-	spoil(t, filepath.Join(dir, badgerFolder, "*1.vlog"), 1, 5000)
-	expectDamage(t, s.reclaim())
-	storagetest.Expect(t, s, model)
-}

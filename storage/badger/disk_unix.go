@@ -4,6 +4,7 @@ package badger
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -42,4 +43,19 @@ func checkUnlocked(dir string) error {
 		return errLocked(dir)
 	}
 	return unix.Flock(int(file.Fd()), unix.LOCK_UN) // a child that is being started would otherwise hold it
+}
+
+// whileStarting keeps a second start from changing Badger's files, until Badger has its own lock.
+func whileStarting(dir string, start func() error) error {
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		return fmt.Errorf("%w by another process that is starting; stop that gateway", errIsLocked)
+	}
+	err = start()
+	_ = unix.Flock(int(file.Fd()), unix.LOCK_UN) // closing the file frees it too, unless a child is being started
+	return err
 }

@@ -28,3 +28,6 @@ func checkUnlocked(dir string) error {
 	}
 	return nil
 }
+
+// whileStarting needs no lock, since Windows refuses to replace a file that is open.
+func whileStarting(_ string, start func() error) error { return start() }

@@ -61,13 +61,7 @@ func (s *Store) open() error {
 	if free := s.Free(); free < badgerHeadroom {
 		return fmt.Errorf("its disk has %d KiB free; make room for at least %d MiB", free>>10, badgerHeadroom>>20)
 	}
-	if err := checkUnlocked(s.dir); err != nil {
-		return err
-	}
-	if err := s.prepareBadger(); err != nil {
-		return err
-	}
-	if err := s.openBadger(); err != nil {
+	if err := whileStarting(s.dir, s.startBadger); err != nil {
 		return err
 	}
 	m, err := s.loadMeta()
@@ -95,6 +89,16 @@ func (s *Store) open() error {
 }
 
 func (s *Store) badgerDir() string { return filepath.Join(s.dir, badgerFolder) }
+
+func (s *Store) startBadger() error {
+	if err := checkUnlocked(s.dir); err != nil {
+		return err
+	}
+	if err := s.prepareBadger(); err != nil {
+		return err
+	}
+	return s.openBadger()
+}
 
 func (s *Store) openBadger() error {
 	settings := badgerdb.DefaultOptions(s.badgerDir()).

@@ -21,3 +21,16 @@ func TestUnwritableFolder(t *testing.T) {
 	}
 	_ = expectRefusal(t, dir, "permission denied", "make it a writable folder")
 }
+
+func TestASecondStartChangesNothingWhileTheFirstIsUnderWay(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, whileStarting(dir, func() error {
+		_ = expectRefusal(t, dir, "locked", "starting")
+		return nil
+	}))
+	if left, err := os.ReadDir(filepath.Join(dir, badgerFolder)); len(left) > 0 || err != nil {
+		t.Errorf("the second start left %v, %v", left, err)
+	}
+	mustOpen(t, dir)
+}

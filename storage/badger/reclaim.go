@@ -2,13 +2,11 @@ package badger
 
 import (
 	"errors"
-	"path/filepath"
 	"time"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
 
 	"github.com/trestle-mq/trestle/storage"
-	"github.com/trestle-mq/trestle/storage/badger/files"
 )
 
 const (
@@ -40,7 +38,7 @@ func (s *Store) reclaimLoop() {
 			continue
 		}
 		s.garbage.Add(-garbage)
-		if err := s.reclaim(); err != nil {
+		if err := s.reclaim(); err != nil && !errors.Is(err, storage.ErrClosed) {
 			s.garbage.Add(garbage / 2) // so it is tried again, but not for ever
 			s.log.Warn().Err(err).Str("dir", s.dir).Msg("could not give disk space back")
 		}
@@ -55,21 +53,9 @@ func (s *Store) treeSize() (size int64) {
 }
 
 func (s *Store) reclaim() error {
-	// Collecting copies a value forward even if a tombstone that no compaction has met hides it.
-	// Should the tombstone be dropped before it meets the copy, the record would come back.
-	// An open transaction keeps all newer tombstones, until the second compaction.
-	s.writing.Lock()
-	keep := s.db.NewTransaction(false)
-	s.writing.Unlock()
-	defer keep.Discard()
-	s.awaitReaders() // an older reader would keep older tombstones from meeting their values
-
-	if err := s.compact(); err != nil {
-		return err
-	}
-	copied, err := s.collect()
-	if copied {
-		err = errors.Join(err, s.compact())
+	err := s.compact()
+	for more := true; more && err == nil && s.err() == nil; {
+		more, err = s.collect()
 	}
 	return err
 }
@@ -86,6 +72,9 @@ func (s *Store) compact() error {
 		if err := s.db.Update(func(txn *badgerdb.Txn) error { return txn.Set(flushKey, nil) }); err != nil {
 			return err
 		}
+		// An older reader would keep the versions that it can see.
+		s.compactions.follow(s.db)
+		s.awaitReaders()
 		if err := s.compactions.share(true); err != nil {
 			return err
 		}
@@ -98,55 +87,6 @@ func (s *Store) compact() error {
 		return err
 	}
 	return errors.Join(s.db.Flatten(1), s.compactions.vouch())
-}
-
-// recountGarbage comes before Badger opens. Its own counts miss what a crash cut off, and a power cut can undo them.
-func (s *Store) recountGarbage(manifest files.Manifest) error {
-	counts, err := files.CountGarbage(s.badgerDir(), manifest)
-	if err != nil {
-		return err
-	}
-	return replaceFile(filepath.Join(s.badgerDir(), files.GarbageFile), counts)
-}
-
-// collect replaces value logs for as long as that pays, and reports whether it touched any.
-func (s *Store) collect() (copied bool, err error) {
-	for ; s.err() == nil; copied = true {
-		if err := s.exclusively(s.collectNext); errors.Is(err, badgerdb.ErrNoRewrite) {
-			break
-		} else if err != nil {
-			return true, err
-		}
-	}
-	return copied, nil
-}
-
-func (s *Store) collectNext() error {
-	candidates, err := files.Candidates(s.badgerDir())
-	if err != nil {
-		return err
-	}
-	if !worthCollecting(candidates) {
-		return badgerdb.ErrNoRewrite
-	}
-	next := candidates[0]
-	// Badger would copy a log only as far as a bad entry, and then delete it.
-	if err := files.VerifyValueLog(s.badgerDir(), next.Path); err != nil {
-		return s.withWayOut(err)
-	}
-	return s.db.RunValueLogGC(min(float64(next.Dead)/float64(next.Size+1), 0.5))
-}
-
-// worthCollecting reports whether the first few logs together are at least half dead. Badger takes them only in
-// this order, so a long log that is mostly alive must go too, if it stands before enough short ones that are dead.
-func worthCollecting(candidates []files.Candidate) bool {
-	var size, dead int64
-	for _, c := range candidates {
-		if size, dead = size+c.Size, dead+c.Dead; 2*dead >= size {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *Store) exclusively(work func() error) error {

@@ -1,7 +1,10 @@
 package badger
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -47,12 +50,20 @@ func TestSpaceIsGivenBack(t *testing.T) {
 
 const recordSize = 100 << 10
 
+// openIdle opens a store that reclaims only when the test says.
+func openIdle(t *testing.T, dir string) *Store {
+	t.Helper()
+	s := mustOpen(t, dir)
+	s.garbage.Add(-1 << 50)
+	return s
+}
+
 // withLogs returns a closed store with a value log for each count of records.
 func withLogs(t *testing.T, counts ...int) (dir string, model storagetest.Model) {
 	t.Helper()
 	dir, model = t.TempDir(), storagetest.Model{}
 	for _, count := range counts {
-		s := mustOpen(t, dir)
+		s := openIdle(t, dir)
 		fill(t, s, model, len(model), len(model)+count, recordSize)
 		s.settle()
 		must(t, s.Close())
@@ -82,13 +93,13 @@ func expectLogs(t *testing.T, s *Store, want bool, numbers ...uint32) {
 func TestGarbageThatACrashLeftUncountedIsReclaimed(t *testing.T) {
 	t.Parallel()
 	dir, model := withLogs(t, 10, 10)
-	s := mustOpen(t, dir)
+	s := openIdle(t, dir)
 	discard(t, s, model, 0, 8)
 	must(t, s.compact())
 	must(t, s.Close())
 	must(t, os.Remove(filepath.Join(s.badgerDir(), files.GarbageFile)))
 
-	s = mustOpen(t, dir)
+	s = openIdle(t, dir)
 	must(t, s.reclaim())
 	expectLogs(t, s, false, 1)
 	expectLogs(t, s, true, 2)
@@ -98,7 +109,7 @@ func TestGarbageThatACrashLeftUncountedIsReclaimed(t *testing.T) {
 func TestALongLogIsCollectedOnlyForEnoughDeadOnesBehindIt(t *testing.T) {
 	t.Parallel()
 	dir, model := withLogs(t, 15, 3, 3)
-	s := mustOpen(t, dir)
+	s := openIdle(t, dir)
 	discard(t, s, model, 10, 18)
 	must(t, s.reclaim())
 	expectLogs(t, s, true, 1, 2, 3)
@@ -112,12 +123,97 @@ func TestALongLogIsCollectedOnlyForEnoughDeadOnesBehindIt(t *testing.T) {
 func TestALogThatIsGoneIsNoCandidate(t *testing.T) {
 	t.Parallel()
 	dir, model := withLogs(t, 10, 5)
-	s := mustOpen(t, dir)
+	s := openIdle(t, dir)
 	discard(t, s, model, 0, 13)
 	must(t, s.compact())
 	must(t, os.Remove(files.ValueLogPath(s.badgerDir(), 1)))
 	candidates, err := files.Candidates(s.badgerDir())
-	if must(t, err); len(candidates) != 1 || candidates[0].Path != files.ValueLogPath(s.badgerDir(), 2) {
+	if must(t, err); len(candidates) != 1 || candidates[0].Log != 2 {
 		t.Errorf("got the candidates %v, want only the second log", candidates)
+	}
+}
+
+func TestDamageAmongDeadValuesCostsNoLiveOne(t *testing.T) {
+	t.Parallel()
+	dir, model := withLogs(t, 10)
+	s := openIdle(t, dir)
+	discard(t, s, model, 0, 8)
+	for n := range 8 {
+		spoil(t, files.ValueLogPath(s.badgerDir(), 1), n, recordSize)
+	}
+	must(t, s.reclaim())
+	expectLogs(t, s, false, 1)
+	storagetest.Expect(t, s, model)
+}
+
+func TestALogWithADamagedLiveValueIsKept(t *testing.T) {
+	t.Parallel()
+	dir, model := withLogs(t, 10)
+	s := openIdle(t, dir)
+	discard(t, s, model, 0, 8)
+	spoil(t, files.ValueLogPath(s.badgerDir(), 1), 9, recordSize)
+	expectDamage(t, s.reclaim())
+	expectLogs(t, s, true, 1)
+}
+
+// A copy that kept its version would outlive its tombstone, if a compaction met that first.
+func TestNoValueIsCopiedFromBehindItsTombstone(t *testing.T) {
+	t.Parallel()
+	dir, model := withLogs(t, 10)
+	s := openIdle(t, dir)
+	discard(t, s, model, 0, 6)
+	must(t, s.compact())
+	reader := s.db.NewTransaction(false) // it keeps the next tombstones from meeting their values
+	discard(t, s, model, 6, 8)
+	must(t, s.reclaim())
+	_, err := files.Scan(files.ValueLogPath(s.badgerDir(), 2), func(e files.Entry, _ files.Pointer) {
+		if key := storage.ParseKey(e.Key); model[key] == nil {
+			t.Errorf("the deleted record %v was copied", key)
+		}
+	})
+	must(t, err)
+
+	reader.Discard()
+	must(t, s.reclaim())
+	expectLogs(t, s, false, 1)
+	storagetest.Expect(t, s, model)
+}
+
+func TestReclaimsBesideRandomChangesKeepEveryRecordAsItIs(t *testing.T) {
+	t.Parallel()
+	const keys, runs = 400, 5
+	dir, model, random := t.TempDir(), storagetest.Model{}, rand.New(rand.NewPCG(1, 1))
+	for range runs {
+		s, reclaimed := openIdle(t, dir), make(chan error)
+		go func() { reclaimed <- errors.Join(s.reclaim(), s.reclaim()) }()
+		for range 10 {
+			model.Commit(t, s, func(b *storage.Batch) {
+				for range keys / 8 {
+					if key := seq(random.IntN(keys)); random.IntN(2) == 0 {
+						b.Delete(key)
+					} else {
+						b.Put(key, storagetest.Noise(random.Uint64(), random.IntN(2000)))
+					}
+				}
+			})
+			s.settle()
+		}
+		must(t, <-reclaimed)
+		must(t, s.reclaim())
+		storagetest.Expect(t, s, model)
+		must(t, s.Close())
+	}
+	s := openIdle(t, dir)
+	storagetest.Expect(t, s, model)
+	expectLogs(t, s, false, 1, 2)
+}
+
+func TestARoundMovesNoMoreThanItHasRoomFor(t *testing.T) {
+	t.Parallel()
+	candidates := []files.Candidate{{Log: 1, Size: 10, Dead: 9}, {Log: 2, Size: 10, Dead: 6}, {Log: 3, Size: 10, Dead: 4}}
+	for room, want := range map[int64]string{4: "map[1:true] true", 5: "map[1:true 2:true] false", 99: "map[1:true 2:true] false"} {
+		if got := fmt.Sprint(choose(candidates, room)); got != want {
+			t.Errorf("with room for %d: got %s, want %s", room, got, want)
+		}
 	}
 }

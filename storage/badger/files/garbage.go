@@ -63,7 +63,7 @@ func writtenSize(path string, last bool) (int64, error) {
 
 // A Candidate is a value log that holds garbage.
 type Candidate struct {
-	Path       string
+	Log        uint32
 	Size, Dead int64
 }
 
@@ -73,23 +73,32 @@ func Candidates(dir string) (candidates []Candidate, err error) {
 	if err != nil {
 		return nil, err
 	}
-	logs, err := List(dir, ValueLog)
-	if len(logs) == 0 {
+	newest, err := NewestValueLog(dir)
+	if err != nil {
 		return nil, err
 	}
 	for entry := range slices.Chunk(append(counts, make([]byte, garbageEntrySize-len(counts)%garbageEntrySize)...), garbageEntrySize) {
-		c := Candidate{Path: ValueLogPath(dir, uint32(binary.BigEndian.Uint64(entry))), Dead: int64(binary.BigEndian.Uint64(entry[8:]))}
+		c := Candidate{Log: uint32(binary.BigEndian.Uint64(entry)), Dead: int64(binary.BigEndian.Uint64(entry[8:]))}
 		if c.Dead <= 0 {
 			continue
 		}
-		if info, err := os.Stat(c.Path); err == nil { // the counts outlive the logs
+		if info, err := os.Stat(ValueLogPath(dir, c.Log)); err == nil { // the counts outlive the logs
 			c.Size = info.Size()
 			candidates = append(candidates, c)
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b Candidate) int { return cmp.Compare(b.Dead, a.Dead) })
-	if open := slices.IndexFunc(candidates, func(c Candidate) bool { return c.Path == logs[len(logs)-1] }); open >= 0 {
+	if open := slices.IndexFunc(candidates, func(c Candidate) bool { return c.Log == newest }); open >= 0 {
 		candidates = candidates[:open]
 	}
 	return candidates, nil
+}
+
+// NewestValueLog returns the number of the log that is being written.
+func NewestValueLog(dir string) (uint32, error) {
+	logs, err := List(dir, ValueLog)
+	if len(logs) == 0 {
+		return 0, err
+	}
+	return uint32(numberOf(logs[len(logs)-1])), nil
 }

@@ -66,13 +66,18 @@ func checkTable(content []byte) (newest uint64, whole bool) {
 	return index.MaxVersion(), true
 }
 
-// scanTable finds the blocks by their checksums, since a table that was cut short has lost its index.
+// scanTable finds the blocks by their checksums where it must, since a table that was cut short has lost its index.
 func scanTable(content []byte, visit func(Entry)) (gaps []Gap) {
 	index, end := tableIndex(content)
+	sizes := blockSizes(index)
 	var last Entry
 	readUpTo := 0
 	for start := 0; start < end; {
-		block, size := blockAt(content[start:end])
+		size := min(sizes[start], end-start)
+		block := checkedBlock(content[start : start+size])
+		if block == nil {
+			block, size = blockAt(content[start:end])
+		}
 		if entries := blockEntries(block); len(entries) > 0 {
 			if readUpTo < start {
 				gaps = append(gaps, Gap{readUpTo, start, last, entries[0]})
@@ -88,6 +93,17 @@ func scanTable(content []byte, visit func(Entry)) (gaps []Gap) {
 		gaps = append(gaps, Gap{From: readUpTo, To: end, Before: last})
 	}
 	return gaps
+}
+
+// blockSizes returns them by offset.
+func blockSizes(index *fb.TableIndex) map[int]int {
+	sizes := map[int]int{}
+	var block fb.BlockOffset
+	for i := 0; index != nil && i < index.OffsetsLength(); i++ {
+		index.Offsets(&block, i)
+		sizes[int(block.Offset())] = int(block.Len())
+	}
+	return sizes
 }
 
 // blockAt returns the block at the start of b. If there is none, size is the distance to where the next may start.
@@ -119,6 +135,7 @@ func blockEntries(block []byte) (entries []Entry) {
 	}
 	offsets := len(block) - 4 - 4*int(count)
 	var firstKey []byte
+	entries, keys := make([]Entry, 0, count), make([]byte, 0, len(block))
 	for i, start := 1, int64(0); i <= int(count); i++ {
 		end := int64(offsets)
 		if i < int(count) {
@@ -132,7 +149,8 @@ func blockEntries(block []byte) (entries []Entry) {
 		if shared > len(firstKey) || shared+own <= versionSize || 4+own+3 > len(b) {
 			return nil
 		}
-		key := slices.Concat(firstKey[:shared], b[4:4+own])
+		keys = append(append(keys, firstKey[:shared]...), b[4:4+own]...)
+		key := slices.Clip(keys[len(keys)-shared-own:])
 		if start = end; i == 1 {
 			firstKey = key
 		}

@@ -110,17 +110,17 @@ func verifyLastValueLog(dir string) error {
 	if len(paths) == 0 {
 		return err
 	}
-	return VerifyValueLog(dir, paths[len(paths)-1])
+	return verifyValueLog(dir, paths[len(paths)-1])
 }
 
-// VerifyValueLog fails if a key points at or behind a bad entry, where Badger would take the log to end.
-func VerifyValueLog(dir, path string) error {
+// verifyValueLog fails if a key points at or behind a bad entry, where Badger would take the log to end.
+func verifyValueLog(dir, path string) error {
 	gaps, err := Scan(path, func(Entry, Pointer) {})
 	if len(gaps) == 0 {
 		return err
 	}
 	used, number := false, numberOf(path)
-	if err := scanPointers(dir, func(_ Entry, to Pointer) {
+	if err := ScanPointers(dir, func(_ Entry, to Pointer) {
 		used = used || uint64(to.Log) == number && int(to.Offset) >= gaps[0].From
 	}); err != nil || !used {
 		return err
@@ -128,8 +128,8 @@ func VerifyValueLog(dir, path string) error {
 	return damaged(path, fmt.Sprintf("fails its checksum at byte %d", gaps[0].From))
 }
 
-// scanPointers may run beside Badger, which deletes files as it goes.
-func scanPointers(dir string, visit func(Entry, Pointer)) error {
+// ScanPointers visits every key that points into a value log. Beside a running Badger, it misses some only during a compaction.
+func ScanPointers(dir string, visit func(Entry, Pointer)) error {
 	for _, kind := range []string{KeyLog, Table} {
 		paths, err := List(dir, kind)
 		if err != nil {
@@ -151,7 +151,7 @@ func scanPointers(dir string, visit func(Entry, Pointer)) error {
 // Locate returns the value log that holds a version of a key, or dir if it is in none. It reads all the keys.
 func Locate(dir string, key []byte, version uint64) string {
 	var newest Pointer
-	_ = scanPointers(dir, func(e Entry, to Pointer) { // a failure only leaves the answer vague
+	_ = ScanPointers(dir, func(e Entry, to Pointer) { // a failure only leaves the answer vague
 		if e.Version == version && bytes.Equal(e.Key, key) && to.Log > newest.Log {
 			newest = to
 		}
