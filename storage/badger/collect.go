@@ -3,7 +3,6 @@ package badger
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -43,11 +42,9 @@ func (s *Store) collect() (more bool, err error) {
 	if err != nil || len(keys) == 0 {
 		return more && deleted, err
 	}
-	for len(keys) > 0 && err == nil {
-		err = s.exclusively(func() (err error) {
-			keys, err = s.rewriteSome(keys)
-			return err
-		})
+	m := move{store: s, keys: keys}
+	for len(m.keys) > 0 && err == nil {
+		err = s.exclusively(m.step)
 	}
 	if err == nil {
 		err = s.compact()
@@ -55,7 +52,7 @@ func (s *Store) collect() (more bool, err error) {
 	if err == nil {
 		_, deleted, err = s.deleteUnused(nil)
 	}
-	return more && deleted, err
+	return more && deleted, cmp.Or(err, m.damage)
 }
 
 // choose takes runs of logs that together are at least half dead. Badger deletes logs only in the order
@@ -115,45 +112,4 @@ func (s *Store) deleteUnused(chosen map[uint32]bool) (keys []storage.Key, delete
 	}
 	slices.SortFunc(keys, storage.Key.Compare)
 	return slices.Compact(keys), deleted, err
-}
-
-// rewriteSome writes the first keys again as they are, present or deleted, so that a compaction drops their older versions.
-func (s *Store) rewriteSome(keys []storage.Key) (rest []storage.Key, err error) {
-	// No journal would mend a key that points into a log whose name a power cut took.
-	if err := cmp.Or(s.err(), syncDir(s.badgerDir())); err != nil {
-		return nil, err
-	}
-	txn := s.db.NewTransaction(true)
-	defer txn.Discard()
-	for size := 0; len(keys) > 0 && size < transactionSize; keys = keys[1:] {
-		written, err := s.rewrite(txn, keys[0])
-		if errors.Is(err, badgerdb.ErrTxnTooBig) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		size += written
-	}
-	if err := s.compactions.awaitCheck(); err != nil {
-		return nil, err
-	}
-	return keys, txn.Commit()
-}
-
-func (s *Store) rewrite(txn *badgerdb.Txn, key storage.Key) (size int, err error) {
-	raw := key.Append(nil)
-	item, err := txn.Get(raw)
-	if errors.Is(err, badgerdb.ErrKeyNotFound) {
-		return 0, txn.Delete(raw)
-	} else if err != nil {
-		return 0, err
-	}
-	sealed, err := item.ValueCopy(nil)
-	if err != nil {
-		return 0, err
-	}
-	if _, err := storage.Unseal(key, sealed); err != nil {
-		return 0, s.withWayOut(fmt.Errorf("%s: %w", s.locate(item), err))
-	}
-	return len(sealed), txn.Set(raw, sealed)
 }

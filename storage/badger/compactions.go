@@ -31,6 +31,7 @@ type compactions struct {
 	reader  *badgerdb.Txn
 	point   *undoPoint
 	held    bool // none may go on
+	queued  int  // compactions that wait for their turn
 	openErr error
 	broken  error // the undo point stays for the next start
 }
@@ -68,12 +69,14 @@ func (c *compactions) follow(db *badgerdb.DB) {
 func (c *compactions) building(compactor int, keys uint64) {
 	c.mu.Lock()
 	defer c.unlock()
+	c.queued++
 	for c.db == nil || c.held || c.point != nil && c.point.owner != compactor && c.point.owner != anyCompactor {
 		if c.db == nil && c.openErr != nil {
 			c.park(c.openErr)
 		}
 		c.changed.Wait()
 	}
+	c.queued--
 	if err := c.secure(compactor, true); err != nil {
 		c.park(c.fail(err))
 	}
@@ -155,7 +158,7 @@ func (c *compactions) without(work func() error) error {
 }
 
 func (c *compactions) awaitNone() error {
-	for c.point != nil && c.broken == nil {
+	for (c.point != nil || c.queued > 0) && c.broken == nil {
 		c.changed.Wait()
 	}
 	return c.broken

@@ -31,7 +31,11 @@ func (l badgerLog) Errorf(format string, args ...any) {
 	}
 	// Badger reports the write as done although this sync failed.
 	if strings.Contains(format, "curlf sync") {
-		_ = l.store.fail(errors.New(text))
+		err := l.store.fail(errors.New(text))
+		// Only an exit keeps Badger from pointing their keys at the values that it has just lost.
+		if l.store.moving.Load() {
+			l.store.log.Fatal().Err(err).Msg("stopping at once, so that nothing stored is lost; check the disk")
+		}
 	}
 	l.watchManifest(text)
 	l.store.log.Error().Str("from", "badger").Msg(text)

@@ -7,7 +7,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
+
+	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/badger/files"
@@ -148,12 +151,26 @@ func TestDamageAmongDeadValuesCostsNoLiveOne(t *testing.T) {
 
 func TestALogWithADamagedLiveValueIsKept(t *testing.T) {
 	t.Parallel()
-	dir, model := withLogs(t, 10)
+	dir, model := withLogs(t, 10, 20)
 	s := openIdle(t, dir)
-	discard(t, s, model, 0, 8)
-	spoil(t, files.ValueLogPath(s.badgerDir(), 1), 9, recordSize)
+	discard(t, s, model, 2, 29)
+	spoil(t, files.ValueLogPath(s.badgerDir(), 1), 0, recordSize)
 	expectDamage(t, s.reclaim())
 	expectLogs(t, s, true, 1)
+	expectLogs(t, s, false, 2)
+}
+
+func TestAFailedSyncOfMovedValuesEndsTheProcess(t *testing.T) {
+	exits := 0
+	zerolog.FatalExitFunc = func() { exits++ }
+	defer func() { zerolog.FatalExitFunc = nil }()
+	for want, moving := range []bool{false, true} {
+		s := openIdle(t, t.TempDir())
+		s.moving.Store(moving)
+		if newBadgerLog(s).Errorf("Error while curlf sync: %v\n", syscall.EIO); exits != want || s.err() == nil {
+			t.Errorf("while moving is %t: %d exits, and the failure %v", moving, exits, s.err())
+		}
+	}
 }
 
 // A copy that kept its version would outlive its tombstone, if a compaction met that first.

@@ -31,7 +31,7 @@ type Store struct {
 
 	compactions *compactions
 
-	// Lock order: committing, then recycling, then indexing. The writing lock is taken alone.
+	// Lock order: committing, then recycling, then indexing. Only recycling is taken under writing.
 	committing sync.Mutex   // guards appends to active, and rotation
 	rotatable  *sync.Cond   // on committing: sealed is gone, or waiting for that is pointless
 	recycling  sync.RWMutex // readers hold it, so that a journal file is not reused under them
@@ -45,6 +45,7 @@ type Store struct {
 	starved    bool          // guarded by committing: the disk has no room for a checkpoint
 	lastCommit atomic.Uint64 // the number of the newest synced commit
 	garbage    atomic.Int64  // bytes that died inside Badger since the last reclaim
+	moving     atomic.Bool   // Badger is writing values that are in no journal
 	failure    atomic.Pointer[error]
 	located    sync.Map // the files of damaged records, by key
 
