@@ -70,7 +70,7 @@ func TestACompactionThatLosesATableIsUndone(t *testing.T) {
 
 func TestAReclaimThatLosesATableIsUndone(t *testing.T) {
 	t.Parallel()
-	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
+	s, model := openIdle(t, t.TempDir()), storagetest.Model{}
 	fill(t, s, model, 0, 10, 1000)
 	s.settle()
 	must(t, s.reclaim())
@@ -108,7 +108,7 @@ func TestACompactionWithNoUndoPointGoesNoFurther(t *testing.T) {
 
 func TestACleanStopLeavesNothingToUndoOrReplay(t *testing.T) {
 	t.Parallel()
-	s := mustOpen(t, t.TempDir())
+	s := openIdle(t, t.TempDir())
 	for round := range 2 {
 		fill(t, s, storagetest.Model{}, round, round+1, 100)
 		s.settle()
@@ -139,7 +139,7 @@ func TestAKeyLogThatCannotBeCreatedFailsTheStoreWithNoPanic(t *testing.T) {
 
 func TestAFlushedKeyLogBringsNothingBack(t *testing.T) {
 	t.Parallel()
-	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
+	s, model := openIdle(t, t.TempDir()), storagetest.Model{}
 	fill(t, s, model, 0, 3, 50)
 	s.settle()
 	keyLog := filepath.Join(s.badgerDir(), "00001"+files.KeyLog)
