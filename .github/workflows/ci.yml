@@ -48,9 +48,25 @@ jobs:
             python3 python3-paho-mqtt python3-stomp mosquitto-clients postgresql mariadb-server chromium
       - run: make test-all
 
+  torture:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+          check-latest: true
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends postgresql
+      # The disk that fills is a tmpfs in a user namespace, which Ubuntu forbids by default.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make torture-short
+
   release:
     if: github.ref_type == 'tag'
-    needs: [lint, test]
+    needs: [lint, test, torture]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
