@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/trestle-mq/trestle/core"
@@ -10,6 +11,8 @@ import (
 )
 
 var queuePrefix = name.Name{Kind: name.Queue}.MQTT()
+
+var errOutOfIDs = errors.New("messages that the client never acknowledged have used up its packet ids; they may be too large for it")
 
 // Offer implements core.Sink.
 func (c *connection) Offer(d *core.Delivery) core.Outcome {
@@ -22,6 +25,10 @@ func (c *connection) Offer(d *core.Delivery) core.Outcome {
 	var id uint16
 	if d.Level > 0 {
 		if id = c.flights.begin(d); id == 0 {
+			// A delivery that expires leaves the window but keeps its id, and only a new connection frees that.
+			if c.flights.awaiting(packet.TypePuback) > c.window {
+				c.conn.Interrupt(errOutOfIDs)
+			}
 			return core.Busy
 		}
 	}

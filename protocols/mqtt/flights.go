@@ -42,6 +42,18 @@ func (fs *flights) count() int {
 	return len(fs.byID)
 }
 
+// awaiting counts the flights whose next packet is t.
+func (fs *flights) awaiting(t packet.Type) (count int) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for _, f := range fs.byID {
+		if f.awaits == t {
+			count++
+		}
+	}
+	return count
+}
+
 // begin returns the packet id for a delivery, or 0 if it must wait for one.
 func (fs *flights) begin(d *core.Delivery) uint16 {
 	fs.mu.Lock()
