@@ -202,6 +202,14 @@ func (b *Broker) deposed() bool { return b.opts.Held != nil && !b.opts.Held() }
 // What it has in memory may then be ahead of the store, or behind it.
 func (b *Broker) HasLostStore() bool { return b.Err() != nil || b.deposed() }
 
+// logStoreError begins a line about a failed use of the store. Once that is lost every use fails, and the line is left out.
+func (b *Broker) logStoreError(err error) *zerolog.Event {
+	if b.HasLostStore() {
+		return nil
+	}
+	return b.opts.Log.Error().Err(err)
+}
+
 func (b *Broker) newID() uint64 { return b.lastID.Add(1) }
 
 func now() int64 { return time.Now().UnixMilli() }

@@ -132,10 +132,16 @@ func (q *queue) load(l *lane, start, end uint64, again *chunk) {
 
 // stall holds the queue at a message that cannot be read: to skip it would lose it in silence.
 func (q *queue) stall(err error) {
-	q.broker.opts.Log.Error().Err(err).Stringer("queue", q).Msg("the queue is held up, because its next messages cannot be read")
+	q.broker.logStoreError(err).Stringer("queue", q).Msg("the queue is held up, because its next messages cannot be read")
 	q.unreadable = err
 	q.broker.troubles.note(Unreadable, q, now())
 	time.AfterFunc(loadRetry, func() { q.update(func() { q.loading = false }) })
+}
+
+func (q *queue) isHeldUp() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.unreadable != nil
 }
 
 func (q *queue) fillGap(l *lane, start, end uint64, chunks []*chunk, complete bool) {

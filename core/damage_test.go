@@ -3,10 +3,15 @@ package core
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
+
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/storage"
 	memstore "github.com/trestle-mq/trestle/storage/memory"
@@ -101,18 +106,60 @@ func TestADamagedQueueDoesNotKeepOthersFromBeingCleared(t *testing.T) {
 	})
 }
 
+// spoilChunks restarts the broker with every chunk unreadable, and returns what would mend them.
+func (r *rig) spoilChunks(opts Options) *storage.Batch {
+	records := r.kill()
+	var harm, mend storage.Batch
+	must(r.t, walkSpace(records, spaceChunk, func(chunk storage.Record) error {
+		harm.Put(chunk.Key, []byte{0xff})
+		mend.Put(chunk.Key, chunk.Value)
+		return nil
+	}))
+	must(r.t, records.Commit(&harm))
+	r.start(records, opts, r.disk.lag)
+	return &mend
+}
+
+func TestATraceSaysThatAQueueIsHeldUp(t *testing.T) {
+	inBubble(t, testOptions(), func(r *rig) {
+		const group = "/queue/Consumer.A.VirtualTopic.Orders"
+		send(t, r.connect(), group, 1, persistent(nil))
+		r.spoilChunks(r.opts)
+		subscribe(t, r.connect(), group, "", 1)
+		pass(time.Second)
+		for _, dest := range []string{group, "/topic/VirtualTopic.Orders"} {
+			trace, err := r.Trace(&message.Message{Dest: name.Parse(dest), QoS: 1})
+			if err != nil || len(trace.Stops) == 0 || trace.Stops[0].Detail != heldUp {
+				t.Errorf("the trace of %s is %+v and %v, want it to say that the queue is held up", dest, trace.Stops, err)
+			}
+		}
+	})
+}
+
+func TestOnlyAGatewayThatHoldsItsStoreLogsAFailedRead(t *testing.T) {
+	inBubble(t, testOptions(), func(r *rig) {
+		send(t, r.connect(), "/queue/jobs", 1, persistent(nil))
+		var deposed atomic.Bool
+		var lines atomic.Int32
+		opts := r.opts
+		opts.Held = func() bool { return !deposed.Load() }
+		opts.Log = zerolog.New(io.Discard).Level(zerolog.ErrorLevel).Hook(zerolog.HookFunc(func(*zerolog.Event, zerolog.Level, string) { lines.Add(1) }))
+		r.spoilChunks(opts)
+		subscribe(t, r.connect(), "/queue/jobs", "", 1)
+		pass(time.Second)
+		before := lines.Load()
+		deposed.Store(true)
+		pass(3 * loadRetry)
+		if after := lines.Load() - before; before != 1 || after != 0 {
+			t.Errorf("it logged %d errors while it held the store and %d after, want 1 and 0", before, after)
+		}
+	})
+}
+
 func TestOperatorsAreToldOfAQueueThatCannotBeRead(t *testing.T) {
 	inBubble(t, testOptions(), func(r *rig) {
 		send(t, r.connect(), "/queue/jobs", 1, persistent(nil))
-		records := r.kill()
-		var harm, mend storage.Batch
-		must(t, walkSpace(records, spaceChunk, func(chunk storage.Record) error {
-			harm.Put(chunk.Key, []byte{0xff})
-			mend.Put(chunk.Key, chunk.Value)
-			return nil
-		}))
-		must(t, records.Commit(&harm))
-		r.start(records, r.opts, r.disk.lag)
+		mend := r.spoilChunks(r.opts)
 
 		jobs := Selection{Queue: name.Parse("/queue/jobs")}
 		_, purgeErr := r.Purge(context.Background(), jobs)
@@ -126,7 +173,7 @@ func TestOperatorsAreToldOfAQueueThatCannotBeRead(t *testing.T) {
 			t.Errorf("the troubles are %v, want %v", got, want)
 		}
 
-		must(t, r.disk.records.Commit(&mend))
+		must(t, r.disk.records.Commit(mend))
 		in := subscribe(t, r.connect(), "/queue/jobs", "", 1)
 		pass(time.Second)
 		if got := in.take(); len(got) != 1 || len(r.Troubles()) != 0 {

@@ -142,7 +142,7 @@ func (c *Client) deadLetter(deliveries []held) {
 			var err error
 			if loaded, err = q.readAgain(h.chunk); err != nil {
 				if !q.isGone() {
-					c.broker.opts.Log.Error().Err(err).Stringer("queue", q).Msg("cannot read a message to dead-letter it")
+					c.broker.logStoreError(err).Stringer("queue", q).Msg("cannot read a message to dead-letter it")
 					giveBackAfter(loadRetry, deliveries[i:i+1])
 				}
 				of = nil

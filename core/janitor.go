@@ -24,8 +24,8 @@ func (b *Broker) janitorLoop() {
 	j := janitor{b, b.internalClient()}
 	for {
 		err := errors.Join(j.clear(storage.Key{Space: spaceGrave}, j.clearGraves), j.clear(storage.Key{Space: spaceRelease}, j.releaseBodies))
-		if err != nil && !errors.Is(err, ErrStopped) && !b.HasLostStore() {
-			b.opts.Log.Error().Err(err).Msg("could not delete unused records")
+		if err != nil && !errors.Is(err, ErrStopped) {
+			b.logStoreError(err).Msg("could not delete unused records")
 		}
 		select {
 		case <-b.stopping:

@@ -119,7 +119,7 @@ func (r *replay) read(b *Broker) (values [][]byte, more bool) {
 		if encoded, err := value.read(b.store); err == nil {
 			values = append(values, encoded)
 		} else {
-			b.opts.Log.Error().Err(err).Stringer("filter", r.binding.filter).Msg("a subscriber misses a retained value that cannot be read")
+			b.logStoreError(err).Stringer("filter", r.binding.filter).Msg("a subscriber misses a retained value that cannot be read")
 		}
 	}
 	return values, more

@@ -69,7 +69,10 @@ func (t *Trace) traceTopic(b *Broker, f *fields) {
 	}
 }
 
-const diskIsLow = "the disk has less than limits.disk_reserve free, so the whole publish would fail"
+const (
+	diskIsLow = "the disk has less than limits.disk_reserve free, so the whole publish would fail"
+	heldUp    = "it would keep the message behind others that cannot be read; the log says why"
+)
 
 func traceBinding(bound *binding, f *fields) Stop {
 	q := bound.queue
@@ -91,6 +94,8 @@ func traceBinding(bound *binding, f *fields) Stop {
 		s.Reason, s.Detail = "full", "it is at its policy's max_bytes, so the whole publish would wait or fail"
 	case q.durable() && q.broker.diskLow.Load() && (q.kind != sessionQueue || f.Persistent() && bound.maxQoS > 0):
 		s.Reason, s.Detail = "full", diskIsLow
+	case q.isHeldUp():
+		s.Gets, s.Reason, s.Detail = true, "waits", heldUp
 	case absent:
 		s.Gets, s.Reason, s.Detail = true, "waits", "it would keep the message until a consumer comes"
 	default:
@@ -127,6 +132,8 @@ func (t *Trace) traceQueue(b *Broker, f *fields) {
 		stop.Gets, stop.Reason, stop.Detail = false, "full", diskIsLow
 	case exists && q.room() < int64(f.Size()):
 		stop.Gets, stop.Reason, stop.Detail = false, "full", "it is at its policy's max_bytes, so the publish would wait or fail"
+	case exists && q.isHeldUp():
+		stop.Detail = heldUp
 	case slices.ContainsFunc(consumers, func(s Stop) bool { return s.Gets }):
 		stop.Reason, stop.Detail = "", "one of its consumers would get the message"
 	}
