@@ -76,16 +76,18 @@ func (p hotPath) start(t testing.TB) (func(), *tally) {
 
 // It counts the whole process, so it does not run in parallel. The race detector would empty the pools.
 func TestHotPathsAllocateLittle(t *testing.T) {
+	// A pool may make new scratch space at any time, for some 25 allocations. Those must not add up to one a burst.
+	const bursts = 500
 	for _, p := range hotPaths {
 		t.Run(p.name, func(t *testing.T) {
 			publish, got := p.start(t)
 			for range p.topics/burst + 1 {
 				publish()
 			}
-			if each := testing.AllocsPerRun(50, publish) / burst; each > p.allocations {
+			if each := testing.AllocsPerRun(bursts, publish) / burst; each > p.allocations {
 				t.Errorf("%.3f allocations for a message, want at most %v", each, p.allocations)
 			}
-			if got.Load() < 50*burst {
+			if got.Load() < bursts*burst {
 				t.Errorf("only %d messages were delivered", got.Load())
 			}
 		})
