@@ -27,11 +27,15 @@ func crash(m *machine, count int, afterKill func() (story string)) {
 		hits[hit.name]++
 		m.load.History.Fault(fmt.Sprintf("%s, %s: %s", hit.name, detail, afterKill()))
 	}
-	m.drain()
 	m.t.Logf("%d crashes: %v", count, hits)
+	defer m.t.Log(&m.upkeep)
+	m.start()
+	m.load.AwaitProgress()
+	// The journal turns only under load, and space is reclaimed only without it.
+	gatewaytest.Until(m.t, "the journal to have turned", m.upkeep.hasTurned)
+	m.load.Drain(m.site)
 	requirePromisesKept(m.t, &m.load.History)
-	gatewaytest.Until(m.t, "the store to have checkpointed, compacted and reclaimed", m.upkeep.hasDoneEverything)
-	m.t.Log(&m.upkeep)
+	gatewaytest.Until(m.t, "the store to have compacted and reclaimed", m.upkeep.hasReclaimed)
 }
 
 func TestKills(t *testing.T) {

@@ -95,9 +95,10 @@ func (u *upkeep) note(call supervisor.Call, serving bool) {
 	}
 }
 
-func (u *upkeep) hasDoneEverything() bool {
-	return u.journalTurns.Load() > 1 && u.tablesMerged.Load() > 0 && u.valueLogsFreed.Load() > 0
-}
+// hasTurned leaves out a new journal's first write.
+func (u *upkeep) hasTurned() bool { return u.journalTurns.Load() > 1 }
+
+func (u *upkeep) hasReclaimed() bool { return u.tablesMerged.Load() > 0 && u.valueLogsFreed.Load() > 0 }
 
 func (u *upkeep) String() string {
 	return fmt.Sprintf("%d turns of the journal, %d tables compacted away, %d value logs reclaimed",
