@@ -10,6 +10,7 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/internal/display"
 	"github.com/trestle-mq/trestle/internal/endpoint"
+	"github.com/trestle-mq/trestle/protocols/stomp"
 )
 
 // Schemes are those of the URLs that take messages.
@@ -84,6 +85,8 @@ func spell(destination string, mqtt bool) (string, error) {
 	switch {
 	case destination == "":
 		return "", errors.New("the destination is empty; give one, such as /queue/jobs or /topic/plant.7")
+	case !mqtt && strings.HasPrefix(destination, "$queue/"):
+		return stomp.Destination(name.ParseMQTT(destination)), nil
 	case !mqtt:
 		return STOMPName(destination)
 	case !name.HasPrefix(destination):

@@ -81,6 +81,7 @@ func (c *connection) login(f *frame.Frame) error {
 	if err := c.client.Login(who, credentials); err != nil || id == "" {
 		return err
 	}
+	c.clientID = id
 	return c.client.ClaimID(id)
 }
 

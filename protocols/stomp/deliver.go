@@ -97,7 +97,7 @@ func (c *connection) appendHeader(out []byte, m *message.Message, h message.Head
 	case message.CorrelationID:
 		key = "correlation-id"
 	case message.ReplyTo:
-		key, h.Value = "reply-to", c.ownReplyAddress(h.Value)
+		return frame.AppendHeader(out, c.version, "reply-to", c.replyHeader(h.Value))
 	default:
 		return out
 	}

@@ -9,9 +9,6 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// mostDestinations bounds a list, since a message is stored once for each member.
-const mostDestinations = 1000
-
 // tempPrefixes begin a connection's own spelling of its temporary destinations, by name.Kind.
 var tempPrefixes = [...]string{name.Topic: "/temp-topic/", name.Queue: "/temp-queue/"}
 
@@ -19,31 +16,17 @@ func isTemporary(text string) bool {
 	return strings.HasPrefix(text, tempPrefixes[name.Topic]) || strings.HasPrefix(text, tempPrefixes[name.Queue])
 }
 
-// splitList cuts a destination at each comma that comes before a prefix.
-func splitList(text string) (members []string) {
-	start := 0
-	for at := 0; at < len(text) && len(members) < mostDestinations; at++ {
-		if text[at] != ',' {
-			continue
-		}
-		if rest := strings.TrimLeft(text[at+1:], " "); name.HasPrefix(rest) || isTemporary(rest) {
-			members, start = append(members, strings.TrimRight(text[start:at], " ")), len(text)-len(rest)
-		}
-	}
-	return append(members, text[start:])
-}
+var errLongList = fmt.Errorf("a list may have %d destinations; shorten it", mostDestinations)
 
 // Resolve implements core.Peer. A member that a list repeats counts once.
 func (c *connection) Resolve(names []name.Name, text string) ([]name.Name, error) {
-	if !strings.Contains(text, ",") {
-		return append(names, c.nameOf(text)), nil
-	}
-	members := splitList(text)
+	members := appendMembers(make([]string, 0, 1), text)
 	if len(members) > mostDestinations {
-		return nil, fmt.Errorf("a list may have %d destinations; shorten it", mostDestinations)
+		return nil, errLongList
 	}
 	for _, member := range members {
-		if n := c.nameOf(member); !slices.Contains(names, n) {
+		n := c.nameOf(member)
+		if !slices.Contains(names, n) {
 			names = append(names, n)
 		}
 	}
@@ -60,7 +43,7 @@ func (c *connection) nameOf(text string) name.Name {
 			return n
 		}
 	}
-	return name.Parse(text)
+	return name.Parse(decodeName(text))
 }
 
 // ownSpelling returns what this connection calls n, if n is one of its temporary destinations.
@@ -72,12 +55,43 @@ func (c *connection) ownSpelling(n name.Name) (string, bool) {
 	return tempPrefixes[n.Kind] + name.PathOf(n.Path[len(*prefix):]), true // the swap is its own inverse
 }
 
-// replyAddress returns a reply-to header as others are to see it.
-func (c *connection) replyAddress(value []byte) []byte {
-	if text := message.View(value); isTemporary(text) {
-		return c.nameOf(text).Append(nil)
+// replyAddress returns a reply-to header as messages hold it: one name as name.Parse reads it, or a list from joinMembers.
+// As in ActiveMQ, text without a prefix need not be a destination, so it is kept as it is.
+func (c *connection) replyAddress(header []byte) ([]byte, error) {
+	decoded := message.Unwrap(header, needsEncoding)
+	if needsEncoding(decoded) && len(decoded) != len(header) {
+		return decoded, nil
 	}
-	return value
+	value := c.unwrap(header)
+	text := strings.TrimLeftFunc(message.View(value), isSpace)
+	if !hasPrefix(text) {
+		return value, nil
+	}
+	if isPlain(message.View(value)) && !isTemporary(text) {
+		return value, nil
+	}
+	members := appendMembers(make([]string, 0, 1), text)
+	if len(members) > mostDestinations {
+		return nil, fmt.Errorf("header reply-to: %w", errLongList)
+	}
+	for i, member := range members {
+		if isTemporary(member) {
+			members[i] = c.nameOf(member).String()
+		}
+	}
+	if len(members) == 1 {
+		return []byte(members[0]), nil
+	}
+	return []byte(joinMembers(members)), nil
+}
+
+// replyHeader spells a message's reply address so that a SEND to that text reaches it.
+func (c *connection) replyHeader(address []byte) []byte {
+	text := message.View(address)
+	if needsEncoding(address) && joinMembers(appendMembers(nil, text)) != text {
+		return message.Wrap(address, needsEncoding)
+	}
+	return message.Wrap(c.ownReplyAddress(address), unfitValue[c.version])
 }
 
 // ownReplyAddress undoes replyAddress, for the connection that owns the destination.

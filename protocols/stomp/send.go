@@ -52,7 +52,9 @@ func (c *connection) send(f *frame.Frame) error {
 		case "correlation-id":
 			m.Headers = m.Headers.AddRole(message.CorrelationID, c.unwrap(h.Value))
 		case "reply-to":
-			m.Headers = m.Headers.AddRole(message.ReplyTo, c.replyAddress(c.unwrap(h.Value)))
+			var address []byte
+			address, err = c.replyAddress(h.Value)
+			m.Headers = m.Headers.AddRole(message.ReplyTo, address)
 		default:
 			m.Headers = m.Headers.Add(message.Unwrap(h.Key, unfitKey[c.version]), c.unwrap(h.Value))
 		}

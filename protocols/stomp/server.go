@@ -43,6 +43,7 @@ type connection struct {
 	parser    frame.Parser
 	version   frame.Version
 	connected bool
+	clientID  string
 
 	connectTimer *time.Timer
 	beats        *heartBeats

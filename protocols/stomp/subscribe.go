@@ -3,8 +3,10 @@ package stomp
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -54,8 +56,11 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
+	if err := c.checkBacklogIsKept(o.durable, s.destination); err != nil {
+		return err
+	}
 	if len(names) == 1 && !names[0].IsFilter() {
-		o.source.Label = frame.AppendHeader(nil, c.version, "destination", destination)
+		o.source.Label = frame.AppendHeader(nil, c.version, "destination", appendMembers(nil, s.destination)[0])
 	}
 	o.source.LabelSize = (2*len(s.id) + len(s.destination)) / len(names)
 	s.head = frame.AppendHeader([]byte("MESSAGE\n"), c.version, "subscription", s.id)
@@ -77,6 +82,28 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	}
 	c.receipt(f)
 	s.receiver.Unpause()
+	return nil
+}
+
+// checkBacklogIsKept refuses a destination that spells a durable subscription's topic without the encoding that it needs.
+// The core would take that for another topic, and discard the backlog of a client that meant no change.
+func (c *connection) checkBacklogIsKept(durable, destination string) error {
+	if durable == "" || isPlain(destination) {
+		return nil
+	}
+	isOwn := func(clientID, _ string) bool { return clientID == c.clientID }
+	for _, stored := range c.server.Broker.Sessions(0, math.MaxInt, isOwn) {
+		if stored.Durable != durable || stored.Depth == 0 {
+			continue
+		}
+		for _, filter := range stored.Subscriptions.First {
+			spelled := filter.Name.String()
+			if needsEncoding([]byte(spelled)) && strings.Contains(destination, spelled) {
+				return fmt.Errorf("durable subscription %.100q holds messages of the topic %.100q, whose name STOMP must encode; "+
+					"take them with destination:%s, or delete the subscription", durable, spelled, Destination(filter.Name))
+			}
+		}
+	}
 	return nil
 }
 
@@ -119,8 +146,9 @@ func (c *connection) unsubscribe(f *frame.Frame) error {
 		return nil
 	}
 	before := len(c.byID)
+	members := appendMembers(nil, string(destination))
 	for _, s := range c.byID {
-		if s.destination == string(destination) {
+		if slices.Equal(appendMembers(nil, s.destination), members) {
 			s.close()
 		}
 	}

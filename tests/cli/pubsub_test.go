@@ -50,6 +50,15 @@ func TestPubAndSub(t *testing.T) {
 	})
 }
 
+func TestQueueInMQTTsSpellingIsNeverAList(t *testing.T) {
+	t.Parallel()
+	eachProtocol(t, "", func(t *testing.T, g gateway, url string) {
+		trestle(t, "pub", url, "$queue/a,b", "one").ok()
+		equal(t, "the depth", g.Destination("/queue/a,b").Depth, 1)
+		trestle(t, "sub", url, "$queue/a,b", "-n1").ok("one")
+	})
+}
+
 func TestSubTakesOnlyWhatItPrints(t *testing.T) {
 	t.Parallel()
 	eachProtocol(t, "", func(t *testing.T, g gateway, url string) {

@@ -16,7 +16,7 @@ func TestNamesCrossBothWays(t *testing.T) {
 		"/topic/firmware.v1/2":       "firmware/v1.2",
 		"/topic/living room.a+b.c#":  "living room/a*b/c>",
 		"/topic/.empty..levels.":     "/empty//levels/",
-		"/topic/a,b.12:30.größe":     "a,b/12:30/größe",
+		"/topic/a;b.12:30.größe":     "a;b/12:30/größe",
 		"/topic/.queue.not-a-queue":  "/queue/not-a-queue",
 		"/topic/$private.a":          "$private/a",
 		"/topic/VirtualTopic.Orders": "VirtualTopic/Orders",

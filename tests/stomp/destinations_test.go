@@ -68,7 +68,7 @@ func TestCompositeSendPutsACopyInEachMember(t *testing.T) {
 	g.STOMP().Send("/queue/a,/queue/b, /topic/c,/queue/d,e", "body")
 	wantHeaders(t, watcher.Expect("body"), "destination:/topic/c")
 	g.Crash()
-	for _, queue := range []string{"/queue/a", "/queue/b", "/queue/d,e"} {
+	for _, queue := range []string{"/queue/a", "/queue/b", "/queue/d", "/queue/e"} {
 		m := drain(t, g, queue, "body")[0]
 		wantHeaders(t, m, "destination:"+queue)
 		wantNoHeaders(t, m, "original-destination")

@@ -57,7 +57,7 @@ func TestDestinationIsSpelledAsSubscribed(t *testing.T) {
 		"jobs":                   "/queue/jobs",
 		"/queue/tasks":           "tasks",
 		"/exchange/amq.direct/x": "/exchange/amq.direct/x",
-		"/topic/a/b.c d,e":       "/topic/a/b.c d,e",
+		"/topic/a/b.c d;e":       "/topic/a/b.c d;e",
 		"/topic/.a..":            "/topic/.a..",
 	} {
 		c.Subscribe(subscribed, subscribed).Send(sent, "body")
