@@ -18,6 +18,7 @@ const (
 	ReplyTo       Role = 3 // a destination as name.Parse reads it, or any other text
 	PayloadFormat Role = 4 // one byte: 1 if the body is UTF-8
 	ContentLabel  Role = 5 // a content type that is no MIME type, which only MQTT may show as one
+	TextBody      Role = 6 // has no value; the sender meant the body as text, and not as bytes
 )
 
 // A Header is one entry of Headers.

@@ -20,8 +20,10 @@ func TestMessagesCostNoAllocation(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := gatewaytest.Start(t, "").STOMP().Subscribe("replies", "/temp-queue/replies").Subscribe("0", subscription[0], subscription[1:]...)
-			wire := strings.Repeat(c.Encode("SEND", "body", "destination:"+name, "receipt:r", "colour:red", "escaped:a:b", "priority:5",
-				"content-type:text/plain", "correlation-id:1", "reply-to:/queue/replies", "JMSXGroupSeq:1"), batch)
+			asBytes := c.Encode("SEND", "body", "destination:"+name, "receipt:r", "colour:red", "escaped:a:b", "priority:5",
+				"content-type:text/plain", "correlation-id:1", "reply-to:/queue/replies", "JMSXGroupSeq:1")
+			asText := strings.Replace(asBytes, "content-length:4\n", "", 1)
+			wire := strings.Repeat(asBytes+asText, batch/2)
 			buf := make([]byte, 64<<10)
 			_ = c.Conn.SetReadDeadline(time.Now().Add(gatewaytest.Patience))
 			allocations := testing.AllocsPerRun(5, func() {
@@ -34,7 +36,7 @@ func TestMessagesCostNoAllocation(t *testing.T) {
 					frames += bytes.Count(buf[:n], []byte{0})
 				}
 			})
-			if allocations > batch/2 {
+			if allocations > batch/4 {
 				t.Errorf("%d messages made %.0f allocations", batch, allocations)
 			}
 		})

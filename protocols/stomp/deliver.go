@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"bytes"
 	"strconv"
 
 	"github.com/trestle-mq/trestle/core"
@@ -75,9 +76,14 @@ func (c *connection) appendSharedHeaders(out []byte, m *message.Message) []byte 
 	if m.Persistent() {
 		out = append(out, "persistent:true\n"...)
 	}
-	out = appendNumber(out, "content-length:", int64(len(m.Body)))
+	text := false
 	for h := range m.Headers.All() {
+		text = text || h.Role == message.TextBody
 		out = c.appendHeader(out, m, h)
+	}
+	// Clients of the JMS family take a body with a length for bytes. Without one, a NUL would end the frame early.
+	if !text || bytes.IndexByte(m.Body, 0) >= 0 {
+		out = appendNumber(out, "content-length:", int64(len(m.Body)))
 	}
 	return append(out, '\n')
 }

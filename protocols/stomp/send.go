@@ -62,6 +62,9 @@ func (c *connection) send(f *frame.Frame) error {
 			return err
 		}
 	}
+	if isText(f) {
+		m.Headers = m.Headers.AddRole(message.TextBody, nil)
+	}
 	if destination == nil {
 		return errors.New("SEND has no destination header")
 	}
@@ -77,6 +80,18 @@ func (c *connection) send(f *frame.Frame) error {
 		return err
 	}
 	return t.Publish(address, m)
+}
+
+// isText follows ActiveMQ: a body without a content-length is text, unless amq-msg-type says which it is.
+func isText(f *frame.Frame) bool {
+	declared := f.Get("amq-msg-type")
+	switch {
+	case bytes.EqualFold(declared, []byte("text")):
+		return true
+	case bytes.EqualFold(declared, []byte("bytes")):
+		return false
+	}
+	return !f.HasLength
 }
 
 // isRepeat is for the rule that only the first of a repeated header counts.

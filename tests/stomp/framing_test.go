@@ -63,19 +63,19 @@ func TestFramesMayComeAByteAtATime(t *testing.T) {
 }
 
 // 1.2 "Header content-length" and "Body".
-func TestContentLengthCountsBytesAndIsOnEveryMessage(t *testing.T) {
+func TestContentLengthCountsBytes(t *testing.T) {
 	everyByte := make([]byte, 256)
 	for i := range everyByte {
 		everyByte[i] = byte(i)
 	}
 	eachVersion(t, start(t), func(t *testing.T, c *client, queue string) {
 		c.Subscribe("0", queue)
-		for _, body := range []string{"", "\x00", "žluťoučký 🐎", "\x00\nSEND\n\n\x00", string(everyByte), strings.Repeat(string(everyByte), 2000)} {
+		for _, body := range []string{"\x00", "žluťoučký 🐎", "\x00\nSEND\n\n\x00", string(everyByte), strings.Repeat(string(everyByte), 2000)} {
 			c.Send(queue, body)
 			wantHeaders(t, c.Expect(body), "content-length:"+strconv.Itoa(len(body)))
 		}
 		c.Write("SEND\ndestination:" + queue + "\n\n é\n\x00SEND\ndestination:" + queue + "\ncontent-length:0\n\n\x00")
-		wantHeaders(t, c.Expect(" é\n"), "content-length:4")
+		wantNoHeaders(t, c.Expect(" é\n"), "content-length")
 		wantHeaders(t, c.Expect(""), "content-length:0")
 	})
 }
