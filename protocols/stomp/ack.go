@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
@@ -64,39 +65,61 @@ func (c *connection) acknowledgeAhead(input []byte) {
 }
 
 // findDelivery takes either kind of id in either header, since clients mix them up.
+// If the version's own header names no delivery, the other is tried. The subscription is nil if neither does.
 func (c *connection) findDelivery(f *frame.Frame) (*subscription, uint64, error) {
 	// Before 1.2, id means nothing here, and may be the subscription's.
-	first, second := "id", "message-id"
+	keys := [...]string{"id", "message-id"}
 	if c.version < frame.V12 {
-		first, second = second, first
+		slices.Reverse(keys[:])
 	}
-	id := f.Get(first)
-	if id == nil {
-		id = f.Get(second)
+	var given []byte
+	wellFormed := false
+	for _, key := range keys {
+		id := f.Get(key)
+		if given == nil {
+			given = id
+		}
+		if serial, tag, ok := cutNumbers(id, ackSeparator); ok {
+			// A stale ack id ends the search, or its message id would settle a later delivery.
+			if serial >= lowestSerial {
+				return c.bySerial[serial], tag, nil
+			}
+			wellFormed = true
+		}
+		if origin, seq, ok := cutNumbers(id, '-'); ok {
+			s, tag := c.findMessage(message.ID{Origin: origin, Seq: seq}, f.Get("subscription"))
+			if tag != 0 {
+				return s, tag, nil
+			}
+			wellFormed = true
+		}
 	}
-	if id == nil {
+	switch {
+	case given == nil:
 		return nil, 0, errors.New(string(f.Command) + " has no id or message-id header")
-	}
-	if serial, tag, ok := cutNumbers(id, ackSeparator); ok {
-		return c.bySerial[serial], tag, nil
-	}
-	origin, seq, ok := cutNumbers(id, '-')
-	if !ok {
-		return nil, 0, fmt.Errorf("%s names %.100q, which is no id of this gateway's; copy the ack or message-id header of the MESSAGE", f.Command, id)
-	}
-	want := message.ID{Origin: origin, Seq: seq}
-	if named := f.Get("subscription"); named != nil {
-		if s := c.byID[string(named)]; s != nil {
-			return s, s.receiver.Find(want), nil
-		}
-		return nil, 0, nil
-	}
-	for _, s := range c.byID {
-		if tag := s.receiver.Find(want); tag != 0 {
-			return s, tag, nil
-		}
+	case !wellFormed:
+		return nil, 0, fmt.Errorf("%s names %.100q, which is no id of this gateway's; copy the ack or message-id header of the MESSAGE", f.Command, given)
 	}
 	return nil, 0, nil
+}
+
+// findMessage looks among the unacknowledged deliveries of one subscription, or of all if subscriptionID is nil.
+// The tag is 0 if the message is not among them.
+func (c *connection) findMessage(id message.ID, subscriptionID []byte) (*subscription, uint64) {
+	if subscriptionID != nil {
+		s := c.byID[string(subscriptionID)]
+		if s == nil {
+			return nil, 0
+		}
+		return s, s.receiver.Find(id)
+	}
+	for _, s := range c.byID {
+		tag := s.receiver.Find(id)
+		if tag != 0 {
+			return s, tag
+		}
+	}
+	return nil, 0
 }
 
 // cutNumbers reads two hexadecimal numbers with a separator between them.

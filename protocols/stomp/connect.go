@@ -26,11 +26,14 @@ const (
 
 var errNoCommonVersion = errors.New("accept-version names none of the versions that this gateway speaks: 1.0, 1.1 and 1.2")
 
+// lowestSerial is large, so that an id of a client's own making, such as 1_2, is not taken for a stale ack id.
+const lowestSerial = 1 << 32
+
 // serials numbers connections and subscriptions. It starts at random, so that an
 // ack id from an earlier connection or run never names a delivery of this one.
 var serials = func() *atomic.Uint64 {
 	n := new(atomic.Uint64)
-	n.Store(rand.Uint64() >> 20)
+	n.Store(lowestSerial + rand.Uint64()>>20)
 	return n
 }()
 
@@ -51,7 +54,8 @@ func (c *connection) connect(f *frame.Frame) error {
 	c.connected = true
 	c.conn.OnRoom(c.resume)
 
-	out := fmt.Appendf(nil, "CONNECTED\nversion:%s\nsession:%x\nserver:%s\n", version, serials.Add(1), c.server.Product)
+	// stomp-php offers durable subscriptions only if it finds the word ActiveMQ in the server header.
+	out := fmt.Appendf(nil, "CONNECTED\nversion:%s\nsession:%x\nserver:%s (ActiveMQ dialect)\n", version, serials.Add(1), c.server.Product)
 	// One client hangs up on a silent broker that sent this header at all, so it only answers the client's own.
 	if f.Get("heart-beat") != nil {
 		out = fmt.Appendf(out, "heart-beat:%d,%d\n", ours.Milliseconds(), theirs.Milliseconds())

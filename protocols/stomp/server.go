@@ -178,14 +178,18 @@ func (c *connection) close(reason error) {
 
 func (c *connection) errorFrame(reason error) []byte {
 	text := reason.Error()
+	version := c.version
+	if !c.connected {
+		version = frame.V10 // A client learns the version from CONNECTED, so until then it unescapes nothing.
+	}
 	out := []byte("ERROR\n")
 	if errors.Is(reason, errNoCommonVersion) {
 		out = append(out, "version:1.0,1.1,1.2\n"...)
 	}
 	// Some clients fail on a long header line, so only the body has all of a long text.
-	out = frame.AppendHeader(out, c.version, "message", strings.ToValidUTF8(text[:min(len(text), 400)], ""))
+	out = frame.AppendHeader(out, version, "message", strings.ToValidUTF8(text[:min(len(text), 400)], ""))
 	if c.receiptID != nil {
-		out = frame.AppendHeader(out, c.version, "receipt-id", c.receiptID)
+		out = frame.AppendHeader(out, version, "receipt-id", c.receiptID)
 	}
 	out = strconv.AppendInt(append(out, "content-type:text/plain\ncontent-length:"...), int64(len(text)), 10)
 	return append(append(append(out, "\n\n"...), text...), 0)

@@ -137,23 +137,18 @@ func (c *connection) unsubscribe(f *frame.Frame) error {
 		return errors.New("UNSUBSCRIBE has no id header")
 	}
 	c.client.Barrier() // its receipt also stands for what was settled on sending
+	// An unknown subscription is no fault: Spring's relay passes on whatever its browsers send.
 	if id != nil {
-		s := c.byID[string(id)]
-		if s == nil {
-			return fmt.Errorf("this connection has no subscription with id %.100q", id)
+		if s, ok := c.byID[string(id)]; ok {
+			s.close()
 		}
-		s.close()
 		return nil
 	}
-	before := len(c.byID)
 	members := appendMembers(nil, string(destination))
 	for _, s := range c.byID {
 		if slices.Equal(appendMembers(nil, s.destination), members) {
 			s.close()
 		}
-	}
-	if len(c.byID) == before {
-		return fmt.Errorf("this connection has no subscription to %.100q", destination)
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func TestAnyHostOrNoneReachesTheSameDestinations(t *testing.T) {
 // 1.2 "CONNECTED Frame". One client fails on a blank line ahead of it, unescapes it, or reconnects for want of a session.
 func TestConnectedComesFirstWithVersionSessionAndServer(t *testing.T) {
 	g := start(t)
-	server, sessions := regexp.MustCompile(`^Trestle/[^\s/]+$`), map[string]bool{"": true}
+	server, sessions := regexp.MustCompile(`^Trestle/[^\s/]+ \(ActiveMQ dialect\)$`), map[string]bool{"": true}
 	eachVersion(t, g, func(t *testing.T, first *client, _ string) {
 		c := connect(t, g, "accept-version:"+first.Version, "heart-beat:0,1", `host:a\b`)
 		f := c.Connected
@@ -59,7 +59,7 @@ func TestConnectedComesFirstWithVersionSessionAndServer(t *testing.T) {
 			t.Errorf("got %d line ends and %s, want a plain frame with nothing before it", c.Beats, f)
 		}
 		if wantHeaders(t, f, "version:"+first.Version); !server.MatchString(f.Get("server")) {
-			t.Errorf("server is %q, want a name and a version", f.Get("server"))
+			t.Errorf("server is %q, want a name, a version and the dialect", f.Get("server"))
 		}
 		for _, session := range []string{f.Get("session"), first.Connected.Get("session")} {
 			if sessions[session] {

@@ -43,7 +43,6 @@ func TestBadFrameEndsItsConnectionAndNoOther(t *testing.T) {
 		{"SUBSCRIBE ack Header", "unknown mode", subscribe + "destination:/queue/a\nack:never\n\n\x00", "client-individual"},
 		{"SUBSCRIBE id Header", "id in use", "SUBSCRIBE\nid:1\ndestination:/topic/b\n\n\x00" + subscribe + "destination:/topic/c\n\n\x00", "already"},
 		{"UNSUBSCRIBE", "no id", "UNSUBSCRIBE\nreceipt:r\n\n\x00", "no id"},
-		{"UNSUBSCRIBE", "unknown id", "UNSUBSCRIBE\nreceipt:r\nid:nobody\n\n\x00", "nobody"},
 		{"ACK", "no id", "ACK\nreceipt:r\n\n\x00", "ACK has no id"},
 		{"ACK", "made-up id", "ACK\nreceipt:r\nid:nonsense\n\n\x00", "nonsense"},
 		{"NACK", "no id", "NACK\nreceipt:r\n\n\x00", "NACK has no id"},
@@ -95,7 +94,7 @@ func TestErrorAboutALongValueHasShortLines(t *testing.T) {
 	g := start(t)
 	for _, filler := range []string{"x", ":", `\`, "🐎", "\x01", "\xff"} {
 		long := strings.Repeat(filler, 5000)
-		for command, header := range map[string]string{"SEND": "destination:/topic/*" + long, "ACK": "id:" + long, "UNSUBSCRIBE": "id:" + long} {
+		for command, header := range map[string]string{"SEND": "destination:/topic/*" + long, "ACK": "id:" + long, "COMMIT": "transaction:" + long} {
 			c := g.STOMP()
 			c.Post(command, "", header)
 			for line := range strings.Lines(c.AwaitError().Head) {
