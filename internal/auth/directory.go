@@ -36,6 +36,9 @@ type User struct {
 	Admin, Monitor, Bridge bool
 }
 
+// HasPassword reports whether the user must give a password, whatever certificate it shows.
+func (u *User) HasPassword() bool { return u.PasswordHash != "" || u.Password != "" }
+
 // SameSecret reports whether a password that logged in as a would log in as b. It is false if either is nil.
 func SameSecret(a, b *User) bool {
 	return a != nil && b != nil && a.PasswordHash == b.PasswordHash && (a.PasswordHash != "" || a.Password == b.Password)

@@ -18,11 +18,14 @@ type authority struct{ gateway *Gateway }
 
 func (a authority) Authenticate(c core.Credentials) (string, error) {
 	s := a.gateway.settings.Load()
+	certified := s.users.Lookup(c.Certificate)
 	switch {
 	case s.users.Open():
 		return "", nil
-	case (c.User == "" || c.User == c.Certificate) && s.users.Lookup(c.Certificate) != nil:
-		return c.Certificate, nil
+	case certified != nil && !certified.HasPassword() && (c.User == "" || c.User == certified.Name):
+		return certified.Name, nil
+	case certified != nil && c.User == "":
+		return "", fmt.Errorf("%w: user %.100q has a password, so its certificate is not enough; give the user name and the password", core.ErrBadLogin, certified.Name)
 	case c.User == "" && c.Certificate != "":
 		return "", fmt.Errorf("%w: the client certificate's common name %.100q is no user's; list it as a [[user]], or give a login", core.ErrBadLogin, c.Certificate)
 	case c.User == "":

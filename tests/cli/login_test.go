@@ -96,7 +96,8 @@ func selfSigned(t *testing.T) (cert, key string) {
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	cert, key := selfSigned(t)
-	g := start(t, "[[user]]\nname = 'ops'\npassword = 'unused'\nadmin = true\npublish = ['/queue/>']\nsubscribe = ['/queue/>']")
+	g := start(t, fmt.Sprintf("[tls]\ncert = %q\nkey = %q\nca = %[1]q\n", cert, key)+
+		"[[user]]\nname = 'ops'\nadmin = true\npublish = ['/queue/>']\nsubscribe = ['/queue/>']")
 	g.Stop()
 	g.Config.TLS = config.TLS{Cert: cert, Key: key, CA: cert, RequireClientCert: true}
 	for i := range g.Config.Listen {

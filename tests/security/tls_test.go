@@ -107,10 +107,46 @@ func TestClientCertificateIsALogin(t *testing.T) {
 	}
 }
 
+func TestCertificateDoesNotStandInForAPassword(t *testing.T) {
+	t.Parallel()
+	ca := certtest.NewAuthority()
+	users := root + hashed + user("edge", everything, everything, "bridge = true")
+	hub := startNamed(t, certify(t, t.TempDir(), ca, ca.Issue("hub")), "hub", secured, tlsTable+users)
+	own := ca.Client(ca.Issue("root"))
+
+	for _, scheme := range []string{"stomp+tls", "wss"} {
+		stomp := func() *gt.STOMP { return gt.NewSTOMP(t, hub.secure(scheme, own)) }
+		contains(t, fails(stomp(), "CONNECT", ""), `"root" has a password`)
+		contains(t, fails(stomp(), "CONNECT", "", "login:root"), "password is wrong")
+		contains(t, fails(stomp(), "CONNECT", "", "login:root", "passcode:wrong"), "password is wrong")
+		stomp().Connect(login("root")...)
+	}
+	for _, scheme := range []string{"mqtt+tls", "wss"} {
+		refuses := func(h gt.Hello, reason byte) {
+			c := gt.NewMQTT(t, hub.secure(scheme, own), gt.MQTT5)
+			c.Write(h.Encode(gt.MQTT5))
+			c.AwaitConnack(reason)
+		}
+		refuses(gt.Hello{ID: "a"}, notAuthorized)
+		refuses(gt.Hello{ID: "a", User: "root"}, badLogin)
+		refuses(gt.Hello{ID: "a", User: "root", Password: "wrong"}, badLogin)
+		gt.NewMQTT(t, hub.secure(scheme, own), gt.MQTT5).Connect(hello("root", scheme))
+	}
+	equal(t, "the status with the certificate alone", hub.overHTTPS(own, ""), http.StatusUnauthorized)
+	equal(t, "the status with the password too", hub.overHTTPS(own, "root"), http.StatusOK)
+
+	edge := startNamed(t, certify(t, t.TempDir(), ca, ca.Issue("edge")), "edge", "", tlsTable+bridgeTo(hub, "bridge+tls", "none", "")+
+		bridgeTo(hub, "bridge+tls", "wrong", "user = 'edge'\npassword = 'wrong'")+bridgeTo(hub, "bridge+tls", "right", as("edge")))
+	edge.AwaitLog(`"none"`, "has a password")
+	edge.AwaitLog(`"wrong"`, "password is wrong")
+	edge.awaitLink("right")
+}
+
 func TestReloadReplacesCertificatesAndKeepsConnections(t *testing.T) {
 	t.Parallel()
 	old, fresh := certtest.NewAuthority(), certtest.NewAuthority()
-	dir, toml := certify(t, t.TempDir(), old, old.Issue("gateway")), tlsTable+"require_client_cert = true\n"+root
+	const rootByCertificate = "[[user]]\nname = 'root'\npublish = ['/topic/>']\nsubscribe = ['/topic/>']\nadmin = true\n"
+	dir, toml := certify(t, t.TempDir(), old, old.Issue("gateway")), tlsTable+"require_client_cert = true\n"+rootByCertificate
 	s := startIn(t, dir, listen(secured), toml)
 	resuming := old.Client(old.Issue("root"))
 	resuming.ClientSessionCache = tls.NewLRUClientSessionCache(1)
