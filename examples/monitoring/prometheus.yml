@@ -12,6 +12,7 @@ scrape_configs:
     #   password_file: password.txt
     static_configs:
       # One entry for each gateway. List all members of a failover group in one entry.
+      # A gateway without users must have a name such as mq.example.com in its allowed_origins.
       - targets: ["127.0.0.1:8161"]
         labels:
           group: trestle

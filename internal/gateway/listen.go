@@ -81,7 +81,8 @@ func (t *term) listen() (err error) {
 }
 
 func (g *Gateway) origins(address config.Listener) transport.Origins {
-	return transport.Origins{Allowed: g.settings.Load().AllowedOrigins, Loopback: address.Loopback()}
+	s := g.settings.Load()
+	return transport.Origins{Allowed: s.AllowedOrigins, Loopback: address.Loopback(), Anonymous: s.users.Open()}
 }
 
 // A service returns what serves a socket until the closer is closed.

@@ -16,6 +16,8 @@ type Origins struct {
 	Allowed []string
 	// Loopback is whether the listener is only meant for this machine.
 	Loopback bool
+	// Anonymous is whether a client gets in without a login.
+	Anonymous bool
 }
 
 // CheckOrigin refuses a request made by a page that is not from this host, this machine or an allowed site.
@@ -37,18 +39,34 @@ func (o Origins) CheckOrigin(r *http.Request) error {
 	return fmt.Errorf("origin %.200q is not allowed; add it to allowed_origins", origin)
 }
 
-// CheckHost refuses a request that reached a loopback listener under another
-// site's name, which is how a page gets around the browser's own rule.
+// CheckHost guards against DNS rebinding, in which a site points its own name at the gateway so that
+// the browser lets its page in. It refuses such names wherever the listener's address is its only protection.
 func (o Origins) CheckHost(r *http.Request) error {
 	host := hostname(r.Host)
 	allows := func(pattern string) bool {
 		_, allowed := splitPattern(pattern)
 		return pattern == "*" || matchesHost(hostname(allowed), host)
 	}
-	if !o.Loopback || host == "" || isLoopback(host) || slices.ContainsFunc(o.Allowed, allows) {
+	switch {
+	case host == "" || isLoopback(host) || slices.ContainsFunc(o.Allowed, allows):
 		return nil
+	case o.Loopback:
+		return fmt.Errorf("host %.200q is not this loopback listener's; use localhost, or add the host to allowed_origins", host)
+	case o.Anonymous && mayBeInPublicDNS(host):
+		return fmt.Errorf("host %.200q could be another site's, and this gateway needs no login; "+
+			"use its IP address, add the host to allowed_origins (TRESTLE_ALLOWED_ORIGINS), or list users", host)
 	}
-	return fmt.Errorf("host %.200q is not this loopback listener's; use localhost, or add the host to allowed_origins", host)
+	return nil
+}
+
+// mayBeInPublicDNS is false for what no site can register: an IP address,
+// a name without a dot such as a Compose service has, and the name of a Kubernetes service.
+func mayBeInPublicDNS(host string) bool {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return false
+	}
+	isKubernetesService := strings.HasSuffix(host, ".svc") || strings.HasSuffix(host, ".svc.cluster.local")
+	return strings.Contains(host, ".") && !isKubernetesService
 }
 
 func splitPattern(pattern string) (scheme, host string) {

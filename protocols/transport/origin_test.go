@@ -36,3 +36,25 @@ func TestOrigins(t *testing.T) {
 		}
 	}
 }
+
+func TestHostWhereNoLoginIsNeeded(t *testing.T) {
+	t.Parallel()
+	origins := Origins{Allowed: []string{"https://mq.example.com"}, Anonymous: true}
+	for host, want := range map[string]bool{
+		"192.0.2.7:8161":                     true,
+		"trestle:8161":                       true,
+		"trestle.mq.svc":                     true,
+		"MQ.example.com:8161":                true,
+		"example.com":                        false,
+		"example.":                           false,
+		"192.0.2.7.example.com":              false,
+		"localhost.example.com":              false,
+		"a.svc.cluster.local.example.com:80": false,
+	} {
+		request := &http.Request{Host: host, Header: http.Header{"Origin": {"https://" + strings.TrimSuffix(host, ":8161")}}}
+		hostErr, originErr := origins.CheckHost(request), origins.CheckOrigin(request)
+		if (hostErr == nil) != want || (originErr == nil) != want {
+			t.Errorf("%s: CheckHost = %v, CheckOrigin = %v", host, hostErr, originErr)
+		}
+	}
+}
