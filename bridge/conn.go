@@ -28,6 +28,8 @@ type conn struct {
 	link        *link          // nil until the peer has said who it is
 	update      routing.Update // whose last frame has yet to come
 	updateBytes int
+	lastUpdate  effects   // what a probe would ask about
+	probes      probes    // that it has sent; any goroutine may use them
 	sender      *sender   // if messages leave
 	receiver    *receiver // if messages come
 
@@ -121,6 +123,12 @@ func (c *conn) handle(t wire.Type, payload []byte) error {
 		return refusal(fmt.Sprintf("%.500s", r.Text()))
 	case t == wire.TypeHello && c.link == nil:
 		return c.join(payload)
+	case t == wire.TypeProbe && s != nil:
+		c.answerProbe(r.Uint())
+	case t == wire.TypeHeard && c.receiver != nil:
+		c.probeHeard(r.Uint())
+	case t == wire.TypeFetched && c.receiver != nil:
+		c.probeFetched(r.Uint(), r.Bool())
 	case c.link != nil && (t == wire.TypeBeat || t >= wire.Optional):
 	case t == wire.TypeStart && c.receiver != nil && !c.receiver.started:
 		c.receiver.start(progress{r.Uint(), r.Uint(), r.Uint()})
@@ -153,7 +161,9 @@ func (c *conn) hear(payload []byte) error {
 	}
 	n, update := c.network, c.update
 	c.update, c.updateBytes = routing.Update{}, 0
-	n.change(func() { n.route(func(s *routing.State) routing.Work { return s.Hear(c.link.peer, &update) }) })
+	n.change(func() {
+		c.lastUpdate = n.route(func(s *routing.State) routing.Work { return s.Hear(c.link.peer, &update) }).about(update.Gateway)
+	})
 	return nil
 }
 

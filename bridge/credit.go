@@ -1,6 +1,8 @@
 package bridge
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,16 +26,21 @@ type flow struct {
 	inOutbox atomic.Int64
 	window   atomic.Int64 // as the peer set it, or wire.NoWindow
 	retired  atomic.Bool  // it was idle, and another takes its place
+	// general is the flow that differs from this one only in having no criteria, or nil. Its window holds while this one has none.
+	general *flow
+	// These are guarded by credit.mu.
+	specific []*flow // whose general this is
 	waiters  []core.Waiter
 }
 
 // free returns how many more messages the flow may send, where first is its window unless the peer has set one.
 func (f *flow) free(first int) int64 {
 	window := f.window.Load()
+	if window == wire.NoWindow && f.general != nil {
+		window = f.general.window.Load()
+	}
 	if window == wire.NoWindow {
-		if window = int64(first); first == 0 {
-			window = firstWindow
-		}
+		window = int64(cmp.Or(first, firstWindow))
 	}
 	return window - f.inOutbox.Load()
 }
@@ -50,15 +57,24 @@ type credit struct {
 func (c *credit) flow(key wire.Flow) *flow {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f := c.flows[key]
-	if f == nil {
-		if c.flows == nil {
-			c.flows = map[wire.Flow]*flow{}
-		}
-		key.Dest.Path = strings.Clone(key.Dest.Path)
-		f = &flow{key: key}
-		f.window.Store(wire.NoWindow)
-		c.flows[key] = f
+	return c.lookUp(key)
+}
+
+// lookUp returns a flow, made if need be. The caller holds c.mu.
+func (c *credit) lookUp(key wire.Flow) *flow {
+	if f := c.flows[key]; f != nil {
+		return f
+	}
+	if c.flows == nil {
+		c.flows = map[wire.Flow]*flow{}
+	}
+	key.Dest.Path = strings.Clone(key.Dest.Path)
+	f := &flow{key: key}
+	f.window.Store(wire.NoWindow)
+	c.flows[key] = f
+	if key.Criteria != 0 {
+		f.general = c.lookUp(wire.Flow{Dest: key.Dest, Gateway: key.Gateway})
+		f.general.specific = append(f.general.specific, f)
 	}
 	return f
 }
@@ -80,7 +96,8 @@ func (c *credit) tidy() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for key, f := range c.flows {
-		if f.inOutbox.Load() <= 0 && f.window.Load() == wire.NoWindow && len(f.waiters) == 0 {
+		f.specific = slices.DeleteFunc(f.specific, func(other *flow) bool { return other.retired.Load() })
+		if f.inOutbox.Load() <= 0 && f.window.Load() == wire.NoWindow && len(f.waiters)+len(f.specific) == 0 {
 			f.retired.Store(true)
 			delete(c.flows, key)
 		}
@@ -124,6 +141,9 @@ func (l *link) wake(flows ...*flow) {
 	c.mu.Lock()
 	for _, f := range flows {
 		due, f.waiters = append(due, f.waiters...), nil
+		for _, specific := range f.specific {
+			due, specific.waiters = append(due, specific.waiters...), nil
+		}
 	}
 	for {
 		if l.isOpen() {

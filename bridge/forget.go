@@ -91,8 +91,8 @@ func (n *Network) dropGateway(ctx context.Context, gateway string, count *forgot
 		}
 		n.rewire()
 		n.route(func(s *routing.State) routing.Work { return s.Forget(gateway) })
-		delete(n.greeter.heard, gateway)
-		delete(n.greeter.missedSince, gateway)
+		delete(n.gaps.heard, gateway)
+		delete(n.gaps.missedSince, gateway)
 	})
 	// With no edge to it, what waited via it is sorted by the gateways that it is for.
 	for len(n.waiting(wayVia, gateway)) > 0 {

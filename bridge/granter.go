@@ -198,16 +198,20 @@ func (g *granter) appetite(f *grant, now time.Time) int64 {
 	want, room := max(firstWindow, 2*f.arrived.add(now, 0)), int64(math.MaxInt64)
 	onDemand := a.Dest.Kind == name.Queue && !a.envelope.Static && !a.Dest.IsTemporary()
 	if a.Here && a.Dest.Kind == name.Queue {
-		queue := n.broker.Appetite(a.Dest)
-		dequeued := f.dequeued.add(now, max(queue.Dequeued-f.dequeuedBefore, 0))
-		if f.dequeuedBefore, room = queue.Dequeued, queue.Room; onDemand && queue.Consumed {
-			if want = queue.Free + 2*dequeued; queue.Free == 0 {
+		queue := n.broker.Appetite(a.Dest, a.envelope.Criteria)
+		dequeued := f.dequeued.add(now, max(queue.Served-f.dequeuedBefore, 0))
+		f.dequeuedBefore, room = queue.Served, queue.Room
+		if onDemand && queue.Consumed {
+			want = queue.Free + 2*dequeued
+			if queue.Free == 0 {
 				want -= queue.Waiting
 			}
 		}
+	} else if a.Here && !a.Replay {
+		room = n.broker.TopicRoom(a.Dest)
 	}
 	for _, fill := range a.Fills {
-		room = min(room, n.broker.Appetite(fill).Room)
+		room = min(room, n.broker.Appetite(fill, 0).Room)
 	}
 	if len(a.onward.Targets) > 0 {
 		if f.onward == nil {

@@ -99,6 +99,7 @@ func (c *conn) claim(hello *wire.Hello, settings wire.Settings) (earlier *conn, 
 	if l.receives() {
 		c.receiver = newReceiver(c)
 		c.send(wire.Append(nil, wire.TypeResume, l.progress.identity, l.progress.outbox, l.progress.received))
+		c.sendFirstProbe()
 		n.advertise()
 		n.route(func(s *routing.State) routing.Work { return s.Listen(l.id, l.peer, settings.TTL) })
 		c.send(wire.Append(nil, wire.TypeSynced))
@@ -144,6 +145,8 @@ func (c *conn) leave(why error) {
 		n.mu.Unlock()
 		n.rewire()
 	})
+	c.giveUpProbes()
+	l.acks.close()
 	if c.receiver != nil {
 		c.receiver.endBatch()
 	}

@@ -20,6 +20,7 @@ type link struct {
 	progressNote uint64
 
 	credit      credit
+	acks        ackWaiters
 	transient   atomic.Pointer[core.Spool] // set while messages can leave
 	messagesOut atomic.Int64
 	messagesIn  atomic.Int64
@@ -124,6 +125,7 @@ func (n *Network) rewire() {
 		}
 	}
 	n.route(func(s *routing.State) routing.Work { return s.Wire(edges) })
+	n.noteReach()
 }
 
 // tidyLinks frees what idle flows hold.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,7 +57,7 @@ type Network struct {
 	changing  sync.Mutex
 	client    *core.Client
 	standIns  standIns
-	greeter   greeter
+	gaps      gaps
 	dialers   []*dialer
 	noted     noted
 	condemned string // the gateway that is being forgotten
@@ -66,10 +67,14 @@ type Network struct {
 	state *routing.State
 	links map[string]*link // by id
 
-	graph    atomic.Pointer[routing.Graph]
-	holdings holdings
-	wants    wants
-	refusals recentTexts
+	graph     atomic.Pointer[routing.Graph]
+	holdings  holdings
+	wants     wants
+	backfills backfills
+	answering atomic.Int32 // connections whose peers answer probes
+	// inReachSince is from when every known gateway could be reached both ways, in milliseconds since 1970, or 0.
+	inReachSince atomic.Int64
+	refusals     recentTexts
 
 	stopped context.Context
 	stop    context.CancelFunc
@@ -79,7 +84,7 @@ type Network struct {
 // New returns a Network for core.Options. Call Start once the broker is open.
 func New(opts Options) *Network {
 	n := &Network{opts: opts, links: map[string]*link{}}
-	n.wants.wake, n.greeter.wake = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.wants.wake, n.backfills.wake = make(chan struct{}, 1), make(chan struct{}, 1)
 	n.stopped, n.stop = context.WithCancel(context.Background())
 	for i := range opts.Bridges {
 		n.dialers = append(n.dialers, n.newDialer(&opts.Bridges[i]))
@@ -105,7 +110,7 @@ func (n *Network) Open(b *core.Broker) error {
 // Start dials the bridges.
 func (n *Network) Start() {
 	n.running.Go(n.keepUp)
-	n.running.Go(n.greet)
+	n.running.Go(n.sendBackfills)
 	for _, d := range n.dialers {
 		n.running.Go(d.run)
 	}
@@ -149,7 +154,7 @@ func (n *Network) change(event func()) {
 }
 
 // route gives the routing state an event, and does the work that follows. The caller holds n.changing.
-func (n *Network) route(event func(*routing.State) routing.Work) {
+func (n *Network) route(event func(*routing.State) routing.Work) effects {
 	mark, before := n.broker.RetainedMark(), n.graph.Load()
 	n.mu.Lock()
 	work := event(n.state)
@@ -171,15 +176,38 @@ func (n *Network) route(event func(*routing.State) routing.Work) {
 		}
 	}
 	if len(work.Changed)+len(work.Rewired)+len(work.Restarted) == 0 {
-		return
+		return effects{sends: work.Sends}
 	}
 	n.note(&work)
 	n.updateStandIns(&work)
 	n.broker.Reroute()
-	n.planGreetings(&work, before, mark)
+	backfills := n.planBackfills(&work, before, mark)
 	if len(work.Rewired) > 0 {
 		n.wakeAll()
+		n.noteReach()
 	}
+	return effects{sends: work.Sends, backfills: backfills}
+}
+
+// noteReach keeps inReachSince up to date. The caller holds n.changing.
+func (n *Network) noteReach() {
+	inReach := n.state.Graph().AllLive()
+	for _, l := range n.links {
+		_, leadsBack := n.state.Graph().Unfiltered().Live[l.peer]
+		inReach = inReach && (l.retired || leadsBack)
+	}
+	if inReach {
+		n.inReachSince.CompareAndSwap(0, time.Now().UnixMilli())
+	} else {
+		n.inReachSince.Store(0)
+	}
+}
+
+// Settled implements core.Network.
+func (n *Network) Settled() bool {
+	since := n.inReachSince.Load()
+	return since != 0 && time.Since(time.UnixMilli(since)) > time.Hour &&
+		!slices.ContainsFunc(n.holdings.spools(), func(s *core.Spool) bool { return s.Bytes() > 0 })
 }
 
 // Knows implements core.Network.

@@ -73,6 +73,10 @@ func (r *receiver) arrive(t wire.Type, payload []byte) error {
 		return nil
 	}
 	r.conn.client.Arrive(&a.Arrival, m, carried.History)
+	// One read may bring many messages, each for very many subscribers.
+	if r.conn.client.FlushDue() {
+		return r.conn.EndBatch()
+	}
 	return nil
 }
 

@@ -53,6 +53,7 @@ func (s *sender) start() error {
 			Msg("a store was wiped or rewound, so the link starts a new sequence; what is in doubt is sent again, and may arrive twice")
 	}
 	s.settled, s.offset = ours.received, ours.received
+	l.acks.open(ours.received)
 	c.send(wire.Append(nil, wire.TypeStart, ours.identity, ours.outbox, ours.received))
 
 	s.outbox = c.client.NewReceiver(s, core.AckAll, mostUnacknowledged)
@@ -148,6 +149,7 @@ func (s *sender) acknowledged(number uint64) error {
 	}
 	if s.outbox != nil {
 		s.outbox.Ack(settled-s.offset, true)
+		s.conn.link.acks.advance(settled)
 	}
 	return nil
 }

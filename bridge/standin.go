@@ -49,7 +49,10 @@ func (n *Network) updateStandIns(work *routing.Work) {
 			n.broker.ListTopic(c.Name, min(c.Consumers, 1)-min(c.Before.Consumers, 1))
 		case core.QueueDemand:
 			n.standInFor(c.Interest, false)
-		case core.GroupDemand:
+		}
+	}
+	for _, c := range work.Changed { // after the consumers, which would keep the queue of a group that has ended
+		if c.Kind == core.GroupDemand {
 			n.mirror(c.Name)
 		}
 	}
@@ -81,7 +84,13 @@ func (n *Network) mirror(group name.Name) {
 		n.broker.Mirror(group, *feed)
 	case feed == nil && (mirrored || !owned):
 		delete(n.standIns.mirrors, group)
-		n.broker.Unmirror(group, !owned)
+		why := core.GroupEnded
+		if owned {
+			why = core.OwnerOutOfReach
+		} else if n.condemned != "" {
+			why = core.OwnerForgotten
+		}
+		n.broker.Unmirror(group, why)
 	}
 }
 
@@ -116,8 +125,8 @@ func (n *Network) standInFor(i *routing.Interest, afresh bool) {
 	if want.count > 0 {
 		gateway := i.Gateway
 		remote := &core.Remote{
-			Exact: i.Exact, Consumer: true,
-			Forward: n.forwarder(wire.Envelope{Targets: []wire.Target{{Gateway: gateway}}, Window: want.window}),
+			Exact: i.Exact, MaxSize: i.MaxSize, Consumer: true,
+			Forward: n.forwarder(wire.Envelope{Targets: []wire.Target{{Gateway: gateway}}, Window: want.window, Criteria: i.Criteria()}),
 			Admits: func(queue name.Name) bool {
 				_, live := n.graph.Load().For(queue).Live[gateway]
 				return live

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/trestle-mq/trestle/core/limit"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -50,9 +51,12 @@ type Access struct {
 var noAccess = &Access{CanPublish: func(name.Name) bool { return false }, CanSubscribe: func(name.Name) bool { return false }}
 
 // mayUse is for sessions and durable subscriptions, which belong to the user who made them.
-// One that was made with no login goes to whoever logs in for it first.
-func (c *Client) mayUse(owner, what string) error {
+// One that was made with no login, or whose user has been removed, goes to whoever logs in for it first.
+func (c *Client) mayUse(owner, clientID, what string) error {
 	if owner == "" || owner == c.user() || c.access.Load() == nil {
+		return nil
+	}
+	if _, err := c.broker.opts.Authority.Access(owner, clientID); errors.Is(err, ErrBadLogin) {
 		return nil
 	}
 	return limit.Grant.Errorf("%w: %s belongs to another user; choose another client id", ErrDenied, what)
@@ -70,7 +74,7 @@ func (b *Broker) Reauthorise() {
 			c.peer.Evict(err)
 		}
 		if c.access.Swap(access) != access {
-			c.screened.Store(access != nil) // a backlog may also be from a subscription that has ended
+			c.screened.Store(true) // until its subscriptions have been looked at
 			changed = append(changed, c)
 		}
 		return true
@@ -83,6 +87,7 @@ func (b *Broker) Reauthorise() {
 }
 
 // screenSubscriptions applies a client's access to what it has subscribed to already.
+// Its deliveries are checked one by one only where that finds something outside the grants.
 func (c *Client) screenSubscriptions() {
 	b, w := c.broker, newWork()
 	defer w.finish()
@@ -90,12 +95,14 @@ func (c *Client) screenSubscriptions() {
 	defer b.mu.Unlock()
 	withdrawn := 0
 	for _, source := range c.sources.Items() {
+		barred := source.Name.Path != "" && !c.mayReceive(source.Name)
 		for q, consumer := range source.consumers {
 			if q.kind == namedQueue {
 				consumer.suspend(w, !c.mayReceive(q.name))
+			} else if q.subscriber != nil {
+				barred = slices.ContainsFunc(q.subscriber.filters, func(filter name.Name) bool { return !c.mayReceive(filter) })
 			}
 		}
-		barred := source.Name.Path != "" && !c.mayReceive(source.Name)
 		if barred {
 			withdrawn++
 		}
@@ -105,17 +112,42 @@ func (c *Client) screenSubscriptions() {
 			b.wantQueue(source, 1)
 		}
 	}
-	if c.session != nil {
-		for filter := range c.session.subscriptions {
+	if s := c.session; s != nil && s.client == c {
+		for filter := range s.subscriptions {
 			if filter.Kind == name.Topic && !c.mayReceive(filter) {
 				withdrawn++
 			}
 		}
+		s.screenBacklog()
 	}
+	c.screened.Store(withdrawn > 0)
 	if withdrawn > 0 {
 		b.opts.Log.Warn().Stringer("client", c.peer).Int("subscriptions", withdrawn).
 			Msg("a client has subscriptions that its grants no longer cover, and gets nothing outside the grants")
 	}
+}
+
+// screenIfBarred is for a subscription that was granted before the caller took Broker.mu, or on an earlier connection.
+func (c *Client) screenIfBarred(filter name.Name) {
+	if filter.Kind == name.Topic && !c.mayReceive(filter) {
+		c.screened.Store(true)
+	}
+}
+
+// screenBacklog has the messages that the session holds now checked against its client's
+// grants, since they may be from a subscription that has ended. The caller holds Broker.mu.
+func (s *Session) screenBacklog() {
+	q := s.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.lanes) > 0 {
+		s.screenedTo = q.lanes[0].tail
+	}
+}
+
+// barsFromBacklog reports whether a message that waits for a session lies outside its client's grants. The caller holds q.mu.
+func (q *queue) barsFromBacklog(c *consumer, p place, m *message.Message) bool {
+	return q.session != nil && p.position() < q.session.screenedTo && !c.receiver.client.mayReceive(m.Dest)
 }
 
 // bars reports whether a topic's message is to be kept from the client, though a subscription matches it.
@@ -184,18 +216,4 @@ func (b *Broker) checkLength(n name.Name) error {
 			n, depth, limits.MaxNameDepth)
 	}
 	return nil
-}
-
-// keepRate returns ErrWait while the client's user is over its publish rate.
-func (c *Client) keepRate() error {
-	access := c.access.Load()
-	// A message that waits for room has had its place.
-	if access == nil || access.MayPublishNow == nil || c.waitingSince != 0 || access.MayPublishNow() {
-		return nil
-	}
-	if c.Now()-c.throttledAt >= time.Second.Milliseconds() {
-		c.throttledAt = c.Now()
-		c.broker.Refusals[limit.PublishRate].Add(1)
-	}
-	return ErrWait
 }

@@ -5,15 +5,6 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// A History is what has been tried with a queue's message. It travels with the message between gateways.
-type History struct{ Deliveries, Refusals uint16 }
-
-// History returns what was tried before this delivery.
-func (d *Delivery) History() History {
-	s := d.place.slot()
-	return History{s.deliveries, s.refusals}
-}
-
 // An Arrival says what a message from another gateway is to do here. It belongs to one
 // client's goroutine, and serves every message that comes for one destination in the same way.
 type Arrival struct {
@@ -49,31 +40,49 @@ func (c *Client) Arrive(a *Arrival, m *message.Message, history History) {
 	c.unit.ops[len(c.unit.ops)-1].history = history
 }
 
-// findTargets is the part of a route's refresh that is an arrival's own.
-func (a *Arrival) findTargets(b *Broker) (targets []target, generation uint64) {
-	generation = b.generation.Load()
+// findArrivalTargets is the part of a route's refresh that is an arrival's own.
+func (r *route) findArrivalTargets(b *Broker) {
+	a := r.arrival
+	r.targets, r.generation, r.onward, r.discards = nil, b.generation.Load(), a.Onward, false
 	sign := &Leg{Envelope: a.Envelope}
 	switch {
 	case !a.Here || a.Replay:
 	case a.Dest.Kind == name.Queue:
-		if q, err := b.lookUpQueue(a.Dest, false); err == nil {
-			targets = append(targets, target{queue: q, maxQoS: 2, leg: sign})
+		if q := b.queueForArrival(a.Dest); q != nil {
+			r.targets = append(r.targets, target{queue: q, maxQoS: 2, leg: sign})
 		} else {
-			b.opts.Log.Info().Err(err).Msg("dropping what other gateways send there")
+			r.discard(b)
 		}
 	default:
-		targets, generation, _ = b.matchTargets(nil, a.Dest, func(bound *binding) bool { return bound.queue.kind != namedQueue })
+		var err error
+		r.targets, r.generation, err = b.matchTargets(nil, a.Dest, func(bound *binding) bool { return bound.queue.kind != namedQueue })
+		if err != nil {
+			r.discard(b)
+		}
 		b.mu.RLock()
 		defer b.mu.RUnlock()
 		for _, n := range a.Fills {
 			if q, ok := b.named.Get(n.Path); ok && len(q.feeds) > 0 && q.feeds[0].filter.Covers(a.Dest) { // or else the group has ended meanwhile
 				t := q.feeds[0].target()
 				t.leg = sign
-				targets = append(targets, t)
+				r.targets = append(r.targets, t)
 			}
 		}
 	}
-	return targets, generation
+}
+
+// queueForArrival returns nil for a temporary queue or a shared subscription that has ended while the message was on its way.
+func (b *Broker) queueForArrival(n name.Name) *queue {
+	if !n.IsShare() {
+		q, _ := b.lookUpQueue(n, false)
+		return q
+	}
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if q, ok := b.named.Get(n.Path); ok && (len(q.feeds) > 0 || q.members > 0) {
+		return q
+	}
+	return nil
 }
 
 // After calls task, which must not block, once all that the client has done is durable.

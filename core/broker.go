@@ -30,6 +30,7 @@ var (
 	ErrStopped   = errors.New("the gateway is stopping")
 	ErrTakenOver = errors.New("another connection took over this client id")
 	ErrTooSlow   = limit.SubscriberBytes.Errorf("the subscriber stopped reading, and its backlog is past limits.max_subscriber_bytes")
+	ErrFarBehind = limit.SpillBytes.Errorf("the subscriber's backlog is past limits.max_spill_bytes, or the disk has no room for it; acknowledge faster, or use a persistent session or a durable subscription")
 	ErrFull      = errors.New("no room")
 	ErrWait      = errors.New("the message has to wait for room or for its turn")
 )
@@ -50,21 +51,22 @@ type Options struct {
 	MaxRedeliveries    int
 	RedeliveryDelay    time.Duration
 	MaxRedeliveryDelay time.Duration
+	MaxLostDeliveries  int // 0 means no limit
 
 	MaxTransactionMessages int
 	MaxTransactionBytes    int64
 	FullQueueTimeout       time.Duration
 	MaxSubscriberBytes     int64
-	MaxSessionBytes        int64
+	MaxSpillBytes          int64
 	DiskReserve            int64
 	SessionExpiry          time.Duration
 	IdleQueueTimeout       time.Duration
 
 	// For these, 0 means no limit.
-	MaxNameLength, MaxNameDepth                       int
-	MaxConnections, MaxSubscriptions, MaxTransactions int
-	MaxDestinations, MaxSessions, MaxRetained         int
-	MaxDelayedBytes                                   int64
+	MaxNameLength, MaxNameDepth                         int
+	MaxConnections, MaxSubscriptions, MaxTransactions   int
+	MaxDestinations, MaxSessions, MaxRetained           int
+	MaxSessionBytes, MaxDelayedBytes, MaxRetainedMemory int64
 }
 
 // A Broker is one gateway's destinations, over one store.
@@ -93,17 +95,19 @@ type Broker struct {
 	sessions map[string]*Session
 	lasting  int // persistent sessions and durable subscriptions
 
-	roaming     match.Table[*Source] // subscriptions to queues by wildcard
-	wildQueues  match.Table[*queue]  // queues that have a wildcard in their name
-	subscribers map[subscriberKey]*queue
-	clientIDs   map[string]chan struct{} // each is closed when its id is free again
-	tokens      map[string]struct{}      // of the clients that have temporary destinations
+	roaming     match.Table[*Source]         // subscriptions to queues by wildcard
+	wildQueues  match.Table[*queue]          // queues that have a wildcard in their name
+	subscribers map[string]map[string]*queue // the durable subscriptions, by client id and name
+	clientIDs   map[string]chan struct{}     // each is closed when its id is free again
+	tokens      map[string]struct{}          // of the clients that have temporary destinations
 
 	generation atomic.Uint64 // rises whenever a cached route may be out of date
 	rerouted   atomic.Uint64 // the generation that the Network last began
 	lastID     atomic.Uint64 // of queues, shared bodies and other records
 	messageSeq atomic.Uint64
 	diskLow    atomic.Bool
+	diskFree   atomic.Int64 // as last checked
+	throttled  atomic.Int64 // clients that wait for their publish rate
 
 	totals    totals
 	troubles  troubles
@@ -113,6 +117,10 @@ type Broker struct {
 	scheduler scheduler
 	janitor   chan struct{}
 	loaders   chan struct{} // a place for each read of the store under way
+	pagers    chan struct{} // a place for each page of a replay that is on its way in the background
+	spilling  sync.Map      // the ids of the volatile queues that have records, whose graves the janitor must leave
+
+	discardLog zerolog.Logger // sampled, since any client can cause its lines
 
 	stopMu     sync.Mutex
 	stopping   chan struct{}
@@ -125,16 +133,21 @@ func Open(store storage.Store, opts Options) (*Broker, error) {
 	rand.Read(seed[:])
 	b := &Broker{
 		clients: registry{byProtocol: map[string]int{}}, scheduler: scheduler{wake: make(chan struct{}, 1)},
-		subscribers: map[subscriberKey]*queue{}, clientIDs: map[string]chan struct{}{}, tokens: map[string]struct{}{},
+		subscribers: map[string]map[string]*queue{}, clientIDs: map[string]chan struct{}{}, tokens: map[string]struct{}{},
 		opts: opts, store: store, origin: binary.LittleEndian.Uint64(seed[:]),
 		sessions: map[string]*Session{},
 		janitor:  make(chan struct{}, 1), loaders: make(chan struct{}, 4), stopping: make(chan struct{}),
 	}
+	b.pagers = make(chan struct{}, 16)
+	b.discardLog = opts.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute})
 	b.generation.Store(1)
 	b.setLimits(opts)
 	b.log = newCommitLog(b)
 	resume, err := b.restore()
 	if err != nil {
+		return nil, err
+	}
+	if err := b.finishSplitCommit(); err != nil {
 		return nil, err
 	}
 	b.scheduler.tally = delayedTally{lastOld: b.lastID.Load(), next: storage.Key{Space: spaceDelayed, ID: 1}}
@@ -226,7 +239,8 @@ func signal(ch chan struct{}) {
 func (b *Broker) newQueue(id uint64, kind queueKind, n name.Name) *queue {
 	q := &queue{broker: b, id: id, kind: kind, name: n, lastUsed: now()}
 	q.vacated = q.lastUsed
-	if q.govern(); kind == sessionQueue || kind == subscriberQueue {
+	q.govern()
+	if q.isPrivate() {
 		b.lasting++
 	}
 	b.stored.Set(id, q)
@@ -237,22 +251,28 @@ func (b *Broker) newQueue(id uint64, kind queueKind, n name.Name) *queue {
 func (b *Broker) deleteQueue(c *Client, q *queue, why string) {
 	if q.kind == namedQueue {
 		b.forgetNamed(q)
-	} else if q.subscriber != nil {
-		delete(b.subscribers, q.subscriber.subscriberKey)
 	}
-	b.disown(q)
+	held := q.discard()
+	if q.durable() {
+		c.stage(op{encode: q.bury}) // first, since other gateways hear of the rest only after it
+	}
+	if q.subscriber != nil {
+		b.forgetSubscriber(q)
+	}
+	b.disown(c, q)
 	for _, bound := range q.feeds {
-		b.unbind(bound)
+		b.unbind(c, bound)
 	}
 	b.generation.Add(1)
-	if held := q.discard(); q.kind != volatileQueue {
-		if held > 0 {
-			b.opts.Log.Info().Stringer("queue", q).Int64("messages", held).Msg("discarded a backlog: " + why)
-		}
-		if b.stored.Delete(q.id); q.kind == sessionQueue || q.kind == subscriberQueue {
-			b.lasting--
-		}
-		c.stage(op{encode: q.bury})
-		c.submit()
+	if !q.durable() {
+		return
 	}
+	if held > 0 {
+		b.opts.Log.Info().Stringer("queue", q).Int64("messages", held).Msg("discarded a backlog: " + why)
+	}
+	b.stored.Delete(q.id)
+	if q.isPrivate() {
+		b.lasting--
+	}
+	c.submit()
 }

@@ -42,10 +42,14 @@ func (q *queue) addCached(weight int) {
 }
 
 func (q *queue) dropData(ch *chunk) {
-	if ch.data != nil {
-		q.addCached(-ch.weight)
-		ch.data, ch.bodies, ch.weight = nil, nil, 0
+	if ch.data == nil {
+		return
 	}
+	q.addCached(-ch.weight)
+	for _, body := range ch.held {
+		q.broker.memory.release(body)
+	}
+	ch.data, ch.bodies, ch.held, ch.weight = nil, nil, nil, 0
 }
 
 // forgetIfIdle takes a chunk without data out of memory, once the disk knows all that it does.
@@ -73,7 +77,7 @@ func (q *queue) trim() {
 func (q *queue) evict(weight int, keep func(*chunk) bool) {
 	for _, l := range slices.Backward(q.lanes) {
 		for i := len(l.chunks) - 1; i >= 0 && q.cached > weight; i-- {
-			if ch := l.chunks[i]; ch.data != nil && (keep == nil || !keep(ch)) {
+			if ch := l.chunks[i]; ch.data != nil && ch.stored && (keep == nil || !keep(ch)) {
 				q.dropData(ch)
 				q.forgetIfIdle(ch)
 			}
@@ -97,10 +101,13 @@ func (q *queue) load(l *lane, start, end uint64, again *chunk) {
 		return
 	}
 	q.loading, q.reloading = true, again
-	b := q.broker
+	b, size := q.broker, loadSize
+	if !q.durable() {
+		size = int(min(loadSize, max(q.memoryShare(), smallestSpill)))
+	}
 	b.spawn(func() {
 		b.loaders <- struct{}{}
-		chunks, complete, err := b.readChunks(q.id, l.priority, start, end)
+		chunks, complete, err := b.readChunks(q.id, l.priority, start, end, size)
 		<-b.loaders
 		if err == nil && again != nil && len(chunks) == 0 {
 			err = damaged(chunkKey(q.id, l.priority, end-1), errMissing)
@@ -160,15 +167,16 @@ func (q *queue) fillGap(l *lane, start, end uint64, chunks []*chunk, complete bo
 	}
 }
 
-// readChunks returns the first chunks between two positions, and whether those are all.
-func (b *Broker) readChunks(queue uint64, lane uint8, start, end uint64) (chunks []*chunk, complete bool, err error) {
-	records, err := b.store.Read(progressKey(queue, lane, start), chunkKey(queue, lane, end-1), loadSize)
+// readChunks returns about size bytes of the first chunks between two positions, and whether those are all.
+func (b *Broker) readChunks(queue uint64, lane uint8, start, end uint64, size int) (chunks []*chunk, complete bool, err error) {
+	records, err := b.store.Read(progressKey(queue, lane, start), chunkKey(queue, lane, end-1), size)
 	read, weight := 0, 0
 	for i, r := range records {
-		if read += r.Size(); !isChunkKey(r.Key) {
+		read += r.Size()
+		if !isChunkKey(r.Key) {
 			continue
 		}
-		if weight >= loadSize {
+		if weight >= size {
 			return chunks, false, nil
 		}
 		ch, err := parseChunk(r.Key.Seq/2, r.Value)
@@ -183,7 +191,7 @@ func (b *Broker) readChunks(queue uint64, lane uint8, start, end uint64) (chunks
 		}
 		chunks, weight = append(chunks, ch), weight+ch.weight
 	}
-	return chunks, read < loadSize, err
+	return chunks, read < size, err
 }
 
 func (b *Broker) readBodies(ch *chunk) error {

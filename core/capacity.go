@@ -46,21 +46,24 @@ func (b *Broker) roomForSubscription(n name.Name, total int, makesQueue bool) er
 
 // roomForRetained refuses a new topic's value if there are too many. It needs no lock. Those that are on their way to the disk are not yet counted.
 func (b *Broker) roomForRetained(m *message.Message) error {
-	most := b.limits().MaxRetained
-	b.retained.mu.Lock()
-	defer b.retained.mu.Unlock()
-	old, exists := b.retained.byPath.Get(m.Dest.Path)
-	if len(m.Body) == 0 {
-		// In a network a clearing is remembered, also for a topic that has no value here.
-		if exists || b.network() == nil || !exceeds(b.retained.byPath.Len()-b.retained.values+1, most) {
-			return nil
-		}
-		return limit.Retained.Errorf("%w to note the clearing of %.200s: %d are remembered; raise limits.max_retained", ErrFull, m.Dest, most)
-	}
-	if exists && !old.cleared || !exceeds(b.retained.values+1, most) {
+	limits, table, clears := b.limits(), &b.retained, len(m.Body) == 0
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	old, exists := table.byPath.Get(m.Dest.Path)
+	// In a network a clearing is remembered, also for a topic that has no value here.
+	switch most := limits.MaxRetained; {
+	case clears && (exists || b.network() == nil), exists && !old.cleared:
 		return nil
+	case clears && exceeds(table.byPath.Len()-table.values+1, most):
+		return limit.Retained.Errorf("%w to note the clearing of %.200s: %d are remembered; raise limits.max_retained", ErrFull, m.Dest, most)
+	case !clears && exceeds(table.values+1, most):
+		return limit.Retained.Errorf("%w to retain a value for %.200s: there are %d; clear some, or raise limits.max_retained", ErrFull, m.Dest, most)
 	}
-	return limit.Retained.Errorf("%w to retain a value for %.200s: there are %d; clear some, or raise limits.max_retained", ErrFull, m.Dest, most)
+	if most := limits.MaxRetainedMemory; most > 0 && !exists && table.indexBytes+indexWeight(m.Dest.Path) > most {
+		return limit.RetainedMemory.Errorf("%w to retain a value for %.200s: the topics that have one may take %d bytes of memory; clear some, or raise limits.max_retained_memory",
+			ErrFull, m.Dest, most)
+	}
+	return nil
 }
 
 // roomForWill keeps a client that connects again and again from passing the limits with its wills. It takes b.mu itself.

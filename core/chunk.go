@@ -23,16 +23,18 @@ type chunk struct {
 	from  uint64 // the lane is known to hold nothing from here up to first
 	slots []slot
 
-	data   []byte   // the entries; nil while they are only on disk
-	bodies [][]byte // by slot, for entries whose body is a record of its own
-	weight int      // of data and bodies
-	shared []uint64 // the ids of those bodies
+	data   []byte      // the entries; nil while they are only on disk
+	bodies [][]byte    // by slot, for entries whose body is a record of its own
+	weight int         // of data and bodies
+	shared []uint64    // the ids of those bodies
+	held   []*heldBody // those of the bodies that other subscribers' chunks in memory share
 
 	live      int  // slots that are not settled
 	available int  // slots that a consumer may take
 	dirty     bool // has progress that no commit has taken yet
 	flushing  int  // commits under way that hold its progress
 	tracked   bool // has a progress record
+	stored    bool // has a record, as only a volatile queue's may not
 }
 
 type slotState uint8
@@ -44,11 +46,12 @@ const (
 )
 
 type slot struct {
-	offset     uint32 // of its entry in data
-	size       uint32 // what it counts toward a quota
-	deliveries uint16
-	refusals   uint16
-	state      slotState
+	offset uint32 // of its entry in data
+	size   uint32 // what it counts toward a quota
+	History
+	state slotState
+	// unsent says that Deliveries counts a delivery ahead of its time; see recordAhead.
+	unsent bool
 }
 
 // A place is one message in one queue.
@@ -73,10 +76,11 @@ type marks struct {
 	envelope        []byte
 }
 
-// A sharedBody stands in an entry for a body that is a record of its own.
+// A sharedBody stands in an entry for a body that is kept apart from it.
 type sharedBody struct {
-	id   uint64
-	body []byte
+	id   uint64 // of its record
+	size int
+	body []byte // nil if it is only on disk
 }
 
 // An entry is its length, these flags, the fields that they announce, and a message.
@@ -92,7 +96,7 @@ const (
 
 // beginEntry opens an entry. The caller appends the message's encoding to data, then calls endEntry.
 func (ch *chunk) beginEntry(m *marks, shared sharedBody) {
-	ch.slots = append(ch.slots, slot{offset: uint32(len(ch.data)), deliveries: m.history.Deliveries, refusals: m.history.Refusals})
+	ch.slots = append(ch.slots, slot{offset: uint32(len(ch.data)), History: m.history})
 	flags := m.qos
 	if m.retain {
 		flags |= entryRetain
@@ -114,7 +118,7 @@ func (ch *chunk) beginEntry(m *marks, shared sharedBody) {
 		w = w.Bytes(m.envelope)
 	}
 	if m.history.Deliveries > 0 {
-		w = w.Uint(uint64(m.history.Deliveries)).Uint(uint64(m.history.Refusals))
+		w = m.history.Append(w)
 	}
 	if len(m.subscriptionIDs) > 0 {
 		w = w.Uint(uint64(len(m.subscriptionIDs)))
@@ -123,7 +127,7 @@ func (ch *chunk) beginEntry(m *marks, shared sharedBody) {
 		}
 	}
 	if shared.id != 0 {
-		w = w.Uint(shared.id).Uint(uint64(len(shared.body)))
+		w = w.Uint(shared.id).Uint(uint64(shared.size))
 		ch.shared = append(ch.shared, shared.id)
 		ch.setBody(len(ch.slots)-1, shared.body)
 	}
@@ -168,7 +172,7 @@ func (ch *chunk) read(index int, e *entry) error {
 		e.envelope = r.Bytes()
 	}
 	if flags&entryHistory != 0 {
-		e.history = History{uint16(r.Uint()), uint16(r.Uint())}
+		e.history = ReadHistory(&r)
 	}
 	if flags&entrySubscriptionIDs != 0 {
 		for range r.Count() {
@@ -190,7 +194,7 @@ func (ch *chunk) read(index int, e *entry) error {
 
 // parseChunk checks and indexes a chunk record whose last message is at position last.
 func parseChunk(last uint64, data []byte) (*chunk, error) {
-	ch := &chunk{data: data, weight: len(data)}
+	ch := &chunk{data: data, weight: len(data), stored: true}
 	var e entry
 	for at := 0; at < len(data); {
 		if len(data)-at < entryLengthSize {
@@ -211,7 +215,7 @@ func parseChunk(last uint64, data []byte) (*chunk, error) {
 			size += e.bodySize
 			ch.shared = append(ch.shared, e.bodyID)
 		}
-		ch.slots[len(ch.slots)-1] = slot{offset: uint32(at), size: uint32(size), deliveries: e.history.Deliveries, refusals: e.history.Refusals}
+		ch.slots[len(ch.slots)-1] = slot{offset: uint32(at), size: uint32(size), History: e.history}
 		at += entryLengthSize + length
 	}
 	if len(ch.slots) == 0 || uint64(len(ch.slots)) > last {
@@ -222,13 +226,16 @@ func parseChunk(last uint64, data []byte) (*chunk, error) {
 }
 
 // appendProgress encodes, for each message, 0 if it is settled, or else one more
-// than its deliveries and, if there were any, its refusals.
+// than its deliveries and, if there were any, its failures.
 func (ch *chunk) appendProgress(w field.Writer) field.Writer {
 	for _, s := range ch.slots {
-		if s.state == settled {
+		switch {
+		case s.state == settled:
 			w = w.Uint(0)
-		} else if w = w.Uint(uint64(s.deliveries) + 1); s.deliveries > 0 {
-			w = w.Uint(uint64(s.refusals))
+		case s.Deliveries == 0:
+			w = w.Uint(1)
+		default:
+			w = w.Uint(uint64(s.Deliveries) + 1).Uint(s.failures())
 		}
 	}
 	return w
@@ -245,7 +252,7 @@ func (ch *chunk) applyProgress(record []byte) error {
 		case n-1 > math.MaxUint16:
 			r.Fail()
 		case n > 1:
-			s.deliveries, s.refusals = uint16(n-1), uint16(r.Uint())
+			s.History = newHistory(n-1, r.Uint())
 		}
 	}
 	ch.tracked = true

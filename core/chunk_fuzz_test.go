@@ -15,7 +15,7 @@ import (
 func chunkOf(entries ...entry) *chunk {
 	ch := new(chunk)
 	for _, e := range entries {
-		ch.beginEntry(&e.marks, sharedBody{e.bodyID, make([]byte, e.bodySize)})
+		ch.beginEntry(&e.marks, sharedBody{id: e.bodyID, size: e.bodySize})
 		ch.data = e.message.Append(ch.data)
 		ch.endEntry(e.message.Size() + e.bodySize)
 	}
@@ -38,7 +38,7 @@ func sampleEntries() []entry {
 	return []entry{
 		{marks: marks{qos: 1}, message: withBody},
 		{marks: marks{qos: 2, retain: true, subscriptionIDs: []uint32{1, 300}}, message: withBody},
-		{marks: marks{history: History{3, 2}, envelope: []byte("envelope")}, message: withBody},
+		{marks: marks{history: History{3, 2, 1}, envelope: []byte("envelope")}, message: withBody},
 		{marks: marks{qos: 1}, message: m, bodyID: 1 << 40, bodySize: 600},
 	}
 }
@@ -86,7 +86,7 @@ func FuzzChunk(f *testing.F) {
 func FuzzProgress(f *testing.F) {
 	worked := chunkOf(sampleEntries()...)
 	f.Add([]byte(worked.appendProgress(nil)))
-	worked.slots[0].state, worked.slots[1].deliveries, worked.slots[1].refusals = settled, math.MaxUint16, 300
+	worked.slots[0].state, worked.slots[1].Deliveries, worked.slots[1].Refusals = settled, math.MaxUint16, 300
 	f.Add([]byte(worked.appendProgress(nil)))
 	f.Fuzz(func(t *testing.T, record []byte) {
 		ch, again := chunkOf(sampleEntries()...), chunkOf(sampleEntries()...)

@@ -26,6 +26,8 @@ type Peer interface {
 	Flush()
 	// Evict makes the connection end, for a reason that the client may be told. It does not block.
 	Evict(reason error)
+	// Wake says that the call that returned ErrWait is to be made again. It does not block or call the core.
+	Wake()
 	// String names the connection in logs.
 	String() string
 }
@@ -57,6 +59,10 @@ type Client struct {
 
 	pending  atomic.Int64 // the weight of its units in the log
 	progress chan struct{}
+	// postponed is made when one of its units first has a hold.
+	postponed atomic.Pointer[postponedReplies]
+	// deliveries numbers those that wait for an acknowledgement, across all its receivers.
+	deliveries atomic.Uint32
 
 	lastAddress   *Address
 	addresses     map[string]*Address
@@ -66,10 +72,14 @@ type Client struct {
 	lastTargets   []target // for its next route to share
 	nextSeq       uint64   // of the block of message ids that it has reserved
 
-	heldFor      time.Duration
-	lastHeld     time.Time
-	waitingSince int64 // for room in a full queue
-	throttledAt  int64
+	heldFor     time.Duration
+	lastHeld    time.Time
+	waiter      *waiter // set while it waits for room in a full queue
+	throttledAt int64
+	throttled   atomic.Bool // it waits for its publish rate
+	// outOfPatience has full queues refuse it at once, for the rest of a batch in which a wait has timed out.
+	outOfPatience bool
+	hungUp        bool
 
 	receivers match.Set[*Receiver]
 	session   *Session
@@ -142,7 +152,7 @@ func (c *Client) mustWait() bool {
 // after calls task once everything before it is durable and its replies are queued.
 func (c *Client) after(task func(*work)) {
 	if c.mustWait() {
-		c.stage(op{then: task})
+		c.stage(op{then: task, afterReplies: true})
 	} else {
 		task(c.scratch())
 	}
@@ -166,15 +176,16 @@ func (c *Client) submit() {
 	}
 }
 
-// released is called by the log when it is done with one of the client's units.
-func (c *Client) released(u *unit) {
-	c.pending.Add(-int64(u.weight))
+// released is called by the log when it is done with some of what the client has submitted.
+func (c *Client) released(weight int) {
+	c.pending.Add(-int64(weight))
 	signal(c.progress)
 }
 
 // Flush ends a batch: it submits what is to be stored and sends what was delivered.
 // It waits while the client is too far ahead of the disk, or briefly of a subscriber.
 func (c *Client) Flush() error {
+	c.outOfPatience = c.outOfPatience && c.hungUp
 	c.endBatch()
 	for {
 		pending := c.pending.Load()
@@ -187,17 +198,25 @@ func (c *Client) Flush() error {
 	}
 }
 
-// Pace is Flush, if the client has done enough since the last for a commit of its own.
+// Pace is Flush, if that is due.
 func (c *Client) Pace() error {
-	if c.unit != nil && c.unit.weight >= unitWeight {
+	if c.FlushDue() {
 		return c.Flush()
 	}
 	return nil
 }
 
+// FlushDue reports whether the client has done enough since the last Flush for a commit of its own.
+func (c *Client) FlushDue() bool {
+	return c.unit != nil && c.unit.weight >= unitWeight || c.work != nil && c.work.spilled >= unitWeight
+}
+
 func (c *Client) endBatch() {
 	c.endRun()
 	c.settleAcked()
+	if c.work != nil && c.work.spilled > 0 {
+		c.openUnit() // so that it waits for the disk, as if it had stored those messages itself
+	}
 	c.submit()
 	for i, r := range c.resumes {
 		r.resumeDue, c.resumes[i] = false, nil
@@ -242,12 +261,8 @@ func (c *Client) Sync() error {
 // and publishes its will if it still has one. Replies that are due still reach the peer.
 // It may be called more than once.
 func (c *Client) Close() {
-	for _, r := range c.receivers.Items() {
-		r.Pause() // none of them must be handed what another gives back
-	}
-	for c.transactions.Len() > 0 {
-		c.transactions.Items()[0].Abort()
-	}
+	c.stopWaiting()
+	c.halt()
 	for c.receivers.Len() > 0 {
 		c.receivers.Items()[0].Close()
 	}
@@ -259,4 +274,14 @@ func (c *Client) Close() {
 	c.logout()
 	c.closed = true
 	c.endBatch()
+}
+
+// halt stops the deliveries of a client that is about to close, and aborts its transactions.
+func (c *Client) halt() {
+	for _, r := range c.receivers.Items() {
+		r.Pause() // none of them must be handed what another gives back
+	}
+	for c.transactions.Len() > 0 {
+		c.transactions.Items()[0].Abort()
+	}
 }

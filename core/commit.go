@@ -2,6 +2,7 @@ package core
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
@@ -16,6 +17,12 @@ const (
 	sharingSaves       = 16 << 10
 
 	bodiesPerNote = 4096
+
+	// A commit stores copies of messages until they weigh heaviestCommit, and is split there.
+	// A copy weighs its bytes and copyWeight, and the first in each queue queueWeight more.
+	heaviestCommit = 24 << 20
+	copyWeight     = 32
+	queueWeight    = 512
 )
 
 // A commit is one batch on its way through the store.
@@ -27,11 +34,18 @@ type commit struct {
 	batch    storage.Batch
 	touched  []*staging
 	spare    []*staging
-	released []uint64 // shared bodies that lost a user
-	dug      bool     // a queue was buried
-	message  message.Message
-	scratch  field.Writer
-	written  int // bytes since the disk's free space was last checked
+	released []uint64    // shared bodies that lost a user
+	dug      bool        // the janitor has new work
+	weight   int         // of the copies in the batch
+	split    *split      // takes the copies past heaviestCommit, or is nil
+	replays  []*replay   // whose records are out of date
+	uncached []*retained // the values that are in memory only until they are on disk
+
+	spilledBodies map[*byte]*spilledBody
+
+	message message.Message
+	scratch field.Writer
+	written int // bytes since the disk's free space was last checked
 }
 
 // write encodes the units and everything that is dirty, and commits them.
@@ -49,16 +63,30 @@ func (c *commit) write() error {
 	for _, q := range c.dirty {
 		c.staging(q)
 	}
+	c.writeSpilledBodies()
+	c.saveReplays()
+	if c.split != nil {
+		if err := c.split.finish(c); err != nil {
+			return err
+		}
+	}
+	return c.sync()
+}
+
+// sync completes the queues' parts, and commits the batch.
+func (c *commit) sync() error {
 	for _, s := range c.touched {
 		s.finish(c)
 	}
 	c.noteReleases()
+	c.weight = 0
 	// A deposed gateway must not confirm even what needed no write, and the store refuses it here.
 	if c.batch.Size() == 0 && !c.broker.deposed() {
 		return nil
 	}
 	err := c.broker.store.Commit(&c.batch)
-	if c.written += c.batch.Size(); c.written > 4<<20 {
+	c.written += c.batch.Size()
+	if c.written > 4<<20 {
 		c.written = 0
 		c.broker.checkDisk()
 	}
@@ -75,26 +103,63 @@ func (c *commit) publish(o *op, encoded []byte) {
 	c.store(m, encoded, o.targets, o.history)
 }
 
+// A storedMessage is a message in the form in which each of its queues stores it.
+type storedMessage struct {
+	encoded  []byte // without the body, if that is shared
+	shared   sharedBody
+	size     int
+	expires  int64
+	priority uint8
+}
+
+func newStoredMessage(m *message.Message, encoded []byte, shared sharedBody) storedMessage {
+	return storedMessage{encoded[:len(encoded)-shared.size], shared, m.Size(), m.Expires, m.Priority}
+}
+
 // store adds a message to the backlogs of the durable targets. A session may decline a live one of QoS 0.
 func (c *commit) store(m *message.Message, encoded []byte, targets []target, history History) {
 	var shared sharedBody
 	if len(m.Body) >= shortestSharedBody {
 		shared = c.share(m, targets)
 	}
-	users := 0
+	stored, users, wasSplit := newStoredMessage(m, encoded, shared), 0, c.isSplit()
 	for i := range targets {
 		t, q := &targets[i], targets[i].queue
-		if q.durable() && !q.stored.buried && (t.replay || q.kind != sessionQueue || min(m.QoS, t.maxQoS) > 0 || q.takesTransient()) {
-			marks := t.marks(m)
-			marks.history = history
-			c.staging(q).add(c, m, encoded, &marks, shared)
-			users++
+		if !q.durable() || !t.replay && q.kind == sessionQueue && min(m.QoS, t.maxQoS) == 0 && !q.takesTransient() {
+			continue
 		}
+		if t.replay || !t.claimsRoom(m) {
+			q.reserved.Add(int64(stored.size))
+		}
+		if q.stored.buried {
+			q.update(func() { q.discardLate(1, int64(stored.size)) })
+			continue
+		}
+		marks := t.marks(m)
+		marks.history = history
+		if c.isSplit() {
+			c.splitOff(q, &stored, &marks)
+		} else {
+			c.staging(q).add(c, &stored, &marks)
+		}
+		users++
 	}
-	if shared.id != 0 && users > 0 {
-		insertLong(&c.batch, storage.Key{Space: spaceBody, ID: shared.id}, m.Body)
-		c.batch.Insert(storage.Key{Space: spaceBodyUsers, ID: shared.id}, c.fields().Int(int64(users)).Int(int64(len(m.Body))))
+	if c.split != nil {
+		c.split.endMessage()
 	}
+	switch {
+	case shared.id == 0 || users == 0:
+	case wasSplit:
+		c.split.insertBody(c, shared, users)
+	default:
+		c.insertBody(&c.batch, shared, users)
+		c.weight += shared.size
+	}
+}
+
+func (c *commit) insertBody(batch *storage.Batch, shared sharedBody, users int) {
+	insertLong(batch, storage.Key{Space: spaceBody, ID: shared.id}, shared.body)
+	batch.Insert(storage.Key{Space: spaceBodyUsers, ID: shared.id}, c.fields().Int(int64(users)).Int(int64(shared.size)))
 }
 
 // share returns a sharedBody for the message's, if it is worth one.
@@ -108,19 +173,23 @@ func (c *commit) share(m *message.Message, targets []target) sharedBody {
 	if copies == 0 || len(m.Body) <= longestInlineBody && len(m.Body)*(copies-1) < sharingSaves {
 		return sharedBody{}
 	}
-	return sharedBody{c.broker.newID(), bytes.Clone(m.Body)}
+	if c.isSplit() { // no chunk in memory will have it
+		return sharedBody{c.broker.newID(), len(m.Body), m.Body}
+	}
+	return sharedBody{c.broker.newID(), len(m.Body), bytes.Clone(m.Body)}
 }
 
 // noteReleases leaves the janitor to count down, which takes reads that a commit should not wait for.
 func (c *commit) noteReleases() {
-	for ids := c.released; len(ids) > 0; {
-		count, note := min(len(ids), bodiesPerNote), c.fields()
-		for _, id := range ids[:count] {
+	for ids := range slices.Chunk(c.released, bodiesPerNote) {
+		note := c.fields()
+		for _, id := range ids {
 			note = note.Uint(id)
 		}
 		c.batch.Insert(storage.Key{Space: spaceRelease, ID: c.broker.newID()}, note)
-		ids = ids[count:]
+		c.dug = true
 	}
+	c.released = c.released[:0]
 }
 
 // fields returns an empty writer for a record that is put into the batch at once.
@@ -131,13 +200,19 @@ func (c *commit) fields() field.Writer {
 	return c.scratch[:0]
 }
 
-// release makes the commit visible and confirms it. Commits are released one at a time, in order.
-func (c *commit) release(w *work) {
+func (c *commit) install() {
 	for _, s := range c.touched {
 		s.install()
 	}
+}
+
+// release makes the commit visible and confirms it. Commits are released one at a time, in order.
+func (c *commit) release(w *work) {
+	c.install()
+	c.dropUncached()
 	for _, u := range c.units {
-		if len(u.replies) > 0 {
+		postponed := u.client != nil && u.client.postpone(u)
+		if len(u.replies) > 0 && !postponed {
 			u.client.peer.Reply(u.replies)
 		}
 		for i := range u.ops {
@@ -145,13 +220,13 @@ func (c *commit) release(w *work) {
 			if o.end > 0 {
 				w.deliverVolatile(o.targets, u.buf[o.start:o.end])
 			}
-			if o.then != nil {
+			if o.then != nil && (!postponed || !o.afterReplies) {
 				o.then(w)
 			}
 		}
 		c.broker.log.weight.Add(-int64(u.weight))
 		if u.client != nil {
-			u.client.released(u)
+			u.client.released(u.weight)
 		}
 	}
 }
@@ -165,23 +240,30 @@ func (c *commit) deliver(w *work) {
 		}
 		u.recycle()
 	}
-	for _, s := range c.touched {
-		if q := s.queue; s.count > 0 {
-			q.mu.Lock()
-			q.pump(w)
-			q.mu.Unlock()
-		}
-		if s.reset(); len(c.spare) < 64 {
-			c.spare = append(c.spare, s)
-		}
-	}
-	if len(c.released) > 0 || c.dug {
+	c.pumpTouched(w)
+	if c.dug {
 		c.dug = false
 		signal(c.broker.janitor)
 	}
 	clear(c.units)
 	clear(c.dirty)
-	clear(c.touched)
-	c.units, c.dirty, c.touched, c.released = c.units[:0], c.dirty[:0], c.touched[:0], c.released[:0]
+	c.units, c.dirty = c.units[:0], c.dirty[:0]
 	c.message = message.Message{}
+}
+
+// pumpTouched offers consumers what has been installed, and is the end of the queues' parts.
+func (c *commit) pumpTouched(w *work) {
+	for _, s := range c.touched {
+		if s.count > 0 {
+			s.queue.mu.Lock()
+			s.queue.pump(w)
+			s.queue.mu.Unlock()
+		}
+		s.reset()
+		if len(c.spare) < 64 {
+			c.spare = append(c.spare, s)
+		}
+	}
+	clear(c.touched)
+	c.touched = c.touched[:0]
 }

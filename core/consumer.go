@@ -22,8 +22,11 @@ type consumer struct {
 	// The rest is guarded by queue.mu.
 	cursor    *cursor // the queue's, or its own if it passes over some messages
 	passed    *passed // nil until a rewind takes its own cursor back
+	skipped   *passed // covers what it has passed over only because another consumer has the message's group
 	browsing  *browsing
-	waiting   bool // its receiver will say when it can take more
+	served    int64 // messages that it has taken
+	hasGroups bool  // it may have some
+	waiting   bool  // its receiver will say when it can take more
 	removed   bool
 	suspended bool // its client's grants do not cover the queue
 }
@@ -40,7 +43,7 @@ func (c *consumer) selects(w *work, p place, e *entry) bool {
 	if c.selector == nil {
 		return true
 	}
-	w.fields = fields{&e.message, int(p.slot().deliveries)}
+	w.fields = fields{&e.message, int(p.slot().Deliveries)}
 	return c.selector.Matches(&w.fields)
 }
 
@@ -106,7 +109,8 @@ func (c *consumer) detach(w *work) {
 	if q.exclusive == c {
 		q.chooseExclusive()
 	}
-	if q.releaseGroups(c); c.isLocal() {
+	q.releaseGroups(c)
+	if c.isLocal() {
 		q.vacate(w.now)
 	}
 	q.consumersChanged()

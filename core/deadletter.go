@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -33,15 +34,15 @@ func (c *Client) refuse(deliveries []held) {
 			return
 		}
 		s := p.slot()
-		countUp(&s.refusals)
+		countUp(&s.Refusals)
 		q.markDirty(p.chunk)
 		switch {
-		case !q.durable() && int(s.refusals) > q.rules.Load().maxRedeliveries:
+		case !q.durable() && int(s.Refusals) > q.rules.Load().maxRedeliveries:
 			q.settle(p, &q.counts.Dropped)
 		case q.refusedTooOften(p):
 			doomed = append(doomed, held{place: p})
 		default:
-			delay := c.broker.redeliveryDelay(s.refusals)
+			delay := c.broker.redeliveryDelay(s.Refusals)
 			byDelay[delay] = append(byDelay[delay], held{place: p})
 		}
 	}, func(q *queue) { c.unsynced = c.unsynced || q.durable() })
@@ -74,33 +75,40 @@ func (b *Broker) redeliveryDelay(refusals uint16) time.Duration {
 
 // refusedTooOften is never true in a dead-letter queue, which would otherwise breed more of them. The caller holds q.mu.
 func (q *queue) refusedTooOften(p place) bool {
-	return int(p.slot().refusals) > q.rules.Load().maxRedeliveries && q.hasDeadLetterQueue() && !q.name.IsBridge()
+	return int(p.slot().Refusals) > q.rules.Load().maxRedeliveries && q.hasDeadLetterQueue() && !q.name.IsBridge()
 }
 
 func (q *queue) hasDeadLetterQueue() bool {
 	if q.rules.Load().deadLetter.Path != "" {
 		return q.rules.Load().deadLetter != q.name
 	}
-	return q.subscriber != nil || q.kind == namedQueue && !strings.HasPrefix(q.name.Path, deadLetterPrefix)
+	return q.isPrivate() || q.kind == namedQueue && !strings.HasPrefix(q.name.Path, deadLetterPrefix)
 }
 
 func (q *queue) deadLetterQueue() name.Name {
-	path := q.name.Path
+	// A client chooses its id and its subscriptions' names, and a queue with wildcards would serve the consumers of others.
+	ofClient := func(id, title string) name.Name {
+		return defaultDeadLetterQueue(name.Name{Path: name.PathOf(strings.NewReplacer("*", "_", ">", "_").Replace(id + "." + title))})
+	}
 	switch {
 	case q.rules.Load().deadLetter.Path != "":
 		return q.rules.Load().deadLetter
 	case q.subscriber != nil:
-		// A client chooses these, and a queue with wildcards would serve the consumers of others.
-		path = name.PathOf(strings.NewReplacer("*", "_", ">", "_").Replace(q.subscriber.client + "." + q.subscriber.name))
+		return ofClient(q.subscriber.client, q.subscriber.name)
+	case q.session != nil:
+		return ofClient(q.session.id, "session")
 	case q.name.IsBridge():
 		_, _, dest := q.name.SplitHolding()
-		path = dest.Path
+		return defaultDeadLetterQueue(dest)
 	}
-	return defaultDeadLetterQueue(path)
+	return defaultDeadLetterQueue(q.name)
 }
 
-func defaultDeadLetterQueue(path string) name.Name {
-	path = deadLetterPrefix + path
+func defaultDeadLetterQueue(of name.Name) name.Name {
+	path := deadLetterPrefix + of.Path
+	if of.IsTemporary() { // all share one, since each would leave a lasting queue behind
+		path = deadLetterPrefix + strings.TrimSuffix(name.TemporaryPrefix, name.Separator)
+	}
 	return name.Name{Kind: name.Queue, Path: strings.ToValidUTF8(path[:min(len(path), name.MaxLength)], "")}
 }
 
@@ -162,6 +170,9 @@ func (c *Client) deadLetter(deliveries []held) {
 			origin = q.name
 		}
 		makeDeadLetter(&m, origin, q.deadLetterQueue(), cause)
+		if ref, ok := q.subscriptionRef(); ok {
+			m.Headers = ref.addTo(m.Headers)
+		}
 		r := c.ownRoute(m.Dest)
 		c.freshen(r)
 		_ = c.admit(r, &m, false) // a named queue always has a route
@@ -172,9 +183,25 @@ func (c *Client) deadLetter(deliveries []held) {
 	}
 }
 
+// deadLetterFor stages a dead letter of a destination that the message has never reached.
+func (c *Client) deadLetterFor(dest name.Name, m *message.Message, cause string) {
+	origin, to := dest, cmp.Or(c.broker.rulesFor(dest).deadLetter, defaultDeadLetterQueue(dest))
+	if dest.IsShare() {
+		origin = m.Dest
+	}
+	makeDeadLetter(m, origin, to, cause)
+	if dest.IsShare() {
+		m.Headers = shareRef(dest).addTo(m.Headers)
+	}
+	c.broker.totals.deadLettered.Add(1)
+	r := c.ownRoute(to)
+	c.freshen(r)
+	_ = c.admit(r, m, false) // a named queue always has a route
+}
+
 func isDeadLetterHeader(h message.Header) bool {
 	key := message.View(h.Key)
-	return key == HeaderOriginalDestination || key == headerOriginalExpiration || key == headerFailureCause
+	return h.Role == message.FailedAt || key == HeaderOriginalDestination || key == headerOriginalExpiration || key == headerFailureCause
 }
 
 func (q *queue) causeOfDeath(p place, m *message.Message, now int64) (cause string, expired bool) {
@@ -182,13 +209,16 @@ func (q *queue) causeOfDeath(p place, m *message.Message, now int64) (cause stri
 	defer q.mu.Unlock()
 	q.deadLettered++
 	q.broker.totals.deadLettered.Add(1)
+	if q.lostTooOften(p) {
+		return fmt.Sprintf("its consumer's connection was lost %d times, and max_lost_deliveries is %d", p.slot().Losses, q.broker.limits().MaxLostDeliveries), false
+	}
 	if m.Expired(now) {
 		return "expired", true
 	}
 	if q.abandoned {
 		return "its group ended at every gateway that had it", false
 	}
-	return fmt.Sprintf("refused %d times, and max_redeliveries is %d", p.slot().refusals, q.rules.Load().maxRedeliveries), false
+	return fmt.Sprintf("refused %d times, and max_redeliveries is %d", p.slot().Refusals, q.rules.Load().maxRedeliveries), false
 }
 
 func (q *queue) isGone() bool {
@@ -200,7 +230,7 @@ func (q *queue) isGone() bool {
 // readAgain returns a copy of a chunk with its data, straight from the store.
 func (q *queue) readAgain(ch *chunk) (*chunk, error) {
 	lane := ch.lane.priority
-	chunks, _, err := q.broker.readChunks(q.id, lane, ch.first, ch.end())
+	chunks, _, err := q.broker.readChunks(q.id, lane, ch.first, ch.end(), loadSize)
 	if err == nil && len(chunks) == 0 {
 		err = damaged(chunkKey(q.id, lane, ch.end()-1), errMissing)
 	}

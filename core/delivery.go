@@ -14,7 +14,7 @@ type Sink interface {
 	Offer(d *Delivery) Outcome
 	// Flush sends what was buffered. It is called once per batch, with no lock held, and never blocks.
 	Flush()
-	// Lagging says that the subscriber has begun to lose messages. It must not block or call the core.
+	// Lagging says that the subscriber has fallen behind by more than its memory holds. It must not block or call the core.
 	Lagging()
 }
 
@@ -67,7 +67,10 @@ type Delivery struct {
 
 	consumer *consumer
 	place    place
-	moved    bool // the commit that moves it to a Spool will settle it
+	body     *heldBody // made for the first volatile queue that has to keep the message, and shared with the rest
+	moved    bool      // the commit that moves it to a Spool will settle it
+	// unrecorded says that it must not leave before the store knows that it may have.
+	unrecorded bool
 }
 
 // work is one goroutine's scratch space for a batch of deliveries, and what it owes at the batch's end.
@@ -75,6 +78,7 @@ type work struct {
 	now       int64
 	delivery  Delivery
 	message   message.Message
+	stamped   message.Message // see withStamp
 	entry     entry
 	fields    fields
 	run       Run
@@ -86,6 +90,7 @@ type work struct {
 	unflushed []*Receiver
 	congested []*queue
 	delivered int64 // to clients, and not yet in the totals
+	spilled   int   // bytes of volatile queues that it has handed to the log
 }
 
 var works = sync.Pool{New: func() any { return new(work) }}
@@ -99,7 +104,7 @@ func newWork() *work {
 // begin starts the deliveries of another message.
 func (w *work) begin(m *message.Message) *Delivery {
 	d := &w.delivery
-	d.Message, d.Memo, d.MemoKey, d.EndOfBrowse = m, d.Memo[:0], 0, false
+	d.Message, d.Memo, d.MemoKey, d.EndOfBrowse, d.body = m, d.Memo[:0], 0, false, nil
 	return d
 }
 
@@ -151,8 +156,9 @@ func (w *work) finish() {
 	w.congested = w.congested[:0]
 	clear(w.targets[:cap(w.targets)])
 	clear(w.legs[:cap(w.legs)])
-	w.fields = fields{}
+	w.fields, w.spilled = fields{}, 0
 	w.delivery = Delivery{Memo: w.delivery.Memo}
 	w.message, w.entry.message = message.Message{}, message.Message{}
+	w.stamped = message.Message{Headers: w.stamped.Headers}
 	works.Put(w)
 }

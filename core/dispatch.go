@@ -20,11 +20,12 @@ func (q *queue) pump(w *work) {
 		return
 	}
 	q.rewind()
-	if q.limit > 0 && q.durable() {
+	if q.limit > 0 {
 		q.dropOldest()
 	}
 	q.dealByRank(w)
-	for q.rewind() { // a message group has ended
+	for q.redeal {
+		q.redeal = false
 		q.dealByRank(w)
 	}
 	if q.expiries != nil && q.expiries.reaping != nil {
@@ -34,11 +35,12 @@ func (q *queue) pump(w *work) {
 
 	var direct *consumer
 	if q.kind != namedQueue && len(q.consumers) == 1 && q.caughtUp(q.consumers[0].cursor) {
-		if q.overflow = q.overflow && q.durable(); q.gates == 0 {
+		q.overflow = q.overflow && q.durable()
+		if q.gates == 0 {
 			direct = q.consumers[0]
 		}
-		q.continueReplay()
 	}
+	q.continueReplay()
 	if q.direct.Load() != direct {
 		q.direct.Store(direct)
 	}
@@ -126,29 +128,23 @@ func (q *queue) serve(w *work, c *consumer) bool {
 		}
 		e := &w.entry
 		_ = p.chunk.read(p.index, e)
-		if (e.message.Expires != 0 || p.slot().refusals > 0) && q.removeIfDead(w, p, e) {
+		if (e.message.Expires != 0 || p.slot().Refusals > 0) && q.removeIfDead(w, p, e) {
+			continue
+		}
+		if !c.selects(w, p, e) {
+			c.passOver(p)
 			continue
 		}
 		var group uint64
-		var owner *consumer
 		if len(e.message.Headers) > 0 && q.kind == namedQueue {
-			group, owner = q.groupOf(&e.message)
+			group = groupOf(&e.message)
 		}
-		if owner != nil && owner != c && q.exclusive == nil || !c.selects(w, p, e) {
-			c.passOver(p)
+		if group != 0 && q.skipsForOwner(c, group, p) {
 			continue
 		}
 		d := w.begin(&e.message)
 		q.describe(d, c, p, e)
-
-		outcome := Taken
-		if len(e.envelope) > 0 && c.isRemote() && !q.name.IsBridge() {
-			outcome = q.mayMoveOn(w, c, p, e)
-		}
-		if outcome == Taken {
-			outcome = c.receiver.offer(w, c, d, p)
-		}
-		switch outcome {
+		switch q.offer(w, c, d, e) {
 		case Done:
 			q.take(p)
 			q.settle(p, &q.counts.Dequeued)
@@ -156,24 +152,10 @@ func (q *queue) serve(w *work, c *consumer) bool {
 			if group != 0 {
 				q.joinGroup(group, c, p, &e.message)
 			}
-			c.cursor.pass(p)
-			q.take(p)
-			switch {
-			case d.moved, q.kind == outboxQueue:
-			case d.Tag == 0:
-				q.settle(p, &q.counts.Dequeued)
-			default:
-				countUp(&p.slot().deliveries)
-				q.markDirty(p.chunk)
-			}
+			q.handOver(c, d)
 			return true
 		case Unfit:
-			if q.kind == namedQueue { // it waits for another consumer
-				c.passOver(p)
-			} else {
-				q.take(p)
-				q.settle(p, &q.counts.Dropped)
-			}
+			q.decline(c, p, e)
 		default:
 			c.waiting = true
 			return false
@@ -182,13 +164,63 @@ func (q *queue) serve(w *work, c *consumer) bool {
 	return false
 }
 
+// offer passes a delivery to the consumer's receiver, unless the queue has a reason not to.
+func (q *queue) offer(w *work, c *consumer, d *Delivery, e *entry) Outcome {
+	p := d.place
+	if c.isRemote() && !q.name.IsBridge() {
+		if outcome := q.mayMove(w, c, p, e); outcome != Taken {
+			return outcome
+		}
+	}
+	if q.barsFromBacklog(c, p, d.Message) {
+		return Unfit
+	}
+	d.unrecorded = q.needsRecordAhead(p, e)
+	outcome := c.receiver.offer(w, c, d, p)
+	if outcome == Later && d.unrecorded {
+		q.recordAhead(c, p)
+	}
+	return outcome
+}
+
+// handOver follows a delivery that the consumer has taken.
+func (q *queue) handOver(c *consumer, d *Delivery) {
+	p := d.place
+	c.served++
+	c.cursor.pass(p)
+	q.take(p)
+	switch {
+	case d.moved, q.kind == outboxQueue:
+	case d.Tag == 0:
+		q.settle(p, &q.counts.Dequeued)
+	default:
+		q.countDelivery(p)
+	}
+}
+
+// decline is for a message that the consumer can never take. In a named queue it waits for another.
+func (q *queue) decline(c *consumer, p place, e *entry) {
+	if q.kind != namedQueue {
+		q.take(p)
+		q.settle(p, &q.counts.Dropped)
+		return
+	}
+	c.passOver(p)
+	if len(e.envelope) > 0 && c.receiver.maxSize > 0 {
+		q.offerToRemotesAgain(p)
+	}
+}
+
 func (q *queue) describe(d *Delivery, c *consumer, p place, e *entry) {
-	d.Source, d.Queue, d.Position, d.Count = c.source, q.name, 0, int(p.slot().deliveries)+1
+	d.Source, d.Queue, d.Position, d.Count = c.source, q.name, 0, p.slot().sent()+1
 	d.Level, d.Retained, d.SubscriptionIDs = c.level(e.qos), e.retain, e.subscriptionIDs
-	d.Envelope, d.consumer, d.place, d.moved = e.envelope, c, p, false
+	d.Envelope, d.consumer, d.place, d.moved, d.unrecorded = e.envelope, c, p, false, false
 	if q.kind == sessionQueue || q.kind == outboxQueue {
 		d.Position = p.position()
 	} else if e.retain && q.kind == namedQueue {
 		d.Retained = c.source.KeepRetain
+	}
+	if q.kind == sessionQueue && d.Position < q.session.doubtedTo && d.Level > 0 {
+		d.Count = max(d.Count, 2)
 	}
 }

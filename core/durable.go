@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,6 +36,10 @@ func (c *Client) ClaimID(id string) error {
 	defer patience.Stop()
 	for {
 		b.mu.Lock()
+		if err := c.mayUseID(id); err != nil {
+			b.mu.Unlock()
+			return err
+		}
 		released, taken := b.clientIDs[id]
 		if !taken {
 			b.clientIDs[id], c.id = make(chan struct{}), id
@@ -49,6 +54,18 @@ func (c *Client) ClaimID(id string) error {
 			return fmt.Errorf("client-id %.100q is in use by another connection; close that one, or choose another id", id)
 		}
 	}
+}
+
+// mayUseID keeps a user from locking another out of its durable subscriptions. The caller holds Broker.mu.
+func (c *Client) mayUseID(id string) error {
+	var refusal error
+	for _, q := range c.broker.subscribers[id] {
+		if q.subscriber.user == c.user() {
+			return nil
+		}
+		refusal = cmp.Or(refusal, c.mayUse(q.subscriber.user, id, "this client-id has a durable subscription that"))
+	}
+	return refusal
 }
 
 func (c *Client) releaseID() {
@@ -77,14 +94,18 @@ func (r *Receiver) SubscribeDurably(source *Source, title string, filters []name
 		}
 	}
 	want := &subscriber{subscriberKey{c.id, title}, filters, source.Selector, source.NoLocal, source.Retained, ""}
+	values := make([]prefetched, len(filters))
+	for i := 0; source.Retained && i < len(filters); i++ {
+		values[i] = b.prefetchFirstPage(nil, filters[i])
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	q := b.subscribers[want.subscriberKey]
+	q := b.subscribers[c.id][title]
 	err := b.roomForSubscription(source.Name, c.subscribed+len(filters)*source.weight(), false)
 	if err == nil && q == nil {
 		err = b.roomForSession()
 	} else if err == nil {
-		err = c.mayUse(q.subscriber.user, "this durable subscription")
+		err = c.mayUse(q.subscriber.user, c.id, "this durable subscription")
 	}
 	if err != nil {
 		return err
@@ -106,38 +127,51 @@ func (r *Receiver) SubscribeDurably(source *Source, title string, filters []name
 			q.stored.session.user = user
 			q.define(c)
 		}})
-		c.submit()
 	} else {
 		c.Barrier() // the connection that made it may not have waited for its commit
 	}
 	r.adopt(source)
 	source.consume(q)
-	for _, bound := range q.feeds {
+	for i, bound := range q.feeds {
+		c.screenIfBarred(bound.filter)
+		c.awaitDemand(bound.topicDemand())
 		if isNew && source.Retained {
-			b.replayRetained(c, bound)
+			b.replayRetained(c, bound, values[i])
 		}
 	}
+	c.submit()
 	return nil
 }
 
 // DeleteDurable removes one of the client's durable subscriptions, with its backlog.
 func (c *Client) DeleteDurable(title string) error {
+	if c.id == "" {
+		return errNoClientID
+	}
 	b := c.broker
 	c.endRun()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch q := b.subscribers[subscriberKey{c.id, title}]; {
-	case c.id == "":
-		return errNoClientID
-	case q == nil:
+	q := b.subscribers[c.id][title]
+	if q == nil {
 		return fmt.Errorf("client-id %.100q has no durable subscription named %.100q", c.id, title)
-	case c.mayUse(q.subscriber.user, "") != nil:
-		return c.mayUse(q.subscriber.user, "this durable subscription")
-	case q.consumed.Load():
+	}
+	if err := c.mayUse(q.subscriber.user, c.id, "this durable subscription"); err != nil {
+		return err
+	}
+	if q.consumed.Load() {
 		return fmt.Errorf("durable subscription %.100q is in use; unsubscribe by its id alone first", title)
-	default:
-		b.deleteQueue(c, q, "its durable subscription was removed")
-		return nil
+	}
+	b.deleteQueue(c, q, "its durable subscription was removed")
+	return nil
+}
+
+// forgetSubscriber takes a durable subscription that is being deleted out of the name space. The caller holds b.mu.
+func (b *Broker) forgetSubscriber(q *queue) {
+	ofClient := b.subscribers[q.subscriber.client]
+	delete(ofClient, q.subscriber.name)
+	if len(ofClient) == 0 {
+		delete(b.subscribers, q.subscriber.client)
 	}
 }
 
@@ -150,7 +184,10 @@ func (b *Broker) newSubscriber(id uint64, s *subscriber) *queue {
 	q := b.newQueue(id, subscriberQueue, name.Name{})
 	q.subscriber, q.label = s, fmt.Sprintf("durable subscription %.100q of %.100q", s.name, s.client)
 	q.govern()
-	b.subscribers[s.subscriberKey] = q
+	if b.subscribers[s.client] == nil {
+		b.subscribers[s.client] = map[string]*queue{}
+	}
+	b.subscribers[s.client][s.name] = q
 	for _, filter := range s.filters {
 		bound := &binding{queue: q, filter: filter, maxQoS: 2, sieve: sieveOf(s.selector), wantsRetained: s.retained}
 		if s.noLocal {

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"sync"
@@ -90,19 +89,13 @@ func (b *Broker) Evacuate(ctx context.Context, s *Spool, decide func(*Delivery) 
 }
 
 func (c *Client) rehouse(v *evacuee) {
-	m, to := &v.message, v.Dest
 	if v.Cause != "" {
-		origin := to
-		if to.IsShare() {
-			origin = m.Dest
-		}
-		to, v.history = cmp.Or(c.broker.rulesFor(to).deadLetter, defaultDeadLetterQueue(to.Path)), History{}
-		makeDeadLetter(m, origin, to, v.Cause)
-		c.broker.totals.deadLettered.Add(1)
+		c.deadLetterFor(v.Dest, &v.message, v.Cause)
+		return
 	}
-	r := c.ownRoute(to)
+	r := c.ownRoute(v.Dest)
 	c.freshen(r)
-	_ = c.admit(r, m, false) // a named queue always has a route
+	_ = c.admit(r, &v.message, false) // a named queue always has a route
 	c.unit.ops[len(c.unit.ops)-1].history = v.history
 }
 

@@ -86,11 +86,11 @@ func (q *queue) removeIfDead(w *work, p place, e *entry) bool {
 	switch {
 	case q.kind == outboxQueue:
 		return false // its number is spent, and the far end removes it
-	case q.abandoned, p.slot().refusals > 0 && q.durable() && q.refusedTooOften(p):
+	case q.abandoned, p.slot().Refusals > 0 && q.durable() && q.refusedTooOften(p):
 		q.condemn(p)
 	case !e.message.Expired(w.now):
 		return false
-	case q.kind == sessionQueue && e.qos == 2 && p.slot().deliveries > 0:
+	case q.kind == sessionQueue && e.qos == 2 && p.slot().sent() > 0:
 		return false // the client may have its packet id, and only the handshake frees that
 	case q.rules.Load().deadLetterExpired && q.hasDeadLetterQueue():
 		q.condemn(p)

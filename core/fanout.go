@@ -40,6 +40,7 @@ type runEntry struct {
 	message message.Message
 	memo    []byte
 	memoKey uint8
+	body    *heldBody
 	late    []target
 }
 
@@ -50,8 +51,11 @@ func (c *Client) deliverSoon(m *message.Message, targets []target) {
 		return
 	}
 	r := &c.scratch().run
-	if len(r.entries) > 0 && (&r.targets[0] != &targets[0] || len(r.encoded) >= runBytes) {
-		if c.endRun(); c.behind() {
+	// Subscribers that acknowledge may all have to keep the whole run, before the publisher can be made to wait for the disk.
+	full := len(r.encoded) >= runBytes || m.QoS > 0 && len(r.encoded) >= backlogBudget/4/len(targets)
+	if len(r.entries) > 0 && (&r.targets[0] != &targets[0] || full) {
+		c.endRun()
+		if c.behind() {
 			c.stageMessage(m, targets)
 			return
 		}
@@ -89,19 +93,20 @@ func (c *Client) spread(w *work) {
 		late := false // once one goes through the log, the rest follow it
 		for i := range entries {
 			e := &entries[i]
-			d.Message, d.Memo, d.MemoKey, d.EndOfBrowse = &e.message, e.memo, e.memoKey, false
+			d.Message, d.Memo, d.MemoKey, d.EndOfBrowse, d.body = &e.message, e.memo, e.memoKey, false, e.body
 			if late = late || !w.deliver(&targets[t], false); late {
 				e.late = append(e.late, targets[t])
 			}
-			e.memo, e.memoKey = d.Memo, d.MemoKey
+			e.memo, e.memoKey, e.body = d.Memo, d.MemoKey, d.body
 		}
 		w.flush()
 	}
 	for i := range entries {
-		if e := &entries[i]; e.late != nil {
+		e := &entries[i]
+		if e.late != nil {
 			c.stageMessage(&e.message, e.late)
-			e.late = nil
 		}
+		e.late, e.body = nil, nil
 	}
 	r.encoded, d.Memo, d.MemoKey = r.encoded[:0], ownMemo, 0
 }

@@ -4,60 +4,142 @@ import (
 	"bytes"
 	"hash/maphash"
 	"maps"
+	"math"
+	"slices"
 
 	"github.com/trestle-mq/trestle/core/message"
 )
 
-const (
-	// A queue tells this many message groups apart. Further ones share groupBuckets places, and stick all the same.
-	mostGroups   = 1 << 16
-	groupBuckets = 1 << 10
-)
+// mostGroups is how many open message groups a queue remembers. At that many it forgets the
+// half that has been silent for longest, but for those of which a message is unacknowledged.
+const mostGroups = 1 << 19
 
 var groupSeed = maphash.MakeSeed()
 
-// groups says which consumer of a queue has each message group. It is guarded by queue.mu.
+// groups says which consumer of a queue has each message group. Everything here needs queue.mu.
 type groups struct {
-	owners  map[uint64]*consumer
-	crowded bool
+	byKey      map[uint64]group
+	deliveries uint64 // of messages that have a group
+	pruneAt    int
 }
 
-// groupOf returns the key of a message's group, and the group's consumer if it has one. The key is 0 for no group.
-func (q *queue) groupOf(m *message.Message) (key uint64, owner *consumer) {
+type group struct {
+	owner *consumer
+	// These are of its last message.
+	delivery uint64
+	position uint64
+	priority uint8
+	// skippedTo is the end of its messages that other consumers have passed over, or 0.
+	skippedTo uint64
+}
+
+// groupOf returns the key of a message's group, or 0 if it has none.
+func groupOf(m *message.Message) uint64 {
 	id := m.Headers.Get("JMSXGroupID")
 	if len(id) == 0 {
-		return 0, nil
+		return 0
 	}
-	if q.groups == nil {
-		q.groups = &groups{owners: map[uint64]*consumer{}}
+	return maphash.Bytes(groupSeed, id) | 1
+}
+
+// skipsForOwner passes over a message whose group another consumer has, and reports whether it did.
+func (q *queue) skipsForOwner(c *consumer, key uint64, p place) bool {
+	if q.groups == nil || q.exclusive != nil {
+		return false
 	}
-	g := q.groups
-	key = maphash.Bytes(groupSeed, id) | 1<<63
-	if owner = g.owners[key]; owner == nil && (g.crowded || len(g.owners) >= mostGroups) {
-		g.crowded, key = true, 1+key%groupBuckets
-		owner = g.owners[key]
+	g, open := q.groups.byKey[key]
+	if !open || g.owner == c {
+		return false
 	}
-	return key, owner
+	g.skippedTo = max(g.skippedTo, p.position()+1)
+	q.groups.byKey[key] = g
+	if c.skipped == nil {
+		c.skipped = new(passed)
+	}
+	priority := p.chunk.lane.priority
+	c.skipped[priority] = c.skipped[priority].including(p.span())
+	c.passOver(p)
+	return true
 }
 
 // joinGroup notes that c has taken a message of a group, which may be the group's last.
 func (q *queue) joinGroup(key uint64, c *consumer, p place, m *message.Message) {
-	if key <= groupBuckets || string(bytes.TrimSpace(m.Headers.Get("JMSXGroupSeq"))) != "-1" {
-		q.groups.owners[key] = c
+	if q.groups == nil {
+		q.groups = &groups{byKey: map[uint64]group{}, pruneAt: mostGroups}
+	}
+	all := q.groups
+	skippedTo := all.byKey[key].skippedTo
+	if string(bytes.TrimSpace(m.Headers.Get("JMSXGroupSeq"))) == "-1" {
+		delete(all.byKey, key)
+		freed := span{p.position() + 1, skippedTo}
+		if len(q.lanes) > 1 {
+			freed.from = 0 // it may have messages anywhere in the other lanes
+		}
+		q.revisitSkipped(freed, c)
 		return
 	}
-	delete(q.groups.owners, key)
-	p.chunk.lane.lookAgainFrom(p.position()) // others may have passed over the group's later messages
+	if len(all.byKey) >= all.pruneAt {
+		q.pruneGroups()
+	}
+	all.deliveries++
+	all.byKey[key] = group{c, all.deliveries, p.position(), p.chunk.lane.priority, skippedTo}
+	c.hasGroups = true
 }
 
-// releaseGroups frees the groups of a consumer that has left.
-func (q *queue) releaseGroups(c *consumer) {
-	if q.groups == nil {
+// revisitSkipped sends the consumers back to the part of a span in which they have passed over the groups of others.
+// No other consumer moves, so that one whose selector has brought it far into a deep queue does not start again.
+func (q *queue) revisitSkipped(freed span, serving *consumer) {
+	if freed.length() == 0 {
 		return
 	}
-	maps.DeleteFunc(q.groups.owners, func(_ uint64, owner *consumer) bool { return owner == c })
-	if len(q.groups.owners) == 0 {
+	for _, c := range q.consumers {
+		if c.skipped == nil || c == serving {
+			continue
+		}
+		for _, l := range q.lanes {
+			if again := freed.overlap(c.skipped[l.priority]); again.length() > 0 {
+				c.rewind(l.priority, again)
+				q.redeal = true
+			}
+		}
+	}
+}
+
+// pruneGroups forgets the older half of the groups. The next message of one of those starts it anew, with any consumer.
+func (q *queue) pruneGroups() {
+	all := q.groups
+	deliveries := make([]uint64, 0, len(all.byKey))
+	for _, g := range all.byKey {
+		deliveries = append(deliveries, g.delivery)
+	}
+	slices.Sort(deliveries)
+	median := deliveries[len(deliveries)/2]
+	// A group that has been skipped has messages waiting, and so is not silent.
+	maps.DeleteFunc(all.byKey, func(_ uint64, g group) bool {
+		waits := g.skippedTo > g.position+1 || g.skippedTo > 0 && len(q.lanes) > 1
+		return g.delivery < median && !waits && !q.laneFor(g.priority).isTaken(g.position)
+	})
+	all.pruneAt = max(mostGroups, len(all.byKey)+mostGroups/2)
+}
+
+// isTaken reports whether a consumer has the message at a position. The chunk of such a message is always in memory.
+func (l *lane) isTaken(position uint64) bool {
+	at := l.search(position)
+	return at < len(l.chunks) && l.chunks[at].first <= position && l.chunks[at].slots[position-l.chunks[at].first].state == taken
+}
+
+// releaseGroups frees the groups of a consumer that has left or is suspended.
+func (q *queue) releaseGroups(c *consumer) {
+	if q.groups == nil || !c.hasGroups && c.serial == 0 {
+		return
+	}
+	c.hasGroups = false
+	maps.DeleteFunc(q.groups.byKey, func(_ uint64, g group) bool { return g.owner == c })
+	if len(q.groups.byKey) == 0 {
 		q.groups = nil
 	}
-	q.lookAgain()
+	q.revisitSkipped(span{0, math.MaxUint64}, nil)
+	for _, other := range q.consumers {
+		other.skipped = nil
+	}
 }

@@ -234,7 +234,7 @@ func (b *Broker) Retained(from name.Name, limit int, wanted func(name.Name) bool
 		if v.cleared || wanted != nil && !wanted(n) {
 			return false
 		}
-		list = append(list, RetainedInfo{n, v.size, v.stamp.time, v.expires, v.copy}) // while the table is locked
+		list = append(list, RetainedInfo{n, v.size, v.timestamp, v.expires, v.copy}) // while the table is locked
 		return true
 	})
 	return list
@@ -242,19 +242,21 @@ func (b *Broker) Retained(from name.Name, limit int, wanted func(name.Name) bool
 
 // RetainedValue returns one topic's.
 func (b *Broker) RetainedValue(topic name.Name) (*message.Message, error) {
-	var page []retained
-	if topic.Kind == name.Topic && !topic.IsFilter() {
-		page, _, _ = b.retained.page(topic, topic.Path, func(*retained) bool { return true })
+	for {
+		value, ok := b.retained.get(topic.Path)
+		if !ok || topic.Kind != name.Topic || !value.isLive(now()) {
+			return nil, fmt.Errorf("a retained value of %.200s: %w", topic, ErrNotFound)
+		}
+		encoded, err := value.read(b.store)
+		if err != nil {
+			if current, _ := b.retained.get(topic.Path); current.version != value.version {
+				continue // it was replaced, and its record deleted
+			}
+			return nil, err
+		}
+		// A value is in the table from before its commit.
+		c, m := b.internalClient(), new(message.Message)
+		c.Barrier()
+		return m, errors.Join(c.Sync(), m.Decode(encoded))
 	}
-	// A value is in the table from before its commit.
-	c := b.internalClient()
-	if c.Barrier(); len(page) == 0 || c.Sync() != nil {
-		return nil, fmt.Errorf("a retained value of %.200s: %w", topic, ErrNotFound)
-	}
-	encoded, err := page[0].read(b.store)
-	if err != nil {
-		return nil, err
-	}
-	m := new(message.Message)
-	return m, m.Decode(encoded)
 }

@@ -74,14 +74,19 @@ func (j janitor) clear(of storage.Key, prepare func([]storage.Record) (func(*com
 	return ErrStopped
 }
 
-// clearGraves keeps the grave of a queue with a damaged record, and goes on to the next.
+// clearGraves keeps the grave of a queue that is still spilling or has a damaged record, and goes on to the next.
 func (j janitor) clearGraves(graves []storage.Record) (func(*commit), error) {
 	var kept []storage.Key
 	for _, grave := range graves {
+		if _, inUse := j.broker.spilling.Load(grave.Key.ID); inUse {
+			kept = append(kept, grave.Key)
+			continue
+		}
 		if err := errors.Join(
 			j.clear(storage.Key{Space: spaceChunk, ID: grave.Key.ID}, bodiesOf),
 			j.clear(storage.Key{Space: spaceBinding, ID: grave.Key.ID}, nil),
 			j.clear(storage.Key{Space: spacePacket, ID: grave.Key.ID}, nil),
+			j.clear(storage.Key{Space: spaceReplay, ID: grave.Key.ID}, nil),
 		); errors.Is(err, storage.ErrDamaged) {
 			j.broker.opts.Log.Error().Err(err).Msg("could not delete all records of a deleted queue")
 			kept = append(kept, grave.Key)

@@ -20,9 +20,9 @@ func (b *Broker) Join(n Network) error {
 	b.joined.Store(&n)
 	for bound := range b.bindings.All() {
 		if q := bound.queue; q.owned {
-			b.want(Demand{Kind: GroupDemand, Name: q.name, Durable: true, Feed: *b.FeedOf(q.name)}, 1, 0)
+			b.want(q.groupDemand(), 1, 0)
 		} else {
-			b.wantBinding(bound, 1)
+			b.wantBinding(bound)
 		}
 	}
 	b.clients.bySerial.Scan(func(_ uint64, c *Client) bool {

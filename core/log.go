@@ -22,7 +22,8 @@ type unit struct {
 	targets []target // of those ops whose targets are not their route's
 	buf     []byte   // the encoded messages of ops
 	replies []byte
-	weight  int // an estimate of what it adds to a commit
+	weight  int   // an estimate of what it adds to a commit
+	hold    *hold // what else its replies wait for, or nil
 }
 
 // An op is a publish, or else any work for the committer.
@@ -33,7 +34,9 @@ type op struct {
 	history    History
 
 	encode func(*commit) // adds to the commit; ops run one at a time, in order
-	then   func(*work)   // runs once the commit is synced, and its replies are queued
+	then   func(*work)   // runs once the commit is synced
+	// afterReplies has then also wait until the unit's replies are queued, which a hold may put off.
+	afterReplies bool
 }
 
 var units = sync.Pool{New: func() any { return new(unit) }}
@@ -118,9 +121,12 @@ func (l *commitLog) submit(u *unit) {
 }
 
 // do submits one op that belongs to no client.
-func (l *commitLog) do(o op) {
+func (l *commitLog) do(o op) { l.doWeighing(0, o) }
+
+// doWeighing is do for an op that adds much to a commit.
+func (l *commitLog) doWeighing(weight int, o op) {
 	u := units.Get().(*unit)
-	u.ops = append(u.ops, o)
+	u.ops, u.weight = append(u.ops, o), weight
 	l.submit(u)
 }
 
@@ -140,7 +146,7 @@ func (l *commitLog) run() {
 			<-l.writing
 			return
 		}
-		if err := c.write(); err != nil {
+		if err := l.write(c); err != nil {
 			l.err = err
 			close(l.failed)
 			<-l.writing
@@ -154,6 +160,28 @@ func (l *commitLog) run() {
 		c.deliver(w)
 		w.finish()
 	}
+}
+
+// write stores a commit, and the parts of one that had to be split. The caller holds writing,
+// so nothing comes between the parts. Each is shown to consumers before the next is made.
+func (l *commitLog) write(c *commit) error {
+	if err := c.write(); err != nil || c.split == nil {
+		return err
+	}
+	split := c.split
+	c.split = nil
+	for _, part := range split.parts {
+		l.releasing <- struct{}{}
+		c.install()
+		<-l.releasing
+		w := newWork()
+		c.pumpTouched(w)
+		w.finish()
+		if err := c.writePart(part, split.parts[len(split.parts)-1], split.queue); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // take waits for work and moves it into c. It returns false once there will be no more.

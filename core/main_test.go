@@ -23,7 +23,7 @@ func testOptions() Options {
 		VirtualTopics:   []VirtualTopic{{Topic: name.Parse("/topic/VirtualTopic.>"), Prefix: name.Parse("/queue/Consumer.*")}},
 		MaxRedeliveries: 1, RedeliveryDelay: 10 * time.Millisecond, MaxRedeliveryDelay: time.Second,
 		MaxTransactionMessages: 100_000, MaxTransactionBytes: 128 << 20, FullQueueTimeout: time.Second,
-		MaxSubscriberBytes: 8 << 20, MaxSessionBytes: 1 << 30, SessionExpiry: 720 * time.Hour, IdleQueueTimeout: 720 * time.Hour,
+		MaxSubscriberBytes: 8 << 20, MaxSpillBytes: 1 << 30, SessionExpiry: 720 * time.Hour, IdleQueueTimeout: 720 * time.Hour,
 	}
 }
 
@@ -163,6 +163,7 @@ func (*testPeer) Resolve(names []name.Name, text string) ([]name.Name, error) {
 }
 func (*testPeer) Flush()         {}
 func (*testPeer) Evict(error)    {}
+func (*testPeer) Wake()          {}
 func (*testPeer) String() string { return "a test's client" }
 
 func (p *testPeer) Reply(b []byte) {

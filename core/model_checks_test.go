@@ -156,7 +156,7 @@ func (m *model) settle() {
 func (m *model) queueOf(holder string) *queue {
 	switch holder {
 	case durableTopic:
-		return m.subscribers[subscriberKey{"client", "title"}]
+		return m.subscribers["client"]["title"]
 	case sessionTopic:
 		return m.sessions["device"].queue
 	}
@@ -176,7 +176,7 @@ func (m *model) checkCounters(holder string, depth, taken int64) (cached int64) 
 		}
 	}
 	if q.depth != depth || q.taken != taken || int64(q.cached) != cached ||
-		(depth == 0) != (q.size == 0) || q.reserves() && q.reserved.Load() != q.size {
+		(depth == 0) != (q.size == 0) || q.reserved.Load() != q.size {
 		m.t.Fatalf("%s counts depth %d, taken %d, cached %d, size %d and reserved %d; want depth %d, taken %d and cached %d",
 			holder, q.depth, q.taken, q.cached, q.size, q.reserved.Load(), depth, taken, cached)
 	}
@@ -207,7 +207,7 @@ func (m *model) stored(store storage.Store, holderOf map[uint64]string) map[copy
 			if _ = ch.read(i, &e); s.state != settled && holderOf[r.Key.ID] == deadQueue {
 				add(keyOf(deadQueue, &e.message), m.opts.MaxRedeliveries+1)
 			} else if s.state != settled {
-				add(keyOf(holderOf[r.Key.ID], &e.message), int(s.refusals))
+				add(keyOf(holderOf[r.Key.ID], &e.message), int(s.Refusals))
 			}
 		}
 		return nil

@@ -117,13 +117,14 @@ func (b *Broker) forgetNamed(q *queue) {
 	}
 }
 
-// lookUpQueue returns the queue with this name, made if need be. It takes Broker.mu itself.
+// lookUpQueue returns the queue that messages for this name go to, made if need be. It takes Broker.mu itself.
 // A limited caller is refused a queue past MaxDestinations.
 func (b *Broker) lookUpQueue(n name.Name, limited bool) (*queue, error) {
 	b.mu.RLock()
 	q, ok := b.named.Get(n.Path)
+	ready := ok && !q.needsFeed()
 	b.mu.RUnlock()
-	if ok {
+	if ready {
 		return q, nil
 	}
 	b.mu.Lock()
@@ -134,5 +135,24 @@ func (b *Broker) lookUpQueue(n name.Name, limited bool) (*queue, error) {
 	if err := b.roomForQueue(n); err != nil && limited {
 		return nil, err
 	}
-	return b.namedQueue(n), nil
+	q = b.namedQueue(n)
+	b.collectForSender(q)
+	return q, nil
+}
+
+// deleteForLocals deletes a named queue. What stands for another gateway there finds an empty queue in its place.
+func (b *Broker) deleteForLocals(c *Client, q *queue, why string) {
+	remote := slices.DeleteFunc(q.ownSources(), func(s *Source) bool { return s.Remote == nil || s.roams })
+	b.deleteQueue(c, q, why)
+	if len(remote) == 0 && !q.mirrored {
+		return
+	}
+	fresh := b.namedQueue(q.name)
+	for _, source := range remote {
+		source.consume(fresh)
+	}
+	fresh.mirrored = q.mirrored
+	if q.mirrored {
+		b.feed(fresh, Feed{q.feeds[0].filter, q.selectorAware})
+	}
 }

@@ -1,9 +1,11 @@
 package core
 
 import (
+	"hash/fnv"
 	"strings"
 	"sync/atomic"
 
+	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/selector"
@@ -14,7 +16,7 @@ type Network interface {
 	// Open is called once the store is loaded, and before anything is published.
 	Open(b *Broker) error
 	// Want reports a change in the number of consumers that have a demand, and in the sum of their windows.
-	// It is called with the core's locks held, once Open has returned, and must not call the core.
+	// It may be called with the core's locks held, once Open has returned, and must not block or call the core.
 	Want(d Demand, consumers, window int)
 	// Onward returns what carries the messages that enter here for dest to other gateways, or nil.
 	// filled are the consumer queues that get them here. The answer holds until Broker.Reroute.
@@ -23,8 +25,15 @@ type Network interface {
 	Knows(gateway string) bool
 	// Subscribers counts a topic's subscribers at other gateways.
 	Subscribers(topic name.Name) int
-	// Retained says that a topic's new retained value was routed before the last Reroute. It must not block or call the core.
+	// Awaited returns a channel that is closed once the gateways that can be reached have a demand that Want has
+	// reported, or for a RetainedDemand, once their values are stored here. It is closed within about a second
+	// in any case. Awaited returns nil if there is nothing to wait for, and is called as Want is.
+	Awaited(d Demand) <-chan struct{}
+	// Retained says that a topic's retained value or clearing has not reached all who need it by the usual way:
+	// it was routed before the last Reroute, or it is the clearing that an expiry has left. It is called as Want is.
 	Retained(topic name.Name)
+	// Settled reports whether every known gateway has been in reach for a while, and no message waits for any.
+	Settled() bool
 }
 
 // An Onward chooses the next steps of messages. It belongs to one client's goroutine.
@@ -67,11 +76,20 @@ type Demand struct {
 	Kind     DemandKind
 	Name     name.Name
 	Selector string
+	// MaxSize is the longest packet that a queue's consumer takes, or 0 for any.
+	MaxSize int
 	// Durable demand holds while its gateway cannot be reached.
 	Durable bool
 	// Exact says that Name is one queue's, though it may have wildcards.
 	Exact bool
 	Feed  Feed // of a GroupDemand
+}
+
+// Criteria returns a number, never 0, that is the same for queue demands that accept the same messages.
+func (d *Demand) Criteria() uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write(field.Writer{}.Text(d.Selector).Int(int64(d.MaxSize))) // a hash never fails
+	return hash.Sum64() | 1
 }
 
 // Reroute makes every publisher ask the Network again. It takes no lock.
@@ -89,25 +107,62 @@ func (b *Broker) want(d Demand, consumers, window int) {
 	}
 }
 
-// wantBinding reports a binding that comes or goes. A consumer queue's has a GroupDemand instead.
-func (b *Broker) wantBinding(bound *binding, change int) {
-	if b.network() == nil || bound.queue.kind == namedQueue {
-		return
+// withdraw reports that a consumer no longer has a demand. A durable one goes only once all that the client has done is
+// committed. Otherwise a crash could bring back a subscription for which the other gateways had stopped keeping messages.
+func (b *Broker) withdraw(c *Client, d Demand) {
+	if b.network() != nil && d.Durable {
+		c.stage(op{then: func(*work) { b.want(d, -1, 0) }})
+	} else {
+		b.want(d, -1, 0)
 	}
+}
+
+func (bound *binding) topicDemand() Demand {
 	d := Demand{Kind: TopicDemand, Name: bound.filter, Durable: bound.queue.durable() && bound.maxQoS > 0}
 	if bound.sieve != nil {
 		d.Selector = bound.sieve.selector.String()
 	}
-	if b.want(d, change, 0); bound.wantsRetained {
-		b.want(Demand{Kind: RetainedDemand, Name: bound.filter}, change, 0)
+	return d
+}
+
+func (bound *binding) retainedDemand() Demand {
+	return Demand{Kind: RetainedDemand, Name: bound.filter}
+}
+
+func (q *queue) groupDemand() Demand {
+	return Demand{Kind: GroupDemand, Name: q.name, Durable: true, Feed: *q.broker.FeedOf(q.name)}
+}
+
+// wantBinding reports a new binding. A consumer queue's has a GroupDemand instead.
+func (b *Broker) wantBinding(bound *binding) {
+	if b.network() == nil || bound.queue.kind == namedQueue {
+		return
 	}
+	b.want(bound.topicDemand(), 1, 0)
+	if bound.wantsRetained {
+		b.want(bound.retainedDemand(), 1, 0)
+	}
+}
+
+// withdrawBinding undoes wantBinding.
+func (b *Broker) withdrawBinding(c *Client, bound *binding) {
+	if b.network() == nil || bound.queue.kind == namedQueue {
+		return
+	}
+	b.withdraw(c, bound.topicDemand())
+	if bound.wantsRetained {
+		b.withdraw(c, bound.retainedDemand())
+	}
+}
+
+func (s *Source) queueDemand() Demand {
+	return Demand{Kind: QueueDemand, Name: s.Name, Selector: s.Selector.String(), MaxSize: s.receiver.maxSize, Exact: !s.roams}
 }
 
 // wantQueue reports a source that starts or stops taking from queues.
 func (b *Broker) wantQueue(source *Source, change int) {
 	if source.Name.Kind == name.Queue && !source.Browse && source.Remote == nil && !source.barred {
-		d := Demand{Kind: QueueDemand, Name: source.Name, Selector: source.Selector.String(), Exact: !source.roams}
-		b.want(d, change, change*source.receiver.window)
+		b.want(source.queueDemand(), change, change*source.receiver.window)
 	}
 }
 
@@ -126,21 +181,42 @@ func (b *Broker) Mirror(n name.Name, feed Feed) {
 	b.feed(q, feed)
 }
 
-// Unmirror ends a Mirror. If the group is over, what only the mirror collected is dead-lettered.
-func (b *Broker) Unmirror(n name.Name, over bool) {
+// A MirrorEnd is why a Mirror ends.
+type MirrorEnd uint8
+
+// The reason decides what becomes of the messages that only the mirror collected.
+const (
+	// OwnerOutOfReach leaves them in the queue: the group goes on, but no link carries its queue.
+	OwnerOutOfReach MirrorEnd = iota
+	// GroupEnded deletes those of a shared subscription, as its last member's gateway does, and dead-letters those of a consumer queue.
+	GroupEnded
+	// OwnerForgotten dead-letters them.
+	OwnerForgotten
+)
+
+// Unmirror ends a Mirror.
+func (b *Broker) Unmirror(n name.Name, why MirrorEnd) {
+	c := b.internalClient()
+	defer c.endBatch()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q, ok := b.named.Get(n.Path)
 	if !ok {
 		return
 	}
-	if q.mirrored = false; q.owned {
+	q.mirrored = false
+	if q.owned {
+		return
+	}
+	if why == GroupEnded && n.IsShare() && q.members == 0 {
+		b.deleteForLocals(c, q, "its shared subscription lost its last member")
 		return
 	}
 	for _, bound := range q.feeds {
-		b.unbind(bound)
+		b.unbind(c, bound)
 	}
-	if q.feeds = nil; over {
+	q.feeds = nil
+	if why != OwnerOutOfReach {
 		q.update(func() {
 			q.abandoned = true
 			q.noteExpiry(1)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -179,7 +180,7 @@ func (b *Broker) Purge(ctx context.Context, s Selection) (int, error) {
 func (b *Broker) Move(ctx context.Context, s Selection, to name.Name) (int, error) {
 	count, err := b.walk(ctx, s, true, func(c *Client, batch []Held) (moved int, err error) {
 		for moved < len(batch) && err == nil {
-			if err = c.republish(batch[moved].Message, to); err == nil {
+			if err = c.republish(batch[moved].Message, s.Queue, to); err == nil {
 				moved++
 			}
 		}
@@ -190,64 +191,58 @@ func (b *Broker) Move(ctx context.Context, s Selection, to name.Name) (int, erro
 	return count, err
 }
 
-func (c *Client) republish(m message.Message, to name.Name) error {
-	if origin := m.Headers.Get(HeaderOriginalDestination); to.Path == "" {
-		if origin == nil {
-			return fmt.Errorf("message %s is no dead letter, and does not say where it came from; name a destination", m.ID)
-		}
-		to = name.Parse(string(origin))
-		m.Headers = m.Headers.Without(isDeadLetterHeader)
+func (c *Client) republish(m message.Message, from, to name.Name) (err error) {
+	var r *route
+	if to.Path == "" {
+		r, err = c.retryRoute(&m, from)
+	} else {
+		r, err = c.ownRoute(to), to.CheckPublish()
 	}
-	if err := to.CheckPublish(); err != nil {
+	if err != nil {
 		return err
 	}
-	r := c.ownRoute(to)
-	if c.freshen(r); r.err != nil {
+	c.freshen(r)
+	if r.err != nil {
 		return r.err
 	}
 	m.Dest, m.Retain = r.dest, false
 	return c.admit(r, &m, true)
 }
 
-// DeleteQueue removes a named queue that no client here is subscribed to, and returns how many messages it held.
-// What stands for another gateway finds an empty queue in its place.
+// DeleteQueue removes a named queue that no client here is subscribed to, and returns how many messages that has destroyed.
 func (b *Broker) DeleteQueue(n name.Name) (int64, error) {
 	c := b.internalClient()
 	b.mu.Lock()
-	depth, err := b.deleteNamed(c, n)
+	q, err := b.deleteNamed(c, n)
 	b.mu.Unlock()
-	return depth, errors.Join(err, c.Sync())
+	if err != nil {
+		return 0, err
+	}
+	// Messages that the queue had admitted are still confirmed, so the count waits for their commits.
+	err = c.Sync()
+	for err == nil && q.reserved.Load() > deletedReservation && !b.isStopping() {
+		time.Sleep(time.Millisecond)
+		c.Barrier()
+		err = c.Sync()
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.depth, err
 }
 
-func (b *Broker) deleteNamed(c *Client, n name.Name) (depth int64, err error) {
+func (b *Broker) deleteNamed(c *Client, n name.Name) (*queue, error) {
 	q, ok := b.named.Get(n.Path)
 	if !ok || n.Kind != name.Queue {
-		return 0, fmt.Errorf("queue %.200s: %w", n, ErrNotFound)
+		return nil, fmt.Errorf("queue %.200s: %w", n, ErrNotFound)
 	}
-	var remote []*Source
-	inUse := q.members > 0
 	q.mu.Lock()
-	for _, consumer := range q.consumers {
-		if s := consumer.source; consumer.browsing != nil || s.Name == n && s.Remote == nil {
-			inUse = true
-		} else if s.Name == n && !s.roams {
-			remote = append(remote, s)
-		}
-	}
-	depth = q.depth
+	inUse := q.members > 0 || slices.ContainsFunc(q.consumers, func(other *consumer) bool {
+		return other.browsing != nil || other.source.Name == n && other.source.Remote == nil
+	})
 	q.mu.Unlock()
 	if inUse {
-		return 0, fmt.Errorf("queue %.200s is %w by a consumer, a browser or a session; end those first, or purge it", n, ErrInUse)
+		return nil, fmt.Errorf("queue %.200s is %w by a consumer, a browser or a session; end those first, or purge it", n, ErrInUse)
 	}
-	b.deleteQueue(c, q, "an operator deleted it")
-	if len(remote) > 0 || q.mirrored {
-		fresh := b.namedQueue(n)
-		for _, source := range remote {
-			source.consume(fresh)
-		}
-		if fresh.mirrored = q.mirrored; q.mirrored {
-			b.feed(fresh, Feed{q.feeds[0].filter, q.selectorAware})
-		}
-	}
-	return depth, nil
+	b.deleteForLocals(c, q, "an operator deleted it")
+	return q, nil
 }

@@ -1,8 +1,9 @@
 package core
 
 import (
+	"math"
+
 	"github.com/trestle-mq/trestle/core/message"
-	"github.com/trestle-mq/trestle/core/name"
 )
 
 // idBlock is how many message ids a client reserves at once, so that publishers share no counter.
@@ -12,7 +13,7 @@ const idBlock = 1 << 10
 // and destination, and its timestamp if that is 0. It keeps no reference to m.
 // The message is safe once a Reply made after this has left.
 //
-// ErrWait means that nothing was done, and that the same call is to be made again shortly.
+// ErrWait means that nothing was done, and that the same call is to be made again after the Peer's Wake.
 func (c *Client) Publish(a *Address, m *message.Message) error {
 	if err := c.Pace(); err != nil {
 		return err
@@ -35,7 +36,7 @@ func (c *Client) Publish(a *Address, m *message.Message) error {
 		return c.waitIfFull(c.admit(r, m, true))
 	}
 
-	c.waitingSince = 0
+	c.stopWaiting()
 	c.count(r)
 	c.deliverTransient(r, m)
 	return nil
@@ -129,16 +130,22 @@ func (c *Client) admit(r *route, m *message.Message, limited bool) error {
 	if limited && c.broker.diskLow.Load() && (m.QoS >= r.storesFrom || m.Retain && len(m.Body) > 0) {
 		return c.broker.diskFull(r.dest)
 	}
-	// Anyone may have a temporary topic, and its value would outlive it.
-	retains := m.Retain && r.dest.Kind == name.Topic && !r.dest.IsTemporary()
+	retains := r.retains(m)
 	if limited && retains {
 		if err := c.broker.roomForRetained(m); err != nil {
 			return err
 		}
 	}
+	if r.stampSize(m) > 0 {
+		m = c.scratch().withStamp(m)
+	}
 	targets := c.targetsFor(r, m)
-	for r.named || r.variesFor(m) {
-		err := reserve(targets, int64(m.Size()), limited)
+	var from *Client
+	if limited {
+		from = c
+	}
+	for r.reserves || r.variesFor(m) {
+		err := reserve(targets, m, from)
 		if err == nil {
 			break
 		} else if !isStale(err) {
@@ -165,7 +172,8 @@ func (c *Client) stageMessage(m *message.Message, targets []target) *op {
 	u.buf = m.Append(u.buf)
 	u.ops = append(u.ops, op{start: start, end: len(u.buf), targets: targets})
 	// A body that many queues get is stored once.
-	u.weight += opWeight + m.Size() + len(targets)*min(m.Size(), len(m.Headers)+2*shortestSharedBody)
+	copies := int64(len(targets)) * int64(copyWeight+min(m.Size(), len(m.Dest.Path)+len(m.Headers)+2*shortestSharedBody))
+	u.weight = int(min(int64(u.weight+opWeight+m.Size())+copies, math.MaxInt32/2))
 	return &u.ops[len(u.ops)-1]
 }
 
@@ -179,7 +187,7 @@ func (c *Client) atomically(stage func() error) error {
 		var m message.Message
 		for _, o := range u.ops[ops:] {
 			if o.end > 0 && m.Decode(u.buf[o.start:o.end]) == nil {
-				unreserve(o.targets, int64(m.Size()))
+				unreserve(o.targets, &m)
 			}
 		}
 		c.uncount()

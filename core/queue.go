@@ -41,9 +41,11 @@ type queue struct {
 	mirrored bool       // it is a consumer queue that a client has subscribed to at another gateway
 	members  int        // of a shared subscription
 
-	// reserved is the bytes that a named queue or an outbox holds or has admitted, or far below
+	// reserved is the bytes that a durable queue holds or has admitted, or far below
 	// zero once it is deleted. A publisher learns both from one atomic add.
 	reserved atomic.Int64
+	// line is the publishers that wait for room, or nil. It changes under mu.
+	line atomic.Pointer[line]
 	// direct is the only consumer while nothing waits ahead of a new message,
 	// which may then go straight to it, without the lock.
 	direct atomic.Pointer[consumer]
@@ -60,16 +62,18 @@ type queue struct {
 	expiries     *expiries // nil if no message expires
 	condemned    []held    // on their way to the dead-letter queue
 	cursor       cursor    // of all consumers that take any message
-	replays      []*replay
-	paged        int // bytes of replays that are read, and not yet in the backlog
-	gates        int // first pages of replays in the log, which new messages must not overtake
+	replays      *replays  // nil unless a subscription is being sent its retained values
+	gates        int       // first pages of replays in the log, which new messages must not overtake
+	recording    int       // commits under way that count deliveries ahead
+	lag          *lag      // of a volatile queue, once it has held a message
 	depth        int64
 	size         int64
-	limit        int64 // bytes past which it drops messages, or 0
+	limit        int64 // bytes past which a durable queue drops its oldest messages, or 0
 	taken        int64 // of depth
 	counts       Counts
 	reported     Counts // as of the last line in the log
 	deadLettered int64  // since then
+	reportedSize int64  // of an absent client's backlog, when that was last logged
 	cached       int    // the weight of the chunks whose data is in memory
 	reloading    *chunk // the one whose data is being read again
 	unreadable   error  // why its last load failed
@@ -85,7 +89,7 @@ type queue struct {
 	abandoned     bool // its group is over, so all that it holds is to be dead-lettered
 	gone          bool
 	loading       bool
-	paging        bool // a replay's next page is in the log
+	redeal        bool // a consumer has gone back to messages that it had passed over
 	busy          bool // has moved a message since the last sweep
 	overflow      bool // has dropped a message since it was last empty, or swept
 
@@ -108,15 +112,16 @@ func (q *queue) String() string {
 
 func (q *queue) durable() bool { return q.kind != volatileQueue }
 
-// reserves reports whether the queue counts what it admits, in reserved.
-func (q *queue) reserves() bool { return q.kind == namedQueue || q.kind == outboxQueue }
+// isPrivate reports whether the queue is a persistent session's or a durable subscription's.
+func (q *queue) isPrivate() bool { return q.kind == sessionQueue || q.kind == subscriberQueue }
 
 // take reserves an available message for a consumer or a commit. The caller holds q.mu.
 func (q *queue) take(p place) {
 	p.slot().state = taken
 	q.busy = true
 	q.taken++
-	if p.chunk.available--; p.chunk.available == 0 && q.durable() {
+	p.chunk.available--
+	if p.chunk.available == 0 && p.chunk.stored {
 		q.dropData(p.chunk) // a redelivery reads it again, so that a deep prefetch costs no memory
 	}
 }
@@ -129,7 +134,7 @@ func (q *queue) giveBack(p place) {
 	p.slot().state = available
 	p.chunk.available++
 	q.taken--
-	p.chunk.lane.lookAgainAt(span{p.position(), p.position() + 1})
+	p.chunk.lane.lookAgainAt(p.span())
 	q.forgetIfIdle(p.chunk)
 	if q.expiries != nil {
 		q.noteExpiry(1) // a reaping may have passed it by
@@ -149,15 +154,11 @@ func (q *queue) settle(p place, count *int64) {
 	q.taken--
 	q.size -= size
 	if !q.durable() {
-		if ch.live == 0 {
-			q.dropData(ch)
-			ch.lane.forget(ch)
-		}
+		q.settleVolatile(ch)
 		return
 	}
-	if q.reserves() {
-		q.reserved.Add(-size)
-	}
+	q.reserved.Add(-size)
+	q.wakeFirstInLine()
 	q.settledCount++
 	q.settledSize += size
 	q.markDirty(ch)
@@ -165,7 +166,7 @@ func (q *queue) settle(p place, count *int64) {
 
 // markDirty has the chunk's progress ride on the next commit. The caller holds q.mu.
 func (q *queue) markDirty(ch *chunk) {
-	if ch.dirty || !q.durable() {
+	if ch.dirty || !ch.stored {
 		return
 	}
 	ch.dirty = true
@@ -196,9 +197,13 @@ func (q *queue) discard() int64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.gone = true
-	q.reserved.Store(deletedReservation)
+	if q.reserved.Load() >= 0 {
+		q.reserved.Add(deletedReservation - q.size) // what is left above that is still on its way to the store
+	}
+	q.wakeFirstInLine()
 	q.direct.Store(nil)
 	q.reportDrops()
+	q.endSpill()
 	for _, l := range q.lanes {
 		for _, ch := range l.chunks {
 			q.dropData(ch)
@@ -213,7 +218,11 @@ func (q *queue) discard() int64 {
 func (q *queue) reportDrops() {
 	log := &q.broker.opts.Log
 	if lost := q.counts.Dropped - q.reported.Dropped; lost > 0 {
-		log.Warn().Stringer("queue", q).Int64("messages", lost).Int64("limit", q.limit).
+		bound := q.limit
+		if !q.durable() {
+			bound = q.broker.limits().MaxSubscriberBytes
+		}
+		log.Warn().Stringer("queue", q).Int64("messages", lost).Int64("limit", bound).
 			Msg("dropped messages at a backlog's limit (max_bytes, limits.max_session_bytes or limits.max_subscriber_bytes), or that its only subscriber may not or cannot take")
 	}
 	if expired := q.counts.Expired - q.reported.Expired; expired > 0 {
@@ -223,4 +232,10 @@ func (q *queue) reportDrops() {
 		log.Warn().Stringer("queue", q).Int64("messages", q.deadLettered).Stringer("to", q.deadLetterQueue()).Msg("dead-lettered messages")
 	}
 	q.reported, q.deadLettered = q.counts, 0
+}
+
+// discardLate counts messages that the queue had admitted when it was deleted, and that reach it only now. The caller holds q.mu.
+func (q *queue) discardLate(count, size int64) {
+	q.depth += count
+	q.reserved.Add(-size)
 }

@@ -28,6 +28,7 @@ type Receiver struct {
 	sink    Sink
 	mode    AckMode
 	window  int // at most, as far as other gateways need to know
+	maxSize int // see LimitSize
 	sources map[*Source]struct{}
 
 	unflushed atomic.Bool
@@ -56,6 +57,7 @@ type Receiver struct {
 // A held delivery is waiting for its acknowledgement.
 type held struct {
 	tag     uint64
+	order   uint32 // among all its client's deliveries; it wraps around
 	id      message.ID
 	expires int64 // if its receiver freesExpired
 	place
@@ -72,6 +74,10 @@ func (c *Client) NewReceiver(sink Sink, mode AckMode, window int) *Receiver {
 	c.receivers.Add(r)
 	return r
 }
+
+// LimitSize tells other gateways that the sink finds a message Unfit if its packet has more than
+// size bytes, so that they keep such messages for other consumers. Call it before any subscription.
+func (r *Receiver) LimitSize(size int) { r.maxSize = size }
 
 func (r *Receiver) wantsAck(level uint8) bool {
 	return r.mode == AckAll || r.mode == AckPersistent && level > 0
@@ -90,12 +96,14 @@ func (r *Receiver) offer(w *work, c *consumer, d *Delivery, p place) Outcome {
 		outcome = Unfit
 	case !r.wantsAck(d.Level):
 		outcome = r.sink.Offer(d)
+	case r.credit > 0 && d.unrecorded:
+		outcome = Later
 	case r.credit > 0:
 		d.Tag = r.lastTag + 1
 		if outcome = r.sink.Offer(d); outcome == Taken {
 			r.lastTag++
 			r.credit--
-			h := held{tag: d.Tag, id: d.ID, place: p}
+			h := held{tag: d.Tag, order: r.client.deliveries.Add(1), id: d.ID, place: p}
 			if d.Expires != 0 && d.Level == 1 && r.freesExpired {
 				h.expires, r.earliestExpiry = d.Expires, sooner(r.earliestExpiry, d.Expires)
 			}

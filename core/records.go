@@ -23,11 +23,13 @@ const (
 	spaceBody      = 7  // ID body, Lane piece: a body that is large or shared
 	spaceBodyUsers = 8  // ID body: its size, and how many chunk entries use it
 	spaceRelease   = 9  // ID note: bodies that have each lost a user
-	spaceGrave     = 10 // ID queue: it is deleted, and its records are still to go
+	spaceGrave     = 10 // ID queue: it is deleted, or ends with its connection, and its records are still to go
 	spaceRetained  = 11 // ID version, Lane piece, Seq 1 for a copy: a retained message
 	spaceWill      = 12 // ID will, Lane piece
 	spaceDelayed   = 13 // ID due time, Lane piece, Seq any: a message to publish then
 	spaceNote      = 14 // ID note: a record of the Network's own
+	spaceReplay    = 15 // ID queue, Seq replay: how far a subscription has been sent its retained values
+	spacePart      = 16 // ID part, Lane piece: copies of messages that a split commit has yet to store; ID 0 says that all its parts are there
 )
 
 // A chunk is keyed by its last position, so that a seek to any position finds

@@ -1,10 +1,12 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -19,6 +21,8 @@ type Remote struct {
 	Admits func(queue name.Name) bool
 	// Exact says that the Source's Name is one queue's, though it may have wildcards.
 	Exact bool
+	// MaxSize is that of its Demand.
+	MaxSize int
 	// Consumer says that it is a consumer at that gateway, and counts as one here.
 	Consumer bool
 }
@@ -67,7 +71,7 @@ func (m *mover) Offer(d *Delivery) (outcome Outcome) {
 		if m.legs, outcome = d.Source.Remote.Forward(m.legs[:0], d); outcome != Taken {
 			return outcome
 		}
-		if m.targets = appendLegs(m.targets[:0], m.legs); reserve(m.targets, int64(d.Size()), false) == nil {
+		if m.targets = appendLegs(m.targets[:0], m.legs); reserve(m.targets, d.Message, nil) == nil {
 			break
 		}
 	}
@@ -101,9 +105,19 @@ func (c *consumer) isRemote() bool { return c.source != nil && c.source.Remote !
 
 func (c *consumer) isLocal() bool { return c.browsing == nil && !c.isRemote() && !c.suspended }
 
-// mayMoveOn decides whether a remote consumer takes a message that came over a bridge. The caller holds q.mu.
-func (q *queue) mayMoveOn(w *work, c *consumer, p place, e *entry) Outcome {
-	if slices.ContainsFunc(q.consumers, func(local *consumer) bool { return local.isLocal() && local.selects(w, p, e) }) {
+// mayMove decides whether a remote consumer takes a message. The caller holds q.mu.
+func (q *queue) mayMove(w *work, c *consumer, p place, e *entry) Outcome {
+	crossed := len(e.envelope) > 0
+	if !c.source.Remote.mayFit(q.name, &e.message, crossed) {
+		return Unfit
+	}
+	if !crossed {
+		return Taken
+	}
+	// A message that came over a bridge stays for the consumers here.
+	if slices.ContainsFunc(q.consumers, func(local *consumer) bool {
+		return local.isLocal() && local.selects(w, p, e) && !local.foundTooLarge(p)
+	}) {
 		return Unfit
 	}
 	if wait := settleTime - time.Duration(w.now-q.vacated)*time.Millisecond; wait > 0 {
@@ -113,44 +127,79 @@ func (q *queue) mayMoveOn(w *work, c *consumer, p place, e *entry) Outcome {
 	return Taken
 }
 
+// mayFit judges a message's packet, whose exact length only the far consumer knows. A doubtful
+// message gets one try, so that it cannot go back and forth between consumers that all decline it.
+func (r *Remote) mayFit(queue name.Name, m *message.Message, crossed bool) bool {
+	const packetOverhead = 32
+	switch {
+	case r.MaxSize == 0:
+		return true
+	case crossed:
+		return packetOverhead+len(queue.Path)+len(m.Dest.Path)+2*len(m.Headers)+len(m.Body) <= r.MaxSize
+	}
+	return len(m.Body) < r.MaxSize
+}
+
+// foundTooLarge reports whether a consumer that limits its packets has passed over a message that is still available.
+func (c *consumer) foundTooLarge(p place) bool {
+	priority, position := p.chunk.lane.priority, p.position()
+	if c.receiver.maxSize == 0 {
+		return false
+	}
+	return position < c.cursor[priority] || c.passed != nil && c.passed[priority].overlap(p.span()).length() > 0
+}
+
+// offerToRemotesAgain is for a message that the remote consumers may have left for one here, which has declined it. The caller holds q.mu.
+func (q *queue) offerToRemotesAgain(p place) {
+	for _, c := range q.consumers {
+		if c.isRemote() && c.cursor != &q.cursor {
+			c.rewind(p.chunk.lane.priority, p.span())
+			q.redeal = true
+		}
+	}
+}
+
 // vacate notes that a local consumer has left, so that what was kept for it may move on. The caller holds q.mu.
 func (q *queue) vacate(now int64) {
 	q.vacated = now
 	for _, c := range q.consumers {
 		if c.isRemote() && c.cursor != &q.cursor {
-			*c.cursor = cursor{}
+			*c.cursor, c.passed = cursor{}, nil
 		}
 	}
 }
 
-// An Appetite is how many more messages a named queue has use for.
+// An Appetite is how many more messages a named queue has use for, of those that meet some Demand.Criteria.
 type Appetite struct {
-	// Consumed says that it has consumers of its own, or had a moment ago.
+	// Consumed says that it has consumers of its own with those criteria, or had a consumer a moment ago.
 	Consumed bool
 	// Free is the places in the windows of those consumers that wait for a message.
-	Free     int64
-	Waiting  int64 // messages that no consumer has taken
-	Dequeued int64
-	Room     int64 // bytes that its policy still admits
+	Free    int64
+	Served  int64 // messages that those consumers have taken
+	Waiting int64 // messages that no consumer has taken
+	Room    int64 // bytes that its policy still admits
 }
 
-// Appetite hands out what the queue has, and says what it wants then.
-func (b *Broker) Appetite(n name.Name) (a Appetite) {
-	b.mu.RLock()
-	q, ok := b.named.Get(n.Path)
-	b.mu.RUnlock()
-	if !ok {
-		return Appetite{Room: (&queue{}).room()}
+// Appetite hands out what the queue has, and says what it wants then. Criteria of 0 stand for all its consumers.
+func (b *Broker) Appetite(n name.Name, criteria uint64) (a Appetite) {
+	q := b.findQueue(n)
+	if q == nil {
+		return Appetite{Room: math.MaxInt64}
 	}
 	w := newWork()
 	defer w.finish()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.pump(w)
-	a = Appetite{Waiting: q.depth - q.taken, Dequeued: q.counts.Dequeued, Room: q.room()}
+	a = Appetite{Waiting: q.depth - q.taken, Room: q.room()}
 	a.Consumed = q.wasConsumed && w.now-q.vacated < settleTime.Milliseconds()
 	for _, c := range q.consumers {
-		if a.Consumed = a.Consumed || c.isLocal(); c.isLocal() && !c.waiting && !q.loading && (q.exclusive == nil || q.exclusive == c) {
+		if !c.isLocal() || criteria != 0 && criteria != c.source.criteria {
+			continue
+		}
+		a.Consumed = true
+		a.Served += c.served
+		if !c.waiting && !q.loading && (q.exclusive == nil || q.exclusive == c) {
 			a.Free += int64(c.receiver.free())
 		}
 	}

@@ -1,148 +1,281 @@
 package core
 
 import (
-	"slices"
+	"container/list"
 	"strings"
 
+	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/storage"
 )
 
-// One page of a replay sends this many bytes, or looks at this many topics.
-const (
-	replayPageBytes  = 1 << 20
-	replayPageTopics = 20_000
-)
-
-// A replay sends a new subscription the retained values that it matches, a page
-// at a time. The next page is read when the subscriber has taken the last.
+// A replay sends a subscription retained values, a page at a time. The next page is read when the subscriber
+// has taken the last. A durable queue's replay has a record, so that it goes on after a restart.
+// A binding has at most one. It is guarded by queue.mu.
 type replay struct {
+	queue   *queue
 	binding *binding
-	from    string // the first Path that it has not looked at
-	version uint64 // values newer than this reach the subscriber live
+	id      uint64
+	pass    replayPass
+	next    replayPass    // gathers the topics that become due while pass is under way
+	element *list.Element // its place among the queue's waiting replays, or nil while a page is on its way
+	// resumedAt is an id from when its session's client last came back. The session has missed the values of QoS 0 before that.
+	resumedAt uint64
+	ended     bool
+
+	saved, stale bool // the committer owns these: it has a record, and is in commit.replays
 }
 
-// replayRetained starts a replay for a binding that was just bound. The caller holds b.mu,
+// A replayPass is one walk through a range of topics. The zero pass is none.
+type replayPass struct {
+	from, to string // an empty to is no bound
+	// A subscription's first pass sends the values whose versions are up to upTo, since newer ones reach it live.
+	// A later pass sends the values and clearings that became due above after, and up to upTo.
+	after, upTo uint64
+}
+
+func (p *replayPass) exists() bool  { return p.upTo != 0 }
+func (p *replayPass) isFirst() bool { return p.after == 0 }
+
+// include widens a later pass to a topic that has just become due.
+func (p *replayPass) include(path string, due uint64) {
+	if !p.exists() {
+		*p = replayPass{from: path, to: path, after: due - 1}
+	}
+	p.from, p.to, p.upTo = min(p.from, path), max(p.to, path), due
+}
+
+// replays are those of one queue. They are guarded by queue.mu.
+type replays struct {
+	waiting list.List // of *replay
+	paged   int       // bytes that are on their way to the backlog
+	paging  bool      // a page is on its way in the background
+	after   cursor    // where the last page ended
+}
+
+func (q *queue) ensureReplays() *replays {
+	if q.replays == nil {
+		q.replays = new(replays)
+	}
+	return q.replays
+}
+
+// query returns what picks the replay's next page. The caller holds q.mu.
+func (r *replay) query() tableQuery {
+	p, resumedAt, maxQoS, start := r.pass, r.resumedAt, r.binding.maxQoS, now()
+	return tableQuery{filter: r.binding.filter, from: p.from, to: p.to, bytes: r.queue.pageBytes(), wanted: func(value *retained) bool {
+		if !value.cleared && !value.isLive(start) {
+			return false
+		}
+		if !p.isFirst() {
+			return p.after < value.due && value.due <= p.upTo
+		}
+		missed := value.version <= resumedAt && value.due == 0 && min(value.qos, maxQoS) == 0
+		return !value.cleared && (value.version <= p.upTo || missed)
+	}}
+}
+
+// replayRetained starts the replay of a binding that was just bound. The caller holds b.mu,
 // so the first page is in the log ahead of any live message for that binding.
-func (b *Broker) replayRetained(c *Client, bound *binding) {
-	r := &replay{binding: bound, from: bound.filter.LiteralPrefix()}
-	exists := false
+func (b *Broker) replayRetained(c *Client, bound *binding, values prefetched) {
 	b.retained.mu.Lock()
-	r.version = b.lastID.Load()
-	b.retained.byPath.Ascend(r.from, func(path string, _ *retained) bool {
-		exists = path == r.from || bound.filter.IsFilter() && strings.HasPrefix(path, r.from)
-		return false
-	})
+	upTo, exists := b.lastID.Load(), b.retained.hasAny(bound.filter)
 	b.retained.mu.Unlock()
 	if !exists {
 		return
 	}
-	q := bound.queue
+	c.endRun()
+	q, fetch := bound.queue, b.awaited(bound.retainedDemand())
 	q.mu.Lock()
-	q.gates++
-	q.direct.Store(nil)
-	q.mu.Unlock()
-	c.stage(r.page(true, func() { q.gates-- }))
-	c.submit()
+	defer q.mu.Unlock()
+	r := &replay{queue: q, binding: bound, id: b.newID(), pass: replayPass{upTo: upTo}}
+	bound.replay = r
+	switch {
+	case fetch != nil: // another gateway may have newer values than these
+		h := c.holdFor(fetch)
+		h.replays = append(h.replays, r)
+	case q.isCrowded():
+		r.wait()
+	default:
+		r.stageFirstPage(c, values)
+		c.submit()
+		return
+	}
+	if q.durable() {
+		c.stage(op{encode: r.markStale})
+	}
+}
+
+// replayAgain has a topic's present entry sent to some bindings, by their replays.
+func (c *commit) replayAgain(path string, bindings []*binding) {
+	b := c.broker
+	b.retained.mu.Lock()
+	due := b.newID()
+	value, _ := b.retained.byPath.Get(path)
+	value.due = due
+	b.retained.mu.Unlock()
+	path = strings.Clone(path)
+	for _, bound := range bindings {
+		q := bound.queue
+		q.mu.Lock()
+		switch {
+		case bound.removed:
+		case bound.replay == nil:
+			bound.replay = &replay{queue: q, binding: bound, id: b.newID()}
+			bound.replay.pass.include(path, due)
+			bound.replay.wait()
+			q.continueReplay()
+		default:
+			bound.replay.next.include(path, due)
+		}
+		if r := bound.replay; r != nil && q.durable() {
+			r.markStale(c)
+		}
+		q.mu.Unlock()
+	}
+}
+
+// hasYetToReplay reports whether the binding's first pass has not reached a value, so that its subscriber has never seen that.
+func (bound *binding) hasYetToReplay(path string, value *retained) bool {
+	bound.queue.mu.Lock()
+	defer bound.queue.mu.Unlock()
+	r := bound.replay
+	return r != nil && r.pass.isFirst() && r.pass.from <= path && value.version <= r.pass.upTo
+}
+
+// wait has the replay go on once the subscriber has taken what the queue holds now. The caller holds q.mu.
+func (r *replay) wait() {
+	q := r.queue
+	all := q.ensureReplays()
+	r.element = all.waiting.PushBack(r)
+	for _, l := range q.lanes {
+		all.after[l.priority] = l.tail
+	}
 }
 
 // continueReplay asks for another page, if one is due. The caller holds q.mu.
 func (q *queue) continueReplay() {
-	if len(q.replays) > 0 && !q.paging {
-		r := q.replays[0]
-		q.replays, q.paging = q.replays[1:], true
-		q.broker.log.do(r.page(false, func() { q.paging = false }))
+	all := q.replays
+	switch {
+	case all == nil || all.paging:
+	case all.waiting.Len() == 0 && all.paged == 0:
+		q.replays = nil
+	case all.waiting.Len() > 0 && len(q.consumers) == 1 && q.hasReached(q.consumers[0].cursor, &all.after):
+		r := all.waiting.Remove(all.waiting.Front()).(*replay)
+		r.element, all.paging = nil, true
+		q.broker.spawn(r.sendPage)
 	}
 }
 
-// page returns the op that sends the replay's next page, then calls done under the queue's lock.
-// A first page that finds the backlog crowded waits, like any later one, until the subscriber has caught up.
-func (r *replay) page(first bool, done func()) op {
-	q, t := r.binding.queue, r.binding.target()
-	t.keepRetain, t.replay = true, true
-	var values [][]byte
-	var more bool
-	size := 0
-	return op{
-		encode: func(c *commit) {
-			if q.stored.buried || r.binding.removed.Load() {
-				return
-			}
-			if more = first && q.isCrowded(); more {
-				return
-			}
-			values, more = r.read(c.broker)
-			values = slices.DeleteFunc(values, func(encoded []byte) bool {
-				return t.sieve != nil && (c.message.Decode(encoded) != nil || !t.sieve.passes(q, &fields{Message: &c.message}))
-			})
-			for _, encoded := range values {
-				size += len(encoded)
-				if m := &c.message; q.durable() && m.Decode(encoded) == nil {
-					c.store(m, encoded, []target{t}, History{})
-				}
-			}
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.paged += size
-		},
-		then: func(w *work) {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			for _, encoded := range values {
-				if m := &w.message; !q.durable() && !q.gone && m.Decode(encoded) == nil {
-					q.appendVolatile(m, t.marks(m))
-				}
-			}
-			q.paged -= size
-			if done(); more {
-				q.replays = append(q.replays, r)
-			}
-			q.pump(w)
-		},
+func (q *queue) hasReached(c, goal *cursor) bool {
+	for _, l := range q.lanes {
+		if max(c[l.priority], l.head) < goal[l.priority] {
+			return false
+		}
+	}
+	return true
+}
+
+// endReplay is for a binding that is being removed.
+func (bound *binding) endReplay(c *Client) {
+	q := bound.queue
+	q.mu.Lock()
+	r := bound.replay
+	bound.removed, bound.replay = true, nil
+	if r != nil {
+		r.ended = true
+		if r.element != nil && q.replays != nil {
+			q.replays.waiting.Remove(r.element)
+		}
+	}
+	q.mu.Unlock()
+	if r != nil && q.durable() {
+		c.stage(op{encode: r.markStale})
 	}
 }
 
-// isCrowded reports whether replays are to wait. A stored backlog takes no memory, so only the pages on their way to it count.
-func (q *queue) isCrowded() bool {
+// inheritReplay takes over the unfinished replay of the binding that this one replaces.
+func (bound *binding) inheritReplay(old *binding) {
+	bound.queue.mu.Lock()
+	defer bound.queue.mu.Unlock()
+	if old.replay != nil && bound.replay == nil {
+		bound.replay, old.replay = old.replay, nil
+		bound.replay.binding = bound
+	}
+}
+
+// resumeReplays is for the queue of a session whose client has come back.
+func (q *queue) resumeReplays() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.durable() {
-		return int64(q.paged) > q.broker.limits().MaxSubscriberBytes/2
+	if q.replays == nil {
+		return
 	}
-	return int64(q.cached+q.paged) > q.backlogLimit()/2
+	for e := q.replays.waiting.Front(); e != nil; e = e.Next() {
+		e.Value.(*replay).resumedAt = q.broker.lastID.Load()
+	}
 }
 
-// read returns the next page of values, and whether more may follow.
-func (r *replay) read(b *Broker) (values [][]byte, more bool) {
-	var page []retained
-	page, r.from, more = b.retained.page(r.binding.filter, r.from, func(value *retained) bool { return value.version <= r.version })
-	for _, value := range page {
-		if encoded, err := value.read(b.store); err == nil {
-			values = append(values, encoded)
-		} else {
-			b.logStoreError(err).Stringer("filter", r.binding.filter).Msg("a subscriber misses a retained value that cannot be read")
-		}
+// markStale has the commit bring the replay's record up to date.
+func (r *replay) markStale(c *commit) {
+	if !r.stale {
+		r.stale = true
+		c.replays = append(c.replays, r)
 	}
-	return values, more
 }
 
-// page returns the first wanted values under a filter from a path on, and where to go on if more may follow.
-func (t *retainedTable) page(filter name.Name, from string, wanted func(*retained) bool) (page []retained, next string, more bool) {
-	prefix, exact := filter.LiteralPrefix(), !filter.IsFilter()
-	size, seen, start := 0, 0, now()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.byPath.Ascend(from, func(path string, value *retained) bool {
-		if !strings.HasPrefix(path, prefix) || exact && path != prefix {
-			return false
+// saveReplays writes the records of the stale replays. Two passes are stored as one first pass over both
+// ranges, since no record says which values are due. So after a restart a value may come once more.
+func (c *commit) saveReplays() {
+	for _, r := range c.replays {
+		q := r.queue
+		q.mu.Lock()
+		ended, filter, p, next := r.ended, r.binding.filter, r.pass, r.next
+		q.mu.Unlock()
+		if next.exists() {
+			p.from, p.upTo = min(p.from, next.from), next.upTo
+			if p.to != "" {
+				p.to = max(p.to, next.to)
+			}
 		}
-		if seen++; size >= replayPageBytes || seen > replayPageTopics {
-			next, more = path, true
-			return false
+		key, needed := storage.Key{Space: spaceReplay, ID: q.id, Seq: r.id}, !ended && !q.stored.buried
+		if needed {
+			c.batch.Put(key, c.fields().Text(filter.Path).Text(p.from).Text(p.to).Uint(p.upTo))
+		} else if r.saved {
+			c.batch.Delete(key)
 		}
-		if !value.cleared && (value.expires == 0 || value.expires > start) && wanted(value) && filter.Covers(name.Name{Kind: name.Topic, Path: path}) {
-			page, size = append(page, *value), size+value.size
+		r.saved, r.stale = needed, false
+	}
+	c.replays = nil
+}
+
+// restoreReplay deletes the record of a replay whose subscription is gone, as a salvage may leave one.
+func (b *Broker) restoreReplay(record storage.Record) error {
+	fields := field.Read(record.Value)
+	filter := topicNamed(fields.Text())
+	r := &replay{id: record.Key.Seq, saved: true, pass: replayPass{from: fields.Text(), to: fields.Text(), upTo: fields.Uint()}}
+	if q, ok := b.stored.Get(record.Key.ID); ok {
+		r.queue, r.binding = q, q.bindingFor(filter)
+	}
+	if r.binding == nil {
+		b.log.do(op{encode: func(c *commit) { c.batch.Delete(record.Key) }})
+	} else if fields.Err() == nil {
+		r.binding.replay = r
+		r.wait()
+	}
+	return damaged(record.Key, fields.Err())
+}
+
+// bindingFor returns the queue's binding for a filter, if that has no replay yet.
+func (q *queue) bindingFor(filter name.Name) *binding {
+	bindings := q.feeds
+	if q.session != nil && q.session.subscriptions[filter] != nil {
+		bindings = []*binding{q.session.subscriptions[filter].binding}
+	}
+	for _, bound := range bindings {
+		if bound.filter == filter && bound.replay == nil {
+			return bound
 		}
-		return true
-	})
-	return page, next, more
+	}
+	return nil
 }

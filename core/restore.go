@@ -34,6 +34,7 @@ func (b *Broker) restore() (resume func() error, err error) {
 		{spaceBinding, b.forSession((*Session).restoreSubscription)},
 		{spacePacket, b.forSession((*Session).restoreExchange)},
 		{spaceRetained, joinPieces(b.store, b.restoreRetained)},
+		{spaceReplay, b.restoreReplay},
 		{spaceWill, joinPieces(b.store, func(r storage.Record) error {
 			w, err := restoreWill(r)
 			wills = append(wills, w)
@@ -77,6 +78,7 @@ func (b *Broker) resume(wills []*will) error {
 	for _, s := range b.sessions {
 		if s.leftAt == 0 {
 			s.leftAt = c.Now()
+			s.doubtDeliveries()
 			s.save(c)
 		}
 	}
@@ -85,6 +87,11 @@ func (b *Broker) resume(wills []*will) error {
 	for _, q := range b.queuesUnder(name.Name{Kind: name.Queue, Path: name.SharePrefix + name.AnyLevels}) {
 		if q.owned && q.members == 0 {
 			b.endShare(c, q)
+		}
+	}
+	for _, q := range b.named.Values() {
+		if q.reserved.Load() > 0 {
+			b.collectForSender(q)
 		}
 	}
 	wills = slices.DeleteFunc(wills, func(w *will) bool {
@@ -118,6 +125,9 @@ func (q *queue) define(c *commit) {
 		w = w.Text(q.name.Path).Bool(q.stored.collects)
 	case sessionQueue:
 		w = w.Text(q.session.id).Int(q.stored.session.expiry.Milliseconds()).Int(q.stored.session.leftAt).Text(q.stored.session.user)
+		if q.stored.session.doubtedTo > 0 {
+			w = w.Uint(q.stored.session.doubtedTo)
+		}
 	case subscriberQueue:
 		w = q.subscriber.append(w).Text(q.stored.session.user)
 	case outboxQueue:
@@ -139,6 +149,9 @@ func (b *Broker) restoreQueue(record storage.Record) error {
 	case sessionQueue:
 		s := b.newSession(r.Text(), true, record.Key.ID)
 		s.expiry, s.leftAt, s.user = time.Duration(r.Int())*time.Millisecond, r.Int(), r.Text()
+		if r.More() {
+			s.doubtedTo = r.Uint()
+		}
 		q = s.queue
 	case subscriberQueue:
 		s, err := readSubscriber(&r)

@@ -2,12 +2,10 @@ package core
 
 import (
 	"bytes"
-	"encoding/binary"
+	"math"
+	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/tidwall/btree"
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -15,52 +13,11 @@ import (
 )
 
 const (
-	// A retained message longer than this stays on disk only.
-	retainedInMemory = 1 << 10
-	// One sweep removes at most this many expired values.
+	// One sweep removes at most this many expired values, and as many clearings.
 	retainedSweep = 20_000
-	// In a network, a clearing is remembered for this long.
+	// In a network, a clearing is remembered for at least this long, and then until the network is settled.
 	clearingLife = 7 * 24 * time.Hour
 )
-
-// The retainedTable has each topic's retained message as of the commit being written.
-// Only the committer changes it, and replays read it from inside the log, so nobody sees a value before it is synced.
-type retainedTable struct {
-	mu       sync.Mutex
-	byPath   btree.Map[string, *retained]
-	expiring btree.Set[string] // of expiryKeys
-	values   int               // that are no clearing
-	copies   btree.Set[string] // the paths whose values are copies
-}
-
-type retained struct {
-	version uint64 // its record's id; a later value has a higher one
-	size    int
-	expires int64
-	stamp   stamp
-	copy    bool   // of another gateway's value
-	cleared bool   // it is no value, but keeps an older one from elsewhere out
-	encoded []byte // guarded by retainedTable.mu; nil if only on disk
-}
-
-func newRetained(version uint64, m *message.Message, encoded []byte, isCopy bool) *retained {
-	return &retained{version, len(encoded), m.Expires, stamp{m.Timestamp, m.ID}, isCopy, len(m.Body) == 0, encoded}
-}
-
-func (r *retained) key() storage.Key {
-	key := storage.Key{Space: spaceRetained, ID: r.version}
-	if r.copy {
-		key.Seq = 1
-	}
-	return key
-}
-
-func (r *retained) read(store storage.Store) ([]byte, error) {
-	if r.encoded != nil {
-		return r.encoded, nil
-	}
-	return readLong(store, r.key(), nil)
-}
 
 // A retention is what the committer needs to know of a message that is to be retained.
 type retention struct {
@@ -69,40 +26,13 @@ type retention struct {
 	arrival    *Arrival // if it is from another gateway
 }
 
-// expiryKey sorts by time, and ends in the path.
-func expiryKey(expires int64, path string) string {
-	return string(append(binary.BigEndian.AppendUint64(nil, uint64(expires)), path...))
+// retains reports whether a message of this route is a topic's value or clearing.
+// Anyone may have a temporary topic, and its value would outlive it.
+func (r *route) retains(m *message.Message) bool {
+	return m.Retain && r.dest.Kind == name.Topic && !r.dest.IsTemporary()
 }
 
-const expiryKeyTime = 8
-
-// set gives a topic a value, or with nil none, and returns the one before. The caller holds t.mu.
-func (t *retainedTable) set(path string, value *retained) (old *retained) {
-	if value == nil {
-		old, _ = t.byPath.Delete(path)
-	} else {
-		path = strings.Clone(path)
-		old, _ = t.byPath.Set(path, value)
-	}
-	if value != nil && !value.cleared {
-		t.values++
-	}
-	if old != nil && !old.cleared {
-		t.values--
-	}
-	if value != nil && value.copy && !value.cleared {
-		t.copies.Insert(path)
-	} else if old != nil && old.copy {
-		t.copies.Delete(path)
-	}
-	if old != nil && old.expires != 0 {
-		t.expiring.Delete(expiryKey(old.expires, path))
-	}
-	if value != nil && value.expires != 0 {
-		t.expiring.Insert(expiryKey(value.expires, path))
-	}
-	return old
-}
+func topicNamed(path string) name.Name { return name.Name{Kind: name.Topic, Path: path} }
 
 // setRetained is retainedTable.set, and deletes the record of the value before.
 func (c *commit) setRetained(path string, value *retained) {
@@ -112,78 +42,139 @@ func (c *commit) setRetained(path string, value *retained) {
 	if old := table.set(path, value); old != nil {
 		deleteLong(&c.batch, old.key(), old.size)
 	}
+	if value != nil && !value.cached {
+		c.uncached = append(c.uncached, value)
+	}
+}
+
+// dropUncached lets go of the values that were in memory only until their commit.
+func (c *commit) dropUncached() {
+	if len(c.uncached) == 0 {
+		return
+	}
+	c.broker.retained.mu.Lock()
+	defer c.broker.retained.mu.Unlock()
+	for _, value := range c.uncached {
+		value.encoded = nil
+	}
+	c.uncached = nil
 }
 
 // retain makes a message its topic's retained value, or with an empty body clears that.
 func (c *commit) retain(o *op, m *message.Message, encoded []byte) {
 	b, r := c.broker, o.retention
+	if b.generation.Load() != r.generation && (r.arrival == nil || !r.arrival.Replay) {
+		o.targets = b.rematch(o.targets, m, r.publisher)
+	}
 	if r.arrival != nil {
 		c.retainCopy(o, m, encoded)
-	} else if c.keepRetained(o, m, encoded, false); r.generation < b.rerouted.Load() && b.network() != nil {
-		b.network().Retained(name.Name{Kind: name.Topic, Path: strings.Clone(m.Dest.Path)})
-	}
-
-	// Someone who subscribed after the message was routed, and will not find it in a replay, must get it live.
-	if b.generation.Load() != r.generation && (r.arrival == nil || !r.arrival.Replay) {
-		fresh, _, _ := b.matchTargets(nil, m.Dest, func(bound *binding) bool { return bound.queue.kind != namedQueue && r.publisher.reaches(bound) })
-		fresh = sift(nil, fresh, m, new(fields))
-		for _, t := range o.targets {
-			if t.queue.kind == namedQueue || t.leg != nil { // these have the room reserved
-				fresh = append(fresh, t)
-			}
-		}
-		o.targets = fresh
-	}
-}
-
-func (c *commit) keepRetained(o *op, m *message.Message, encoded []byte, isCopy bool) {
-	b, table := c.broker, &c.broker.retained
-	if len(m.Body) == 0 && b.network() == nil {
-		c.setRetained(m.Dest.Path, nil)
 		return
 	}
-	if len(m.Body) == 0 {
-		m = &message.Message{ID: m.ID, Dest: m.Dest, Timestamp: m.Timestamp, Expires: now() + clearingLife.Milliseconds()}
-		encoded = m.Append(nil)
+	b.retained.fillStamp(m)
+	c.keepRetained(m, encoded, false)
+	if r.generation < b.rerouted.Load() && b.network() != nil {
+		b.network().Retained(topicNamed(strings.Clone(m.Dest.Path)))
 	}
-	value := newRetained(b.newID(), m, bytes.Clone(encoded), isCopy)
-	insertLong(&c.batch, value.key(), encoded)
-	if value.size > retainedInMemory {
-		o.then = func(*work) {
-			table.mu.Lock()
-			defer table.mu.Unlock()
-			value.encoded = nil
-		}
-	}
-	c.setRetained(m.Dest.Path, value)
 }
 
-// expired returns the first topics whose values have expired.
-func (t *retainedTable) expired(now int64, most int) (paths []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	end := expiryKey(now+1, "")
-	t.expiring.Scan(func(key string) bool {
-		if key >= end || len(paths) == most {
-			return false
-		}
-		paths = append(paths, key[expiryKeyTime:])
-		return true
+// rematch returns a retained message's targets as they are now. Someone who subscribed after the
+// message was routed, and will not find it in a replay, must get it live.
+func (b *Broker) rematch(routed []target, m *message.Message, publisher *Client) []target {
+	reserved := map[*queue]bool{}
+	kept := slices.DeleteFunc(slices.Clone(routed), func(t target) bool { return !t.claimsRoom(m) })
+	for _, t := range kept {
+		reserved[t.queue] = true
+	}
+	fresh, _, _ := b.matchTargets(nil, m.Dest, func(bound *binding) bool {
+		return bound.queue.kind != namedQueue && !reserved[bound.queue] && publisher.reaches(bound)
 	})
-	return paths
+	for i := range fresh {
+		fresh[i].hasQuota = false // the publisher has reserved nothing there
+	}
+	return sift(kept, fresh, m, new(fields))
+}
+
+// keepRetained stores a value. A clearing is stored too in a network, and otherwise only deletes.
+func (c *commit) keepRetained(m *message.Message, encoded []byte, isCopy bool) {
+	b := c.broker
+	if len(m.Body) > 0 {
+		c.insertRetained(m.Dest.Path, newRetained(b.newID(), m, bytes.Clone(encoded), isCopy))
+	} else if b.network() != nil {
+		c.keepClearing(m.Dest.Path, newRetained(0, m, nil, isCopy))
+	} else {
+		c.setRetained(m.Dest.Path, nil)
+	}
+}
+
+// keepClearing gives a topic a clearing that has the stamp of another entry.
+func (c *commit) keepClearing(path string, of *retained) {
+	m := &message.Message{
+		ID: of.stamp.id, Dest: topicNamed(path), Timestamp: of.timestamp, Expires: now() + clearingLife.Milliseconds(),
+		QoS: of.qos, Priority: message.DefaultPriority, Headers: addWriteTime(nil, of.stamp.time),
+	}
+	c.insertRetained(path, newRetained(c.broker.newID(), m, m.Append(nil), of.copy))
+}
+
+func (c *commit) insertRetained(path string, value *retained) {
+	insertLong(&c.batch, value.key(), value.encoded)
+	c.setRetained(path, value)
+}
+
+// decodeRetained reads a record of the table as the message that is sent for it.
+func decodeRetained(m *message.Message, encoded []byte) error {
+	err := m.Decode(encoded)
+	if len(m.Body) == 0 {
+		m.Retain, m.Expires = true, 0 // a clearing's expiry is only this gateway's own note
+	}
+	return err
 }
 
 func (b *Broker) sweepRetained(now int64) {
-	if len(b.retained.expired(now, 1)) == 0 {
-		return
+	table := &b.retained
+	if len(table.oldest(&table.expiring, now, 1)) > 0 {
+		b.log.do(op{encode: func(c *commit) { c.expireRetained(now) }})
 	}
-	b.log.do(op{encode: func(c *commit) {
-		paths := b.retained.expired(now, retainedSweep)
-		for _, path := range paths {
+	if until, due := b.forgetsClearingsUntil(now); due {
+		b.log.do(op{encode: func(c *commit) {
+			paths := table.oldest(&table.clearings, until, retainedSweep)
+			for _, path := range paths {
+				c.setRetained(path, nil)
+			}
+			b.opts.Log.Info().Int("topics", len(paths)).Msg("forgot the clearings of retained values")
+		}})
+	}
+}
+
+// expireRetained removes the values whose time is over. In a network each leaves a
+// clearing, since a value that it replaced may still lie at another gateway.
+func (c *commit) expireRetained(now int64) {
+	b, table := c.broker, &c.broker.retained
+	paths := table.oldest(&table.expiring, now, retainedSweep)
+	for _, path := range paths {
+		if b.network() == nil {
 			c.setRetained(path, nil)
+			continue
 		}
-		b.opts.Log.Info().Int("values", len(paths)).Msg("retained values, or notes of their clearing, expired")
-	}})
+		value, _ := table.get(path)
+		c.keepClearing(path, &value)
+		if !value.copy {
+			b.network().Retained(topicNamed(path))
+		}
+	}
+	b.opts.Log.Info().Int("values", len(paths)).Msg("retained values expired")
+}
+
+// forgetsClearingsUntil reports whether clearings are to be forgotten, and up to which expiry. One is needed for as long as any
+// gateway may not have it, and could bring the value back. Only where they would crowd the values out do the oldest go sooner.
+func (b *Broker) forgetsClearingsUntil(now int64) (until int64, due bool) {
+	table, limits := &b.retained, b.limits()
+	table.mu.Lock()
+	count, memory := table.clearings.Len(), table.indexBytes
+	table.mu.Unlock()
+	if exceeds(count, limits.MaxRetained) || count > 0 && limits.MaxRetainedMemory > 0 && memory > limits.MaxRetainedMemory/10*9 {
+		return math.MaxInt64 - 1, true
+	}
+	return now, len(table.oldest(&table.clearings, now, 1)) > 0 && (b.network() == nil || b.network().Settled())
 }
 
 func (b *Broker) restoreRetained(record storage.Record) error {
@@ -192,9 +183,9 @@ func (b *Broker) restoreRetained(record storage.Record) error {
 		return damaged(record.Key, err)
 	}
 	value := newRetained(record.Key.ID, &m, record.Value, record.Key.Seq == 1)
-	if value.size > retainedInMemory {
+	b.retained.set(m.Dest.Path, value)
+	if !value.cached {
 		value.encoded = nil
 	}
-	b.retained.set(m.Dest.Path, value)
 	return nil
 }

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -9,87 +8,115 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// A retained value lives at the gateway where it was published. Others keep a copy while a subscription there wants it.
-
-// A stamp orders the writes to one topic across gateways.
-type stamp struct {
-	time int64
-	id   message.ID
-}
-
-func (s stamp) before(other stamp) bool {
-	return cmp.Or(cmp.Compare(s.time, other.time), cmp.Compare(s.id.Origin, other.id.Origin), cmp.Compare(s.id.Seq, other.id.Seq)) < 0
-}
-
-// mayFollow reports whether a live message that seems no newer than another may yet have been published after it. Senders may
-// set any time, and ids rise only within one client's block. But a message may also have been overtaken when its route changed.
-func (s stamp) mayFollow(other stamp) bool {
-	sameBlock := (s.id.Seq-1)/idBlock == (other.id.Seq-1)/idBlock
-	return s.id.Origin == other.id.Origin && (s.id.Seq >= other.id.Seq || s.time == other.time && !sameBlock)
-}
+// A retained value lives at the gateway where it was published. Others keep a copy while a subscription there
+// wants it. Of two entries for one topic, the one with the later stamp wins at every gateway.
+//
+// A value that is fetched for a subscription goes only into the table. Subscribers get it from there, by
+// a replay that waits for the end of the fetch. So they get one value for each topic, at their own pace.
 
 // retainCopy is retain for a message from another gateway.
 func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
-	b, replay := c.broker, o.retention.arrival.Replay
-	b.retained.mu.Lock()
-	old, _ := b.retained.byPath.Get(m.Dest.Path)
-	b.retained.mu.Unlock()
-	if s := (stamp{m.Timestamp, m.ID}); old != nil && !old.stamp.before(s) && (replay || !s.mayFollow(old.stamp)) {
+	b, fetched, path := c.broker, o.retention.arrival.Replay, m.Dest.Path
+	old, had := b.retained.get(path)
+	arrived := stampOf(m)
+	// Live messages that have no stamp are in the order in which one gateway sent them.
+	follows := !fetched && m.ID.Origin == old.stamp.id.Origin && m.Headers.Role(message.WriteTime) == nil
+	if had && !old.stamp.before(arrived) && !follows {
+		if !fetched && arrived != old.stamp {
+			c.deliverOvertaken(o, m)
+		}
 		return
 	}
-	wanting, _, _ := b.matchTargets(nil, m.Dest, func(bound *binding) bool { return bound.wantsRetained })
-	if len(wanting) > 0 || len(m.Body) == 0 {
-		c.keepRetained(o, m, encoded, true)
-	} else {
-		c.setRetained(m.Dest.Path, nil)
+	clears, wanting := len(m.Body) == 0, b.wantingRetained(m.Dest)
+	if len(wanting) == 0 && !clears {
+		c.setRetained(path, nil)
+		return
 	}
-	if replay {
-		for i := range wanting {
-			wanting[i].keepRetain, wanting[i].replay = true, true
-		}
-		o.targets = sift(slices.Clip(o.targets), wanting, m, new(fields))
+	c.keepRetained(m, encoded, true)
+	switch {
+	case !fetched:
+	case !clears:
+		c.replayAgain(path, wanting)
+	case had && !old.cleared:
+		c.replayAgain(path, slices.DeleteFunc(wanting, func(bound *binding) bool { return bound.hasYetToReplay(path, &old) }))
 	}
 }
 
-// DropCopies removes the copies under a filter that no subscription wants any more. The zero Name stands for all.
-func (b *Broker) DropCopies(filter name.Name) {
-	prefix := filter.LiteralPrefix()
-	under := func() (paths []string) {
-		b.retained.mu.Lock()
-		defer b.retained.mu.Unlock()
-		b.retained.copies.Ascend(prefix, func(path string) bool {
-			if filter.Path == "" || filter.Covers(name.Name{Kind: name.Topic, Path: path}) {
-				paths = append(paths, path)
-			}
-			return strings.HasPrefix(path, prefix) && (filter.Path == "" || filter.IsFilter())
-		})
-		return paths
+// deliverOvertaken is for a live message that comes after a newer value of its topic. Subscribers that want retained values must be
+// left with the newest. A persistent value is also a message that must not be lost, so they get it, and then the newest again.
+func (c *commit) deliverOvertaken(o *op, m *message.Message) {
+	if m.Persistent() && len(m.Body) > 0 {
+		c.replayAgain(m.Dest.Path, c.broker.wantingRetained(m.Dest))
+		return
 	}
-	// It goes through the log even if it finds none now, since a copy may be on its way there.
+	o.targets = slices.DeleteFunc(slices.Clone(o.targets), func(t target) bool {
+		if t.wantsRetained {
+			unreserve([]target{t}, m)
+		}
+		return t.wantsRetained
+	})
+}
+
+func (b *Broker) wantingRetained(topic name.Name) []*binding {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return slices.DeleteFunc(b.bindings.Match(nil, topic.Path), func(bound *binding) bool { return !bound.wantsRetained })
+}
+
+// DropCopies removes the copies under a filter that no subscription wants any more. The zero Name stands for all.
+func (b *Broker) DropCopies(filter name.Name) { b.dropCopiesFrom(filter, filter.LiteralPrefix()) }
+
+// dropCopiesFrom goes through the log even if there is no copy now, since one may be on its way there. Each commit takes one page.
+func (b *Broker) dropCopiesFrom(filter name.Name, from string) {
 	b.log.do(op{encode: func(c *commit) {
-		for _, path := range under() {
-			if wanting, _, _ := b.matchTargets(nil, name.Name{Kind: name.Topic, Path: path}, func(bound *binding) bool { return bound.wantsRetained }); len(wanting) == 0 {
+		paths, next := b.retained.copiesUnder(filter, from)
+		for _, path := range paths {
+			if len(b.wantingRetained(topicNamed(path))) == 0 {
 				c.setRetained(path, nil)
 			}
 		}
+		if next != "" {
+			b.dropCopiesFrom(filter, next)
+		}
 	}})
+}
+
+// copiesUnder returns a page of the topics that have copies, and where the next page begins, if there is one.
+func (t *retainedTable) copiesUnder(filter name.Name, from string) (paths []string, next string) {
+	all, prefix, seen := filter.Path == "", filter.LiteralPrefix(), 0
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.copies.Ascend(from, func(path string) bool {
+		seen++
+		if seen > pageTopics {
+			next = path
+			return false
+		}
+		if all || filter.Covers(topicNamed(path)) {
+			paths = append(paths, path)
+		}
+		return strings.HasPrefix(path, prefix) && (all || filter.IsFilter())
+	})
+	return paths, next
 }
 
 // RetainedMark returns a number for OwnRetained that every later write is above.
 func (b *Broker) RetainedMark() uint64 { return b.lastID.Load() }
 
-// OwnRetained visits the values under a filter that were published here after a mark, for as long as visit returns true.
-func (b *Broker) OwnRetained(filter name.Name, since uint64, visit func(*message.Message) bool) {
-	from, more := filter.LiteralPrefix(), true
-	for more {
-		var page []retained
-		page, from, more = b.retained.page(filter, from, func(value *retained) bool { return !value.copy && value.version > since })
-		for _, value := range page {
-			// A value that cannot be read has been replaced meanwhile, or is reported when it is replayed here.
-			var m message.Message
-			if encoded, err := value.read(b.store); err == nil && m.Decode(encoded) == nil && !visit(&m) {
-				return
-			}
+// OwnRetained returns a page of the values and clearings under a filter that were published here after a mark.
+// The page begins at a Path, or with "" at the first. next is where the following page begins, or "" if there is none.
+func (b *Broker) OwnRetained(filter name.Name, since uint64, from string) (values []message.Message, next string) {
+	const pageBytes = 256 << 10
+	start := now()
+	page := b.retained.page(tableQuery{filter: filter, from: from, bytes: pageBytes, wanted: func(value *retained) bool {
+		return !value.copy && value.version > since && (value.cleared || value.isLive(start))
+	}})
+	for i := range page.entries {
+		// A value that cannot be read has been replaced meanwhile, or is reported when it is replayed here.
+		var m message.Message
+		if encoded, err := page.entries[i].read(b.store); err == nil && decodeRetained(&m, encoded) == nil {
+			values = append(values, m)
 		}
 	}
+	return values, page.next
 }

@@ -1,8 +1,6 @@
 package core
 
 import (
-	"math"
-
 	"github.com/trestle-mq/trestle/core/message"
 )
 
@@ -11,25 +9,23 @@ type span struct{ from, to uint64 }
 
 func (s span) length() uint64 { return s.to - min(s.from, s.to) }
 
+// including returns the shortest span that covers both.
+func (s span) including(other span) span {
+	if s.length() == 0 {
+		return other
+	}
+	return span{min(s.from, other.from), max(s.to, other.to)}
+}
+
+func (s span) overlap(other span) span { return span{max(s.from, other.from), min(s.to, other.to)} }
+
+func (p place) span() span { return span{p.position(), p.position() + 1} }
+
 // lookAgainAt has every consumer go back to some positions, at the next pump. Everything here needs q.mu.
-func (l *lane) lookAgainAt(s span) {
-	if l.returned.to != 0 {
-		s = span{min(s.from, l.returned.from), max(s.to, l.returned.to)}
-	}
-	l.returned = s
-}
+func (l *lane) lookAgainAt(s span) { l.returned = l.returned.including(s) }
 
-func (l *lane) lookAgainFrom(position uint64) { l.lookAgainAt(span{position, math.MaxUint64}) }
-
-// lookAgain has every consumer go back to the start, since what it passed over may be for it now.
-func (q *queue) lookAgain() {
-	for _, l := range q.lanes {
-		l.lookAgainFrom(l.head)
-	}
-}
-
-// rewind moves the cursors back to where they are to look again, and reports whether there was such a place.
-func (q *queue) rewind() (moved bool) {
+// rewind moves the cursors back to the messages that were given back.
+func (q *queue) rewind() {
 	for _, l := range q.lanes {
 		if l.returned.to == 0 {
 			continue
@@ -40,9 +36,8 @@ func (q *queue) rewind() (moved bool) {
 				c.rewind(l.priority, l.returned)
 			}
 		}
-		l.returned, moved = span{}, true
+		l.returned = span{}
 	}
-	return moved
 }
 
 // passed is, by lane, a run of messages that a consumer has looked at and has no use for. Without it, each
@@ -54,7 +49,7 @@ func (c *consumer) rewind(lane uint8, returned span) {
 	reached := c.cursor[lane]
 	c.cursor[lane] = min(reached, returned.from)
 	if c.passed == nil {
-		if reached <= returned.to || c.isRemote() { // a remote one passes over messages for reasons that do not last
+		if reached <= returned.to {
 			return
 		}
 		c.passed = new(passed)

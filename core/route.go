@@ -1,8 +1,8 @@
 package core
 
 import (
+	"errors"
 	"slices"
-	"sync/atomic"
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -18,22 +18,25 @@ type binding struct {
 	sieve          *sieve
 	wantsRetained  bool
 	subscriptionID uint32
-	removed        atomic.Bool
+
+	// Only these change, under queue.mu.
+	replay  *replay // nil unless one is unfinished
+	removed bool
 }
 
 // bind and unbind need b.mu.
 func (b *Broker) bind(bound *binding) {
 	b.bindings.Add(bound.filter.Path, bound)
 	b.topics.subscribe(bound.filter, 1)
-	b.wantBinding(bound, 1)
+	b.wantBinding(bound)
 	b.generation.Add(1)
 }
 
-func (b *Broker) unbind(bound *binding) {
-	bound.removed.Store(true)
+func (b *Broker) unbind(c *Client, bound *binding) {
+	bound.endReplay(c)
 	b.bindings.Remove(bound.filter.Path, bound)
 	b.topics.subscribe(bound.filter, -1)
-	b.wantBinding(bound, -1)
+	b.withdrawBinding(c, bound)
 	b.generation.Add(1)
 }
 
@@ -42,6 +45,8 @@ type target struct {
 	queue           *queue
 	maxQoS          uint8
 	keepRetain      bool
+	wantsRetained   bool
+	hasQuota        bool // it is a session or a durable subscription that refuses messages when it is full
 	replay          bool // the message is a retained value, which a session stores whatever its QoS
 	subscriptionIDs []uint32
 	sieve           *sieve
@@ -49,7 +54,8 @@ type target struct {
 }
 
 func (bound *binding) target() target {
-	t := target{queue: bound.queue, maxQoS: bound.maxQoS, keepRetain: bound.keepRetain, sieve: bound.sieve}
+	t := target{queue: bound.queue, maxQoS: bound.maxQoS, keepRetain: bound.keepRetain, wantsRetained: bound.wantsRetained, sieve: bound.sieve}
+	t.hasQuota = bound.queue.isPrivate() && bound.queue.quota.Load() > 0
 	if bound.subscriptionID != 0 {
 		t.subscriptionIDs = []uint32{bound.subscriptionID}
 	}
@@ -58,7 +64,7 @@ func (bound *binding) target() target {
 
 func (t target) same(other target) bool {
 	return t.queue == other.queue && t.maxQoS == other.maxQoS && t.keepRetain == other.keepRetain &&
-		t.sieve == other.sieve && slices.Equal(t.subscriptionIDs, other.subscriptionIDs)
+		t.hasQuota == other.hasQuota && t.sieve == other.sieve && slices.Equal(t.subscriptionIDs, other.subscriptionIDs)
 }
 
 func (t *target) marks(m *message.Message) marks {
@@ -76,10 +82,12 @@ type route struct {
 	targets    []target // shared with ops in the log, so never changed in place
 	// storesFrom is the lowest QoS at which some target stores a message, or 3.
 	storesFrom uint8
-	named      bool  // some target admits messages by reservation
-	varies     bool  // not every message goes to every target
-	err        error // why nothing can be sent there
-	chosen     bool  // by a client, so that its grants and the limits apply
+	reserves   bool   // some target admits messages by reservation
+	varies     bool   // not every message goes to every target
+	err        error  // why nothing can be sent there
+	chosen     bool   // by a client, so that its grants and the limits apply
+	discards   bool   // its destination has ended, so that its messages are counted as dropped
+	only       *queue // the one subscription that its messages are for, if they are retried
 	onward     Onward
 	arrival    *Arrival // if its messages come from another gateway
 	topic      *topic
@@ -92,18 +100,23 @@ func (r *route) variesFor(m *message.Message) bool { return r.varies || m.Retain
 // refresh works the route out again. from is the publisher.
 func (r *route) refresh(b *Broker, from *Client) {
 	if r.arrival != nil {
-		r.targets, r.generation = r.arrival.findTargets(b)
-		r.onward = r.arrival.Onward
+		r.findArrivalTargets(b)
 	} else {
 		r.findTargets(b, from)
 	}
-	r.storesFrom, r.named, r.varies = 3, false, false
+	// A reply to a requester that has left is no fault of its sender's, who must go on to acknowledge the request.
+	if r.chosen && errors.Is(r.err, errGone) {
+		r.err = nil
+		r.discard(b)
+	}
+	r.storesFrom, r.reserves, r.varies = 3, false, false
 	if r.onward != nil && r.onward.Wanted() {
 		r.storesFrom, r.varies = 1, true
 	}
 	for i := range r.targets {
 		t := &r.targets[i]
 		r.varies = r.varies || t.sieve != nil
+		r.reserves = r.reserves || t.queue.kind == namedQueue || t.hasQuota
 		switch t.queue.kind {
 		case volatileQueue:
 		case sessionQueue:
@@ -111,20 +124,23 @@ func (r *route) refresh(b *Broker, from *Client) {
 				r.storesFrom = min(r.storesFrom, 1)
 			}
 		default:
-			r.storesFrom, r.named = 0, r.named || t.queue.kind == namedQueue
+			r.storesFrom = 0
 		}
 	}
 }
 
 func (r *route) findTargets(b *Broker, from *Client) {
 	before := r.targets
-	r.targets, r.generation, r.err, r.onward = nil, b.generation.Load(), nil, nil
+	r.targets, r.generation, r.err, r.onward, r.discards = nil, b.generation.Load(), nil, nil, false
 	if r.chosen {
 		if r.err = from.CheckPublish(r.dest); r.err != nil {
 			return
 		}
 	}
 	switch {
+	case r.only != nil:
+		r.findOnlyTarget(b)
+		return
 	case b.isElsewhere(r.dest):
 	case r.dest.Kind == name.Queue:
 		var q *queue
@@ -152,6 +168,12 @@ func (r *route) findTargets(b *Broker, from *Client) {
 		}
 		r.onward = b.network().Onward(r.dest, filled)
 	}
+}
+
+// discard makes the route one whose messages are dropped.
+func (r *route) discard(b *Broker) {
+	r.targets, r.discards = nil, true
+	b.discardLog.Info().Stringer("destination", r.dest).Msg("dropping messages for a temporary destination or shared subscription that has ended")
 }
 
 // reaches reports whether the client's messages go to a binding.

@@ -33,6 +33,7 @@ type SalvageLoss struct {
 var contents = map[uint8]string{
 	spaceQueue: "queues and sessions", spaceBinding: "subscriptions", spacePacket: "QoS 2 exchanges", spaceChunk: "messages", spaceBody: "messages",
 	spaceRetained: "retained values", spaceWill: "wills", spaceDelayed: "delayed messages", spaceNote: "the state of bridges",
+	spacePart: "messages",
 }
 
 // A mender makes the records that were saved from a damaged store agree with each other.
@@ -57,7 +58,7 @@ func Salvage(read func(visit func(storage.Record) error) ([]storage.Loss, error)
 	m.batch.Put(metaKey, unfinishedMeta)
 	losses, err := read(m.copy)
 	m.noteLosses(losses)
-	for _, step := range []func() error{m.commit, m.readQueues, m.mendChunks, m.mendQueues, m.mendBodies, m.mendLongRecords} {
+	for _, step := range []func() error{m.commit, m.readQueues, m.mendChunks, m.checkParts, m.mendQueues, m.mendBodies, m.mendLongRecords} {
 		if err == nil {
 			err = errors.Join(step(), m.commit())
 		}
@@ -113,7 +114,7 @@ func (m *mender) noteLosses(losses []storage.Loss) {
 		}
 		l := &m.report.Losses[at]
 		l.Places++
-		for space := loss.First.Space; space <= min(loss.Last.Space, spaceNote); space++ {
+		for space := loss.First.Space; space <= min(loss.Last.Space, spacePart); space++ {
 			if kind := contents[space]; kind != "" && !slices.Contains(l.Kinds, kind) {
 				l.Kinds = append(l.Kinds, kind)
 			}

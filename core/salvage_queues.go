@@ -179,6 +179,50 @@ func (m *mender) mendQueues() error {
 	return errors.Join(m.walk(spaceBinding, dropIfOrphaned), m.walk(spacePacket, dropIfOrphaned))
 }
 
+// checkParts counts the users of the bodies that a split commit has yet to give to its queues.
+// It deletes a part that has lost a piece or a body, and the marker if no part is left.
+func (m *mender) checkParts() error {
+	whole := map[uint64]bool{}
+	err := m.walk(spacePart, func(r storage.Record) (err error) {
+		if r.Key == splitMarkerKey {
+			return nil
+		}
+		if r.Key.Lane == 0 {
+			whole[r.Key.ID], err = m.countPart(r.Key)
+		}
+		if !whole[r.Key.ID] {
+			m.batch.Delete(r.Key)
+		}
+		return err
+	})
+	if !slices.Contains(slices.Collect(maps.Values(whole)), true) {
+		m.batch.Delete(splitMarkerKey)
+	}
+	return err
+}
+
+func (m *mender) countPart(key storage.Key) (whole bool, err error) {
+	record, err := readLong(m.store, key, nil)
+	if errors.Is(err, errMissing) {
+		return false, nil
+	}
+	var used []uint64
+	r := field.Read(record)
+	for listed := range partCopies(&r) {
+		shared := listed.message.shared
+		if found, err := m.hasBody(&entry{bodyID: shared.id, bodySize: shared.size}); !found {
+			return false, err
+		}
+		if shared.id != 0 {
+			used = append(used, shared.id)
+		}
+	}
+	for _, id := range used {
+		m.bodies[id].users++
+	}
+	return true, errors.Join(err, damaged(key, r.Err()))
+}
+
 func (m *mender) mendQueue(q *mendedQueue) {
 	own, head := storage.Key{Space: spaceQueue, ID: q.id}, storage.Key{Space: spaceHead, ID: q.id}
 	result := SalvagedQueue{Name: q.label, Held: q.held, Saved: q.stored.depth}

@@ -54,7 +54,7 @@ func (t *delayedTally) includes(key storage.Key) bool {
 	return t.done || key.Seq > t.lastOld || key.Compare(t.next) < 0
 }
 
-// tallyDelayed is for the scheduler's goroutine. After a failed read, it tries again when that next wakes.
+// tallyDelayed needs scheduler.working. After a failed read, it tries again when the scheduler next wakes.
 func (b *Broker) tallyDelayed() {
 	s := &b.scheduler
 	if s.tally.done {
@@ -69,6 +69,7 @@ func (b *Broker) tallyDelayed() {
 		if joinPieces(b.store, func(whole storage.Record) error {
 			if whole.Key.Seq <= s.tally.lastOld {
 				s.bytes.Add(int64(len(whole.Value)))
+				s.count.Add(1)
 			}
 			return nil
 		})(r) != nil {

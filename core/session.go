@@ -25,6 +25,11 @@ type Session struct {
 	leftAt        int64
 	subscriptions map[name.Name]*subscription
 
+	// screenedTo is the end of the part of the backlog that came under other grants than the client's. It is guarded by queue.mu.
+	screenedTo uint64
+	// doubtedTo is the end of the part of the backlog that may have been sent just before a crash. It changes only at a start.
+	doubtedTo uint64
+
 	receiver *Receiver
 	consumer *consumer
 	packets  [2]map[uint16]uint64 // by direction: the ids of unfinished exchanges, each with its rank
@@ -33,9 +38,10 @@ type Session struct {
 
 // A sessionRecord is the part of a Session that its queue's record holds.
 type sessionRecord struct {
-	user   string
-	expiry time.Duration
-	leftAt int64 // 0 while it has a client
+	user      string
+	expiry    time.Duration
+	leftAt    int64 // 0 while it has a client
+	doubtedTo uint64
 }
 
 // SessionOptions say which session a client wants.
@@ -81,9 +87,11 @@ func (c *Client) OpenSession(r *Receiver, opts SessionOptions) (s *Session, resu
 	s.expiry, s.leftAt = min(opts.Expiry, b.limits().SessionExpiry), 0
 	s.user = cmp.Or(c.user(), s.user)
 	// Its subscriptions and backlog are from whatever its grants were then.
-	if resumed && c.access.Load() != nil {
-		c.screened.Store(true)
+	for filter := range s.subscriptions {
+		c.screenIfBarred(filter)
 	}
+	s.screenBacklog()
+	s.queue.resumeReplays()
 	s.consumer = s.queue.attach(r, nil)
 	for _, sub := range s.subscriptions {
 		s.consume(sub)
@@ -99,7 +107,7 @@ func (c *Client) lockSession(id string) (*Session, error) {
 		b.mu.Lock()
 		s := b.sessions[id]
 		if s != nil && !s.expired(c.Now()) {
-			if err := c.mayUse(s.user, "the session of this client id"); err != nil {
+			if err := c.mayUse(s.user, id, "the session of this client id"); err != nil {
 				b.mu.Unlock()
 				return nil, err
 			}
@@ -153,7 +161,7 @@ func (s *Session) expired(now int64) bool {
 // save stores the session's own record. The caller holds Broker.mu, which keeps the log in the order of events.
 func (s *Session) save(c *Client) {
 	if q := s.queue; q.durable() {
-		record := sessionRecord{s.user, s.expiry, s.leftAt}
+		record := sessionRecord{s.user, s.expiry, s.leftAt, s.doubtedTo}
 		c.stage(op{encode: func(c *commit) {
 			q.stored.session = record
 			q.define(c)
@@ -193,11 +201,12 @@ func (s *Session) leave() {
 
 // end deletes a session that has no client. The caller holds Broker.mu.
 func (s *Session) end(c *Client, why string) {
+	delete(s.broker.sessions, s.id)
+	s.broker.deleteQueue(c, s.queue, why)
 	for _, sub := range s.subscriptions {
 		s.drop(c, sub)
 	}
-	delete(s.broker.sessions, s.id)
-	s.broker.deleteQueue(c, s.queue, why)
+	c.submit()
 }
 
 // change stores a record of a persistent session, or with a nil value deletes it.

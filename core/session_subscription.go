@@ -44,6 +44,10 @@ func (s *Session) Subscribe(want Subscription, replay Replay) error {
 	if err := c.CheckSubscribe(want.Name); err != nil {
 		return err
 	}
+	var values prefetched
+	if replay != ReplayNever {
+		values = b.prefetchFirstPage(s.queue, want.Name)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	sub := &subscription{Subscription: want, record: b.newID(), replays: replay != ReplayNever}
@@ -56,16 +60,25 @@ func (s *Session) Subscribe(want Subscription, replay Replay) error {
 			return err
 		}
 	}
+	c.screenIfBarred(want.Name)
 	s.add(sub)
 	s.consume(sub)
+	replays := replay == ReplayAlways || replay == ReplayIfNew && old == nil
 	if old != nil {
 		sub.record = old.record
+		if !replays && sub.binding != nil {
+			sub.binding.inheritReplay(old.binding)
+		}
 		s.drop(c, old)
 	}
 	s.change(sub.key(), field.Writer{}.Uint(uint64(want.Name.Kind)).Text(want.Name.Path).
 		Uint(uint64(want.MaxQoS)).Bool(want.NoLocal).Bool(want.KeepRetain).Uint(uint64(want.ID)).Bool(sub.replays))
-	if sub.binding != nil && (replay == ReplayAlways || replay == ReplayIfNew && old == nil) {
-		b.replayRetained(c, sub.binding)
+	if sub.binding == nil {
+		return nil
+	}
+	c.awaitDemand(sub.binding.topicDemand())
+	if replays {
+		b.replayRetained(c, sub.binding, values)
 	}
 	return nil
 }
@@ -78,6 +91,7 @@ func (s *Session) Unsubscribe(n name.Name) bool {
 	sub := s.subscriptions[n]
 	if sub != nil {
 		delete(s.subscriptions, n)
+		s.governWithout(n)
 		s.change(sub.key(), nil)
 		s.drop(s.client, sub)
 	}
@@ -99,6 +113,7 @@ func (s *Session) add(sub *subscription) {
 		if sub.NoLocal {
 			sub.binding.isLocal = func(from *Client) bool { return from.session == s }
 		}
+		s.governSubscription(sub.Name)
 		s.broker.bind(sub.binding)
 	} else if sub.Name.IsShare() {
 		sub.share = s.broker.joinShare(sub.Name)
@@ -115,7 +130,7 @@ func (s *Session) consume(sub *subscription) {
 func (s *Session) drop(c *Client, sub *subscription) {
 	s.subscribed -= subscriptionWeight(sub.Name, 0)
 	if sub.binding != nil {
-		s.broker.unbind(sub.binding)
+		s.broker.unbind(c, sub.binding)
 	} else if s.receiver != nil {
 		s.receiver.unsubscribe(sub.source)
 	}

@@ -21,13 +21,17 @@ func (b *Broker) Reload(opts Options) {
 		var batch []*queue
 		b.mu.Lock() // not for reading, so that a queue that is being made is governed first
 		b.stored.Ascend(next, func(id uint64, q *queue) bool {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.govern()
 			batch, next = append(batch, q), id+1
 			return len(batch) < sweepBatch
 		})
 		b.mu.Unlock()
 		for _, q := range batch {
-			q.update(q.govern)
+			q.update(func() {}) // a lower limit drops messages now
 		}
 		more = len(batch) == sweepBatch
 	}
+	b.generation.Add(1) // a route notes which of its targets have a quota
 }

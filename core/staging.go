@@ -27,6 +27,7 @@ type staging struct {
 	flushed     []*chunk // whose progress was written
 	count, size int64
 	expires     int64 // the earliest of its messages'
+	lacksBodies bool  // some of its shared bodies are only on disk, so consumers must read its chunks from there
 }
 
 // staging returns q's part of the commit.
@@ -40,19 +41,20 @@ func (c *commit) staging(q *queue) *staging {
 		}
 		s.queue, q.stored.staging = q, s
 		c.touched = append(c.touched, s)
+		c.weight += queueWeight
 	}
 	return q.stored.staging
 }
 
 // add appends a message to the queue's open chunk.
-func (s *staging) add(c *commit, m *message.Message, encoded []byte, marks *marks, shared sharedBody) {
+func (s *staging) add(c *commit, m *storedMessage, marks *marks) {
 	q, ch := s.queue, &s.open
 	priority := uint8(message.DefaultPriority)
 	if q.rules.Load().prioritized {
-		priority = m.Priority
+		priority = m.priority
 	}
-	if m.Expires != 0 && q.kind != outboxQueue {
-		s.expires = sooner(s.expires, m.Expires)
+	if m.expires != 0 && q.kind != outboxQueue {
+		s.expires = sooner(s.expires, m.expires)
 	}
 	if ch.lane != nil && ch.lane.priority != priority {
 		s.turnTo(priority)
@@ -63,14 +65,13 @@ func (s *staging) add(c *commit, m *message.Message, encoded []byte, marks *mark
 		ch.lane = q.laneFor(priority)
 		q.mu.Unlock()
 	}
-	if shared.id != 0 {
-		encoded = encoded[:len(encoded)-len(m.Body)]
-	}
-	ch.beginEntry(marks, shared)
-	ch.data = append(ch.data, encoded...)
-	ch.endEntry(m.Size())
+	ch.beginEntry(marks, m.shared)
+	ch.data = append(ch.data, m.encoded...)
+	ch.endEntry(m.size)
 	s.count++
-	s.size += int64(m.Size())
+	s.size += int64(m.size)
+	s.lacksBodies = s.lacksBodies || m.shared.id != 0 && m.shared.body == nil
+	c.weight += len(m.encoded) + copyWeight
 }
 
 // turnTo sets the open chunk aside for another lane's, so that mixed priorities do not cost a record for each message.
@@ -89,11 +90,11 @@ func (s *staging) seal(c *commit) {
 		return
 	}
 	l := open.lane
-	ch := &chunk{lane: l, first: l.next, live: open.live, available: open.live}
+	ch := &chunk{lane: l, first: l.next, live: open.live, available: open.live, stored: true}
 	l.next += uint64(len(open.slots))
 	c.batch.Insert(chunkKey(q.id, l.priority, l.next-1), open.data)
 	// Only a queue with a consumer has use for the chunk in memory.
-	if q.consumed.Load() {
+	if q.consumed.Load() && !s.lacksBodies {
 		ch.slots, ch.data, ch.weight = slices.Clone(open.slots), slices.Clone(open.data), open.weight
 		ch.bodies, ch.shared = open.bodies, open.shared
 	}
@@ -163,6 +164,7 @@ func (s *staging) install() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.gone {
+		q.discardLate(s.count, s.size)
 		return
 	}
 	for _, ch := range s.flushed {
@@ -212,9 +214,7 @@ func (q *queue) restoreHead(record []byte) error {
 	q.depth, q.size = r.Int(), r.Int()
 	q.noteExpiry(r.Int())
 	q.stored.depth, q.stored.size = q.depth, q.size
-	if q.reserves() {
-		q.reserved.Store(q.size)
-	}
+	q.reserved.Store(q.size)
 	for range r.Count() {
 		l := q.laneFor(uint8(min(r.Uint(), message.MaxPriority)))
 		l.head, l.next = r.Uint(), r.Uint()

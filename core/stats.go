@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"maps"
 	"sync/atomic"
 )
@@ -10,6 +11,7 @@ type totals struct {
 	published, delivered          atomic.Int64
 	expired, deadLettered         atomic.Int64
 	dropped                       [outboxQueue]atomic.Int64 // by queueKind
+	droppedForEnded               atomic.Int64
 	backlogMessages, backlogBytes atomic.Int64
 }
 
@@ -19,9 +21,10 @@ type Stats struct {
 	Queues      int
 	Sessions    int // persistent ones, and durable subscriptions
 	Retained    int
+	Scheduled   int64 // delayed and repeating messages
 
 	Published, Delivered, Expired, DeadLettered int64
-	// Dropped is by where: "queue", "session", "durable_subscription" or "subscriber".
+	// Dropped is by where: "queue", "session", "durable_subscription", "subscriber" or "ended_destination".
 	Dropped map[string]int64
 
 	BacklogMessages, BacklogBytes int64 // in the store
@@ -42,6 +45,8 @@ func (b *Broker) Stats() Stats {
 	for kind, where := range kindNames {
 		s.Dropped[where] = t.dropped[kind].Load()
 	}
+	s.Dropped["ended_destination"] = t.droppedForEnded.Load()
+	s.Scheduled = b.scheduler.count.Load()
 	b.clients.mu.Lock()
 	s.Connections = maps.Clone(b.clients.byProtocol)
 	b.clients.mu.Unlock()
@@ -61,5 +66,13 @@ func (q *queue) count(count *int64) {
 		q.broker.totals.dropped[q.kind].Add(1)
 	case &q.counts.Expired:
 		q.broker.totals.expired.Add(1)
+	}
+}
+
+// noteDropped counts a message of the gateway's own that an error has stopped.
+func (b *Broker) noteDropped(err error) {
+	b.Refusals.Note(err)
+	if errors.Is(err, errGone) {
+		b.totals.droppedForEnded.Add(1)
 	}
 }

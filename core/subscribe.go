@@ -40,6 +40,7 @@ type Source struct {
 	consumers map[*queue]*consumer
 	binding   *binding // of a topic filter, to a volatile queue of its own
 	errand    *errand  // if it is an operator's
+	criteria  uint64   // of its Demand, if it takes from queues; it never changes
 	roams     bool     // it takes from every queue that its filter matches
 	barred    bool     // its client's grants no longer cover its queues, so it draws nothing from other gateways
 	share     *queue   // the shared subscription that it is a member of
@@ -53,6 +54,10 @@ func (r *Receiver) Subscribe(source *Source) error {
 	if source.Browse && source.Name.Kind != name.Queue {
 		return fmt.Errorf("%.200s is a topic, and only a queue can be browsed", source.Name)
 	}
+	var values prefetched
+	if source.Retained {
+		values = r.client.broker.prefetchFirstPage(nil, source.Name)
+	}
 	r.client.broker.mu.Lock()
 	defer r.client.broker.mu.Unlock()
 	if c := r.client; source.Remote == nil {
@@ -64,6 +69,9 @@ func (r *Receiver) Subscribe(source *Source) error {
 		}
 	}
 	r.subscribe(source)
+	if source.binding != nil && source.Retained {
+		r.client.broker.replayRetained(r.client, source.binding, values)
+	}
 	return nil
 }
 
@@ -72,19 +80,19 @@ func (r *Receiver) subscribe(source *Source) {
 	c, b := r.client, r.client.broker
 	r.adopt(source)
 	if source.Name.Kind == name.Queue {
+		source.criteria = new(source.queueDemand()).Criteria()
 		b.consumeQueues(c, source)
 		b.wantQueue(source, 1)
 		return
 	}
+	c.screenIfBarred(source.Name)
 	q := b.newVolatileQueue(c.peer.String() + " on " + source.Name.String())
 	source.consume(q)
 	source.binding = &binding{queue: q, filter: source.Name, maxQoS: source.MaxQoS, sieve: sieveOf(source.Selector), wantsRetained: source.Retained}
 	if source.NoLocal {
 		source.binding.isLocal = func(from *Client) bool { return from == c }
 	}
-	if b.bind(source.binding); source.Retained {
-		b.replayRetained(c, source.binding)
-	}
+	b.bind(source.binding)
 }
 
 func (r *Receiver) adopt(source *Source) {
@@ -107,7 +115,7 @@ func (s *Source) consume(q *queue) {
 }
 
 func (b *Broker) newVolatileQueue(label string) *queue {
-	q := &queue{broker: b, kind: volatileQueue, label: label}
+	q := &queue{broker: b, id: b.newID(), kind: volatileQueue, label: label}
 	q.govern()
 	return q
 }
@@ -125,8 +133,9 @@ func (r *Receiver) unsubscribe(source *Source) {
 	c.sources.Remove(source)
 	c.countAlike(source, -1)
 	c.subscribed -= source.weight()
-	if b.wantQueue(source, -1); source.binding != nil {
-		b.unbind(source.binding)
+	b.wantQueue(source, -1)
+	if source.binding != nil {
+		b.unbind(c, source.binding)
 	}
 	if source.roams {
 		b.roaming.Remove(source.Name.Path, source)

@@ -73,8 +73,9 @@ func (q *queue) tidy(w *work) (unused bool) {
 		q.evict(0, nil)
 	}
 	q.busy = false
-	return q.kind == namedQueue && q.depth == 0 &&
-		w.now-q.lastUsed >= q.broker.limits().IdleQueueTimeout.Milliseconds() && !q.isSubscribedByName()
+	// The empty queue of a shared subscription has no use once its group is over, however recent that is.
+	idle := q.name.IsShare() || w.now-q.lastUsed >= q.broker.limits().IdleQueueTimeout.Milliseconds()
+	return q.kind == namedQueue && q.depth == 0 && idle && !q.isSubscribedByName()
 }
 
 func (b *Broker) removeIfUnwanted(c *Client, q *queue) {
@@ -97,9 +98,12 @@ func (b *Broker) removeIfUnwanted(c *Client, q *queue) {
 // checkDisk notes whether publishes are to be refused.
 func (b *Broker) checkDisk() {
 	free := b.store.Free()
-	if low := free < b.limits().DiskReserve; b.diskLow.Swap(low) == low {
+	b.diskFree.Store(free)
+	low := free < b.limits().DiskReserve
+	if b.diskLow.Swap(low) == low {
 		return
-	} else if low {
+	}
+	if low {
 		b.opts.Log.Error().Int64("free", free).Int64("disk_reserve", b.limits().DiskReserve).
 			Msg("the disk is below its reserve: messages that would be stored are refused, and consumers go on")
 	} else {

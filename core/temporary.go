@@ -2,6 +2,7 @@ package core
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -26,6 +27,8 @@ func (c *Client) ownsTemporary(n name.Name) bool {
 	return gateway == c.broker.opts.Name && token == c.token && token != ""
 }
 
+var errGone = errors.New("is gone: the connection that had it has ended")
+
 // checkTemporary refuses a temporary destination whose connection has ended. The caller holds b.mu.
 func (b *Broker) checkTemporary(n name.Name) error {
 	if !n.IsTemporary() {
@@ -33,7 +36,7 @@ func (b *Broker) checkTemporary(n name.Name) error {
 	}
 	gateway, token, _ := n.SplitTemporary()
 	if _, open := b.tokens[token]; !open || gateway != b.opts.Name {
-		return fmt.Errorf("temporary destination %.200s is gone: the connection that had it has ended", n)
+		return fmt.Errorf("temporary destination %.200s %w", n, errGone)
 	}
 	return nil
 }

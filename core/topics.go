@@ -113,7 +113,11 @@ func (c *Client) count(r *route) {
 	if r.chosen {
 		c.published++
 	}
-	if r.published++; r.published == 1 && r.dest.Kind == name.Topic && (r.arrival == nil || r.arrival.Here && !r.arrival.Replay) {
+	if r.discards {
+		c.broker.totals.droppedForEnded.Add(1)
+	}
+	r.published++
+	if r.published == 1 && r.dest.Kind == name.Topic && (r.arrival == nil || r.arrival.Here && !r.arrival.Replay) {
 		c.counted = append(c.counted, r)
 	}
 }

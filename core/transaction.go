@@ -1,6 +1,11 @@
 package core
 
 import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 )
@@ -114,30 +119,78 @@ func (t *Transaction) claim(into *[]claimed, r *Receiver, tag uint64, cumulative
 // made after this has left. After an error, ErrWait included, the transaction is still open.
 func (t *Transaction) Commit() error {
 	c := t.client
-	err := c.waitIfFull(c.atomically(func() error {
-		var m message.Message
-		var copies fanOutWeight
-		start := 0
-		for _, send := range t.sends {
-			_ = m.Decode(t.encoded[start:send.end]) // Publish encoded it
-			staged := len(c.unit.ops)
-			if err := c.stageAll(send.address, &m); err != nil {
-				return err
-			}
-			if most := c.broker.limits().MaxTransactionBytes; copies.add(c.unit.ops[staged:]) > most {
-				return limit.TransactionBytes.Errorf("this transaction's messages go to so many subscribers that it would take more than %d bytes; commit sooner, or raise limits.max_transaction_bytes", most)
-			}
-			start = send.end
-		}
-		return nil
-	}))
-	if err != nil {
+	if c.keepsWaiting() {
+		return ErrWait
+	}
+	err := c.atomically(t.stageSends)
+	if full, ok := errors.AsType[*fullQueue](err); ok {
+		err = t.wholeNeed(full.queue)
+	}
+	if err := c.waitIfFull(err); err != nil {
 		return err
 	}
 	c.settleInCommit(unclaimed(t.acked))
 	c.refuse(unclaimed(t.nacked))
 	t.end()
 	return c.Pace()
+}
+
+// messages yields each publish. The message is valid until the next.
+func (t *Transaction) messages(yield func(*Address, *message.Message) bool) {
+	var m message.Message
+	start := 0
+	for _, send := range t.sends {
+		_ = m.Decode(t.encoded[start:send.end]) // Publish encoded it
+		if !yield(send.address, &m) {
+			return
+		}
+		start = send.end
+	}
+}
+
+func (t *Transaction) stageSends() error {
+	c := t.client
+	most := c.broker.limits().MaxTransactionBytes
+	var copies fanOutWeight
+	c.unit.buf = slices.Grow(c.unit.buf, int(t.used.bytes)) // to grow in steps would leave several times as much garbage
+	for address, m := range t.messages {
+		staged := len(c.unit.ops)
+		if err := c.stageAll(address, m); err != nil {
+			return err
+		}
+		if copies.add(c.unit.ops[staged:]) > most {
+			return limit.TransactionBytes.Errorf("this transaction's messages go to so many subscribers that it would take more than %d bytes; commit sooner, or raise limits.max_transaction_bytes", most)
+		}
+	}
+	return nil
+}
+
+// wholeNeed returns the refusal for all that the transaction sends to a full queue, so that it waits until all of that fits.
+// If any queue could not take its part even when empty, the refusal is that queue's.
+func (t *Transaction) wholeNeed(full *queue) error {
+	c := t.client
+	needs := map[*queue]int64{}
+	for address, m := range t.messages {
+		if plan, _ := scheduleOf(m); plan.holdsBack() {
+			continue
+		}
+		for i := range address.routes {
+			r := &address.routes[i]
+			c.freshen(r)
+			m.Dest = r.dest
+			for _, target := range c.targetsFor(r, m) {
+				if target.claimsRoom(m) {
+					needs[target.queue] += int64(m.Size() + r.stampSize(m))
+				}
+			}
+		}
+	}
+	for q, need := range needs {
+		if quota := q.quota.Load(); quota > 0 && need > quota {
+			full = q
+		}
+	}
+	return limit.QueueBytes.Mark(&fullQueue{full, needs[full], cmp.Or(full.quota.Load(), math.MaxInt64)})
 }
 
 // A fanOutWeight adds up the memory that messages for many subscribers take, beyond their own size.

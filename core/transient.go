@@ -3,18 +3,11 @@ package core
 import (
 	"slices"
 	"time"
-
-	"github.com/trestle-mq/trestle/core/message"
 )
 
 const (
-	// backlogBudget is shared by all volatile queues. Each may have half of what is left of it,
-	// where what the others hold counts twice. So one gets its whole limit, and a crowd half the budget.
-	backlogBudget   = 128 << 20
-	smallestBacklog = 32 << 10
-
-	// A publisher waits for a congested subscriber for up to holdTime at a go,
-	// out of an allowance that refills at a tenth of the time that passes.
+	// A publisher waits for congested subscribers for as long as one of them takes a message
+	// every holdTime, out of an allowance that refills at a tenth of the time that passes.
 	holdTime      = 10 * time.Millisecond
 	holdStep      = 250 * time.Microsecond
 	holdAllowance = 200 * time.Millisecond
@@ -43,20 +36,25 @@ func (w *work) deliver(t *target, logged bool) bool {
 	if q.durable() {
 		return !q.consumed.Load() // an absent session misses what is not persistent
 	}
-
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.gates > 0 && !logged {
 		return false
 	}
 	m := d.Message
-	if q.admitsVolatile(w, m.Size()) {
-		q.appendVolatile(m, t.marks(m))
-		if len(q.consumers) != 1 || !q.consumers[0].waiting {
-			q.pump(w)
-			w.begin(m)
-		}
+	if !q.admitsVolatile(w, m.Size(), qos) {
+		return true
 	}
+	if d.body == nil && len(m.Body) >= shortestHeldBody {
+		d.body = &heldBody{bytes: slices.Clone(m.Body)}
+	}
+	body := d.body
+	q.appendVolatile(m, t.marks(m), body)
+	if len(q.consumers) != 1 || !q.consumers[0].waiting {
+		q.pump(w)
+		w.begin(m).body = body
+	}
+	q.spillIfCrowded(w)
 	return true
 }
 
@@ -76,67 +74,16 @@ func (w *work) deliverVolatile(targets []target, encoded []byte) {
 	}
 }
 
-// backlogLimit is how much a volatile queue may hold just now.
-func (q *queue) backlogLimit() int64 {
-	left := max(backlogBudget, 4*q.limit) - 2*q.broker.memory.backlogs.Load() + int64(q.cached)
-	return min(q.limit, max(smallestBacklog, left/2))
-}
-
-// admitsVolatile reports whether the backlog has room, and counts a drop if not. The caller holds q.mu.
-func (q *queue) admitsVolatile(w *work, size int) bool {
-	if q.gone {
-		return false
-	}
-	limit, want := q.backlogLimit(), int64(q.cached+size)
-	if want > limit && q.cached > 0 {
-		q.count(&q.counts.Dropped)
-		if !q.overflow {
-			q.overflow = true
-			q.broker.troubles.note(SlowSubscriber, q, w.now)
-			if w.now-q.lastUsed > time.Minute.Milliseconds() || q.reported.Dropped == 0 {
-				q.lastUsed = w.now
-				q.reportDrops()
-			}
-			for _, c := range q.consumers {
-				c.receiver.sink.Lagging()
-			}
-		}
-		return false
-	}
-	if want > limit/4 && !q.overflow && len(w.congested) < 8 && !slices.Contains(w.congested, q) {
-		w.congested = append(w.congested, q)
-	}
-	return true
-}
-
-// appendVolatile adds a message to a backlog in memory. The caller holds q.mu.
-func (q *queue) appendVolatile(m *message.Message, marks marks) {
-	l := q.laneFor(message.DefaultPriority)
-	if n := len(l.chunks); n == 0 || l.chunks[n-1].full() || l.chunks[n-1].end() != l.tail {
-		l.push(&chunk{first: l.tail})
-	}
-	ch := l.chunks[len(l.chunks)-1]
-	before := ch.weight
-	ch.beginEntry(&marks, sharedBody{})
-	ch.data = m.Append(ch.data)
-	ch.endEntry(m.Size())
-	l.tail++
-	l.from = l.tail
-	q.addCached(ch.weight - before)
-	q.depth++
-	q.size += int64(m.Size())
-	q.counts.Enqueued++
-	if q.direct.Load() != nil {
-		q.direct.Store(nil)
-	}
-}
-
 // takesTransient reports whether a session stores a message of QoS 0, to keep it in order
 // behind its backlog. A flood of those must not push its persistent messages out.
 func (q *queue) takesTransient() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.consumers) > 0 && q.size >= min(q.limit/2, q.broker.limits().MaxSubscriberBytes) {
+	most := q.broker.limits().MaxSubscriberBytes
+	if bound := max(q.limit, q.quota.Load()); bound > 0 {
+		most = min(most, bound/2)
+	}
+	if len(q.consumers) > 0 && q.size >= most {
 		q.count(&q.counts.Dropped)
 		return false
 	}
@@ -148,18 +95,29 @@ func (q *queue) takesTransient() bool {
 func (c *Client) holdBack(congested []*queue) {
 	start := time.Now()
 	c.heldFor = max(0, c.heldFor-start.Sub(c.lastHeld)/holdRefill)
-	deadline := start.Add(min(holdTime, holdAllowance-c.heldFor))
-	for _, q := range congested {
-		for q.isCongested() && time.Now().Before(deadline) {
-			time.Sleep(holdStep)
+	end := start.Add(holdAllowance - c.heldFor)
+	var taken int64
+	for now, lastProgress := start, start; now.Before(end) && now.Sub(lastProgress) < holdTime; now = time.Now() {
+		stillCongested, takenNow := congestion(congested)
+		if !stillCongested {
+			break
 		}
+		if takenNow != taken {
+			taken, lastProgress = takenNow, now
+		}
+		time.Sleep(holdStep)
 	}
 	c.lastHeld = time.Now()
 	c.heldFor += c.lastHeld.Sub(start)
 }
 
-func (q *queue) isCongested() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return !q.gone && !q.overflow && int64(q.cached) > q.backlogLimit()/4
+// congestion reports whether any of the queues is congested, and how many messages have left them.
+func congestion(queues []*queue) (congested bool, taken int64) {
+	for _, q := range queues {
+		q.mu.Lock()
+		congested = congested || q.isCongested(0)
+		taken += q.counts.Dequeued
+		q.mu.Unlock()
+	}
+	return congested, taken
 }

@@ -17,7 +17,8 @@ const (
 	DeadLetters    TroubleKind = "dead_letters" // a queue holds some
 	FullQueue      TroubleKind = "full_queue"
 	SlowSubscriber TroubleKind = "slow_subscriber"
-	Unreadable     TroubleKind = "unreadable" // a backlog is held up by a record that cannot be read
+	AbsentBacklog  TroubleKind = "absent_backlog" // a session or durable subscription has no client, and holds much
+	Unreadable     TroubleKind = "unreadable"     // a backlog is held up by a record that cannot be read
 )
 
 // A Trouble is one thing that an operator should look at.
@@ -103,6 +104,11 @@ func (q *queue) lookForTrouble(now int64) {
 			q.broker.troubles.note(kind, q, now)
 		}
 	}
+	if q.has(AbsentBacklog) {
+		q.reportAbsentBacklog(now)
+	} else if q.isPrivate() {
+		q.reportedSize = 0
+	}
 	if q.has(Unreadable) {
 		q.broker.troubles.note(Unreadable, q, now)
 	}
@@ -111,10 +117,35 @@ func (q *queue) lookForTrouble(now int64) {
 	}
 }
 
+// largeBacklog returns the size from which an absent client's backlog is pointed out,
+// which is well before it reaches its own bound or fills the disk. The caller holds q.mu.
+func (q *queue) largeBacklog() int64 {
+	const smallest, largest = 1 << 20, 64 << 20
+	b := q.broker
+	large := min(largest, max(smallest, (b.diskFree.Load()-b.limits().DiskReserve)/20))
+	if bound := max(q.limit, q.quota.Load()); bound > 0 {
+		large = min(large, max(bound/2, 1))
+	}
+	return large
+}
+
+// reportAbsentBacklog logs a line each time that the backlog has doubled. The caller holds q.mu.
+func (q *queue) reportAbsentBacklog(now int64) {
+	q.broker.troubles.note(AbsentBacklog, q, now)
+	if q.size >= 2*q.reportedSize {
+		q.reportedSize = q.size
+		q.broker.opts.Log.Warn().Stringer("queue", q).Int64("messages", q.depth).Int64("bytes", q.size).
+			Msg("an absent client has a large backlog; bring the client back, delete its session, or set limits.max_session_bytes")
+	}
+}
+
 // has reports whether a trouble stands. The caller holds q.mu.
 func (q *queue) has(kind TroubleKind) bool {
 	if kind == Unreadable {
 		return q.unreadable != nil && !q.gone
+	}
+	if kind == AbsentBacklog {
+		return q.isPrivate() && !q.gone && len(q.consumers) == 0 && q.size >= q.largeBacklog()
 	}
 	if kind == SlowSubscriber || q.kind != namedQueue || q.gone || q.depth == 0 {
 		return kind == SlowSubscriber

@@ -58,38 +58,57 @@ func (d *Delivery) ConcreteQueue() name.Name {
 
 // Everything below needs b.mu.
 
-// collect is for a queue that a client has subscribed to. If it is a consumer queue it
-// collects from here on, and the client's next reply waits until that is stored.
+// collect is for a queue that a client has subscribed to. If it is a consumer queue it collects
+// from here on, and the client's next reply waits until that is stored, and known to the other gateways.
 func (b *Broker) collect(c *Client, q *queue) {
 	if q.owned {
 		c.Barrier() // whoever started it may be waiting for the same commit
 	} else if b.startCollecting(q) {
-		q.saveOwned(c)
+		c.stage(q.saveOwned())
+		c.submit()
+	}
+	if q.owned {
+		c.awaitDemand(q.groupDemand())
 	}
 }
 
-func (q *queue) saveOwned(c *Client) {
+// needsFeed reports whether q has a consumer queue's name, and nothing fills it yet.
+func (q *queue) needsFeed() bool {
+	b := q.broker
+	return len(q.feeds) == 0 && !q.name.IsShare() && !q.name.IsBridge() && !q.name.IsTemporary() &&
+		b.FeedOf(q.name) != nil && !b.holdsDeadLetters(q.name)
+}
+
+// collectForSender is for a queue that something is sent or moved to. A consumer queue
+// that is listed and holds messages would be expected to collect, and must not leave a gap.
+func (b *Broker) collectForSender(q *queue) {
+	if q.needsFeed() && b.startCollecting(q) {
+		b.log.do(q.saveOwned())
+	}
+}
+
+// saveOwned returns the op that stores whether the queue collects for a group of this gateway's.
+func (q *queue) saveOwned() op {
 	owned := q.owned
-	c.stage(op{encode: func(c *commit) {
+	return op{encode: func(c *commit) {
 		q.stored.collects = owned
 		q.define(c)
-	}})
-	c.submit()
+	}}
 }
 
 func (b *Broker) startCollecting(q *queue) bool {
 	if feed := b.FeedOf(q.name); feed != nil {
 		q.owned = true
 		b.feed(q, *feed)
-		b.want(Demand{Kind: GroupDemand, Name: q.name, Durable: true, Feed: *feed}, 1, 0)
+		b.want(q.groupDemand(), 1, 0)
 	}
 	return q.owned
 }
 
-func (b *Broker) disown(q *queue) {
+func (b *Broker) disown(c *Client, q *queue) {
 	if q.owned {
 		q.owned = false
-		b.want(Demand{Kind: GroupDemand, Name: q.name, Durable: true, Feed: *b.FeedOf(q.name)}, -1, 0)
+		b.withdraw(c, q.groupDemand())
 	}
 }
 
@@ -129,6 +148,7 @@ func (b *Broker) endShare(c *Client, q *queue) {
 		b.deleteQueue(c, q, "its shared subscription lost its last member")
 		return
 	}
-	b.disown(q) // the group goes on at another gateway
-	q.saveOwned(c)
+	b.disown(c, q) // the group goes on at another gateway
+	c.stage(q.saveOwned())
+	c.submit()
 }

@@ -76,7 +76,7 @@ func (w *will) publish(c *Client) {
 		err = c.publishOwn(&m, false)
 	}
 	if err != nil {
-		c.broker.Refusals.Note(err)
+		c.broker.noteDropped(err)
 		c.broker.opts.Log.Warn().Err(err).Str("session", w.session).Msg("dropped a will")
 	}
 	w.erase(c)

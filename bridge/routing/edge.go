@@ -34,7 +34,8 @@ func (o *Options) Passes(n name.Name) bool {
 	case n.IsShare():
 		_, n = n.SplitShare() // its messages are those topics'
 	}
-	return o.grants(n) && !slices.ContainsFunc(o.Exclude, n.Overlaps) && (len(o.Include) == 0 || covers(o.Include, n) || covers(o.Static, n))
+	excludes := func(filter name.Name) bool { return n.Unhidden(filter).Overlaps(filter) }
+	return o.grants(n) && !slices.ContainsFunc(o.Exclude, excludes) && (len(o.Include) == 0 || covers(o.Include, n) || covers(o.Static, n))
 }
 
 // Pushes reports whether the edge carries a destination whatever the demand.

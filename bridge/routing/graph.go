@@ -80,6 +80,15 @@ func (g *Graph) forFed(queue, topics name.Name) *View {
 	return g.view(func(e *Edge) bool { return e.Passes(queue) && e.grants(topics) })
 }
 
+// forMirror returns the routes along which a copy of another gateway's consumer queue may be drained. If it is no consumer
+// queue here, only that gateway's word would put the topics into it, so the links must carry those too.
+func (g *Graph) forMirror(queue, topics name.Name) *View {
+	if g.feedOf != nil && g.feedOf(queue) != nil {
+		return g.For(queue)
+	}
+	return g.view(func(e *Edge) bool { return e.Passes(queue) && e.Passes(topics) })
+}
+
 // Unfiltered returns the routes along any edges.
 func (g *Graph) Unfiltered() *View { return g.view(func(*Edge) bool { return true }) }
 

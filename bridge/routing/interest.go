@@ -97,6 +97,14 @@ func (s *State) Interests(gateway string) iter.Seq[*Interest] {
 	return func(func(*Interest) bool) {}
 }
 
+// Amount returns how much of a demand a gateway has.
+func (s *State) Amount(gateway string, demand core.Demand) Amount {
+	if d := s.known[gateway]; d != nil && d.demand[demand] != nil {
+		return d.demand[demand].Amount
+	}
+	return Amount{}
+}
+
 // Groups yields the names of the consumer queues that other gateways own.
 func (s *State) Groups() iter.Seq[name.Name] { return maps.Keys(s.index.byGroup) }
 
@@ -104,10 +112,8 @@ func (s *State) Groups() iter.Seq[name.Name] { return maps.Keys(s.index.byGroup)
 // is to keep a copy of its queue, which it is if links carry that queue to an owner.
 func (s *State) Mirror(group name.Name) (feed *core.Feed, owned bool) {
 	owners := s.index.byGroup[group]
-	known := s.graph.For(group).Known
 	for _, owner := range owners {
-		_, granted := s.graph.forFed(group, owner.Feed.Filter).Known[owner.Gateway]
-		if _, ok := known[owner.Gateway]; ok && granted {
+		if _, ok := s.graph.forMirror(group, owner.Feed.Filter).Known[owner.Gateway]; ok {
 			return &owner.Feed, true
 		}
 	}

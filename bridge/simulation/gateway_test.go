@@ -214,4 +214,5 @@ func (peer) Resolve(names []name.Name, text string) ([]name.Name, error) {
 func (peer) Reply([]byte)   {}
 func (peer) Flush()         {}
 func (peer) Evict(error)    {}
+func (peer) Wake()          {}
 func (peer) String() string { return "a simulated client" }

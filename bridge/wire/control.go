@@ -4,6 +4,8 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/trestle-mq/trestle/bridge/routing"
@@ -102,9 +104,17 @@ func ReadEdges(r *field.Reader) (edges []routing.Edge) {
 	return edges
 }
 
+// sizeSelector begins the selector that stands for a demand's MaxSize; such a demand has no other. It is no
+// legal selector, so a gateway that does not know it takes it to match everything, and still keeps the demand apart.
+const sizeSelector = "#max-size="
+
 // AppendChange appends fields.
 func AppendChange(w field.Writer, c *routing.Change) field.Writer {
-	inner := appendName(make(field.Writer, 0, 128).Uint(uint64(c.Kind)), c.Name).Text(c.Selector).Bool(c.Durable).Bool(c.Exact).
+	selector := c.Selector
+	if c.MaxSize > 0 {
+		selector = sizeSelector + strconv.Itoa(c.MaxSize)
+	}
+	inner := appendName(make(field.Writer, 0, 128).Uint(uint64(c.Kind)), c.Name).Text(selector).Bool(c.Durable).Bool(c.Exact).
 		Text(c.Feed.Filter.Path).Bool(c.Feed.SelectorAware).Int(int64(c.Consumers)).Int(int64(c.Window)).Uint(c.Since)
 	return w.Bytes(inner)
 }
@@ -118,6 +128,10 @@ func ReadChange(outer *field.Reader) routing.Change {
 			Feed: core.Feed{Filter: name.Name{Kind: name.Topic, Path: r.Text()}, SelectorAware: r.Bool()},
 		},
 		Amount: routing.Amount{Consumers: readCount(&r), Window: readCount(&r), Since: r.Uint()},
+	}
+	if digits, ok := strings.CutPrefix(c.Selector, sizeSelector); ok {
+		size, _ := strconv.ParseUint(digits, 10, 31) // past that range it is the largest, which limits nothing either
+		c.Selector, c.MaxSize = "", int(size)
 	}
 	isQueue := c.Kind == core.QueueDemand || c.Kind == core.GroupDemand
 	if c.Kind <= core.RetainedDemand && (c.Name.CheckFilter() != nil || c.Name.IsBridge() || c.Name.IsTemporary() || isQueue != (c.Name.Kind == name.Queue)) ||
@@ -162,11 +176,13 @@ func ReadUpdate(u *routing.Update, payload []byte) (more bool, err error) {
 	return more, r.Err()
 }
 
-// A Flow is the messages that share a window on a link: those of one topic, or those of one queue for one gateway.
+// A Flow is the messages that share a window on a link: those of one topic, or those of one queue for like consumers at one gateway.
 type Flow struct {
 	Dest name.Name
 	// Gateway is empty for a topic, and for a queue that is static.
 	Gateway string
+	// Criteria are those of the consumers' demand. With 0, the flow's window holds for all flows that differ only in these and have none.
+	Criteria uint64
 }
 
 // NoWindow takes a flow's window back, so that its first one holds again.
@@ -174,13 +190,15 @@ const NoWindow = -1
 
 // AppendWindow appends a frame that says how many of a flow's messages may be unacknowledged.
 func AppendWindow(dst []byte, f Flow, window int64) []byte {
-	return End(appendName(Begin(dst, TypeWindow), f.Dest).Text(f.Gateway).Int(window+1), len(dst))
+	w := appendName(Begin(dst, TypeWindow), f.Dest).Text(f.Gateway).Int(window + 1)
+	return End(appendOptional(w, f.Criteria), len(dst))
 }
 
 // ReadWindow decodes a payload.
 func ReadWindow(payload []byte) (f Flow, window int64, err error) {
 	r := field.Read(payload)
-	f, window = Flow{readName(&r), r.Text()}, int64(readCount(&r))-1
+	f, window = Flow{Dest: readName(&r), Gateway: r.Text()}, int64(readCount(&r))-1
+	f.Criteria = readOptional(&r)
 	return f, window, r.Err()
 }
 
@@ -193,6 +211,21 @@ func appendName(w field.Writer, n name.Name) field.Writer { return w.Uint(uint64
 
 func readName(r *field.Reader) name.Name {
 	return name.Name{Kind: name.Kind(r.Uint() & 1), Path: r.Text()}
+}
+
+// appendOptional and readOptional are for a last field that is left out if it is 0.
+func appendOptional(w field.Writer, n uint64) field.Writer {
+	if n == 0 {
+		return w
+	}
+	return w.Uint(n)
+}
+
+func readOptional(r *field.Reader) uint64 {
+	if !r.More() {
+		return 0
+	}
+	return r.Uint()
 }
 
 func readCount(r *field.Reader) int { return int(min(r.Uint(), math.MaxInt32>>1)) }

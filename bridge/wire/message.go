@@ -23,6 +23,8 @@ type Envelope struct {
 	// Static says that it is sent without demand. Pushed lists the gateways that have ever sent it so.
 	Static bool
 	Pushed []string
+	// Criteria are those of the queue demand that it is sent for, or 0.
+	Criteria uint64
 }
 
 // A Target is a gateway that a message is for, and the consumer queues that it is to fill there.
@@ -37,7 +39,8 @@ func (e *Envelope) Encode() []byte {
 	for _, t := range e.Targets {
 		w = appendTexts(w.Text(t.Gateway), t.Fills)
 	}
-	return slices.Clip(appendTexts(w.Text(e.Queue).Int(int64(e.Hops)).Int(int64(e.Window)).Bool(e.Replay).Bool(e.Static), e.Pushed))
+	w = appendTexts(w.Text(e.Queue).Int(int64(e.Hops)).Int(int64(e.Window)).Bool(e.Replay).Bool(e.Static), e.Pushed)
+	return slices.Clip(appendOptional(w, e.Criteria))
 }
 
 // ReadEnvelope decodes what Encode wrote. The result shares no memory with b.
@@ -52,6 +55,7 @@ func ReadEnvelope(b []byte) (e Envelope, err error) {
 	}
 	e.Queue = r.Text()
 	e.Hops, e.Window, e.Replay, e.Static, e.Pushed = readCount(&r), readCount(&r), r.Bool(), r.Bool(), readTexts(&r)
+	e.Criteria = readOptional(&r)
 	if len(e.Targets) == 0 {
 		r.Fail()
 	}
@@ -72,7 +76,7 @@ func (e *Envelope) Flow(published name.Name) Flow {
 	if dest.Kind == name.Topic || e.Static {
 		return Flow{Dest: dest}
 	}
-	return Flow{dest, e.Targets[0].Gateway}
+	return Flow{dest, e.Targets[0].Gateway, e.Criteria}
 }
 
 // A Carried message is the payload of a TypeNumbered or a TypeTransient frame.
@@ -92,7 +96,7 @@ func (c *Carried) Append(dst []byte) []byte {
 	if c.Number == 0 {
 		w = Begin(dst, TypeTransient)
 	} else {
-		w = Begin(dst, TypeNumbered).Uint(c.Number).Uint(uint64(c.History.Deliveries)).Uint(uint64(c.History.Refusals))
+		w = c.History.Append(Begin(dst, TypeNumbered).Uint(c.Number))
 	}
 	return End(c.Message.Append(w.Bytes(c.Envelope)), len(dst))
 }
@@ -101,7 +105,7 @@ func (c *Carried) Append(dst []byte) []byte {
 func (c *Carried) Decode(t Type, payload []byte) error {
 	r := field.Read(payload)
 	if c.Number, c.History = 0, (core.History{}); t == TypeNumbered {
-		c.Number, c.History = r.Uint(), core.History{Deliveries: uint16(r.Uint()), Refusals: uint16(r.Uint())}
+		c.Number, c.History = r.Uint(), core.ReadHistory(&r)
 	}
 	c.Envelope = r.Bytes()
 	return c.Message.Decode(r.Rest())

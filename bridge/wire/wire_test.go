@@ -90,7 +90,7 @@ func (r random) carried() Carried {
 func (r random) frames() [][]byte {
 	return [][]byte{
 		new(r.hello()).Append(nil), AppendUpdate(nil, new(r.update())), new(r.carried()).Append(nil),
-		AppendWindow(nil, Flow{r.name(), r.word()}, int64(r.count())-1),
+		AppendWindow(nil, Flow{r.name(), r.word(), uint64(r.count())}, int64(r.count())-1),
 	}
 }
 
@@ -136,7 +136,7 @@ func TestRoundTrips(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(500) {
 		r := seeded(seed)
-		hello, update, carried, flow, window := r.hello(), r.update(), r.carried(), Flow{r.name(), r.word()}, int64(r.count())-1
+		hello, update, carried, flow, window := r.hello(), r.update(), r.carried(), Flow{r.name(), r.word(), uint64(r.count())}, int64(r.count())-1
 		for _, tc := range []struct {
 			want  any
 			frame []byte

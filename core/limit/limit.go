@@ -29,10 +29,12 @@ const (
 	Destinations
 	Sessions
 	Retained
+	RetainedMemory
 	DelayedBytes
 	PublishRate
 	QueueBytes
 	SubscriberBytes
+	SpillBytes
 	DiskReserve
 	ReceiveMaximum
 	TopicAliases
@@ -48,7 +50,7 @@ var names = [Count]string{
 	Subscriptions: "max_subscriptions", Transactions: "max_transactions",
 	TransactionMessages: "max_transaction_messages", TransactionBytes: "max_transaction_bytes",
 	Destinations: "max_destinations", Sessions: "max_sessions", Retained: "max_retained",
-	DelayedBytes: "max_delayed_bytes", PublishRate: "publish_rate",
+	RetainedMemory: "max_retained_memory", SpillBytes: "max_spill_bytes", DelayedBytes: "max_delayed_bytes", PublishRate: "publish_rate",
 	QueueBytes: "max_bytes", SubscriberBytes: "max_subscriber_bytes", DiskReserve: "disk_reserve",
 	ReceiveMaximum: "receive_maximum", TopicAliases: "max_topic_aliases", Login: "login", Grant: "grant",
 }

@@ -19,6 +19,8 @@ const (
 	PayloadFormat Role = 4 // one byte: 1 if the body is UTF-8
 	ContentLabel  Role = 5 // a content type that is no MIME type, which only MQTT may show as one
 	TextBody      Role = 6 // has no value; the sender meant the body as text, and not as bytes
+	WriteTime     Role = 7 // orders the retained values of one topic: microseconds since 1970, in 8 bytes
+	FailedAt      Role = 8 // the subscription at which a dead letter failed, in the core's own encoding
 )
 
 // A Header is one entry of Headers.

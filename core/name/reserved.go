@@ -56,3 +56,12 @@ func (n Name) SplitHolding() (way, gateway string, dest Name) {
 	}
 	return way, gateway, Name{Queue, path}
 }
+
+// Unhidden returns n in a form that a leading wildcard of filter also matches if n starts with $.
+// Such names are hidden from subscriptions to everything, but a rule for everything must cover them.
+func (n Name) Unhidden(filter Name) Name {
+	if filter.LiteralPrefix() == "" && strings.HasPrefix(n.Path, "$") {
+		n.Path = "_" + n.Path
+	}
+	return n
+}

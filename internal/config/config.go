@@ -31,12 +31,14 @@ type Config struct {
 	Users          []User
 }
 
-// Delivery says what follows a NACK.
+// Delivery says what follows a NACK, or the loss of a consumer.
 type Delivery struct {
 	MaxRedeliveries int
 	// RedeliveryDelay doubles with each redelivery, up to MaxRedeliveryDelay.
 	RedeliveryDelay    time.Duration
 	MaxRedeliveryDelay time.Duration
+	// MaxLostDeliveries is how many consumers may die on one message. 0 is no limit.
+	MaxLostDeliveries int
 }
 
 // Limits bounds what clients can make a gateway hold or wait for. Sizes are in bytes.
@@ -55,7 +57,8 @@ type Limits struct {
 	MaxTopicAliases int
 
 	MaxSubscriberBytes int64 // memory backlog of a non-durable subscriber
-	MaxSessionBytes    int64 // disk backlog of a session or durable subscription
+	MaxSpillBytes      int64 // disk backlog of a non-durable subscriber
+	MaxSessionBytes    int64 // disk backlog of a session or durable subscription; 0 is no limit
 
 	// Both count all open transactions of a connection together.
 	MaxTransactionMessages int
@@ -75,6 +78,7 @@ type Limits struct {
 	MaxSessions      int // persistent MQTT sessions and durable subscriptions
 	MaxRetained      int
 
+	MaxRetainedMemory  int64 // the index of all retained values
 	MaxDelayedBytes    int64 // all messages that wait for their time
 	MaxIncompleteBytes int64 // all large frames that are still arriving
 }
@@ -114,6 +118,7 @@ func Default() Config {
 			MaxRedeliveries:    6,
 			RedeliveryDelay:    100 * time.Millisecond,
 			MaxRedeliveryDelay: 5 * time.Second,
+			MaxLostDeliveries:  20,
 		},
 		Limits: Limits{
 			MaxMessageSize:         16 * mib,
@@ -126,7 +131,7 @@ func Default() Config {
 			MaxInflight:            1000,
 			MaxTopicAliases:        128,
 			MaxSubscriberBytes:     32 * mib,
-			MaxSessionBytes:        gib,
+			MaxSpillBytes:          gib,
 			MaxTransactionMessages: 100_000,
 			MaxTransactionBytes:    128 * mib,
 			IdleQueueTimeout:       10 * time.Minute,
@@ -140,6 +145,7 @@ func Default() Config {
 			MaxDestinations:        2_000_000,
 			MaxSessions:            2_000_000,
 			MaxRetained:            5_000_000,
+			MaxRetainedMemory:      gib,
 			MaxDelayedBytes:        4 * gib,
 			MaxIncompleteBytes:     128 * mib,
 		},

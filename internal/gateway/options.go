@@ -21,7 +21,8 @@ func coreOptions(cfg config.Config) core.Options {
 		MaxNameLength: limits.MaxNameLength, MaxNameDepth: limits.MaxNameDepth,
 		MaxConnections: limits.MaxConnections, MaxSubscriptions: limits.MaxSubscriptions, MaxTransactions: limits.MaxTransactions,
 		MaxDestinations: limits.MaxDestinations, MaxSessions: limits.MaxSessions, MaxRetained: limits.MaxRetained,
-		MaxDelayedBytes: limits.MaxDelayedBytes,
+		MaxDelayedBytes: limits.MaxDelayedBytes, MaxSpillBytes: limits.MaxSpillBytes, MaxRetainedMemory: limits.MaxRetainedMemory,
+		MaxLostDeliveries: delivery.MaxLostDeliveries,
 	}
 	for _, v := range cfg.VirtualTopics {
 		opts.VirtualTopics = append(opts.VirtualTopics, core.VirtualTopic(v))

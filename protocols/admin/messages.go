@@ -137,6 +137,7 @@ func (peer) Resolve(names []name.Name, text string) ([]name.Name, error) {
 }
 func (peer) Reply([]byte)     {}
 func (peer) Flush()           {}
+func (peer) Wake()            {}
 func (peer) Evict(error)      {}
 func (p peer) String() string { return "http " + p.address }
 

@@ -52,6 +52,7 @@ var troubleTexts = map[core.TroubleKind]string{
 	core.Unreadable:     "Its next messages cannot be read, and the log says why. Messages waiting: %d.",
 	core.DeadLetters:    "It holds dead letters: %d.",
 	core.FullQueue:      "It is at its policy's max_bytes, and holds its producers back. Messages waiting: %d.",
+	core.AbsentBacklog:  "Its client is away, and its backlog is large. Messages waiting: %d.",
 	core.SlowSubscriber: "It does not keep up, and has lost messages: %d.",
 }
 

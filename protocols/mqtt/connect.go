@@ -75,6 +75,7 @@ func (c *connection) accept(request *packet.Connect) error {
 
 	c.window = min(c.limits.MaxInflight, int(request.ReceiveMaximum))
 	c.receiver = c.client.NewReceiver(c, core.AckPersistent, c.window)
+	c.receiver.LimitSize(int(min(request.MaximumPacketSize, math.MaxInt32)))
 	if c.v5 == nil {
 		c.receiver.FreeExpired() // MQTT 5 has Maximum Packet Size instead, and a Receive Maximum that must hold
 	}
@@ -145,6 +146,10 @@ func (c *connection) willOf(will *packet.Will) (*core.Will, error) {
 		QoS: will.QoS, Retain: will.Retain, Body: will.Payload,
 	}
 	if err := c.client.CheckPublish(m.Dest); err != nil {
+		if errors.Is(err, core.ErrDenied) && isBridgeState(m.Dest.Path) {
+			c.noteDenied(err)
+			return nil, nil
+		}
 		return nil, orInvalid(packet.TopicNameInvalid, fmt.Errorf("the will cannot be published: %w", err))
 	}
 	lifetime := c.readProperties(m, &will.Properties)

@@ -149,3 +149,11 @@ func (c *connection) completed(id uint16) {
 	// Were the id used again before this is on disk, a restart would release the wrong message.
 	c.receiver.ResumeAfter(func() { c.flights.end(id) })
 }
+
+// abandon is for a delivery that is being dead-lettered. At QoS 2 the client may
+// have noted its packet id, so the next connection is told to release that.
+func (c *connection) abandon(tag uint64) {
+	if id := c.flights.awaitingPubrec(tag); id != 0 {
+		c.session.BeginExchange(core.Outbound, id)
+	}
+}

@@ -54,6 +54,18 @@ func (fs *flights) awaiting(t packet.Type) (count int) {
 	return count
 }
 
+// awaitingPubrec returns the packet id of a QoS 2 delivery that the client has not answered, or 0.
+func (fs *flights) awaitingPubrec(tag uint64) uint16 {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for id, f := range fs.byID {
+		if f == (flight{tag, packet.TypePubrec}) {
+			return id
+		}
+	}
+	return 0
+}
+
 // begin returns the packet id for a delivery, or 0 if it must wait for one.
 func (fs *flights) begin(d *core.Delivery) uint16 {
 	fs.mu.Lock()

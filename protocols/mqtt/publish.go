@@ -2,6 +2,8 @@ package mqtt
 
 import (
 	"errors"
+	"strings"
+	"time"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
@@ -77,13 +79,32 @@ func (c *connection) publish(flags byte, body []byte) error {
 		return c.answer(p, packet.Errorf(packet.TopicNameInvalid, "%v", err))
 	}
 	c.hasRetained = c.hasRetained || p.Retain
-	if err = c.client.Publish(address, m); err != nil && !errors.Is(err, core.ErrWait) {
+	err = c.client.Publish(address, m)
+	switch {
+	case err == nil, errors.Is(err, core.ErrWait):
+	case errors.Is(err, core.ErrDenied) && (p.QoS == 0 || c.v5 == nil && isBridgeState(message.View(topic))):
+		c.noteDenied(err)
+		err = nil
+	default:
 		err = orInvalid(packet.TopicNameInvalid, err)
 	}
 	if p.QoS == 0 {
 		return err
 	}
 	return c.answer(p, err)
+}
+
+// isBridgeState reports whether a topic is where a Mosquitto bridge says, unasked, whether it is connected.
+// Few operators grant it, and to close the connection for that would keep the whole bridge out.
+func isBridgeState(topic string) bool { return strings.HasPrefix(topic, "$SYS/broker/connection/") }
+
+// noteDenied counts a message that is dropped for want of a grant, and logs one a minute for each connection.
+func (c *connection) noteDenied(err error) {
+	c.server.Broker.Refusals.Note(err)
+	if now := c.client.Now(); now-c.deniedAt >= time.Minute.Milliseconds() {
+		c.deniedAt = now
+		c.server.Log.Warn().Stringer("client", c).Err(err).Msg("dropped a message")
+	}
 }
 
 // answer acknowledges a PUBLISH. A refusal that no acknowledgement can carry is returned instead, to end the connection.

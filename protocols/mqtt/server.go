@@ -58,9 +58,11 @@ type connection struct {
 	window       int      // of unacknowledged deliveries
 	stuckPings   int      // that found the window full, since the last acknowledgement
 	hasRetained  bool     // since the last SUBSCRIBE
+	deniedAt     int64    // when a message that was dropped for want of a grant was last logged
 	inbound      *inbound // made by the first PUBLISH
 	scratch      []byte
-	lookedAhead  int // bytes of the unconsumed input whose overtaking packets have been handled
+	goodbyeAhead bool // a DISCONNECT is in the unconsumed input
+	lookedAhead  int  // bytes of the unconsumed input whose overtaking packets have been handled
 }
 
 // Serve speaks MQTT on conn until that ends, and closes it. It may return sooner, as Conn.Run does.
@@ -99,7 +101,7 @@ func (c *connection) Handle(input []byte) (consumed int, err error) {
 		}
 		if err != nil {
 			if errors.Is(err, core.ErrWait) {
-				err = c.lookAhead(rest)
+				err = c.wait(rest)
 			}
 			return consumed, err
 		}
@@ -113,6 +115,15 @@ func overtakes(t packet.Type) bool {
 	return t == packet.TypePingreq || t == packet.TypePuback || t == packet.TypePubrec || t == packet.TypePubcomp
 }
 
+// wait is for input whose first packet has to wait.
+func (c *connection) wait(input []byte) error {
+	err := c.lookAhead(input)
+	if c.conn.HasHungUp() && !c.goodbyeAhead {
+		c.client.Hangup()
+	}
+	return err
+}
+
 func (c *connection) lookAhead(input []byte) error {
 	for {
 		rest := input[c.lookedAhead:]
@@ -121,6 +132,7 @@ func (c *connection) lookAhead(input []byte) error {
 			return transport.ErrRetry // a fault is reported in its turn
 		}
 		c.lookedAhead += h.Len + h.Remaining
+		c.goodbyeAhead = c.goodbyeAhead || h.Type == packet.TypeDisconnect
 		if overtakes(h.Type) {
 			if err := c.handle(h, rest[h.Len:][:h.Remaining]); err != nil {
 				return err
@@ -217,6 +229,9 @@ func (c *connection) close(reason error) {
 	if c.connectTimer != nil {
 		c.connectTimer.Stop()
 	}
+	if !errors.Is(reason, transport.ErrDone) {
+		c.client.Lost(reason, c.abandon)
+	}
 	c.client.Close()
 	if err := c.client.Sync(); err != nil {
 		reason = core.ErrStopped
@@ -249,6 +264,9 @@ func (c *connection) Reply(b []byte) {
 
 // Flush implements core.Peer and core.Sink.
 func (c *connection) Flush() { c.conn.Flush() }
+
+// Wake implements core.Peer.
+func (c *connection) Wake() { c.conn.Wake() }
 
 // Evict implements core.Peer.
 func (c *connection) Evict(reason error) { c.conn.Interrupt(reason) }

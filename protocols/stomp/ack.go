@@ -58,6 +58,7 @@ func (c *connection) acknowledgeAhead(input []byte) {
 			return
 		}
 		c.lookedAhead += n
+		c.goodbyeAhead = c.goodbyeAhead || string(f.Command) == "DISCONNECT"
 		if mayOvertake(f) {
 			_ = c.acknowledge(f) // a fault is reported in its turn
 		}

@@ -55,6 +55,7 @@ type connection struct {
 	transactions map[string]*core.Transaction
 	tempPath     atomic.Pointer[string] // begins the Path of each of its temporary destinations
 	lookedAhead  int                    // bytes of the unconsumed input whose ACKs and NACKs have been handled
+	goodbyeAhead bool                   // a DISCONNECT is among those
 
 	message   message.Message // the one being sent
 	scratch   []byte
@@ -85,6 +86,9 @@ func (c *connection) Handle(input []byte) (consumed int, err error) {
 		if f != nil && err == nil {
 			if err = c.handle(f); err != nil && errors.Is(err, core.ErrWait) {
 				c.acknowledgeAhead(input[consumed:])
+				if c.conn.HasHungUp() && !c.goodbyeAhead {
+					c.client.Hangup()
+				}
 				return consumed, transport.ErrRetry
 			}
 		}
@@ -158,6 +162,7 @@ func (c *connection) receipt(f *frame.Frame) {
 // close lets the receipts that are due leave, then says what went wrong.
 func (c *connection) close(reason error) {
 	c.connectTimer.Stop()
+	c.client.Lost(reason, nil) // after a DISCONNECT the client is closed already, and this does nothing
 	c.leave()
 	if err := c.client.Sync(); err != nil {
 		reason = core.ErrStopped
@@ -200,6 +205,9 @@ func (c *connection) Reply(b []byte) { c.conn.Reply(b) }
 
 // Flush implements core.Peer.
 func (c *connection) Flush() { c.conn.Flush() }
+
+// Wake implements core.Peer.
+func (c *connection) Wake() { c.conn.Wake() }
 
 // Evict implements core.Peer.
 func (c *connection) Evict(reason error) { c.conn.Interrupt(reason) }

@@ -53,6 +53,7 @@ type Conn struct {
 	slowness    int8 // how often the output's limit is halved
 	broken      bool
 	wantsRoom   bool
+	woken       bool // a frame that waits is to be handled again
 	onRoom      func()
 	progress    chan struct{} // made by whoever waits for the writer
 	idle, stall *time.Timer

@@ -33,6 +33,7 @@ func TestInputSurvivesAnyCutsAndWaits(t *testing.T) {
 			calls := 0
 			ended := serve(t, c, lines{handle: func(line string) error {
 				if calls++; calls%7 == 0 {
+					time.AfterFunc(time.Millisecond, c.Wake)
 					return ErrRetry
 				}
 				got = append(got, line)
@@ -138,6 +139,7 @@ func TestPeerThatTakesNoRepliesIsReadNoFurther(t *testing.T) {
 			reply, calls := make([]byte, 64<<10), 0
 			serve(t, c, lines{handle: func(string) error {
 				if calls++; waits && calls%10 != 0 {
+					time.AfterFunc(time.Millisecond, c.Wake)
 					return ErrRetry
 				}
 				handled.Add(1)

@@ -17,8 +17,9 @@ type input struct {
 
 	recentReads uint8
 
-	side  *sideRead // under way, or not yet added
-	ahead int       // bytes read while the first frame has been waiting
+	side   *sideRead // under way, or not yet added
+	ahead  int       // bytes read while the first frame has been waiting
+	hungUp bool
 }
 
 func (in *input) unread() []byte {

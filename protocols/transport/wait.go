@@ -2,24 +2,30 @@ package transport
 
 import (
 	"errors"
-	"sync/atomic"
 	"time"
 )
 
 // ErrRetry is what a Handler returns when its next frame must wait for something other than input.
-// It is given that frame again shortly, followed by whatever has been read ahead meanwhile.
+// It is given that frame again after Wake, followed by whatever has been read ahead meanwhile.
 var ErrRetry = errors.New("the next frame has to wait")
 
 const (
-	// The more connections wait, the less often each tries again, so that together they take little of the processors.
-	retryInterval = 5 * time.Millisecond
-	retrySpacing  = 100 * time.Microsecond
-	longestRetry  = time.Second
+	// hangupCheck is how often a waiting connection asks the kernel whether its peer has gone, which no read may reach.
+	hangupCheck = time.Second
 	// readAheadLimit is how much more is read while a frame waits. Past it, the peer is left to wait too.
 	readAheadLimit = 256 << 10
 )
 
-var retrying atomic.Int64
+// Wake has the frame that waits handled again. It may be called from any goroutine, and does not block.
+func (c *Conn) Wake() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.woken = true
+	c.signalProgress()
+}
+
+// HasHungUp reports whether the peer was found to have gone while a frame waited. What it sent before is still handled.
+func (c *Conn) HasHungUp() bool { return c.in.hungUp }
 
 // A sideRead is a read in a goroutine of its own, since not every stream survives a deadline.
 type sideRead struct {
@@ -29,36 +35,66 @@ type sideRead struct {
 	err  error
 }
 
-// readAhead waits a moment, or less if input comes, and returns what has not been consumed.
+// readAhead waits for a Wake, more input or the peer's end, and returns what has not been consumed.
 // The time does not count as the peer's silence.
 func (c *Conn) readAhead() ([]byte, error) {
 	c.awaitReplies()
 	in := &c.in
-	if in.side == nil && in.ahead < readAheadLimit {
+	var arrived chan struct{}
+	if in.ahead < readAheadLimit {
+		arrived = c.startSideRead()
+	}
+	check := time.NewTimer(hangupCheck)
+	defer check.Stop()
+	for changed := c.untilWoken(); changed != nil; changed = c.untilWoken() {
+		select {
+		case <-changed:
+			continue
+		case <-check.C:
+			in.hungUp = in.hungUp || c.socket.hasHungUp()
+		case <-arrived:
+			c.addSideRead()
+		}
+		break
+	}
+	return in.unread(), c.Interrupted()
+}
+
+// untilWoken returns a channel to wait on before asking again, or nil if the wait is over.
+func (c *Conn) untilWoken() chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.woken || c.Interrupted() != nil {
+		c.woken = false
+		return nil
+	}
+	if c.progress == nil {
+		c.progress = make(chan struct{})
+	}
+	return c.progress
+}
+
+// startSideRead returns a channel that is closed when the side read is done. One may be under way already.
+func (c *Conn) startSideRead() chan struct{} {
+	if c.in.side == nil {
 		side := &sideRead{done: make(chan struct{})}
-		in.side = side
+		c.in.side = side
 		go func() {
 			defer close(side.done)
 			side.n, side.err = c.stream.Read(side.buf[:])
 		}()
 	}
-	var arrived chan struct{}
-	if in.side != nil && in.ahead < readAheadLimit {
-		arrived = in.side.done
+	return c.in.side.done
+}
+
+func (c *Conn) addSideRead() {
+	in := &c.in
+	if in.side.n == 0 {
+		in.ahead, in.hungUp = readAheadLimit, true // the frames that came before the error still count
+		return
 	}
-	pause := time.NewTimer(min(max(retryInterval, time.Duration(retrying.Add(1))*retrySpacing), longestRetry))
-	defer retrying.Add(-1)
-	defer pause.Stop()
-	select {
-	case <-arrived:
-		if in.ahead += in.side.n; in.side.n > 0 {
-			_ = c.finishSideRead()
-		} else {
-			in.ahead = readAheadLimit // the frames that came before the error still count
-		}
-	case <-pause.C:
-	}
-	return in.unread(), c.Interrupted()
+	in.ahead += in.side.n
+	_ = c.finishSideRead() // it has no error, since it has bytes
 }
 
 // stopSideRead leaves the stream with one reader again.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // The first bytes of frames, as in RFC 6455.
@@ -135,6 +136,7 @@ func TestCloseWhileReadingAhead(t *testing.T) {
 	tries, failure := 0, errors.New("the wait is over")
 	ended := serve(t, c, lines{handle: func(string) error {
 		if tries++; tries < 3 {
+			time.AfterFunc(time.Millisecond, c.Wake)
 			return ErrRetry
 		}
 		return failure

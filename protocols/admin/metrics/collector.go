@@ -95,7 +95,7 @@ func (s scrape) broker(b *core.Broker) {
 	if s.add("disk_low", oneIf(stats.DiskLow), "1 while the disk is below limits.disk_reserve."); stats.DiskFree != storage.Unlimited {
 		s.add("disk_free_bytes", stats.DiskFree, "Free space where the store lives.")
 	}
-	troubles := map[core.TroubleKind]int64{core.Unconsumed: 0, core.DeadLetters: 0, core.FullQueue: 0, core.SlowSubscriber: 0, core.Unreadable: 0}
+	troubles := map[core.TroubleKind]int64{core.Unconsumed: 0, core.DeadLetters: 0, core.FullQueue: 0, core.SlowSubscriber: 0, core.AbsentBacklog: 0, core.Unreadable: 0}
 	for _, t := range b.Troubles() {
 		troubles[t.Kind]++
 	}

@@ -28,6 +28,7 @@ function troubleLine({ kind, subject, text }) {
     full_queue: ['Queue full', 'bad', queue],
     unconsumed: ['No consumer', 'warn', queue],
     slow_subscriber: ['Slow subscriber', 'warn', href('clients')],
+    absent_backlog: ['Client away', 'warn', href('sessions')],
   };
   const [title, tone, target] = kinds[kind] ?? [label(kind), 'warn', queue];
   return h('li', { key: `${kind} ${subject}` },
