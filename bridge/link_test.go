@@ -75,7 +75,7 @@ func TestWaitersThatLeftAreLetGo(t *testing.T) {
 func waitersThatLeftAreLetGo(t *testing.T) {
 	n, l := linked(t)
 	jobs := name.Parse("/queue/jobs")
-	f := l.credit.setWindow(wire.Flow{Dest: jobs, Gateway: "b"}, 0)
+	f := l.credit.setWindow(wire.Flow{Dest: jobs, Gateway: "b", Criteria: new(core.Demand).Criteria()}, 0)
 	c := n.broker.Connect(nil)
 	defer c.Close()
 	c.Arrive(&core.Arrival{Dest: jobs, Here: true}, &message.Message{Dest: jobs, QoS: 1}, core.History{})

@@ -131,3 +131,6 @@ func (c *Client) ownRoute(dest name.Name) *route {
 	}
 	return r
 }
+
+// HasEnded reports whether the last message to the address was dropped, because it names a temporary destination that is gone.
+func (a *Address) HasEnded() bool { return len(a.routes) == 1 && a.routes[0].discards }

@@ -145,11 +145,14 @@ func (bound *binding) hasYetToReplay(path string, value *retained) bool {
 
 // wait has the replay go on once the subscriber has taken what the queue holds now. The caller holds q.mu.
 func (r *replay) wait() {
-	q := r.queue
-	all := q.ensureReplays()
-	r.element = all.waiting.PushBack(r)
+	r.element = r.queue.ensureReplays().waiting.PushBack(r)
+	r.queue.markPageEnd()
+}
+
+// markPageEnd puts the next page of any replay behind what the queue holds now. The caller holds q.mu.
+func (q *queue) markPageEnd() {
 	for _, l := range q.lanes {
-		all.after[l.priority] = l.tail
+		q.replays.after[l.priority] = l.tail
 	}
 }
 

@@ -167,6 +167,7 @@ func (r *replay) page(values prefetched, done func()) op {
 				q.appendReplayed(w, t, picked)
 			}
 			q.ensureReplays().paged -= values.size
+			q.markPageEnd()
 			if !r.ended {
 				r.wait()
 			}

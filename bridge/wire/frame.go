@@ -38,9 +38,9 @@ const (
 	TypePause     Type = 11
 	TypeBeat      Type = 12
 	Optional      Type = 128
-	TypeProbe     Type = 128
-	TypeHeard     Type = 129
-	TypeFetched   Type = 130
+	TypeProbe     Type = 129
+	TypeHeard     Type = 130
+	TypeFetched   Type = 131
 )
 
 const (

@@ -195,6 +195,10 @@ func TestInputCutAtEveryByte(t *testing.T) {
 				value, _, _ := decode(kind, payload)
 				needed -= len(value.(Carried).Message.Body)
 			}
+			if kind == TypeWindow { // its criteria may be left out
+				flow, window, _ := ReadWindow(payload)
+				needed = len(AppendWindow(nil, Flow{Dest: flow.Dest, Gateway: flow.Gateway}, window)) - Overhead
+			}
 			for end := range needed {
 				if _, _, err := decode(kind, payload[:end]); err == nil {
 					t.Fatalf("seed %d: %d of %d bytes of a payload of type %d are accepted", seed, end, len(payload), kind)

@@ -43,9 +43,9 @@ func (d *decoder) schema() []table {
 		}},
 		{name: "delivery", keys: []key{
 			scalar("max_redeliveries", &delivery.MaxRedeliveries, integer(0, maxRedeliveries)),
+			scalar("max_lost_deliveries", &delivery.MaxLostDeliveries, integer(0, maxRedeliveries)),
 			scalar("redelivery_delay", &delivery.RedeliveryDelay, duration(0, maxDuration)),
 			scalar("max_redelivery_delay", &delivery.MaxRedeliveryDelay, duration(0, maxDuration)),
-			scalar("max_lost_deliveries", &delivery.MaxLostDeliveries, integer(0, maxRedeliveries)),
 		}},
 		{name: "limits", keys: []key{
 			scalar("max_message_size", &limits.MaxMessageSize, size(1, 255*mib)),

@@ -91,6 +91,10 @@ func (c *connection) publish(flags byte, body []byte) error {
 	if p.QoS == 0 {
 		return err
 	}
+	if err == nil && address.HasEnded() {
+		c.accepted(p, packet.NoMatchingSubscribers)
+		return nil
+	}
 	return c.answer(p, err)
 }
 
@@ -109,26 +113,35 @@ func (c *connection) noteDenied(err error) {
 
 // answer acknowledges a PUBLISH. A refusal that no acknowledgement can carry is returned instead, to end the connection.
 func (c *connection) answer(p *packet.Publish, refusal error) error {
-	reason, text := packet.Success, ""
-	if refusal != nil {
-		if c.v5 == nil || p.QoS == 0 || errors.Is(refusal, core.ErrWait) {
-			return refusal
-		}
-		reason, text = reasonFor(refusal)
-		c.server.Broker.Refusals.Note(refusal)
-		c.server.Log.Warn().Stringer("client", c).Err(refusal).Msg("refused a message")
-	}
-	if p.QoS == 1 {
-		c.ack(packet.TypePuback, p.ID, reason, text)
+	if refusal == nil {
+		c.accepted(p, packet.Success)
 		return nil
 	}
-	if refusal == nil {
-		if c.session.BeginExchange(core.Inbound, p.ID); c.v5 != nil {
-			c.v5.unreleased++
-		}
+	if c.v5 == nil || p.QoS == 0 || errors.Is(refusal, core.ErrWait) {
+		return refusal
 	}
-	c.ack(packet.TypePubrec, p.ID, reason, text)
+	c.server.Broker.Refusals.Note(refusal)
+	c.server.Log.Warn().Stringer("client", c).Err(refusal).Msg("refused a message")
+	reason, text := reasonFor(refusal)
+	if p.QoS == 1 {
+		c.ack(packet.TypePuback, p.ID, reason, text)
+	} else {
+		c.ack(packet.TypePubrec, p.ID, reason, text)
+	}
 	return nil
+}
+
+// accepted acknowledges a PUBLISH of QoS 1, or begins the exchange of one of QoS 2.
+func (c *connection) accepted(p *packet.Publish, reason packet.Reason) {
+	if p.QoS == 1 {
+		c.ack(packet.TypePuback, p.ID, reason, "")
+		return
+	}
+	c.session.BeginExchange(core.Inbound, p.ID)
+	if c.v5 != nil {
+		c.v5.unreleased++
+	}
+	c.ack(packet.TypePubrec, p.ID, reason, "")
 }
 
 // released ends the exchange of a QoS 2 publish.
