@@ -28,6 +28,8 @@ type Proxy struct {
 	cut       bool
 	accepted  int
 	open      map[net.Conn]bool
+	sent      map[net.Conn]int64 // bytes that each client has passed to the target
+	quota     int64              // the most that one client may pass
 }
 
 // NewProxy starts a proxy on loopback, which ends with the test.
@@ -37,7 +39,8 @@ func NewProxy(t testing.TB, target string) *Proxy {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &Proxy{listener: listener, target: target, allowance: [2]int64{unlimited, unlimited}, open: map[net.Conn]bool{}}
+	p := &Proxy{listener: listener, target: target, allowance: [2]int64{unlimited, unlimited}, quota: unlimited}
+	p.open, p.sent = map[net.Conn]bool{}, map[net.Conn]int64{}
 	p.changed = sync.NewCond(&p.mu)
 	p.workers.Go(p.accept)
 	t.Cleanup(func() {
@@ -75,12 +78,16 @@ func (p *Proxy) Blackhole() { p.locked(func() { p.allowance = [2]int64{} }) }
 // BlackholeAfter lets that many more bytes reach the target, as from a client that freezes while it sends.
 func (p *Proxy) BlackholeAfter(bytes int64) { p.locked(func() { p.allowance[requests] = bytes }) }
 
+// BlackholeConnectionAfter holds up the requests of any connection that has sent that many bytes in all.
+// The other connections go on, as when a firewall forgets a single flow.
+func (p *Proxy) BlackholeConnectionAfter(bytes int64) { p.locked(func() { p.quota = bytes }) }
+
 // HoldReplies lets requests through and holds up what the target answers, until Restore.
 func (p *Proxy) HoldReplies() { p.locked(func() { p.allowance[replies] = 0 }) }
 
 // Restore ends every fault, and delivers what was held up.
 func (p *Proxy) Restore() {
-	p.locked(func() { p.cut, p.allowance = false, [2]int64{unlimited, unlimited} })
+	p.locked(func() { p.cut, p.allowance, p.quota = false, [2]int64{unlimited, unlimited}, unlimited })
 }
 
 // Holding reports whether anything is held up.
@@ -161,7 +168,7 @@ func (p *Proxy) pass(from, to net.Conn, direction int) {
 func (p *Proxy) admit(from net.Conn, direction, bytes int) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.open[from] && p.allowance[direction] == 0 {
+	for p.open[from] && (p.allowance[direction] == 0 || p.sent[from] >= p.quota) {
 		p.holding++
 		p.changed.Wait()
 		p.holding--
@@ -171,5 +178,8 @@ func (p *Proxy) admit(from net.Conn, direction, bytes int) int {
 	}
 	allowed := min(int64(bytes), p.allowance[direction])
 	p.allowance[direction] -= allowed
+	if direction == requests {
+		p.sent[from] += allowed
+	}
 	return int(allowed)
 }

@@ -17,14 +17,22 @@ func (g *Gateway) serveInGroup(ctx context.Context, group *sql.Group) error {
 			}
 			return err
 		}
+		// Ending a term waits for its commits, which a table lock could hold up for hours.
+		release := context.AfterFunc(ctx, store.StopWaiting)
 		t, err := g.beginTerm(store, group.String(), store.Held)
 		if err == nil {
 			t.announce()
 			err = t.serve(ctx, store.Lost())
 		}
-		if lost := store.Err(); errors.Is(lost, sql.ErrLost) {
+		release()
+		lost := store.Err()
+		switch {
+		case errors.Is(lost, sql.ErrLost) && ctx.Err() != nil:
+			g.log.Warn().Err(lost).Msg("stopped without confirming what was still being stored")
+			return nil
+		case errors.Is(lost, sql.ErrLost):
 			g.log.Error().Err(lost).Msg("closed every client and link, and stands by")
-		} else if err != nil || ctx.Err() != nil {
+		case err != nil || ctx.Err() != nil:
 			return err
 		}
 	}

@@ -64,6 +64,7 @@ type candidate struct {
 
 	holder      int64 // the session last seen with the lock
 	holderSince time.Time
+	announced   bool // whether the log has named that session's member
 }
 
 func (c *candidate) changed(cause string) bool {
@@ -81,25 +82,53 @@ func (c *candidate) disconnect() {
 
 // attempt returns neither a store nor an error while another member has the lock.
 func (c *candidate) attempt(ctx context.Context) (*Store, error) {
-	ctx, cancel := context.WithTimeout(ctx, max(c.options.Lease, shortestAttempt))
+	bounded, cancel := context.WithTimeout(ctx, max(c.options.Lease, shortestAttempt))
 	defer cancel()
-	if c.conn == nil {
-		var err error
-		if c.conn, err = c.connect(ctx); err != nil {
-			return nil, err
-		}
-		if _, err := c.checkSchema(ctx, c.conn); err != nil {
-			return nil, err
-		}
-	}
-	var won bool
-	if err := c.conn.row(ctx, c.dialect.tryLock).Scan(&won); err != nil {
+	won, err := c.tryLock(bounded)
+	if err != nil {
 		return nil, err
 	}
-	if won {
-		return c.takeOver(ctx)
+	if !won {
+		return nil, c.watch(bounded)
 	}
-	return nil, c.watch(ctx)
+	warnings, err := c.conn.inspect(bounded)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.ensureSchema(bounded, c.conn); err != nil {
+		return nil, err
+	}
+	store := newStore(c.Group, c.conn)
+	c.conn = nil
+	err = store.connect(bounded)
+	if err == nil {
+		// The lease runs from here on, so the claim can wait out a table lock or a long rollback.
+		err = store.claim(ctx)
+	}
+	if err != nil {
+		_ = store.Close() // it never fails
+		return nil, err
+	}
+	c.admitted.Store(true)
+	for _, warning := range warnings {
+		c.options.Log.Warn().Str("setting", warning).Msg("the database can lose confirmed messages in a crash")
+	}
+	return store, nil
+}
+
+// tryLock connects if need be, and asks for the group's lock.
+func (c *candidate) tryLock(ctx context.Context) (won bool, err error) {
+	if c.conn == nil {
+		c.conn, err = c.connect(ctx, sessionOptions{idleTimeout: c.workTimeout()})
+		if err != nil {
+			return false, err
+		}
+		if _, err := c.checkSchema(ctx, c.conn); err != nil {
+			return false, err
+		}
+	}
+	err = c.conn.row(ctx, c.dialect.tryLock).Scan(&won)
+	return won, err
 }
 
 // watch ends the session that has the lock, if its lease has run out.
@@ -109,15 +138,24 @@ func (c *candidate) watch(ctx context.Context) error {
 		return err
 	}
 	if holder != c.holder {
-		c.holder, c.holderSince = holder, time.Now()
+		c.holder, c.holderSince, c.announced = holder, time.Now(), false
 	}
+	var leased bool
+	if err := c.conn.row(ctx, c.dialect.leaseHeld, holder).Scan(&leased); err != nil {
+		return err
+	}
+	if leased && c.announced {
+		return nil
+	}
+	// A member of a release that takes no lease's lock has only the row's expiry to show.
 	member, expired := "", true
 	if err := c.conn.row(ctx, c.dialect.lease).Scan(&named, &member, &expired); err != nil && !c.absent(err) {
 		return err
 	}
-	if !expired {
+	if leased || !expired {
 		c.admitted.Store(true)
-		if holder == named && c.changed("active "+member) {
+		c.announced = holder == named
+		if c.announced && c.changed("active "+member) {
 			c.options.Log.Info().Str("active", member).Msg("standing by")
 		}
 		return nil
@@ -138,38 +176,4 @@ func (c *candidate) watch(ctx context.Context) error {
 		c.options.Log.Warn().Err(err).Str("active", member).Msg("the active member's lease has run out; ending its session")
 	}
 	return nil
-}
-
-// takeOver raises the epoch. That waits for the lease row's lock, so
-// every commit of the member before is decided by the time it returns.
-func (c *candidate) takeOver(ctx context.Context) (*Store, error) {
-	warnings, err := c.conn.inspect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.ensureSchema(ctx, c.conn); err != nil {
-		return nil, err
-	}
-	claimed := time.Now()
-	if err := c.conn.exec(ctx, c.dialect.claim, c.options.Member, c.options.Lease.Microseconds()); err != nil {
-		return nil, err
-	}
-	var epoch int64
-	if err := c.conn.row(ctx, selectEpoch).Scan(&epoch); err != nil {
-		return nil, err
-	}
-	if err := c.probe(ctx, c.conn, epoch); err != nil {
-		return nil, err
-	}
-	store := startStore(c.Group, c.conn, epoch, claimed)
-	c.conn = nil
-	if err := store.connectReaders(ctx); err != nil {
-		_ = store.Close() // it never fails
-		return nil, err
-	}
-	c.admitted.Store(true)
-	for _, warning := range warnings {
-		c.options.Log.Warn().Str("setting", warning).Msg("the database can lose confirmed messages in a crash")
-	}
-	return store, nil
 }

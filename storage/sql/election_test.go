@@ -83,7 +83,7 @@ func TestPartitionEndsTheLease(t *testing.T) {
 	})
 }
 
-// The member's own timeouts are an hour, so only the standby can end its session.
+// The writer's own timeouts are hours, so only the standby can end its session.
 func TestStandbyEvictsAMemberFrozenInATransaction(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, db *databasetest.Database) {
 		proxy, url := db.Proxy(t)
@@ -101,6 +101,7 @@ func TestStandbyEvictsAMemberFrozenInATransaction(t *testing.T) {
 			_, err := db.Admin.Exec("SELECT 1 FROM trestle_lease FOR UPDATE NOWAIT")
 			return err != nil
 		})
+		endLeaseSession(t, db)
 		active := join(t, db.URL, longLease).acquire()
 		proxy.Restore()
 		if <-outcome == nil {

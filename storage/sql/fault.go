@@ -19,6 +19,7 @@ const (
 	faultRights
 	faultNoTable
 	faultFenced
+	faultDeadlock
 )
 
 var mends = map[fault]string{
@@ -32,7 +33,10 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
-var errDeposed = errors.New("another member has taken over")
+var (
+	errDeposed   = errors.New("another member has taken over")
+	errAbandoned = errors.New("it is shutting down, and has stopped waiting for a transaction")
+)
 
 // explained is a driver's error in one line, with the mend if there is one.
 type explained struct {

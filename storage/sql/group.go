@@ -2,9 +2,9 @@
 // the election that lets one member of a group use them at a time.
 //
 // The active member holds a session lock on the one connection that does all its
-// writing, so its death frees the lock at once. It also renews a lease, so that a
-// standby may end the session of one that is frozen or cut off. Each takeover
-// raises an epoch, and the database refuses every write that names an older one.
+// writing, so its death frees the lock at once. It also renews a lease on another
+// connection, so that a standby may end the session of one that is frozen or cut off.
+// Each takeover raises an epoch, and the database refuses every write that names an older one.
 package sql
 
 import (
@@ -76,7 +76,7 @@ const urlForm = "postgres://user:password@host:port/database or mysql://user:pas
 // parse quotes nothing of a URL that it cannot take apart, since any piece might be the password.
 func (g *Group) parse(rawURL string) error {
 	scheme, rest, _ := strings.Cut(rawURL, "://")
-	var configure func(*url.URL, time.Duration) (connector, error)
+	var configure func(*url.URL) (connector, error)
 	switch strings.ToLower(scheme) {
 	case "postgres", "postgresql":
 		g.dialect, configure = &postgresDialect, configurePostgres
@@ -101,6 +101,6 @@ func (g *Group) parse(rawURL string) error {
 		return errors.New("must name one database after the host, as in " + urlForm)
 	}
 	g.address = u.Scheme + "://" + u.Host + u.Path
-	g.connect, err = configure(u, g.options.Lease)
+	g.connect, err = configure(u)
 	return err
 }

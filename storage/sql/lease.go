@@ -2,12 +2,21 @@ package sql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
 
-// renewalsPerLease leaves most of a lease for a slow commit.
+// The lease is a session lock on a connection of its own, which the server ends when it has been
+// silent for a lease. A renewal is a query on that connection. It touches no table, so neither a
+// long commit nor a table lock can delay it.
+
+// renewalsPerLease leaves most of a lease for a renewal that is late.
 const renewalsPerLease = 6
+
+// workTimeout is how long a connection that commits or reads may be silent. It is longer than
+// the lease, because such a connection is also silent while a large commit is encoded and sent.
+func (g *Group) workTimeout() time.Duration { return max(3*g.options.Lease, 5*time.Second) }
 
 // Held reports whether this member still has the lease by its own monotonic clock. It costs
 // a reading of that clock. A member that wakes from a freeze gets false before any timer has
@@ -18,21 +27,20 @@ func (s *Store) check() error {
 	if s.alive.Err() != nil {
 		return s.Err()
 	}
-	if age, lease := s.leaseAge(), s.group.options.Lease; age >= lease {
+	age := s.leaseAge()
+	if age >= s.group.options.Lease {
 		return s.lose(fmt.Errorf("its lease of %s was not renewed for %s: the database is away or slow, or this process was paused",
-			lease, age.Round(time.Millisecond)))
+			s.group.options.Lease, age.Round(time.Millisecond)))
 	}
 	return nil
 }
 
 // leaseAge counts from before the renewal was sent, so the lease ends here no later than in the database.
 func (s *Store) leaseAge() time.Duration {
-	return time.Since(s.claimed) - time.Duration(s.renewed.Load())
+	return time.Since(s.leased) - time.Duration(s.renewed.Load())
 }
 
 func (s *Store) renewalInterval() time.Duration { return s.group.options.Lease / renewalsPerLease }
-
-func (s *Store) renewalDue() bool { return s.leaseAge() >= s.renewalInterval() }
 
 // pause waits, and reports whether the store is still alive.
 func (s *Store) pause(d time.Duration) bool {
@@ -44,6 +52,26 @@ func (s *Store) pause(d time.Duration) bool {
 	}
 }
 
+// takeLease opens the lease's connection. The lock is named after the writer's session,
+// so the lease of a deposed member can neither block its successor nor protect it.
+func (s *Store) takeLease(ctx context.Context, writerID int64) (session, error) {
+	conn, err := s.group.connect(ctx, sessionOptions{idleTimeout: s.group.options.Lease})
+	if err != nil {
+		return nil, err
+	}
+	s.leased = time.Now()
+	var taken bool
+	err = conn.row(ctx, s.group.dialect.tryLease, writerID).Scan(&taken)
+	if err == nil && !taken {
+		err = errors.New("another session has the lease's lock")
+	}
+	if err != nil {
+		conn.close()
+		return nil, err
+	}
+	return conn, nil
+}
+
 // watchLease never waits for the database, so it can end a store whose other goroutines all do.
 func (s *Store) watchLease() {
 	for s.Held() {
@@ -51,29 +79,55 @@ func (s *Store) watchLease() {
 	}
 }
 
-// renewLoop renews the lease while no commit does, and gives up the lock in the end.
-func (s *Store) renewLoop() {
-	for s.pause(s.renewalInterval() - s.leaseAge()) {
+// renewLease renews the lease for as long as the sessions with these ids work. Commits and reads have no
+// deadline, so without that condition one broken connection would stall the group for ever.
+func (s *Store) renewLease(conn session, ids []int64) {
+	defer conn.close()
+	query := s.group.dialect.sessions(ids)
+	var lastActivity int64
+	progressed := time.Now()
+	for s.pause(s.renewalInterval()-s.leaseAge()) && s.Held() {
+		sent := time.Since(s.leased)
+		var open int
+		var activity int64
+		err := conn.row(s.alive, query).Scan(&open, &activity)
+		if activity == 0 || activity != lastActivity {
+			lastActivity = activity
+			progressed = time.Now()
+		}
+		switch {
+		case err != nil:
+			_ = s.lose(err)
+		case open < len(ids):
+			_ = s.lose(errors.New("the database has ended one of its sessions"))
+		case time.Since(progressed) > s.group.workTimeout():
+			_ = s.lose(fmt.Errorf("one of its connections has made no progress for %s", s.group.workTimeout()))
+		default:
+			s.renewed.Store(int64(sent))
+		}
+	}
+}
+
+// keepWriterAwake extends the expiry in the lease row while no commit does. A standby
+// of a release that knows nothing of the lease's lock goes by that row alone.
+func (s *Store) keepWriterAwake() {
+	for s.pause(s.renewalInterval()) {
 		s.writing.Lock()
-		if s.renewalDue() {
+		if s.extensionDue() {
 			_ = s.write(new(write)) // a failure ends the store
 		}
 		s.writing.Unlock()
 	}
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	s.writer.close()
 }
 
-// keepReadersAwake uses the idle readers, which the server would otherwise end as it does a frozen member's.
+// extensionDue reports whether the next write should extend the lease row's expiry. The caller holds writing.
+func (s *Store) extensionDue() bool { return time.Since(s.extended) >= s.renewalInterval() }
+
+// keepReadersAwake uses the readers in turn, since the server would end an idle one as it does a frozen member's.
 func (s *Store) keepReadersAwake() {
 	for s.pause(s.renewalInterval()) {
-		for range len(s.readers) {
-			_ = s.withReader(func(conn session) error { // a failure ends the store
-				ctx, cancel := context.WithTimeout(s.alive, s.group.options.Lease)
-				defer cancel()
-				return conn.exec(ctx, "SELECT 1")
-			})
-		}
+		_ = s.withReader(func(conn session) error { // a failure ends the store
+			return conn.exec(s.alive, "SELECT 1")
+		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -36,9 +37,22 @@ var mysqlDialect = dialect{
 	enrol: "INSERT INTO trestle_lease VALUES (1, ?, ?, 0, 0, '', UTC_TIMESTAMP(6))",
 	claim: `UPDATE trestle_lease SET epoch = epoch + 1, session_id = CONNECTION_ID(), holder = ?,
 		expires = UTC_TIMESTAMP(6) + INTERVAL ? MICROSECOND WHERE id = 1`,
-	lease:    "SELECT session_id, holder, expires < UTC_TIMESTAMP(6) FROM trestle_lease WHERE id = 1",
-	classify: classifyMySQL,
-	describe: describeMySQL,
+	lease:     "SELECT session_id, holder, expires < UTC_TIMESTAMP(6) FROM trestle_lease WHERE id = 1",
+	tryLease:  "SELECT GET_LOCK(CONCAT('trestle.lease.', ?), 0)",
+	leaseHeld: "SELECT IS_USED_LOCK(CONCAT('trestle.lease.', ?)) IS NOT NULL",
+	register:  "SELECT IF(GET_LOCK(CONCAT('trestle.session.', CONNECTION_ID()), 0), CONNECTION_ID(), NULL)",
+	sessions:  mysqlSessions,
+	classify:  classifyMySQL,
+	describe:  describeMySQL,
+}
+
+// mysqlSessions counts the locks that register took, which costs the server far less than its process list.
+func mysqlSessions(ids []int64) string {
+	var terms []string
+	for _, id := range ids {
+		terms = append(terms, fmt.Sprintf("(IS_USED_LOCK('trestle.session.%d') IS NOT NULL)", id))
+	}
+	return "SELECT " + strings.Join(terms, " + ") + ", 0"
 }
 
 func classifyMySQL(err error) fault {
@@ -57,6 +71,8 @@ func classifyMySQL(err error) fault {
 		return faultNoTable
 	case 1231: // the fence's bad value
 		return faultFenced
+	case 1213:
+		return faultDeadlock
 	}
 	return faultOther
 }
@@ -74,7 +90,7 @@ func describeMySQL(err error) string {
 	return err.Error()
 }
 
-func configureMySQL(u *url.URL, lease time.Duration) (connector, error) {
+func configureMySQL(u *url.URL) (connector, error) {
 	port := cmp.Or(u.Port(), "3306")
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return nil, errors.New("has a port above 65535")
@@ -93,9 +109,9 @@ func configureMySQL(u *url.URL, lease time.Duration) (connector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("has a bad setting: %w", err)
 	}
-	return func(ctx context.Context) (session, error) {
+	return func(ctx context.Context, options sessionOptions) (session, error) {
 		s := &mysqlSession{pool: stdsql.OpenDB(driver)}
-		if err := s.open(ctx, lease); err != nil {
+		if err := s.open(ctx, options.idleTimeout); err != nil {
 			s.close()
 			return nil, err
 		}
@@ -136,15 +152,22 @@ type mysqlSession struct {
 	text      []byte // the statements being gathered
 }
 
-func (s *mysqlSession) open(ctx context.Context, lease time.Duration) (err error) {
-	if s.conn, err = s.pool.Conn(ctx); err != nil {
+// The SQL mode decides how values are escaped, and that nothing is cut short in silence. Statements
+// may wait for a year, since one that failed at a table lock would depose the member. MariaDB and
+// MySQL have different names for a statement's time limit, and each skips the other's comment.
+const mysqlSettings = `SET NAMES utf8mb4; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+	SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1, completion_type = 0,
+	wait_timeout = %[1]d, net_read_timeout = %[1]d, net_write_timeout = %[1]d,
+	lock_wait_timeout = 31536000, innodb_lock_wait_timeout = 31536000
+	/*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */`
+
+func (s *mysqlSession) open(ctx context.Context, idleTimeout time.Duration) (err error) {
+	s.conn, err = s.pool.Conn(ctx)
+	if err != nil {
 		return err
 	}
-	// The mode decides how values are escaped, and that nothing is cut short in silence.
-	err = s.exec(ctx, fmt.Sprintf(`SET NAMES utf8mb4; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-		SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1, completion_type = 0,
-		wait_timeout = %[1]d, net_read_timeout = %[1]d, net_write_timeout = %[1]d`, int((lease+time.Second-1)/time.Second)))
-	if err != nil {
+	seconds := int((idleTimeout + time.Second - 1) / time.Second)
+	if err := s.exec(ctx, fmt.Sprintf(mysqlSettings, seconds)); err != nil {
 		return err
 	}
 	return s.row(ctx, "SELECT @@max_allowed_packet").Scan(&s.maxPacket)

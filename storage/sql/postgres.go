@@ -6,17 +6,19 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// The lock's keys are "tres" as a number and the schema, so each schema can hold a group.
+// The group's lock has "tres" as a number and the schema as its keys, so each schema can hold a group.
+// The lease's lock has the next number and the writer's process id.
 const (
-	postgresLockClass = "1953654131"
-	postgresSchema    = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
+	postgresLockClass  = "1953654131"
+	postgresLeaseClass = "1953654132"
+	postgresSchema     = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
 )
 
 var postgresDialect = dialect{
@@ -35,9 +37,25 @@ var postgresDialect = dialect{
 	claim: `UPDATE trestle_lease SET epoch = epoch + 1, session_id = pg_backend_pid(), holder = $1,
 		expires = clock_timestamp() + $2::bigint * interval '1 microsecond' WHERE id = 1`,
 	lease:    "SELECT session_id, holder, expires < clock_timestamp() FROM trestle_lease WHERE id = 1",
+	tryLease: "SELECT pg_try_advisory_lock(" + postgresLeaseClass + ", $1::int)",
+	leaseHeld: `SELECT count(*) > 0 FROM pg_locks
+		WHERE locktype = 'advisory' AND granted AND objsubid = 2 AND classid = ` + postgresLeaseClass + ` AND objid = $1::int::oid`,
+	register: "SELECT pg_backend_pid()",
+	sessions: postgresSessions,
 	vacuum:   "VACUUM (SKIP_LOCKED, TRUNCATE %t) trestle_records",
 	classify: classifyPostgres,
 	describe: describePostgres,
+}
+
+// postgresSessions also gives the oldest activity of a session that the server waits for,
+// since no timeout of PostgreSQL's covers a client that falls silent within a pipeline.
+func postgresSessions(ids []int64) string {
+	var list []string
+	for _, id := range ids {
+		list = append(list, strconv.FormatInt(id, 10))
+	}
+	return `SELECT count(*), coalesce(extract(epoch FROM min(state_change) FILTER (WHERE wait_event_type = 'Client')) * 1e6, 0)::bigint
+		FROM pg_stat_activity WHERE pid IN (` + strings.Join(list, ", ") + ")"
 }
 
 func classifyPostgres(err error) fault {
@@ -56,6 +74,8 @@ func classifyPostgres(err error) fault {
 		return faultNoTable
 	case "22012": // the fence's division by zero
 		return faultFenced
+	case "40P01":
+		return faultDeadlock
 	}
 	if answer.SeverityUnlocalized != "ERROR" {
 		return faultConnection
@@ -74,7 +94,7 @@ func describePostgres(err error) string {
 	return err.Error()
 }
 
-func configurePostgres(u *url.URL, lease time.Duration) (connector, error) {
+func configurePostgres(u *url.URL) (connector, error) {
 	config, err := pgx.ParseConfig(u.String())
 	if err != nil {
 		// pgx quotes the URL before the reason, and hides only some ways to spell a password.
@@ -89,13 +109,13 @@ func configurePostgres(u *url.URL, lease time.Duration) (connector, error) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "trestle"
 	}
-	return func(ctx context.Context) (session, error) {
+	return func(ctx context.Context, options sessionOptions) (session, error) {
 		conn, err := pgx.ConnectConfig(ctx, config)
 		if err != nil {
 			return nil, err
 		}
 		s := postgresSession{conn}
-		if err := s.configure(ctx, lease); err != nil {
+		if err := s.configure(ctx, options); err != nil {
 			s.close()
 			return nil, err
 		}
@@ -106,16 +126,18 @@ func configurePostgres(u *url.URL, lease time.Duration) (connector, error) {
 type postgresSession struct{ conn *pgx.Conn }
 
 // A queue's table swings between empty and huge faster than its statistics
-// follow, so the planner is left no choice but the index.
+// follow, so the planner is left no choice but the index. Statements have
+// no time limit, since one that failed at a table lock would depose the member.
 const postgresSettings = `SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
 	('idle_session_timeout', '%[1]d'), ('idle_in_transaction_session_timeout', '%[1]d'), ('tcp_user_timeout', '%[1]d'),
+	('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
 	('default_transaction_isolation', 'read committed'), ('search_path', quote_ident(current_schema())),
 	('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),
 	('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('jit', 'off'), ('plan_cache_mode', 'force_generic_plan')
 	) AS ours (name, wanted) USING (name)`
 
-func (s postgresSession) configure(ctx context.Context, lease time.Duration) error {
-	if err := s.exec(ctx, fmt.Sprintf(postgresSettings, lease.Milliseconds())); err != nil {
+func (s postgresSession) configure(ctx context.Context, options sessionOptions) error {
+	if err := s.exec(ctx, fmt.Sprintf(postgresSettings, options.idleTimeout.Milliseconds())); err != nil {
 		return err
 	}
 	// This frees the lock of a member that dies during a long statement. Not every server can do it.
@@ -130,6 +152,13 @@ func (s postgresSession) configure(ctx context.Context, lease time.Duration) err
 }
 
 func (s postgresSession) inspect(ctx context.Context) ([]string, error) {
+	var hasIdleTimeout bool
+	if err := s.row(ctx, "SELECT current_setting('idle_session_timeout', true) IS NOT NULL").Scan(&hasIdleTimeout); err != nil {
+		return nil, err
+	}
+	if !hasIdleTimeout {
+		return nil, refusal{errors.New("it has no idle_session_timeout, which ends a frozen member's lease; use PostgreSQL 14 or later")}
+	}
 	rows, _ := s.conn.Query(ctx, `SELECT name || ' is off; turn it on' FROM pg_settings
 			WHERE name IN ('fsync', 'full_page_writes') AND setting = 'off'
 		UNION ALL SELECT relname || ' is unlogged; run ALTER TABLE ' || relname || ' SET LOGGED' FROM pg_class

@@ -3,12 +3,18 @@ package sql
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// A connector opens a session. The server ends one that is silent for a lease.
-type connector func(context.Context) (session, error)
+// A connector opens a session.
+type connector func(context.Context, sessionOptions) (session, error)
+
+type sessionOptions struct {
+	// idleTimeout is how long the session may be silent before the server ends it.
+	idleTimeout time.Duration
+}
 
 // A session is one connection, for one goroutine at a time. It never reconnects or retries.
 type session interface {
@@ -39,8 +45,14 @@ type dialect struct {
 	evict      string   // ends the session whose id replaces %d
 	create     []string // makes the tables; each can be run again
 	enrol      string   // inserts the lease row: version, name
-	claim      string   // raises the epoch and takes the lease: member, microseconds
+	claim      string   // raises the epoch and names this session in the lease row: member, microseconds
 	lease      string   // gives the row's session and member, and whether it has expired
+	tryLease   string   // gives whether this session now has the lease's lock: the writer's id
+	leaseHeld  string   // gives whether any session has that lock: the writer's id
+	register   string   // gives this session's id, and lets the query from sessions find it
+	// sessions returns a query that gives how many of these sessions are open, and a number that stays the
+	// same while the server waits in vain for one of them. That is 0 if the server's timeouts cover every wait.
+	sessions func(ids []int64) string
 	// vacuum frees dead rows, and with %t true shortens the files. Empty if the server needs none.
 	vacuum   string
 	classify func(error) fault

@@ -12,12 +12,8 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-const (
-	// Reads have connections of their own, so that they never hold up a commit.
-	readerCount = 2
-	// readLeases is how many leases a read may take before its connection counts as dead.
-	readLeases = 10
-)
+// Reads have connections of their own, so that they never hold up a commit.
+const readerCount = 2
 
 // ErrLost marks every error of a Store that has stopped being the active member's.
 var ErrLost = errors.New("this member is no longer active")
@@ -30,42 +26,92 @@ type Store struct {
 	alive context.Context // ends with the reason, and aborts whatever waits for the database
 	end   context.CancelCauseFunc
 
-	claimed time.Time
-	renewed atomic.Int64 // time from claimed until the last successful renewal was sent
+	stopping chan struct{} // closed by StopWaiting
+	stopOnce sync.Once
 
-	writing sync.Mutex
-	writer  session      // guarded by writing; has the session lock
-	readers chan session // the idle ones
-	opened  atomic.Int32 // how many readers there are
-	deleted atomic.Int64 // rows since the last vacuum
+	leased  time.Time    // when the lease's lock was asked for
+	renewed atomic.Int64 // time from leased until the last successful renewal was sent
+
+	writing  sync.Mutex
+	writer   session      // guarded by writing; has the group's lock
+	extended time.Time    // guarded by writing; when the lease row's expiry was last extended
+	readers  chan session // the idle ones
+	opened   atomic.Int32 // how many readers there are
+	deleted  atomic.Int64 // rows since the last vacuum
 
 	workers sync.WaitGroup
 }
 
 var _ storage.Store = (*Store)(nil)
 
-func startStore(g *Group, writer session, epoch int64, claimed time.Time) *Store {
-	s := &Store{group: g, epoch: epoch, claimed: claimed, writer: writer, readers: make(chan session, readerCount)}
+// newStore takes over the session that has the group's lock. The caller closes the store.
+func newStore(g *Group, writer session) *Store {
+	s := &Store{group: g, writer: writer, readers: make(chan session, readerCount), stopping: make(chan struct{})}
 	s.alive, s.end = context.WithCancelCause(context.Background())
-	s.workers.Go(s.watchLease)
-	s.workers.Go(s.renewLoop)
-	s.workers.Go(s.keepReadersAwake)
-	if g.dialect.vacuum != "" {
-		s.workers.Go(s.vacuumLoop)
-	}
+	s.workers.Go(func() {
+		<-s.Lost()
+		s.writing.Lock()
+		defer s.writing.Unlock()
+		s.writer.close()
+	})
 	return s
 }
 
-func (s *Store) connectReaders(ctx context.Context) error {
-	for range readerCount {
-		conn, err := s.group.connect(ctx)
+// connect opens the store's other connections, and starts its lease.
+func (s *Store) connect(ctx context.Context) error {
+	ids := make([]int64, 1+readerCount)
+	if err := s.writer.row(ctx, s.group.dialect.register).Scan(&ids[0]); err != nil {
+		return err
+	}
+	for i := range readerCount {
+		conn, err := s.group.connect(ctx, sessionOptions{idleTimeout: s.group.workTimeout()})
 		if err != nil {
 			return err
 		}
+		err = conn.row(ctx, s.group.dialect.register).Scan(&ids[1+i])
 		s.opened.Add(1)
 		s.readers <- conn
+		if err != nil {
+			return err
+		}
 	}
-	return s.check()
+	lease, err := s.takeLease(ctx, ids[0])
+	if err != nil {
+		return err
+	}
+	s.workers.Go(func() { s.renewLease(lease, ids) })
+	s.workers.Go(s.watchLease)
+	s.workers.Go(s.keepReadersAwake)
+	return nil
+}
+
+// claim raises the epoch. That waits for the lease row's lock, so
+// every commit of the member before is decided by the time it returns.
+func (s *Store) claim(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(s.alive, cancel)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	g := s.group
+	s.extended = time.Now()
+	err := s.run(s.writer, func() error {
+		if err := s.writer.exec(ctx, g.dialect.claim, g.options.Member, g.options.Lease.Microseconds()); err != nil {
+			return err
+		}
+		if err := s.writer.row(ctx, selectEpoch).Scan(&s.epoch); err != nil {
+			return err
+		}
+		return g.probe(ctx, s.writer, s.epoch)
+	})
+	if err := cmp.Or(s.check(), err); err != nil {
+		return err
+	}
+	s.workers.Go(s.keepWriterAwake)
+	if g.dialect.vacuum != "" {
+		s.workers.Go(s.vacuumLoop)
+	}
+	return nil
 }
 
 // Epoch counts the group's takeovers, this member's included.
@@ -86,28 +132,27 @@ func (s *Store) lose(cause error) error {
 
 // Commit implements storage.Store.
 func (s *Store) Commit(batch *storage.Batch) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
 	if err := batch.Check(s.writer.longestValue()); err != nil {
 		return s.lose(err)
 	}
-	return s.write(newWrite(batch))
+	w := newWrite(batch)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.write(w)
 }
 
-// write also renews the lease when that is due. The caller holds writing.
+// write also extends the lease row's expiry when that is due. The caller holds writing.
 func (s *Store) write(w *write) error {
 	if err := s.check(); err != nil {
 		return err
 	}
-	sent := time.Since(s.claimed)
-	if w.epoch = s.epoch; s.renewalDue() {
+	w.epoch = s.epoch
+	if s.extensionDue() {
 		w.renew = s.group.options.Lease
+		s.extended = time.Now()
 	}
-	if err := s.writer.write(s.alive, w); err != nil {
+	if err := s.run(s.writer, func() error { return s.writer.write(s.alive, w) }); err != nil {
 		return s.lose(err)
-	}
-	if w.renew > 0 {
-		s.renewed.Store(int64(sent))
 	}
 	s.deleted.Add(int64(len(w.deletes)))
 	return nil
@@ -118,17 +163,18 @@ func (s *Store) Read(first, last storage.Key, limit int) ([]storage.Record, erro
 	if first.Space == 0 {
 		first = storage.Key{Space: 1}
 	}
-	p := page{limit: max(limit, 1)}
+	var p page
 	err := s.withReader(func(conn session) error {
-		ctx, cancel := context.WithTimeout(s.alive, readLeases*s.group.options.Lease)
-		defer cancel()
-		epoch, err := conn.read(ctx, first, last, &p)
-		if err == nil && epoch != s.epoch {
-			return errDeposed // and the records may be the successor's
-		}
-		return err
+		return s.run(conn, func() error {
+			p = page{limit: max(limit, 1)}
+			epoch, err := conn.read(s.alive, first, last, &p)
+			if err == nil && epoch != s.epoch {
+				return errDeposed // and the records may be the successor's
+			}
+			return err
+		})
 	})
-	if err = cmp.Or(err, p.damage); err != nil {
+	if err := cmp.Or(err, p.damage); err != nil {
 		return nil, err
 	}
 	return p.records, nil
@@ -157,6 +203,7 @@ func (s *Store) Free() int64 { return storage.Unlimited }
 // Close lets a running commit finish, for a lease at most, and hands over to a standby at once.
 // It must be called on a lost store too.
 func (s *Store) Close() error {
+	s.StopWaiting()
 	s.writing.Lock()
 	s.end(storage.ErrClosed)
 	s.writing.Unlock()
