@@ -59,8 +59,9 @@ var numbers = regexp.MustCompile(`[0-9]+`)
 // A candidate is the state of one Acquire.
 type candidate struct {
 	*Group
-	conn  session
-	cause string // of the wait, as last logged
+	conn   session
+	schema string // that conn uses
+	cause  string // of the wait, as last logged
 
 	holder      int64 // the session last seen with the lock
 	holderSince time.Time
@@ -95,12 +96,12 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.ensureSchema(bounded, c.conn); err != nil {
+	if err := c.ensureSchema(bounded, c.conn, c.schema); err != nil {
 		return nil, err
 	}
 	store := newStore(c.Group, c.conn)
 	c.conn = nil
-	err = store.connect(bounded)
+	err = store.connect(bounded, c.schema)
 	if err == nil {
 		// The lease runs from here on, so the claim can wait out a table lock or a long rollback.
 		err = store.claim(ctx)
@@ -120,6 +121,10 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 func (c *candidate) tryLock(ctx context.Context) (won bool, err error) {
 	if c.conn == nil {
 		c.conn, err = c.connect(ctx, sessionOptions{idleTimeout: c.workTimeout()})
+		if err != nil {
+			return false, err
+		}
+		c.schema, err = c.conn.findSchema(ctx, c.options.Name)
 		if err != nil {
 			return false, err
 		}

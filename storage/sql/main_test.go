@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -43,6 +44,15 @@ func TestMain(m *testing.M) {
 		servers = append(servers, server)
 	}
 	m.Run()
+}
+
+func sharedServer(kind *databasetest.Kind) *databasetest.Server {
+	return servers[slices.Index(databasetest.Kinds, kind)]
+}
+
+// forUser puts the name of the database and its user in place of USERNAME.
+func forUser(db *databasetest.Database, statement string) string {
+	return strings.ReplaceAll(statement, "USERNAME", db.Name)
 }
 
 func onEachServer(t *testing.T, test func(*testing.T, *databasetest.Server)) {

@@ -173,6 +173,9 @@ func (s *mysqlSession) open(ctx context.Context, idleTimeout time.Duration) (err
 	return s.row(ctx, "SELECT @@max_allowed_packet").Scan(&s.maxPacket)
 }
 
+// findSchema has nothing to find, since MySQL's schema is the database in the URL.
+func (*mysqlSession) findSchema(context.Context, string) (string, error) { return "", nil }
+
 func (s *mysqlSession) exec(ctx context.Context, statement string, args ...any) error {
 	_, err := s.conn.ExecContext(ctx, statement, args...)
 	return err

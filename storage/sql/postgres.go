@@ -40,11 +40,13 @@ var postgresDialect = dialect{
 	tryLease: "SELECT pg_try_advisory_lock(" + postgresLeaseClass + ", $1::int)",
 	leaseHeld: `SELECT count(*) > 0 FROM pg_locks
 		WHERE locktype = 'advisory' AND granted AND objsubid = 2 AND classid = ` + postgresLeaseClass + ` AND objid = $1::int::oid`,
-	register: "SELECT pg_backend_pid()",
-	sessions: postgresSessions,
-	vacuum:   "VACUUM (SKIP_LOCKED, TRUNCATE %t) trestle_records",
-	classify: classifyPostgres,
-	describe: describePostgres,
+	register:       "SELECT pg_backend_pid()",
+	sessions:       postgresSessions,
+	lockCreation:   "SELECT pg_advisory_lock(" + postgresLockClass + ", 0)",
+	unlockCreation: "SELECT pg_advisory_unlock(" + postgresLockClass + ", 0)",
+	vacuum:         "VACUUM (SKIP_LOCKED, TRUNCATE %t) trestle_records",
+	classify:       classifyPostgres,
+	describe:       describePostgres,
 }
 
 // postgresSessions also gives the oldest activity of a session that the server waits for,
@@ -114,7 +116,7 @@ func configurePostgres(u *url.URL) (connector, error) {
 		if err != nil {
 			return nil, err
 		}
-		s := postgresSession{conn}
+		s := postgresSession{conn: conn, pathInURL: setsSearchPath(config.RuntimeParams)}
 		if err := s.configure(ctx, options); err != nil {
 			s.close()
 			return nil, err
@@ -123,7 +125,10 @@ func configurePostgres(u *url.URL) (connector, error) {
 	}, nil
 }
 
-type postgresSession struct{ conn *pgx.Conn }
+type postgresSession struct {
+	conn      *pgx.Conn
+	pathInURL bool // whether the operator has chosen the search path, so that no other schema counts
+}
 
 // A queue's table swings between empty and huge faster than its statistics
 // follow, so the planner is left no choice but the index. Statements have
@@ -131,7 +136,7 @@ type postgresSession struct{ conn *pgx.Conn }
 const postgresSettings = `SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
 	('idle_session_timeout', '%[1]d'), ('idle_in_transaction_session_timeout', '%[1]d'), ('tcp_user_timeout', '%[1]d'),
 	('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
-	('default_transaction_isolation', 'read committed'), ('search_path', quote_ident(current_schema())),
+	('default_transaction_isolation', 'read committed'),
 	('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),
 	('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('jit', 'off'), ('plan_cache_mode', 'force_generic_plan')
 	) AS ours (name, wanted) USING (name)`
@@ -144,11 +149,10 @@ func (s postgresSession) configure(ctx context.Context, options sessionOptions) 
 	if err := s.exec(ctx, "SET client_connection_check_interval = 500"); err != nil && classifyPostgres(err) == faultConnection {
 		return err
 	}
-	var hasSchema bool
-	if err := s.row(ctx, "SELECT current_schema() IS NOT NULL").Scan(&hasSchema); err != nil || hasSchema {
-		return err
+	if options.schema == "" {
+		return nil
 	}
-	return &pgconn.PgError{Code: "42501", Message: "the user may use no schema on its search_path"}
+	return s.useSchema(ctx, options.schema)
 }
 
 func (s postgresSession) inspect(ctx context.Context) ([]string, error) {

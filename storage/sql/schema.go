@@ -42,16 +42,37 @@ func (g *Group) checkSchema(ctx context.Context, conn session) (exists bool, err
 
 // ensureSchema runs under the lock, so members that start together do not race.
 // The lease row comes last, so the next member finishes what one left half made.
-func (g *Group) ensureSchema(ctx context.Context, conn session) error {
+func (g *Group) ensureSchema(ctx context.Context, conn session, schema string) error {
 	if exists, err := g.checkSchema(ctx, conn); exists || err != nil {
 		return err
+	}
+	if err := execIfAny(ctx, conn, g.dialect.lockCreation); err != nil {
+		return err
+	}
+	// The group's lock covers one schema only, and the tables may have appeared in another since this member looked.
+	current, err := conn.findSchema(ctx, g.options.Name)
+	if err != nil {
+		return err
+	}
+	if current != schema {
+		return fmt.Errorf("the group's schema has changed from %s to %s", schema, current)
 	}
 	for _, statement := range g.dialect.create {
 		if err := conn.exec(ctx, statement); err != nil {
 			return err
 		}
 	}
-	return conn.exec(ctx, g.dialect.enrol, schemaVersion, g.options.Name)
+	if err := conn.exec(ctx, g.dialect.enrol, schemaVersion, g.options.Name); err != nil {
+		return err
+	}
+	return execIfAny(ctx, conn, g.dialect.unlockCreation)
+}
+
+func execIfAny(ctx context.Context, conn session, statement string) error {
+	if statement == "" {
+		return nil
+	}
+	return conn.exec(ctx, statement)
 }
 
 // probe uses every right that the store needs, so that a missing one is named at the start.

@@ -14,6 +14,8 @@ type connector func(context.Context, sessionOptions) (session, error)
 type sessionOptions struct {
 	// idleTimeout is how long the session may be silent before the server ends it.
 	idleTimeout time.Duration
+	// schema is what findSchema gave for another session. Without it, call findSchema before using a table.
+	schema string
 }
 
 // A session is one connection, for one goroutine at a time. It never reconnects or retries.
@@ -21,6 +23,9 @@ type session interface {
 	exec(ctx context.Context, statement string, args ...any) error
 	// row's Scan fails with the standard library's ErrNoRows if there is none.
 	row(ctx context.Context, query string, args ...any) scanner
+
+	// findSchema returns the schema that has the gateway's tables or is to get them, and makes the session use it.
+	findSchema(ctx context.Context, gateway string) (string, error)
 
 	// write is one transaction. It first locks the lease row, and the
 	// server itself abandons it unless that row has the write's epoch.
@@ -53,6 +58,9 @@ type dialect struct {
 	// sessions returns a query that gives how many of these sessions are open, and a number that stays the
 	// same while the server waits in vain for one of them. That is 0 if the server's timeouts cover every wait.
 	sessions func(ids []int64) string
+	// lockCreation and unlockCreation keep apart members that would make tables in different schemas.
+	// They are empty if a database has only one schema.
+	lockCreation, unlockCreation string
 	// vacuum frees dead rows, and with %t true shortens the files. Empty if the server needs none.
 	vacuum   string
 	classify func(error) fault

@@ -58,13 +58,13 @@ func newStore(g *Group, writer session) *Store {
 }
 
 // connect opens the store's other connections, and starts its lease.
-func (s *Store) connect(ctx context.Context) error {
+func (s *Store) connect(ctx context.Context, schema string) error {
 	ids := make([]int64, 1+readerCount)
 	if err := s.writer.row(ctx, s.group.dialect.register).Scan(&ids[0]); err != nil {
 		return err
 	}
 	for i := range readerCount {
-		conn, err := s.group.connect(ctx, sessionOptions{idleTimeout: s.group.workTimeout()})
+		conn, err := s.group.connect(ctx, sessionOptions{idleTimeout: s.group.workTimeout(), schema: schema})
 		if err != nil {
 			return err
 		}
