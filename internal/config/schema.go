@@ -40,6 +40,7 @@ func (d *decoder) schema() []table {
 			scalar("dir", &c.Storage.Dir, text(parseDir)),
 			secret(scalar("url", &c.Storage.URL, text(anyText))),
 			scalar("lease", &c.Storage.Lease, duration(500*time.Millisecond, maxDuration)),
+			scalar("allow_unsynced", &c.Storage.AllowUnsynced, boolean),
 		}},
 		{name: "delivery", keys: []key{
 			scalar("max_redeliveries", &delivery.MaxRedeliveries, integer(0, maxRedeliveries)),

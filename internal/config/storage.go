@@ -21,6 +21,8 @@ type Storage struct {
 	URL string
 	// Lease is how long a silent active member keeps its place.
 	Lease time.Duration
+	// AllowUnsynced accepts a database whose settings can lose confirmed messages in a crash.
+	AllowUnsynced bool
 }
 
 // String returns the folder, or the URL without its login and options.

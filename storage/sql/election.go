@@ -2,7 +2,6 @@ package sql
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"time"
@@ -18,7 +17,7 @@ const (
 // Acquire stands by until this member is the active one, and returns its Store.
 // It rides out a database that is away. It fails only when ctx ends or waiting
 // cannot help: another gateway's or a newer release's tables, an unfit server, or,
-// if this Group never got in, a wrong login, database or rights.
+// if this Group never got in, a wrong login, database, rights or setting.
 //
 // The Store outlives ctx. After it is lost, close it and call Acquire again.
 func (g *Group) Acquire(ctx context.Context) (*Store, error) {
@@ -36,8 +35,8 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 		pause := pollInterval
 		if err != nil {
 			c.disconnect()
-			mend := mends[g.dialect.classify(err)]
-			if err = g.explain(err); errors.As(err, new(refusal)) || mend != "" && !g.admitted.Load() {
+			err = g.explain(err)
+			if g.endsAcquire(err) {
 				return nil, fmt.Errorf("cannot use the database %s: %w", g, err)
 			}
 			if c.changed(numbers.ReplaceAllString(err.Error(), "")) {
@@ -92,7 +91,7 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 	if !won {
 		return nil, c.watch(bounded)
 	}
-	warnings, err := c.conn.inspect(bounded)
+	risks, err := c.checkServer(bounded)
 	if err != nil {
 		return nil, err
 	}
@@ -111,8 +110,8 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 		return nil, err
 	}
 	c.admitted.Store(true)
-	for _, warning := range warnings {
-		c.options.Log.Warn().Str("setting", warning).Msg("the database can lose confirmed messages in a crash")
+	for _, risk := range risks {
+		c.options.Log.Warn().Str("setting", risk).Msg("the database can lose confirmed messages in a crash")
 	}
 	return store, nil
 }
@@ -131,9 +130,21 @@ func (c *candidate) tryLock(ctx context.Context) (won bool, err error) {
 		if _, err := c.checkSchema(ctx, c.conn); err != nil {
 			return false, err
 		}
+		// A standby should learn of an unfit server at its start, and not when it is needed.
+		if _, err := c.checkServer(ctx); err != nil {
+			return false, err
+		}
 	}
 	err = c.conn.row(ctx, c.dialect.tryLock).Scan(&won)
 	return won, err
+}
+
+// checkServer refuses an unfit server, and returns the risks that the options allow.
+func (c *candidate) checkServer(ctx context.Context) (risks []string, err error) {
+	if err := c.conn.inspect(ctx); err != nil {
+		return nil, err
+	}
+	return c.checkSync(ctx, c.conn)
 }
 
 // watch ends the session that has the lock, if its lease has run out.

@@ -33,6 +33,21 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
+// A rejection is an error that somebody has to fix. It ends a member's first start. A member
+// that has been let in waits it out, so that the group comes back as soon as the fix is made.
+type rejection struct{ error }
+
+func (r rejection) Unwrap() error { return r.error }
+
+// endsAcquire reports whether a member should give up after err, rather than try again.
+func (g *Group) endsAcquire(err error) bool {
+	if errors.As(err, new(refusal)) {
+		return true
+	}
+	needsFix := errors.As(err, new(rejection)) || mends[g.dialect.classify(err)] != ""
+	return needsFix && !g.admitted.Load()
+}
+
 var (
 	errDeposed   = errors.New("another member has taken over")
 	errAbandoned = errors.New("it is shutting down, and has stopped waiting for a transaction")

@@ -35,7 +35,9 @@ type Options struct {
 	Member string
 	// Lease is how long a silent active member keeps its place. Zero means DefaultLease.
 	Lease time.Duration
-	Log   zerolog.Logger
+	// AllowUnsynced accepts a database whose settings can lose a confirmed commit in a crash.
+	AllowUnsynced bool
+	Log           zerolog.Logger
 }
 
 // A Group is one member's view of the gateways that share a database. It holds

@@ -123,11 +123,13 @@ func (s *Store) keepWriterAwake() {
 // extensionDue reports whether the next write should extend the lease row's expiry. The caller holds writing.
 func (s *Store) extensionDue() bool { return time.Since(s.extended) >= s.renewalInterval() }
 
-// keepReadersAwake uses the readers in turn, since the server would end an idle one as it does a frozen member's.
-func (s *Store) keepReadersAwake() {
+// watchSettings ends the store if somebody turns the database's syncing off. It uses the readers in
+// turn, which also keeps the server from ending an idle one as it does a frozen member's.
+func (s *Store) watchSettings() {
 	for s.pause(s.renewalInterval()) {
 		_ = s.withReader(func(conn session) error { // a failure ends the store
-			return conn.exec(s.alive, "SELECT 1")
+			_, err := s.group.checkSync(s.alive, conn)
+			return err
 		})
 	}
 }

@@ -8,34 +8,48 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-func (s *mysqlSession) inspect(ctx context.Context) (warnings []string, err error) {
+func (s *mysqlSession) inspect(ctx context.Context) error {
 	if s.longestValue() < storage.MaxValueSize {
-		return nil, refusal{fmt.Errorf("its max_allowed_packet is %d bytes; raise it to 16M", s.maxPacket)}
+		return refusal{fmt.Errorf("its max_allowed_packet is %d bytes; raise it to 16M", s.maxPacket)}
 	}
-	settings, err := s.pairs(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN
-		('innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'wsrep_on', 'group_replication_single_primary_mode')`)
+	settings, err := s.pairs(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('wsrep_on', 'group_replication_single_primary_mode')")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if settings["wsrep_on"] == "ON" || settings["group_replication_single_primary_mode"] == "OFF" {
-		return nil, refusal{errors.New("it is a cluster with several primaries, which do not share locks; use a server with one primary")}
+		return refusal{errors.New("it is a cluster with several primaries, which do not share locks; use a server with one primary")}
 	}
 	engines, err := s.pairs(ctx, `SELECT table_name, engine FROM information_schema.tables
 		WHERE table_schema = DATABASE() AND table_name IN ('trestle_records', 'trestle_lease') AND engine <> 'InnoDB'`)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for table, engine := range engines {
-		return nil, refusal{fmt.Errorf("%s uses the engine %s; run ALTER TABLE %[1]s ENGINE = InnoDB", table, engine)}
+		return refusal{fmt.Errorf("%s uses the engine %s; run ALTER TABLE %[1]s ENGINE = InnoDB", table, engine)}
+	}
+	return nil
+}
+
+func (s *mysqlSession) syncRisks(ctx context.Context) (risks []string, err error) {
+	settings, err := s.pairs(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN
+		('innodb_flush_log_at_trx_commit', 'innodb_flush_method', 'log_bin', 'sync_binlog')`)
+	if err != nil {
+		return nil, err
 	}
 	// MariaDB's 3 syncs more often than 1.
-	if flush := settings["innodb_flush_log_at_trx_commit"]; flush != "1" && flush != "3" {
-		warnings = append(warnings, "innodb_flush_log_at_trx_commit is "+flush+"; set it to 1")
+	flush := settings["innodb_flush_log_at_trx_commit"]
+	if flush != "1" && flush != "3" {
+		risks = append(risks, "innodb_flush_log_at_trx_commit is "+flush+"; set it to 1")
 	}
-	if sync := settings["sync_binlog"]; settings["log_bin"] == "ON" && sync != "1" {
-		warnings = append(warnings, "sync_binlog is "+sync+"; set it to 1")
+	method := settings["innodb_flush_method"]
+	if method == "nosync" || method == "littlesync" {
+		risks = append(risks, "innodb_flush_method is "+method+"; leave it at its default")
 	}
-	return warnings, nil
+	// After a crash the server rolls back what its binary log lacks.
+	if settings["log_bin"] == "ON" && settings["sync_binlog"] != "1" {
+		risks = append(risks, "sync_binlog is "+settings["sync_binlog"]+"; set it to 1")
+	}
+	return risks, nil
 }
 
 func (s *mysqlSession) pairs(ctx context.Context, query string) (map[string]string, error) {

@@ -155,16 +155,20 @@ func (s postgresSession) configure(ctx context.Context, options sessionOptions) 
 	return s.useSchema(ctx, options.schema)
 }
 
-func (s postgresSession) inspect(ctx context.Context) ([]string, error) {
+func (s postgresSession) inspect(ctx context.Context) error {
 	var hasIdleTimeout bool
 	if err := s.row(ctx, "SELECT current_setting('idle_session_timeout', true) IS NOT NULL").Scan(&hasIdleTimeout); err != nil {
-		return nil, err
+		return err
 	}
 	if !hasIdleTimeout {
-		return nil, refusal{errors.New("it has no idle_session_timeout, which ends a frozen member's lease; use PostgreSQL 14 or later")}
+		return refusal{errors.New("it has no idle_session_timeout, which ends a frozen member's lease; use PostgreSQL 14 or later")}
 	}
-	rows, _ := s.conn.Query(ctx, `SELECT name || ' is off; turn it on' FROM pg_settings
-			WHERE name IN ('fsync', 'full_page_writes') AND setting = 'off'
+	return nil
+}
+
+func (s postgresSession) syncRisks(ctx context.Context) ([]string, error) {
+	rows, _ := s.conn.Query(ctx, `SELECT name || ' is off; turn it on'
+			FROM unnest(ARRAY['fsync', 'full_page_writes', 'synchronous_commit']) AS name WHERE current_setting(name) = 'off'
 		UNION ALL SELECT relname || ' is unlogged; run ALTER TABLE ' || relname || ' SET LOGGED' FROM pg_class
 			WHERE oid IN (to_regclass('trestle_records'), to_regclass('trestle_lease')) AND relpersistence <> 'p'`)
 	return pgx.CollectRows(rows, pgx.RowTo[string]) // it returns Query's error too

@@ -35,9 +35,10 @@ type session interface {
 	// longestValue is the most that write takes for one record.
 	longestValue() int
 
-	// inspect returns a warning for each setting that puts commits at risk,
-	// or a refusal if the server cannot keep the store's promises at all.
-	inspect(ctx context.Context) (warnings []string, err error)
+	// inspect returns a refusal if the server cannot keep the store's promises at all.
+	inspect(ctx context.Context) error
+	// syncRisks names each setting that can lose a commit in a crash, with its fix.
+	syncRisks(ctx context.Context) ([]string, error)
 	close()
 }
 

@@ -26,7 +26,7 @@ func TestMembersThatStartTogetherTakeTurns(t *testing.T) {
 				if err == nil {
 					err = errors.Join(put(store, int(store.Epoch()), nil), store.Close())
 				}
-				if err != nil || m.logged(`"level":"warn"`) > m.logged("sync_binlog") {
+				if err != nil || m.logged(`"level":"warn"`) > 0 {
 					t.Errorf("a member warned or failed: %v", err)
 				}
 			})
@@ -100,30 +100,14 @@ func TestMissingRecordsTableIsDamage(t *testing.T) {
 	})
 }
 
-func TestPostgreSQLThatDoesNotSync(t *testing.T) {
-	t.Parallel()
-	db := databasetest.New(t, databasetest.PostgreSQL, "fsync=off", "full_page_writes=off", "synchronous_commit=off").NewDatabase(t)
-	m := join(t, db.URL, longLease)
-	must(t, m.acquire().Close())
-	db.Exec(t, "ALTER TABLE trestle_records SET UNLOGGED")
-	db.Exec(t, "ALTER TABLE trestle_records ADD CHECK (current_setting('synchronous_commit') = 'on')")
-	must(t, put(m.acquire(), 1, nil))
-	for _, warning := range []string{"fsync is off", "full_page_writes is off", "trestle_records is unlogged"} {
-		m.awaitLog(warning)
-	}
-}
-
 func TestUnfitMariaDB(t *testing.T) {
 	t.Parallel()
-	db := databasetest.New(t, databasetest.MariaDB, "innodb_flush_log_at_trx_commit=2", "log_bin=binlog", "sync_binlog=0",
-		"sql_mode=NO_BACKSLASH_ESCAPES,ANSI_QUOTES", "character_set_server=gbk").NewDatabase(t)
+	db := databasetest.New(t, databasetest.MariaDB, "sql_mode=NO_BACKSLASH_ESCAPES,ANSI_QUOTES", "character_set_server=gbk").NewDatabase(t)
 	m, awkward := join(t, db.URL, longLease), []byte("\xbf'\xbf\\ \\'")
 	store := m.acquire()
 	must(t, put(store, 1, awkward))
 	storagetest.Expect(t, store, storagetest.Model{seq(1): awkward})
 	must(t, store.Close())
-	m.awaitLog("innodb_flush_log_at_trx_commit is 2")
-	m.awaitLog("sync_binlog is 0")
 
 	db.Exec(t, "ALTER TABLE trestle_records ENGINE = MyISAM")
 	m.expectRefusal("MyISAM", "ENGINE = InnoDB")

@@ -81,7 +81,7 @@ func (s *Store) connect(ctx context.Context, schema string) error {
 	}
 	s.workers.Go(func() { s.renewLease(lease, ids) })
 	s.workers.Go(s.watchLease)
-	s.workers.Go(s.keepReadersAwake)
+	s.workers.Go(s.watchSettings)
 	return nil
 }
 

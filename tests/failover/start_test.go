@@ -50,14 +50,14 @@ func TestOtherNameAndNewerSchemaAreRefusedWithTheMend(t *testing.T) {
 	})
 }
 
-func TestDatabaseThatDoesNotSyncDrawsAWarning(t *testing.T) {
+func TestDatabaseThatDoesNotSyncIsRefused(t *testing.T) {
 	onEachServer(t, func(t *testing.T, shared *databasetest.Server) {
 		const warning = "can lose confirmed messages"
 		setting := map[*databasetest.Kind][2]string{
 			databasetest.PostgreSQL: {"fsync", "off"}, databasetest.MariaDB: {"innodb_flush_log_at_trx_commit", "2"},
 		}[shared.Kind]
-		careless := startPair(t, databasetest.New(t, shared.Kind, setting[0]+"="+setting[1]), "")
-		wantLog(t, careless.active, warning, setting[0]+" is "+setting[1])
+		careless, risk := databasetest.New(t, shared.Kind, setting[0]+"="+setting[1]), setting[0]+" is "+setting[1]
+		wantRefused(t, gatewaytest.Join(t, "", "--store", careless.NewDatabase(t).URL), warning, risk, "allow_unsynced = true")
 		if strings.Contains(startPair(t, shared, "").active.Log(), warning) {
 			t.Error("a server with its defaults draws the warning")
 		}
