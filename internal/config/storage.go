@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/trestle-mq/trestle/storage/sql"
 )
 
 const databaseForm = `"postgres://user:password@host/database"`
@@ -53,6 +55,9 @@ func (d *decoder) chooseStorage() {
 		expanded, err := expandURL(storage.URL, d.getenv)
 		if err == nil {
 			_, err = parseDatabaseURL(expanded)
+		}
+		if err == nil {
+			err = sql.CheckURL(expanded)
 		}
 		if err != nil {
 			d.faults.add(address.at, "storage.url %v", err)

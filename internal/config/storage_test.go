@@ -28,17 +28,20 @@ func TestBadDatabaseURLs(t *testing.T) {
 	t.Parallel()
 	var refusals []refusal
 	for address, want := range map[string]string{
-		"":                          "is not a URL",
-		"jdbc:mysql://db/t":         "remove jdbc:",
-		"sqlite://a":                "postgres, postgresql, mysql or mariadb",
-		"postgres://u:1/a@db/t":     "percent-encode",
-		"postgres://u:1#a@db/t":     "percent-encode",
-		"mysql://u@tcp(db:3306)/t":  "is malformed",
-		"postgres:///t":             "has no host",
-		"postgres://db/":            "one database's name",
-		"postgres://u:${P}@db/t":    "uses ${P}, which is unset",
-		"postgres://u:${a.b}@db/t":  "starts no variable",
-		"postgres://u:${P:-a}@db/t": "starts no variable",
+		"":                            "is not a URL",
+		"jdbc:mysql://db/t":           "remove jdbc:",
+		"sqlite://a":                  "postgres, postgresql, mysql or mariadb",
+		"postgres://u:1/a@db/t":       "percent-encode",
+		"postgres://u:1#a@db/t":       "percent-encode",
+		"mysql://u@tcp(db:3306)/t":    "is malformed",
+		"postgres:///t":               "has no host",
+		"postgres://db/":              "one database's name",
+		"postgres://db/t?keepalive=1": "the parameter keepalive",
+		"postgres://db/t?sslmode=yes": "sslmode",
+		"mysql://db/t?useSSL=true":    "the parameter useSSL",
+		"postgres://u:${P}@db/t":      "uses ${P}, which is unset",
+		"postgres://u:${a.b}@db/t":    "starts no variable",
+		"postgres://u:${P:-a}@db/t":   "starts no variable",
 	} {
 		refusals = append(refusals, refusal{address, "storage.url = '" + address + "'", "1: storage.url…" + want})
 	}

@@ -17,7 +17,7 @@ const (
 // Acquire stands by until this member is the active one, and returns its Store.
 // It rides out a database that is away. It fails only when ctx ends or waiting
 // cannot help: another gateway's or a newer release's tables, an unfit server, or,
-// if this Group never got in, a wrong login, database, rights or setting.
+// if this Group never got in, any error that does not pass by itself, such as a wrong login.
 //
 // The Store outlives ctx. After it is lost, close it and call Acquire again.
 func (g *Group) Acquire(ctx context.Context) (*Store, error) {
@@ -36,7 +36,7 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 		if err != nil {
 			c.disconnect()
 			err = g.explain(err)
-			if g.endsAcquire(err) {
+			if err := g.fatal(err); err != nil {
 				return nil, fmt.Errorf("cannot use the database %s: %w", g, err)
 			}
 			if c.changed(numbers.ReplaceAllString(err.Error(), "")) {

@@ -2,8 +2,11 @@ package sql
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"strings"
 	"syscall"
 )
@@ -13,7 +16,8 @@ type fault int
 
 const (
 	faultConnection fault = iota // the server did not answer
-	faultOther                   // it did, with none of the following
+	faultOther                   // it did, with an error that may pass, such as too many connections
+	faultPermanent               // it did, with an error that will not pass and is none of the following
 	faultLogin
 	faultNoDatabase
 	faultRights
@@ -39,13 +43,35 @@ type rejection struct{ error }
 
 func (r rejection) Unwrap() error { return r.error }
 
-// endsAcquire reports whether a member should give up after err, rather than try again.
-func (g *Group) endsAcquire(err error) bool {
-	if errors.As(err, new(refusal)) {
-		return true
+const checkSettings = "check the URL's parameters, and the server's settings for this user"
+
+// fatal returns the error that a member should give up with after err, or nil if it should try again.
+func (g *Group) fatal(err error) error {
+	kind := g.dialect.classify(err)
+	switch {
+	case errors.As(err, new(refusal)):
+		return err
+	case g.admitted.Load():
+		return nil
+	case errors.As(err, new(rejection)) || mends[kind] != "":
+		return err
+	case errors.As(err, new(handshakeError)) || kind == faultPermanent:
+		return fmt.Errorf("%w; %s", err, checkSettings)
 	}
-	needsFix := errors.As(err, new(rejection)) || mends[g.dialect.classify(err)] != ""
-	return needsFix && !g.admitted.Load()
+	return nil
+}
+
+// A handshakeError is a failure to agree on TLS, a login method or the protocol with a server that answers.
+type handshakeError struct{ error }
+
+func (e handshakeError) Unwrap() error { return e.error }
+
+// failedTLS reports whether either end has turned down the other's TLS handshake.
+func failedTLS(err error) bool {
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "remote error" {
+		return true // crypto/tls has no other type for an alert from the peer
+	}
+	return errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError))
 }
 
 var (

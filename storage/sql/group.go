@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -70,6 +71,9 @@ func Open(rawURL string, options Options) (*Group, error) {
 	return g, nil
 }
 
+// CheckURL returns what Open would find wrong with a URL, as words that follow the URL's name in a sentence.
+func CheckURL(rawURL string) error { return new(Group).parse(rawURL) }
+
 // String returns the database's URL without its login and parameters.
 func (g *Group) String() string { return g.address }
 
@@ -105,4 +109,19 @@ func (g *Group) parse(rawURL string) error {
 	g.address = u.Scheme + "://" + u.Host + u.Path
 	g.connect, err = configure(u)
 	return err
+}
+
+var parameterName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
+
+// describeParameters names parameters in an error, unless one may be the tail of a password with a bare &.
+func describeParameters(names []string) string {
+	for _, name := range names {
+		if !parameterName.MatchString(name) {
+			return "a parameter with a malformed name"
+		}
+	}
+	if len(names) == 1 {
+		return "the parameter " + names[0]
+	}
+	return "the parameters " + strings.Join(names, ", ")
 }

@@ -8,6 +8,7 @@ import (
 	stdsql "database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -55,6 +56,16 @@ func mysqlSessions(ids []int64) string {
 	return "SELECT " + strings.Join(terms, " + ") + ", 0"
 }
 
+// mysqlPassing has the numbers of the errors that may pass.
+var mysqlPassing = []uint16{
+	1040, 1129, 1135, 1203, 1226, // too many connections
+	1021, 1030, 1037, 1038, 1041, 1114, 1180, 1181, // no disk space or memory
+	1047, 1053, 1184, 1317, 1927, 3032, 3169, 4031, // a start, a shutdown or an ended session
+	1042, 1043, 1152, 1154, 1156, 1157, 1158, 1159, 1160, 1161, 2002, 2003, 2006, 2013, // the network
+	1205, 1412, 1969, 3024, // a lock or a time limit
+	1290, 1792, 1836, // a read-only server
+}
+
 func classifyMySQL(err error) fault {
 	answer, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
@@ -74,7 +85,18 @@ func classifyMySQL(err error) fault {
 	case 1213:
 		return faultDeadlock
 	}
-	return faultOther
+	if slices.Contains(mysqlPassing, answer.Number) {
+		return faultOther
+	}
+	return faultPermanent
+}
+
+// failedMySQLHandshake reports whether the driver has turned down what the server offers.
+func failedMySQLHandshake(err error) bool {
+	refusals := []error{
+		mysql.ErrNoTLS, mysql.ErrCleartextPassword, mysql.ErrNativePassword, mysql.ErrOldPassword, mysql.ErrUnknownPlugin, mysql.ErrOldProtocol,
+	}
+	return failedTLS(err) || slices.ContainsFunc(refusals, func(refused error) bool { return errors.Is(err, refused) })
 }
 
 func describeMySQL(err error) string {
@@ -122,8 +144,9 @@ func configureMySQL(u *url.URL) (connector, error) {
 func configureMySQLTLS(config *mysql.Config, query url.Values) error {
 	mode, ca := query.Get("tls"), query.Get("ca")
 	query.Del("tls")
-	if query.Del("ca"); len(query) > 0 {
-		return errors.New("has an unknown parameter; MySQL takes only tls and ca")
+	query.Del("ca")
+	if len(query) > 0 {
+		return fmt.Errorf("has %s; MySQL takes only tls and ca", describeParameters(slices.Sorted(maps.Keys(query))))
 	}
 	if ca == "" {
 		if config.TLSConfig = cmp.Or(mode, "preferred"); !slices.Contains([]string{"true", "false", "preferred", "skip-verify"}, config.TLSConfig) {
@@ -163,6 +186,9 @@ const mysqlSettings = `SET NAMES utf8mb4; SET SESSION TRANSACTION ISOLATION LEVE
 
 func (s *mysqlSession) open(ctx context.Context, idleTimeout time.Duration) (err error) {
 	s.conn, err = s.pool.Conn(ctx)
+	if failedMySQLHandshake(err) {
+		return handshakeError{err}
+	}
 	if err != nil {
 		return err
 	}

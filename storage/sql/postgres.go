@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -60,6 +61,10 @@ func postgresSessions(ids []int64) string {
 		FROM pg_stat_activity WHERE pid IN (` + strings.Join(list, ", ") + ")"
 }
 
+// postgresPassing has the classes of errors that may pass: of the connection, a read-only server,
+// a rollback, a lack of resources, a busy object, a start or shutdown, the system and the server itself.
+var postgresPassing = []string{"08", "25", "40", "53", "55", "57", "58", "XX"}
+
 func classifyPostgres(err error) fault {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
@@ -78,6 +83,11 @@ func classifyPostgres(err error) fault {
 		return faultFenced
 	case "40P01":
 		return faultDeadlock
+	case "08P01", "55P02": // a protocol violation, and a setting that a session cannot change
+		return faultPermanent
+	}
+	if !slices.ContainsFunc(postgresPassing, func(class string) bool { return strings.HasPrefix(answer.Code, class) }) {
+		return faultPermanent
 	}
 	if answer.SeverityUnlocalized != "ERROR" {
 		return faultConnection
@@ -102,17 +112,20 @@ func configurePostgres(u *url.URL) (connector, error) {
 		// pgx quotes the URL before the reason, and hides only some ways to spell a password.
 		text := err.Error()
 		if at := strings.LastIndex(text, "`: "); at >= 0 {
-			return nil, errors.New("has a bad setting: " + text[at+3:])
+			return nil, errors.New("has a bad setting: " + text[at+3:] + "; correct it or remove it")
 		}
 		return nil, errors.New("has a bad setting")
 	}
 	// The other modes would not send a commit as one transaction in one round trip.
 	config.DefaultQueryExecMode, config.StatementCacheCapacity = pgx.QueryExecModeCacheStatement, 64
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "trestle"
+	if err := applyParameters(&config.Config); err != nil {
+		return nil, err
 	}
 	return func(ctx context.Context, options sessionOptions) (session, error) {
 		conn, err := pgx.ConnectConfig(ctx, config)
+		if err != nil && failedPostgresHandshake(err) {
+			return nil, handshakeError{err}
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -123,6 +136,22 @@ func configurePostgres(u *url.URL) (connector, error) {
 		}
 		return s, nil
 	}, nil
+}
+
+// failedPostgresHandshake goes by what an error of connecting is not, since pgx gives its own refusals no type.
+func failedPostgresHandshake(err error) bool {
+	if errors.As(err, new(*pgconn.PgError)) {
+		return false
+	}
+	if failedTLS(err) {
+		return true
+	}
+	for _, passing := range []error{context.Canceled, pgconn.ErrConnClosed, pgconn.ErrReadOnlyConnection, pgconn.ErrStandbyConnection} {
+		if errors.Is(err, passing) {
+			return false
+		}
+	}
+	return !closedByPeer(err) && !errors.As(err, new(net.Error))
 }
 
 type postgresSession struct {

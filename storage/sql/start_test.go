@@ -114,3 +114,47 @@ func TestUnfitMariaDB(t *testing.T) {
 	db.Exec(t, "SET GLOBAL max_allowed_packet = 4194304")
 	m.expectRefusal("max_allowed_packet", "16M")
 }
+
+func TestLibpqParametersAreTaken(t *testing.T) {
+	db := newPostgreSQLDatabase(t)
+	const parameters = "?keepalives=1&keepalives_idle=30&keepalives_interval=10&keepalives_count=3&tcp_user_timeout=9000" +
+		"&connect_timeout=5&gssencmode=disable&sslcompression=0&ssl_min_protocol_version=TLSv1.2&fallback_application_name=dc1" +
+		"&load_balance_hosts=disable&client_encoding=UTF8&statement_timeout=5000&options=-c%20work_mem%3D8MB"
+	must(t, put(join(t, db.URL+parameters, longLease).acquire(), 1, nil))
+}
+
+func TestPermanentErrorEndsTheStart(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, db *databasetest.Database) {
+		if db.Kind() == databasetest.MariaDB {
+			join(t, db.URL+"?tls=true", 0).expectRefusal("TLS", "check the URL's parameters")
+			db.Exec(t, forUser(db, "ALTER USER USERNAME ACCOUNT LOCK"))
+			join(t, db.URL, 0).expectRefusal("locked", "check the URL's parameters")
+			return
+		}
+		for parameters, cause := range map[string]string{
+			"options=-c%20no_such_setting%3D1":  "no_such_setting",
+			"options=-c%20shared_buffers%3D1GB": "shared_buffers",
+			"options=nonsense":                  "nonsense",
+			"timezone=Nowhere":                  "Nowhere",
+			"sslmode=require":                   "refused TLS",
+			"require_auth=md5":                  "require_auth",
+		} {
+			join(t, db.URL+"?"+parameters, 0).expectRefusal(cause, "check the URL's parameters")
+		}
+	})
+}
+
+func TestPassingErrorIsWaitedOutAtTheStart(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, db *databasetest.Database) {
+		limit := "ALTER USER USERNAME WITH MAX_USER_CONNECTIONS "
+		if db.Kind() == databasetest.PostgreSQL {
+			limit = "ALTER USER USERNAME CONNECTION LIMIT "
+		}
+		db.Exec(t, forUser(db, limit+"1"))
+		m := join(t, db.URL, longLease)
+		outcome := m.start()
+		m.awaitLog("waiting for the database")
+		db.Exec(t, forUser(db, limit+"20"))
+		m.succeeds(outcome)
+	})
+}
