@@ -47,7 +47,7 @@ simulate:
 .PHONY: dist fuzz vulncheck
 
 # Binaries, packages and checksums, in dist/. An installed nfpm saves building it.
-PLATFORMS ?= linux/amd64 linux/arm64 linux/armv7 darwin/amd64 darwin/arm64 windows/amd64
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 VERSION ?= $(shell packaging/version.sh)
 NFPM ?= $(or $(shell command -v nfpm),go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.2)
 dist:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What `make dist` runs. Each argument is a platform, such as linux/amd64 or linux/armv7.
+# What `make dist` runs. Each argument is a platform, such as linux/amd64 or darwin/arm64.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -19,7 +19,7 @@ binary_for() {
 build() {
 	local os=${1%/*} arch=${1#*/}
 	echo "building $(binary_for "$1")"
-	CGO_ENABLED=0 GOOS=$os GOARCH=${arch%v7} GOARM=7 go build -trimpath -o "$(binary_for "$1")" \
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -o "$(binary_for "$1")" \
 		-ldflags "-s -w -X github.com/trestle-mq/trestle/internal/version.stamped=$VERSION" ./cmd/trestle
 }
 
@@ -40,7 +40,7 @@ licences_in() {
 package() {
 	local arch=${1#*/} packager
 	for packager in deb rpm; do
-		ARCH=${arch/armv7/arm7} BINARY=$(binary_for "$1") $NFPM package --config packaging/nfpm.yaml --packager $packager --target dist/
+		ARCH=$arch BINARY=$(binary_for "$1") $NFPM package --config packaging/nfpm.yaml --packager $packager --target dist/
 	done
 }
 

@@ -23,6 +23,7 @@ jobs:
           check-latest: true
       - run: make lint
       - run: make vulncheck
+      - run: GOARCH=386 go test ./storage/badger -run 32Bit
 
   test:
     runs-on: ubuntu-24.04

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,6 +31,11 @@ var journalFiles = [2]string{"journal-0", "journal-1"}
 
 // Open opens the store in dir, creating it if need be, and locks the folder.
 func Open(dir string, log zerolog.Logger) (*Store, error) {
+	// Badger maps every file into memory, so a backlog would exhaust a 32-bit address space and then block each start.
+	if bits.UintSize < 64 {
+		return nil, fmt.Errorf("cannot open the data folder %s with a 32-bit build, which would run out of address space; "+
+			"run a 64-bit build on this folder, or use a database with --store", dir)
+	}
 	s := &Store{dir: dir, log: log, wake: make(chan struct{}, 1), closing: make(chan struct{})}
 	s.rotatable = sync.NewCond(&s.committing)
 	s.compactions = newCompactions(s.badgerDir(), s.failAloud)
