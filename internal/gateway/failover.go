@@ -29,7 +29,7 @@ func (g *Gateway) serveInGroup(ctx context.Context, group *sql.Group) error {
 		switch {
 		case errors.Is(lost, sql.ErrLost) && ctx.Err() != nil:
 			g.log.Warn().Err(lost).Msg("stopped without confirming what was still being stored")
-			return nil
+			return nil //nolint:nilerr // it was asked to stop
 		case errors.Is(lost, sql.ErrLost):
 			g.log.Error().Err(lost).Msg("closed every client and link, and stands by")
 		case err != nil || ctx.Err() != nil:

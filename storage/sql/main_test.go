@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -43,6 +44,8 @@ func TestMain(m *testing.M) {
 		defer server.Close()
 		servers = append(servers, server)
 	}
+	// Many tests only wait for leases, so more run at once than there are cores, unless the command line says.
+	_ = flag.Set("test.parallel", "4")
 	m.Run()
 }
 

@@ -43,7 +43,8 @@ func (g *Group) checkSchema(ctx context.Context, conn session) (exists bool, err
 // ensureSchema runs under the lock, so members that start together do not race.
 // The lease row comes last, so the next member finishes what one left half made.
 func (g *Group) ensureSchema(ctx context.Context, conn session, schema string) error {
-	if exists, err := g.checkSchema(ctx, conn); exists || err != nil {
+	exists, err := g.checkSchema(ctx, conn)
+	if exists || err != nil {
 		return err
 	}
 	if err := execIfAny(ctx, conn, g.dialect.lockCreation); err != nil {

@@ -5,6 +5,7 @@ package sql_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -126,7 +127,9 @@ func TestLibpqParametersAreTaken(t *testing.T) {
 func TestPermanentErrorEndsTheStart(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, db *databasetest.Database) {
 		if db.Kind() == databasetest.MariaDB {
-			join(t, db.URL+"?tls=true", 0).expectRefusal("TLS", "check the URL's parameters")
+			// MariaDB offers no TLS here and MySQL a self-signed certificate, and the two errors differ in case.
+			_, err := join(t, db.URL+"?tls=true", 0).start()()
+			expectLine(t, errors.New(strings.ToLower(fmt.Sprint(err))), "tls", "check the url's parameters")
 			db.Exec(t, forUser(db, "ALTER USER USERNAME ACCOUNT LOCK"))
 			join(t, db.URL, 0).expectRefusal("locked", "check the URL's parameters")
 			return
