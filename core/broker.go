@@ -114,6 +114,7 @@ type Broker struct {
 	topics    topicTable
 	retained  retainedTable
 	memory    memory
+	bodies    loadedBodies
 	scheduler scheduler
 	janitor   chan struct{}
 	loaders   chan struct{} // a place for each read of the store under way

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/trestle-mq/trestle/storage"
 )
 
 const (
@@ -198,7 +196,7 @@ func (b *Broker) readBodies(ch *chunk) error {
 	var e entry
 	for i := 0; i < len(ch.slots) && len(ch.shared) > 0; i++ {
 		if _ = ch.read(i, &e); e.bodyID != 0 && ch.slots[i].state != settled {
-			body, err := readLong(b.store, storage.Key{Space: spaceBody, ID: e.bodyID}, nil)
+			body, err := b.bodies.read(b.store, e.bodyID, e.bodySize)
 			if err != nil {
 				return err
 			}

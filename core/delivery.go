@@ -2,6 +2,7 @@ package core
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/trestle-mq/trestle/core/message"
@@ -71,6 +72,22 @@ type Delivery struct {
 	moved    bool      // the commit that moves it to a Spool will settle it
 	// unrecorded says that it must not leave before the store knows that it may have.
 	unrecorded bool
+}
+
+// LastingBody returns the body in memory that never changes, and that the message's other subscribers share.
+func (d *Delivery) LastingBody() []byte {
+	if d.place.chunk != nil { // what a queue holds is never written over
+		return d.Body
+	}
+	return d.holdBody().bytes
+}
+
+// holdBody copies the body out of its publisher's buffer, once for all who have to keep it.
+func (d *Delivery) holdBody() *heldBody {
+	if d.body == nil {
+		d.body = &heldBody{bytes: slices.Clone(d.Body)}
+	}
+	return d.body
 }
 
 // work is one goroutine's scratch space for a batch of deliveries, and what it owes at the batch's end.

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"slices"
 	"time"
 )
 
@@ -24,6 +23,7 @@ func (w *work) deliver(t *target, logged bool) bool {
 		!c.receiver.client.bars(d.Dest) && !d.Expired(w.now) {
 		d.Source, d.Queue.Path, d.Tag, d.Position, d.Count = c.source, "", 0, 0, 1
 		d.Level, d.Retained, d.SubscriptionIDs = c.level(qos), d.Retain && t.keepRetain, t.subscriptionIDs
+		d.place.chunk = nil
 		if t.leg != nil {
 			d.Envelope = t.leg.Envelope
 		}
@@ -45,10 +45,10 @@ func (w *work) deliver(t *target, logged bool) bool {
 	if !q.admitsVolatile(w, m.Size(), qos) {
 		return true
 	}
-	if d.body == nil && len(m.Body) >= shortestHeldBody {
-		d.body = &heldBody{bytes: slices.Clone(m.Body)}
+	var body *heldBody
+	if len(m.Body) >= shortestHeldBody {
+		body = d.holdBody()
 	}
-	body := d.body
 	q.appendVolatile(m, t.marks(m), body)
 	if len(q.consumers) != 1 || !q.consumers[0].waiting {
 		q.pump(w)

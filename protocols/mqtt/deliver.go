@@ -8,6 +8,7 @@ import (
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
+	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 var queuePrefix = name.Name{Kind: name.Queue}.MQTT()
@@ -32,20 +33,25 @@ func (c *connection) Offer(d *core.Delivery) core.Outcome {
 			return core.Busy
 		}
 	}
-	out := c.conn.Begin(len(topic) + len(d.Body) + c.overhead(d))
+	out := c.conn.Begin(len(topic) + transport.CopiedSize(d.Body) + c.overhead(d))
 	if out == nil {
 		c.flights.end(id)
 		return core.Full
 	}
 	flags := packet.PublishFlags(d.Level, d.Count > 1 && d.Source == nil, d.Retained)
 	if c.v5 == nil {
-		c.conn.End(packet.AppendPublish(out, c.encoder.Version, flags, topic, id, nil, d.Body))
-		return core.Taken
-	}
-	out, fits := c.appendPublish(out, flags, topic, id, d)
-	if c.conn.End(out); !fits {
+		out = packet.AppendPublishHead(out, c.encoder.Version, flags, topic, id, nil, len(d.Body))
+	} else if head, fits := c.appendPublishHead(out, flags, topic, id, d); fits {
+		out = head
+	} else {
+		c.conn.End(out)
 		c.flights.end(id)
 		return core.Unfit
+	}
+	if len(d.Body) < transport.LongBody {
+		c.conn.End(append(out, d.Body...))
+	} else {
+		c.conn.EndWithBody(out, d.LastingBody(), "")
 	}
 	return core.Taken
 }

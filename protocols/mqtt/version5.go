@@ -78,8 +78,8 @@ func (c *connection) checkFits(t packet.Type, answer []byte) error {
 	return nil
 }
 
-// appendPublish encodes a delivery, unless it is larger than the client takes. The caller holds the output's lock.
-func (c *connection) appendPublish(out []byte, flags byte, topic string, id uint16, d *core.Delivery) ([]byte, bool) {
+// appendPublishHead encodes a delivery up to its body, unless it is larger than the client takes. The caller holds the output's lock.
+func (c *connection) appendPublishHead(out []byte, flags byte, topic string, id uint16, d *core.Delivery) ([]byte, bool) {
 	v5 := c.v5
 	p := &v5.outbound
 	defer p.reset()
@@ -110,5 +110,5 @@ func (c *connection) appendPublish(out []byte, flags byte, topic string, id uint
 	if !fits(topic) {
 		return out, false
 	}
-	return packet.AppendPublish(out, packet.V5, flags, topic, id, &p.PublishProperties, d.Body), true
+	return packet.AppendPublishHead(out, packet.V5, flags, topic, id, &p.PublishProperties, len(d.Body)), true
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
+	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 // Offer implements core.Sink.
@@ -19,7 +20,7 @@ func (s *subscription) Offer(d *core.Delivery) core.Outcome {
 		}
 		d.MemoKey = key
 	}
-	size := len(s.head) + len(s.destination) + len(d.Dest.Path) + len(d.Memo) + len(d.Body) + 128
+	size := len(s.head) + len(s.destination) + len(d.Dest.Path) + len(d.Memo) + transport.CopiedSize(d.Body) + 128
 	out := conn.Begin(size)
 	if out == nil {
 		// The output may have drained before s was on the list, so it asks again.
@@ -34,7 +35,12 @@ func (s *subscription) Offer(d *core.Delivery) core.Outcome {
 		return core.Full
 	}
 	out = s.appendOwnHeaders(append(out, s.head...), d)
-	conn.End(append(append(append(out, d.Memo...), d.Body...), 0))
+	out = append(out, d.Memo...)
+	if len(d.Body) < transport.LongBody {
+		conn.End(append(append(out, d.Body...), 0))
+	} else {
+		conn.EndWithBody(out, d.LastingBody(), "\x00")
+	}
 	return core.Taken
 }
 

@@ -11,19 +11,24 @@ const (
 )
 
 // A buffer is bytes from a pool, whose capacity is a power of two.
-type buffer struct{ b []byte }
+type buffer struct {
+	b []byte
+	// body, if it is not nil, is output that belongs between b[:bodyAt] and the rest. Other connections share it.
+	body   []byte
+	bodyAt int
+}
 
 var pools [largestBuffer + 1]sync.Pool
 
 func newBuffer(capacity int) *buffer {
 	class := max(bits.Len(uint(max(capacity, 1)-1)), smallestBuffer)
 	if class > largestBuffer {
-		return &buffer{make([]byte, 0, capacity)}
+		return &buffer{b: make([]byte, 0, capacity)}
 	}
 	if buf, ok := pools[class].Get().(*buffer); ok {
 		return buf
 	}
-	return &buffer{make([]byte, 0, 1<<class)}
+	return &buffer{b: make([]byte, 0, 1<<class)}
 }
 
 func (buf *buffer) free() {
@@ -31,7 +36,7 @@ func (buf *buffer) free() {
 		return
 	}
 	if cap(buf.b) <= 1<<largestBuffer {
-		buf.b = buf.b[:0]
+		*buf = buffer{b: buf.b[:0]}
 		pools[bits.Len(uint(cap(buf.b)))-1].Put(buf)
 	}
 }
@@ -41,6 +46,7 @@ func (buf *buffer) resized(start, capacity int) *buffer {
 	next := newBuffer(capacity)
 	if buf != nil {
 		next.b = append(next.b, buf.b[start:]...)
+		next.body, next.bodyAt = buf.body, buf.bodyAt-start
 		buf.free()
 	}
 	return next

@@ -10,6 +10,9 @@ const (
 	// After a write this slow, the limit starts at blockedLimit and doubles with each quicker one.
 	slowWrite = 500 * time.Millisecond
 	slowShift = 4
+	// LongBody is the length from which a body is given to EndWithBody. A thousand subscribers may be sent it at once.
+	LongBody = 128 << 10
+
 	// replyLimit stops the reader of a peer that sends requests and takes no replies.
 	replyLimit = 4 << 20
 )
@@ -26,9 +29,11 @@ func (c *Conn) OnRoom(resume func()) {
 func (c *Conn) Begin(size int) []byte {
 	c.mu.Lock()
 	if c.out != nil {
-		if n := len(c.out.b); n+size <= min(cap(c.out.b), blockedLimit) {
+		n := len(c.out.b) + len(c.out.body)
+		if n+size <= min(cap(c.out.b), blockedLimit) {
 			return c.out.b
-		} else if n > 0 && n+size > c.outputLimit() {
+		}
+		if c.out.body != nil || n > 0 && n+size > c.outputLimit() {
 			c.wantsRoom = true
 			c.mu.Unlock()
 			return nil
@@ -52,6 +57,27 @@ func (c *Conn) outputLimit() int {
 func (c *Conn) End(out []byte) {
 	c.out.b = out
 	c.mu.Unlock()
+}
+
+// CopiedSize returns what a body adds to the size that is given to Begin.
+func CopiedSize(body []byte) int {
+	if len(body) >= LongBody {
+		return 0
+	}
+	return len(body)
+}
+
+// EndWithBody is End for a message whose head is in out, and that goes on with a body and a trailer.
+// The body is sent from where it is, and must never change.
+func (c *Conn) EndWithBody(out, body []byte, trailer string) {
+	defer c.mu.Unlock()
+	c.out.b = out
+	if c.stream == stream(c.socket) {
+		c.out.body, c.out.bodyAt = body, len(out)
+	} else { // a WebSocket needs each message in one piece
+		c.out.b = append(c.grow(len(body)+len(trailer)), body...)
+	}
+	c.out.b = append(c.grow(len(trailer)), trailer...)
 }
 
 func (c *Conn) grow(size int) []byte {
@@ -112,7 +138,7 @@ func (c *Conn) Flush() {
 	batch := c.takeOutput()
 	c.mu.Unlock()
 
-	if c.raw == nil {
+	if c.raw == nil || batch.body != nil {
 		go c.drain(batch, 0)
 		return
 	}
@@ -149,7 +175,7 @@ func (c *Conn) drain(batch *buffer, sent int) {
 		var err error
 		began := clock()
 		if batch != nil {
-			err = c.send(batch.b, sent)
+			err = c.sendBatch(batch, sent)
 			batch.free()
 		}
 		c.mu.Lock()
@@ -177,6 +203,21 @@ func (c *Conn) drain(batch *buffer, sent int) {
 			resume()
 		}
 	}
+}
+
+func (c *Conn) sendBatch(batch *buffer, sent int) error {
+	if batch.body == nil {
+		return c.send(batch.b, sent)
+	}
+	for _, piece := range [...][]byte{batch.b[:batch.bodyAt], batch.body, batch.b[batch.bodyAt:]} {
+		if len(piece) == 0 {
+			continue
+		}
+		if err := c.send(piece, 0); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Conn) send(b []byte, sent int) error {

@@ -97,8 +97,13 @@ func PublishFlags(qos byte, dup, retain bool) byte {
 // The caller guarantees that every string fits 65,535 bytes, and that the body
 // fits the protocol's limit of 268,435,455.
 func AppendPublish(dst []byte, v Version, flags byte, topic string, id uint16, props *PublishProperties, payload []byte) []byte {
+	return append(AppendPublishHead(dst, v, flags, topic, id, props, len(payload)), payload...)
+}
+
+// AppendPublishHead is [AppendPublish] without the payload, which the caller sends behind it.
+func AppendPublishHead(dst []byte, v Version, flags byte, topic string, id uint16, props *PublishProperties, payloadLen int) []byte {
 	hasID := flags&flagsQoS != 0
-	remaining, propsSize := 2+len(topic)+len(payload), 0
+	remaining, propsSize := 2+len(topic)+payloadLen, 0
 	if hasID {
 		remaining += 2
 	}
@@ -128,7 +133,7 @@ func AppendPublish(dst []byte, v Version, flags byte, topic string, id uint16, p
 	} else if v == V5 {
 		dst = append(dst, 0)
 	}
-	return append(dst, payload...)
+	return dst
 }
 
 // PublishSize returns the number of bytes that [AppendPublish] would append.
