@@ -48,7 +48,10 @@ func fillDatabase(ctx context.Context, cfg config.Config, fill func(storage.Stor
 	defer cancel()
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	group, err := sql.Open(cfg.Storage.URL, sql.Options{Name: cfg.Name, Member: "trestle restore", Lease: cfg.Storage.Lease, Log: zerolog.New(impatience(giveUp))})
+	group, err := sql.Open(cfg.Storage.URL, sql.Options{
+		Name: cfg.Name, Member: "trestle restore", Lease: cfg.Storage.Lease, AllowUnsynced: cfg.Storage.AllowUnsynced,
+		Log: zerolog.New(impatience(giveUp)),
+	})
 	if err != nil {
 		return "", err
 	}

@@ -40,7 +40,7 @@ func TestEveryKeyFillsItsOwnField(t *testing.T) {
 		Profiling:      true,
 		AllowedOrigins: []string{"https://app.example.com"},
 		Listen:         []Listener{{Scheme: "stomp", Address: "0.0.0.0:7000"}, {Scheme: "mqtt", Address: "[::1]:1883"}},
-		Storage:        Storage{Dir: "données", Lease: 7 * time.Second},
+		Storage:        Storage{Dir: "données", Lease: 7 * time.Second, AllowUnsynced: true},
 		Delivery:       Delivery{MaxRedeliveries: 3, RedeliveryDelay: 250 * time.Millisecond, MaxRedeliveryDelay: time.Minute, MaxLostDeliveries: 4},
 		Limits: Limits{
 			MaxMessageSize: 1 << 20, MaxHeaders: 11, MaxHeaderSize: 2 << 10,

@@ -13,6 +13,7 @@ func NeedsRestart(running, wanted Config) (keys []string) {
 		{"storage.dir", running.Storage.Dir == wanted.Storage.Dir},
 		{"storage.url", running.Storage.URL == wanted.Storage.URL},
 		{"storage.lease", running.Storage.Lease == wanted.Storage.Lease},
+		{"storage.allow_unsynced", running.Storage.AllowUnsynced == wanted.Storage.AllowUnsynced},
 		{"virtual_topic", slices.Equal(running.VirtualTopics, wanted.VirtualTopics)},
 		{"log.level", running.Log.Level == wanted.Log.Level},
 		{"log.format", running.Log.Format == wanted.Log.Format},

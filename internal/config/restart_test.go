@@ -8,7 +8,7 @@ import (
 func TestNeedsRestart(t *testing.T) {
 	t.Parallel()
 	wantEqual(t, NeedsRestart(Default(), mustParse(t, everyKey(t))),
-		[]string{"name", "listen", "storage.dir", "storage.lease", "virtual_topic", "log.level", "log.format"})
+		[]string{"name", "listen", "storage.dir", "storage.lease", "storage.allow_unsynced", "virtual_topic", "log.level", "log.format"})
 	wantEqual(t, NeedsRestart(mustParse(t, "storage.url = 'mysql://a/b'"), mustParse(t, "storage.url = 'mysql://a/c'")), []string{"storage.url"})
 
 	running, reloadable := Default(), mustParse(t, everyKey(t))

@@ -49,7 +49,7 @@ func Start(cfg config.Config, log zerolog.Logger) (*Gateway, error) {
 		}
 		return StartOn(store, cfg, log)
 	}
-	group, err := sql.Open(cfg.Storage.URL, sql.Options{Name: cfg.Name, Lease: cfg.Storage.Lease, Log: log})
+	group, err := sql.Open(cfg.Storage.URL, sql.Options{Name: cfg.Name, Lease: cfg.Storage.Lease, AllowUnsynced: cfg.Storage.AllowUnsynced, Log: log})
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func TestOtherNameAndNewerSchemaAreRefusedWithTheMend(t *testing.T) {
 	})
 }
 
-func TestDatabaseThatDoesNotSyncIsRefused(t *testing.T) {
+func TestDatabaseThatDoesNotSyncIsRefusedUnlessAllowed(t *testing.T) {
 	onEachServer(t, func(t *testing.T, shared *databasetest.Server) {
 		const warning = "can lose confirmed messages"
 		setting := map[*databasetest.Kind][2]string{
@@ -58,6 +58,7 @@ func TestDatabaseThatDoesNotSyncIsRefused(t *testing.T) {
 		}[shared.Kind]
 		careless, risk := databasetest.New(t, shared.Kind, setting[0]+"="+setting[1]), setting[0]+" is "+setting[1]
 		wantRefused(t, gatewaytest.Join(t, "", "--store", careless.NewDatabase(t).URL), warning, risk, "allow_unsynced = true")
+		wantLog(t, startPair(t, careless, "storage.allow_unsynced = true").active, warning, risk)
 		if strings.Contains(startPair(t, shared, "").active.Log(), warning) {
 			t.Error("a server with its defaults draws the warning")
 		}
