@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/storage"
 )
 
@@ -19,6 +20,11 @@ type Scheduled struct {
 	Repeats, Period int64
 	// User is who sent a repeating message, if logins are needed.
 	User string
+}
+
+// Matches reports whether a selector is true of the message. A nil one is true of all.
+func (s *Scheduled) Matches(condition *selector.Selector) bool {
+	return condition.Matches(&fields{Message: &s.Message})
 }
 
 func (d *delayed) scheduled() *Scheduled {

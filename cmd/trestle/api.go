@@ -135,7 +135,7 @@ func (l listing[T]) print(o *operator) error {
 	case err != nil:
 	case next != "":
 		o.note("There are more than these %d.", l.limit)
-	case !seen && l.query.Get("search")+l.query.Get("selector") != "":
+	case !seen && l.query.Get("search")+l.query.Get("selector")+l.query.Get("destination") != "":
 		o.note("Nothing matches.")
 	case !seen:
 		o.note("%s", l.empty)

@@ -61,3 +61,14 @@ func completeFrom(flags *apiFlags, sources []source) cobra.CompletionFunc {
 func isInert(value string) bool {
 	return display.Text(value) == value && !strings.ContainsAny(value, "$`\\\"'();&|<!")
 }
+
+// repeatArgument lets a command take its one argument any number of times, and completes each with the values not yet given.
+func repeatArgument(cmd *cobra.Command) *cobra.Command {
+	completeFirst := cmd.ValidArgsFunction
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		values, directive := completeFirst(cmd, nil, typed)
+		return slices.DeleteFunc(values, func(value string) bool { return slices.Contains(args, value) }), directive
+	}
+	return cmd
+}

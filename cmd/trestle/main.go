@@ -60,7 +60,8 @@ func rootCommand() *cobra.Command {
 	}
 	group("Set up and run", serveCommand(), checkCommand(), importCommand(), passwdCommand(), backupCommand(), restoreCommand(), salvageCommand())
 	group("Send and receive", pubCommand(), subCommand())
-	group("Look", statusCommand(), destinationsCommand(), clientsCommand(), sessionsCommand(), retainedCommand(), bridgesCommand(), browseCommand(), traceCommand())
+	group("Look", statusCommand(), destinationsCommand(), clientsCommand(), sessionsCommand(), retainedCommand(), scheduledCommand(),
+		bridgesCommand(), browseCommand(), traceCommand())
 	group("Mend", moveCommand(), retryCommand(), purgeCommand(), deleteCommand(), kickCommand(), forgetCommand())
 	root.AddCommand(versionCommand())
 	return root

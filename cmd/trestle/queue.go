@@ -29,6 +29,14 @@ func queueName(text string) (string, error) {
 	return queue.String(), nil
 }
 
+// destinationName returns a queue, a topic or a filter in the API's spelling. Text with a slash and no prefix is in MQTT's.
+func destinationName(text string) string {
+	if !name.HasPrefix(text) && strings.Contains(text, "/") {
+		return name.ParseMQTT(text).String()
+	}
+	return name.Parse(text).String()
+}
+
 func (o *operator) findQueue(text string) (destination, error) {
 	queue, err := queueName(text)
 	if err != nil {

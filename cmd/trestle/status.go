@@ -17,6 +17,7 @@ type status struct {
 	Started, Now                  int64
 	Connections, Dropped, Refused map[string]int64
 	Queues, Sessions, Retained    int
+	Scheduled                     int64
 	Published, Delivered, Expired int64
 	DeadLettered                  int64  `json:"dead_lettered"`
 	BacklogMessages               int64  `json:"backlog_messages"`
@@ -53,6 +54,7 @@ func (s status) describe(t *display.Table) {
 	t.Row("queues", s.Queues)
 	t.Row("sessions", s.Sessions)
 	t.Row("retained", s.Retained)
+	t.Row("scheduled", s.Scheduled)
 	t.Row("backlog", messages(s.BacklogMessages)+", "+byteSize(s.BacklogBytes))
 	t.Row("published", s.Published)
 	t.Row("delivered", s.Delivered)

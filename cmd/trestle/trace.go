@@ -3,11 +3,9 @@ package main
 import (
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/internal/display"
 )
 
@@ -37,10 +35,7 @@ func traceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		query := url.Values{"destination": {args[0]}, "persistent": {strconv.FormatBool(persistent)}}
-		if !name.HasPrefix(args[0]) && strings.Contains(args[0], "/") {
-			query.Set("destination", name.ParseMQTT(args[0]).String())
-		}
+		query := url.Values{"destination": {destinationName(args[0])}, "persistent": {strconv.FormatBool(persistent)}}
 		for _, h := range parsed {
 			query.Add("header", h[0]+":"+h[1])
 		}

@@ -98,6 +98,8 @@ var routes = []route{
 	{"GET /api/v1/retained", monitor, listRetained},
 	{"GET /api/v1/retained/value", admin, getRetained},
 	{"POST /api/v1/retained/clear", admin, clearRetained},
+	{"GET /api/v1/scheduled", monitor, listScheduled},
+	{"POST /api/v1/scheduled/cancel", admin, cancelScheduled},
 	{"GET /api/v1/bridges", monitor, listBridges},
 	{"GET /api/v1/network", monitor, getNetwork},
 	{"POST /api/v1/forget", admin, forget},

@@ -27,6 +27,7 @@ type Figures struct {
 	Queues      int            `json:"queues"`
 	Sessions    int            `json:"sessions"`
 	Retained    int            `json:"retained"`
+	Scheduled   int64          `json:"scheduled"`
 
 	Published    int64            `json:"published"`
 	Delivered    int64            `json:"delivered"`
@@ -68,7 +69,7 @@ func getStatus(r *request) (any, error) {
 	stats := r.Broker.Stats()
 	s.Role, s.Figures = "active", &Figures{
 		Connections: map[string]int{"stomp": stats.Connections["stomp"], "mqtt": stats.Connections["mqtt"]},
-		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained,
+		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
 		Published: stats.Published, Delivered: stats.Delivered, Expired: stats.Expired, DeadLettered: stats.DeadLettered,
 		Dropped: stats.Dropped, Refused: map[string]int64{},
 		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes, Troubles: r.troubles(stats),

@@ -80,12 +80,13 @@ func (s scrape) broker(b *core.Broker) {
 	s.add("queues", int64(stats.Queues), "Named queues.")
 	s.add("sessions", int64(stats.Sessions), "Persistent MQTT sessions and durable STOMP subscriptions.")
 	s.add("retained_values", int64(stats.Retained), "Topics that have a retained value.")
+	s.add("scheduled_messages", stats.Scheduled, "Delayed and repeating messages that wait to be published.")
 	s.add("messages_published_total", stats.Published, "Messages that clients have published.")
 	s.add("messages_delivered_total", stats.Delivered, "Deliveries to clients, repeated ones included.")
 	s.add("messages_expired_total", stats.Expired, "Messages that left a backlog by their expiry.")
 	s.add("messages_dead_lettered_total", stats.DeadLettered, "Messages moved to a dead-letter queue.")
 	for where, count := range stats.Dropped {
-		s.with("where", where).add("messages_dropped_total", count, "Messages lost at a backlog's limit, or that their only subscriber could not take.")
+		s.with("where", where).add("messages_dropped_total", count, "Messages lost at a backlog's limit, that their only subscriber could not take, or whose destination had ended.")
 	}
 	for key := range limit.Count {
 		s.with("reason", key.String()).add("refusals_total", b.Refusals[key].Load(), "Requests and connections refused, by the limit or check that did it.")

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trestle-mq/trestle/internal/display"
+)
+
+type scheduled struct {
+	ID, Destination, User      string
+	Due, Period, Repeats, Size int64
+}
+
+func (s scheduled) period() string {
+	switch {
+	case s.Period == 0:
+		return ""
+	case s.Period > math.MaxInt64/int64(time.Millisecond): // a Duration ends at 292 years
+		return fmt.Sprint(s.Period, "ms")
+	}
+	return (time.Duration(s.Period) * time.Millisecond).String()
+}
+
+func (s scheduled) repeats() string { return either(s.Repeats < 0, "endless", fmt.Sprint(s.Repeats)) }
+
+// A scheduleFilter says which scheduled messages to list or cancel.
+type scheduleFilter struct {
+	IDs         []string `json:"ids,omitempty"`
+	Destination string   `json:"destination,omitempty"`
+	Selector    string   `json:"selector,omitempty"`
+}
+
+func (f *scheduleFilter) addFlags(cmd *cobra.Command, verb string) *cobra.Command {
+	cmd.Flags().StringVar(&f.Destination, "destination", "", verb+" only what is for this `DESTINATION`, which may have wildcards")
+	cmd.Flags().StringVar(&f.Selector, "selector", "", verb+" only what matches this `CONDITION` on headers")
+	return cmd
+}
+
+func (f *scheduleFilter) query() url.Values {
+	return url.Values{"id": f.IDs, "destination": {f.Destination}, "selector": {f.Selector}}
+}
+
+// read completes the filter from a command line.
+func (f *scheduleFilter) read(cmd *cobra.Command, ids []string) error {
+	// A script's unset variable must not widen the choice.
+	for _, flag := range []string{"destination", "selector"} {
+		if given := cmd.Flags().Lookup(flag); given.Changed && strings.TrimSpace(given.Value.String()) == "" {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", flag)
+		}
+	}
+	for _, id := range ids {
+		if strings.ContainsAny(id, "/.") {
+			return fmt.Errorf("%q is no scheduled message's ID; if it is a destination, put --destination before it", id)
+		}
+	}
+	f.IDs = slices.Compact(slices.Sorted(slices.Values(ids)))
+	if f.Destination != "" {
+		f.Destination = destinationName(strings.TrimSpace(f.Destination))
+	}
+	return nil
+}
+
+func scheduledCommand() *cobra.Command {
+	var filter scheduleFilter
+	var search string
+	list := listing[scheduled]{
+		route: "scheduled", empty: "There are no scheduled messages.", headings: "ID DESTINATION DUE PERIOD REPEATS SIZE USER",
+		rows: func(t *display.Table, s scheduled) {
+			t.Row(s.ID, s.Destination, moment(s.Due), s.period(), s.repeats(), byteSize(s.Size), s.User)
+		},
+	}
+	cmd := apiCommand(&cobra.Command{
+		Use:   "scheduled",
+		Short: "List delayed and repeating messages",
+		Long: "List delayed and repeating messages, the next that is due first. REPEATS is how many publishes follow the next.\n" +
+			"A message that is overdue waits for room in a queue, or for its sender's publish_rate.",
+		Example: `  trestle scheduled
+  trestle scheduled --destination "/queue/jobs.>" --limit 20`,
+	}, func(o *operator, _ []string) error {
+		if err := filter.read(o.cmd, nil); err != nil {
+			return err
+		}
+		list.query = filter.query()
+		list.query.Set("search", search)
+		return list.print(o)
+	})
+	cmd.Flags().StringVar(&search, "search", "", "list only what holds this `TEXT`")
+	cmd.Flags().IntVar(&list.limit, "limit", 0, "list at most `N` (default all)")
+	cmd.AddCommand(cancelScheduledCommand())
+	return filter.addFlags(cmd, "list")
+}
+
+func cancelScheduledCommand() *cobra.Command {
+	var filter scheduleFilter
+	cmd := apiCommand(&cobra.Command{
+		Use:   "cancel [ID...]",
+		Short: "Cancel delayed and repeating messages",
+		Long:  "Cancel scheduled messages by their IDs or by --destination, with all their repeats. What has been published stays.",
+		Example: `  trestle scheduled cancel 5f3a9c0e71b2d648-1a
+  trestle scheduled cancel --destination "/queue/jobs.>" --selector "region = 'test'" --yes`,
+	}, func(o *operator, ids []string) error {
+		if err := filter.read(o.cmd, ids); err != nil {
+			return err
+		}
+		return filter.cancel(o)
+	}, source{route: "scheduled", field: "id"})
+	return filter.addFlags(addYes(repeatArgument(cmd)), "cancel")
+}
+
+func (f *scheduleFilter) cancel(o *operator) error {
+	if len(f.IDs) == 0 && f.Destination == "" {
+		return errors.New("name what to cancel: give IDs from 'trestle scheduled', or a --destination such as /queue/jobs or '/queue/>'")
+	}
+	if !o.cmd.Flags().Changed("timeout") {
+		o.Timeout = 0 // the gateway reads through all that is scheduled
+	}
+	if err := f.confirm(o); err != nil {
+		return err
+	}
+	return change(o, "scheduled/cancel", f, "scheduled", func(done outcome) error {
+		if missing := int64(len(f.IDs)) - done.Count; missing > 0 {
+			o.note("Not found: %d of the %d IDs. See 'trestle scheduled'.", missing, len(f.IDs))
+		}
+		return o.say("Cancelled %s.", messages(done.Count))
+	})
+}
+
+// confirm counts the messages only if there is a question to put the count in.
+func (f *scheduleFilter) confirm(o *operator) error {
+	if yes, _ := o.cmd.Flags().GetBool("yes"); yes {
+		return nil
+	}
+	if len(f.IDs) > 0 {
+		return confirm(o.cmd, "cancel %s for good", messages(int64(len(f.IDs))))
+	}
+	var count int64
+	_, err := o.List(o.cmd.Context(), "scheduled", f.query(), 0, func(json.RawMessage) error {
+		count++
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return confirm(o.cmd, "cancel %s scheduled for %s for good", messages(count), f.Destination)
+}
