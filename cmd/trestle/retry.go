@@ -9,7 +9,8 @@ func retryCommand() *cobra.Command {
 	return t.addFlags(apiCommand(&cobra.Command{
 		Use:   "retry QUEUE",
 		Short: "Send dead letters back to where they failed",
-		Long:  "Move each dead letter that QUEUE holds now to its original-destination. It is safe to interrupt.",
+		Long: "Move each dead letter that QUEUE holds now to its original-destination. One that failed at a durable\n" +
+			"subscription, a session or a shared subscription goes only there. It is safe to interrupt.",
 		Example: `  trestle retry DLQ.jobs
   trestle retry DLQ.jobs --limit 1`,
 	}, func(o *operator, args []string) error {

@@ -83,8 +83,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has dead-lettered messages."
 
+      - alert: TrestleAbsentBacklog
+        expr: trestle_troubles{kind="absent_backlog"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients that are away have large backlogs at {{ $labels.instance }}. trestle status names them."
+
+      # A reply whose requester has gone is an everyday loss, so it raises no alert.
       - alert: TrestleMessagesDropped
-        expr: increase(trestle_messages_dropped_total[10m]) > 0
+        expr: increase(trestle_messages_dropped_total{where!="ended_destination"}[10m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.where }} at {{ $labels.instance }} has lost messages. The log names it."

@@ -11,7 +11,7 @@ var advice = map[string]string{
 	"systemUsage":                 "bound queues with max_bytes in a [[policy]], and the disk with limits.disk_reserve",
 	"memoryLimit":                 "backlogs live on disk, where max_bytes bounds them",
 	"producerFlowControl":         "max_bytes and overflow decide what a full queue does",
-	"pendingMessageLimitStrategy": "limits.max_subscriber_bytes bounds a slow subscriber",
+	"pendingMessageLimitStrategy": "limits.max_subscriber_bytes and limits.max_spill_bytes bound a slow subscriber",
 	"networkBridgeFilterFactory":  "a bridge returns stranded messages by itself",
 	"gcInactiveDestinations":      "an empty queue goes after limits.idle_queue_timeout",
 	"destinations":                "a destination is made when it is first used",
