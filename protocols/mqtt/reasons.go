@@ -36,7 +36,7 @@ func reasonFor(err error) (packet.Reason, string) {
 		return packet.NotAuthorized, err.Error()
 	case errors.Is(err, core.ErrBusy):
 		return packet.ServerBusy, err.Error()
-	case errors.Is(err, core.ErrFull), errors.Is(err, core.ErrTooSlow):
+	case errors.Is(err, core.ErrFull), errors.Is(err, core.ErrTooSlow), errors.Is(err, core.ErrFarBehind):
 		return packet.QuotaExceeded, err.Error()
 	}
 	return packet.ImplementationSpecificError, err.Error()

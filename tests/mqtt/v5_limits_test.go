@@ -233,3 +233,15 @@ func TestRefusedPublishClosesTheConnectionBeforeMQTT5(t *testing.T) {
 		g.AwaitLog("producer", logged)
 	}
 }
+
+func TestSubscriberPastItsSpillIsToldOfTheQuota(t *testing.T) {
+	g := start(t, "[limits]\nmax_subscriber_bytes = '64KiB'\nmax_spill_bytes = 0\nmax_inflight = 1")
+	subscriber, publisher := g.MQTT(gt.MQTT5, "behind").Subscribe("a", 1), g.MQTT(gt.MQTT5, "publisher")
+	payload := strings.Repeat("x", 16<<10)
+	publisher.Publish("a", payload, 1)
+	subscriber.Expect(payload)
+	for range 8 {
+		publisher.Publish("a", payload, 1)
+	}
+	subscriber.AwaitDisconnect(0x97)
+}
