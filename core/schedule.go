@@ -81,6 +81,8 @@ type delayed struct {
 	size int
 	plan
 	message message.Message
+	// continued says that the record of its next repeat takes its place in scheduler.count.
+	continued bool
 }
 
 func readDelayed(record storage.Record) (*delayed, error) {
@@ -145,18 +147,21 @@ func (c *Client) schedule(m *message.Message, p plan) error {
 	if p.repeat != 0 && c.user() != "" {
 		later.Headers = later.Headers.AddText(scheduleUser, c.user()).AddText(scheduleClient, c.login.ID)
 	}
-	c.stageDelayed(c.Now()+p.delay, p, &later)
+	c.stageDelayed(c.Now()+p.delay, p, &later, false)
 	return nil
 }
 
-func (c *Client) stageDelayed(due int64, p plan, m *message.Message) {
+// stageDelayed stores a delayed message. If counted, it takes the place of a record that scheduler.count includes.
+func (c *Client) stageDelayed(due int64, p plan, m *message.Message, counted bool) {
 	b := c.broker
 	key, record := storage.Key{Space: spaceDelayed, ID: uint64(due), Seq: b.newID()}, m.Append(field.Writer{}.Int(p.period).Int(p.repeat))
 	c.stage(op{
 		encode: func(c *commit) {
 			insertLong(&c.batch, key, record)
 			b.scheduler.bytes.Add(int64(len(record)))
-			b.scheduler.count.Add(1)
+			if !counted {
+				b.scheduler.count.Add(1)
+			}
 		},
 		then: func(*work) { b.scheduler.expect(key) },
 	})
@@ -169,7 +174,9 @@ func (c *Client) stageDeletion(d *delayed) {
 	c.stage(op{encode: func(c *commit) { deleteLong(&c.batch, key, size) }})
 	if s := &c.broker.scheduler; s.tally.includes(key) {
 		s.bytes.Add(-int64(size))
-		s.count.Add(-1)
+		if !d.continued {
+			s.count.Add(-1)
+		}
 	}
 }
 
@@ -289,5 +296,6 @@ func (c *Client) stageRepeat(d *delayed) {
 	if due < c.Now() {
 		due = c.Now() + p.period
 	}
-	c.stageDelayed(due, p, &d.message)
+	d.continued = true
+	c.stageDelayed(due, p, &d.message, c.broker.scheduler.tally.includes(d.key))
 }

@@ -135,6 +135,18 @@ func TestRepeatingMessageIsCancelledByItsJobID(t *testing.T) {
 	c.Expect(marker)
 }
 
+func TestRepeatingMessageCountsOnceAtEveryMoment(t *testing.T) {
+	g, o := start(t, "")
+	g.STOMP().Send("/topic/ticks", "tick", "AMQ_SCHEDULED_PERIOD:1", endless)
+	g.Crash()
+	until(t, "the message to be counted", func() bool { return get[object](o, "status")["scheduled"] != 0.0 })
+	for range 200 {
+		if count := get[object](o, "status")["scheduled"]; count != 1.0 {
+			t.Fatalf("the status counts %v scheduled messages, want 1", count)
+		}
+	}
+}
+
 func TestMessageThatWaitsAtAFullQueueIsListedAndCancelled(t *testing.T) {
 	g, o := start(t, "[[policy]]\nmatch = '/queue/full'\nmax_bytes = 1000")
 	c, large := g.STOMP().Subscribe("0", "/queue/other"), strings.Repeat("x", 600)
