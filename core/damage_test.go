@@ -19,12 +19,17 @@ import (
 
 // salvageWith restarts the rig on a salvage of its records, and of some that have come back from the dead.
 func (r *rig) salvageWith(undead ...storage.Record) SalvageReport {
-	old, saved := r.kill(), memstore.New()
+	old := r.kill()
 	var batch storage.Batch
 	for _, record := range undead {
 		batch.Put(record.Key, record.Value)
 	}
 	must(r.t, old.Commit(&batch))
+	return r.startOnSalvage(old)
+}
+
+func (r *rig) startOnSalvage(old *records) SalvageReport {
+	saved := memstore.New()
 	report, err := Salvage(func(visit func(storage.Record) error) ([]storage.Loss, error) {
 		return nil, storage.Walk(old, storage.Key{Space: 1}, storage.Key{Space: 255}, visit)
 	}, saved)

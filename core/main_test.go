@@ -1,6 +1,7 @@
 package core
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"sync"
@@ -40,9 +41,32 @@ type slowDisk struct {
 	lag func() time.Duration
 
 	mu            sync.Mutex
+	commits       int
 	largestCommit int
 	bytesRead     int
 	readsFrom     map[storage.Key]int
+	afterCommit   func()
+	beforeRead    func(first storage.Key)
+}
+
+// onCommit has the committer call a hook after each commit. With nil it calls none.
+func (d *slowDisk) onCommit(hook func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.afterCommit = hook
+}
+
+// onRead has each reader call a hook first.
+func (d *slowDisk) onRead(hook func(first storage.Key)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.beforeRead = hook
+}
+
+func (d *slowDisk) committed() (count, largest int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.commits, d.largestCommit
 }
 
 type records = memstore.Store
@@ -52,12 +76,23 @@ func (d *slowDisk) Commit(batch *storage.Batch) error {
 	err := d.records.Commit(batch)
 	d.mu.Lock()
 	d.largestCommit = max(d.largestCommit, batch.Size())
+	d.commits++
+	hook := d.afterCommit
 	d.mu.Unlock()
+	if hook != nil {
+		hook()
+	}
 	time.Sleep(d.lag())
 	return err
 }
 
 func (d *slowDisk) Read(first, last storage.Key, limit int) ([]storage.Record, error) {
+	d.mu.Lock()
+	hook := d.beforeRead
+	d.mu.Unlock()
+	if hook != nil {
+		hook(first)
+	}
 	found, err := d.records.Read(first, last, limit)
 	d.mu.Lock()
 	d.readsFrom[first]++
@@ -152,24 +187,61 @@ func (r *rig) count(space uint8) (count int) {
 	return count
 }
 
-// A testPeer counts the bytes of its replies.
+// checkNoMessageIsStored is for a broker whose messages have all been consumed or discarded.
+func (r *rig) checkNoMessageIsStored() {
+	r.t.Helper()
+	pass(time.Second)
+	for _, space := range []uint8{spaceChunk, spaceBody, spaceBodyUsers, spaceRelease, spaceGrave, spaceDelayed, spacePart} {
+		if count := r.count(space); count > 0 {
+			r.t.Errorf("no message is left, and space %d still has %d records", space, count)
+		}
+	}
+}
+
+// A testPeer counts the bytes of its replies and its wake-ups, and notes why it was evicted.
 type testPeer struct {
-	mu      sync.Mutex
-	replies int
+	mu       sync.Mutex
+	replies  int
+	wakes    int
+	eviction error
 }
 
 func (*testPeer) Resolve(names []name.Name, text string) ([]name.Name, error) {
 	return append(names, name.Parse(text)), nil
 }
 func (*testPeer) Flush()         {}
-func (*testPeer) Evict(error)    {}
-func (*testPeer) Wake()          {}
 func (*testPeer) String() string { return "a test's client" }
 
 func (p *testPeer) Reply(b []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.replies += len(b)
+}
+
+func (p *testPeer) Evict(reason error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.eviction = reason
+}
+
+func (p *testPeer) Wake() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wakes++
+}
+
+func eviction(c *Client) error {
+	p := c.peer.(*testPeer)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.eviction
+}
+
+func wakes(c *Client) int {
+	p := c.peer.(*testPeer)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.wakes
 }
 
 func replies(c *Client) int {
@@ -183,6 +255,8 @@ func replies(c *Client) int {
 type inbox struct {
 	*Receiver
 	room int
+	// onOffer, if it is set, sees each delivery that is taken, under its queue's lock.
+	onOffer func(*Delivery)
 
 	mu   sync.Mutex
 	list []received
@@ -213,6 +287,9 @@ func (in *inbox) Offer(d *Delivery) Outcome {
 	got := received{tag: d.Tag, count: d.Count, at: now()}
 	_ = got.Decode(d.Append(make([]byte, 0, d.Size()+16)))
 	in.list = append(in.list, got)
+	if in.onOffer != nil {
+		in.onOffer(d)
+	}
 	return Taken
 }
 
@@ -227,6 +304,31 @@ func (in *inbox) take() []received {
 	}
 	return list
 }
+
+// consume acknowledges deliveries until no more come, and returns them.
+func (in *inbox) consume(t testing.TB) (all []received) {
+	for {
+		pass(100 * time.Millisecond)
+		list := in.take()
+		if len(list) == 0 {
+			return all
+		}
+		all = append(all, list...)
+		in.Ack(list[len(list)-1].tag, true)
+		must(t, in.client.Flush())
+	}
+}
+
+// openSession connects a client to a session, which is persistent if it has an expiry.
+func (r *rig) openSession(id string, expiry time.Duration, window int) (*inbox, *Session) {
+	in := newInbox(r.connect(), window, window+1)
+	s, _, err := in.client.OpenSession(in.Receiver, SessionOptions{ID: id, Expiry: expiry})
+	must(r.t, err)
+	in.Resume()
+	return in, s
+}
+
+func atLeastOnce(text string) Subscription { return Subscription{Name: name.Parse(text), MaxQoS: 1} }
 
 func sourceOf(t testing.TB, text, filter string) *Source {
 	wanted, err := selector.Parse(filter)
@@ -270,4 +372,23 @@ func send(t testing.TB, c *Client, text string, count int, m *message.Message) {
 func serialOf(m *message.Message) int {
 	serial, _ := strconv.Atoi(string(m.Headers.Get("serial")))
 	return serial
+}
+
+// numberedMessage returns a persistent message whose body follows from its serial.
+func numberedMessage(serial, size int, headers ...string) *message.Message {
+	return persistent(noise[serial%(1<<15):][:size], append(headers, "serial", strconv.Itoa(serial))...)
+}
+
+// checkSerials requires whole numberedMessages, with the serials from 0 up to count in order.
+func checkSerials(t testing.TB, got []received, count int) {
+	t.Helper()
+	for i := range got {
+		m := &got[i].Message
+		if serialOf(m) != i || !bytes.Equal(m.Body, noise[i%(1<<15):][:len(m.Body)]) {
+			t.Fatalf("delivery %d has serial %d, or a changed body", i, serialOf(m))
+		}
+	}
+	if len(got) != count {
+		t.Fatalf("%d messages came, want %d", len(got), count)
+	}
 }

@@ -1,0 +1,94 @@
+package core
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/trestle-mq/trestle/core/name"
+)
+
+// A fakeNetwork has no other gateway, and adds up the demand that it is told of.
+type fakeNetwork struct {
+	settled atomic.Bool
+
+	mu        sync.Mutex
+	consumers map[Demand]int
+}
+
+func newFakeNetwork() *fakeNetwork { return &fakeNetwork{consumers: map[Demand]int{}} }
+
+func (*fakeNetwork) Open(*Broker) error                   { return nil }
+func (*fakeNetwork) Onward(name.Name, []name.Name) Onward { return nil }
+func (*fakeNetwork) Knows(string) bool                    { return false }
+func (*fakeNetwork) Subscribers(name.Name) int            { return 0 }
+func (*fakeNetwork) Awaited(Demand) <-chan struct{}       { return nil }
+func (*fakeNetwork) Retained(name.Name)                   {}
+func (n *fakeNetwork) Settled() bool                      { return n.settled.Load() }
+
+func (n *fakeNetwork) Want(d Demand, consumers, _ int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.consumers[d] += consumers
+}
+
+func (n *fakeNetwork) durableDemands() (count int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for d, consumers := range n.consumers {
+		if d.Durable {
+			count += consumers
+		}
+	}
+	return count
+}
+
+func TestDurableDemandIsWithdrawnOnlyAfterItsCommit(t *testing.T) {
+	inSession := func(r *rig, filter string) (*Client, *Session) {
+		in, s := r.openSession("device", time.Hour, 1)
+		must(r.t, s.Subscribe(atLeastOnce(filter), ReplayNever))
+		return in.client, s
+	}
+	// Each case makes a durable demand, and returns what ends it.
+	for how, begin := range map[string]func(*rig) (end func()){
+		"a session unsubscribes": func(r *rig) func() {
+			c, s := inSession(r, "/topic/t")
+			must(r.t, c.Sync())
+			return func() {
+				s.Unsubscribe(name.Parse("/topic/t"))
+				_ = c.Flush()
+			}
+		},
+		"a session ends": func(r *rig) func() {
+			c, s := inSession(r, "/topic/t")
+			must(r.t, c.Sync())
+			s.SetExpiry(0)
+			return c.Close
+		},
+		"a consumer queue is deleted": func(r *rig) func() {
+			const queue = "/queue/Consumer.A.VirtualTopic.t"
+			subscribe(r.t, r.connect(), queue, "", 1).client.Close()
+			return func() { _, _ = r.DeleteQueue(name.Parse(queue)) }
+		},
+	} {
+		t.Run(how, func(t *testing.T) {
+			network, opts := newFakeNetwork(), testOptions()
+			opts.Network = network
+			inBubble(t, opts, func(r *rig) {
+				end := begin(r)
+				pass(time.Second)
+				synced := make(chan struct{})
+				r.disk.onCommit(func() { <-synced })
+				go end()
+				pass(time.Second)
+				before := network.durableDemands()
+				close(synced)
+				pass(time.Second)
+				if after := network.durableDemands(); before != 1 || after != 0 {
+					r.t.Errorf("there are %d durable demands during the commit and %d after it, want 1 and 0", before, after)
+				}
+			})
+		})
+	}
+}
