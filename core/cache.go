@@ -61,7 +61,9 @@ func (q *queue) forgetIfIdle(ch *chunk) {
 func (q *queue) trim() {
 	m := &q.broker.memory
 	switch {
-	case q.cached == 0, !q.durable():
+	case q.cached == 0:
+	case !q.durable():
+		q.trimSpilled()
 	case len(q.consumers) == 0 && !q.overflow, m.cached.Load() > 2*cacheBudget:
 		q.evict(0, nil)
 	default:

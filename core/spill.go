@@ -126,6 +126,15 @@ func (q *queue) finishSpill(ch, written *chunk) {
 	q.forgetIfIdle(ch)
 }
 
+// trimSpilled lets go of what a volatile queue has read back far past its share. Each subscriber
+// reads its own copy of a large body, and a stalled crowd would keep them all. The caller holds q.mu.
+func (q *queue) trimSpilled() {
+	if q.lag != nil && q.lag.spilled {
+		// This leaves room for one read beside a full share, so that small messages are read only once.
+		q.evict(2*int(min(q.memoryShare(), backlogBudget)+chunkBytes), nil)
+	}
+}
+
 // endSpill leaves the records of a queue that has ended to the janitor. The caller holds q.mu.
 func (q *queue) endSpill() {
 	if q.lag == nil || !q.lag.spilled {
