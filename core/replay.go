@@ -96,6 +96,7 @@ func (b *Broker) replayRetained(c *Client, bound *binding, values prefetched) {
 		h.replays = append(h.replays, r)
 	case q.isCrowded():
 		r.wait()
+		q.continueReplay() // all that the queue holds may be sent already, and then nothing pumps it
 	default:
 		r.stageFirstPage(c, values)
 		c.submit()
