@@ -63,6 +63,9 @@ func (c *commit) dropUncached() {
 // retain makes a message its topic's retained value, or with an empty body clears that.
 func (c *commit) retain(o *op, m *message.Message, encoded []byte) {
 	b, r := c.broker, o.retention
+	// A subscription that began after the targets are settled and before the table has the value would get it by neither way.
+	b.mu.RLock()
+	defer b.mu.RUnlock()
 	if b.generation.Load() != r.generation && (r.arrival == nil || !r.arrival.Replay) {
 		o.targets = b.rematch(o.targets, m, r.publisher)
 	}
@@ -78,14 +81,14 @@ func (c *commit) retain(o *op, m *message.Message, encoded []byte) {
 }
 
 // rematch returns a retained message's targets as they are now. Someone who subscribed after the
-// message was routed, and will not find it in a replay, must get it live.
+// message was routed, and will not find it in a replay, must get it live. The caller holds b.mu.
 func (b *Broker) rematch(routed []target, m *message.Message, publisher *Client) []target {
 	reserved := map[*queue]bool{}
 	kept := slices.DeleteFunc(slices.Clone(routed), func(t target) bool { return !t.claimsRoom(m) })
 	for _, t := range kept {
 		reserved[t.queue] = true
 	}
-	fresh, _, _ := b.matchTargets(nil, m.Dest, func(bound *binding) bool {
+	fresh := b.boundTargets(nil, m.Dest, func(bound *binding) bool {
 		return bound.queue.kind != namedQueue && !reserved[bound.queue] && publisher.reaches(bound)
 	})
 	for i := range fresh {

@@ -14,7 +14,7 @@ import (
 // A value that is fetched for a subscription goes only into the table. Subscribers get it from there, by
 // a replay that waits for the end of the fetch. So they get one value for each topic, at their own pace.
 
-// retainCopy is retain for a message from another gateway.
+// retainCopy is retain for a message from another gateway. The caller holds Broker.mu.
 func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 	b, fetched, path := c.broker, o.retention.arrival.Replay, m.Dest.Path
 	old, had := b.retained.get(path)
@@ -57,9 +57,8 @@ func (c *commit) deliverOvertaken(o *op, m *message.Message) {
 	})
 }
 
+// wantingRetained needs b.mu.
 func (b *Broker) wantingRetained(topic name.Name) []*binding {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
 	return slices.DeleteFunc(b.bindings.Match(nil, topic.Path), func(bound *binding) bool { return !bound.wantsRetained })
 }
 
@@ -71,9 +70,11 @@ func (b *Broker) dropCopiesFrom(filter name.Name, from string) {
 	b.log.do(op{encode: func(c *commit) {
 		paths, next := b.retained.copiesUnder(filter, from)
 		for _, path := range paths {
+			b.mu.RLock()
 			if len(b.wantingRetained(topicNamed(path))) == 0 {
 				c.setRetained(path, nil)
 			}
+			b.mu.RUnlock()
 		}
 		if next != "" {
 			b.dropCopiesFrom(filter, next)

@@ -183,6 +183,11 @@ func (c *Client) reaches(bound *binding) bool { return bound.isLocal == nil || !
 func (b *Broker) matchTargets(targets []target, topic name.Name, wanted func(*binding) bool) (_ []target, generation uint64, err error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
+	return b.boundTargets(targets, topic, wanted), b.generation.Load(), b.checkTemporary(topic)
+}
+
+// boundTargets is matchTargets for a caller that holds b.mu.
+func (b *Broker) boundTargets(targets []target, topic name.Name, wanted func(*binding) bool) []target {
 	var few [8]*binding
 	matches := b.bindings.Match(few[:0], topic.Path)
 	targets = slices.Grow(targets, len(matches))
@@ -211,5 +216,5 @@ func (b *Broker) matchTargets(targets []target, topic name.Name, wanted func(*bi
 		t.maxQoS, t.keepRetain = max(t.maxQoS, bound.maxQoS), t.keepRetain || bound.keepRetain
 		t.subscriptionIDs = append(t.subscriptionIDs, bound.target().subscriptionIDs...)
 	}
-	return targets, b.generation.Load(), b.checkTemporary(topic)
+	return targets
 }
