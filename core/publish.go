@@ -187,7 +187,7 @@ func (c *Client) atomically(stage func() error) error {
 		var m message.Message
 		for _, o := range u.ops[ops:] {
 			if o.end > 0 && m.Decode(u.buf[o.start:o.end]) == nil {
-				unreserve(o.targets, &m)
+				returnRoom(o.targets, &m)
 			}
 		}
 		c.uncount()

@@ -71,7 +71,7 @@ func reserve(targets []target, m *message.Message, from *Client) error {
 			return errStale
 		}
 		if quota > 0 && from != nil && (total > quota || from.mustYield(q)) {
-			unreserve(targets[:i+1], m)
+			returnRoom(targets[:i+1], m)
 			return limit.QueueBytes.Mark(&fullQueue{q, size, quota})
 		}
 	}
@@ -83,6 +83,18 @@ func unreserve(targets []target, m *message.Message) {
 		if t := &targets[i]; t.claimsRoom(m) {
 			t.meter(-1)
 			t.queue.reserved.Add(-int64(m.Size()))
+		}
+	}
+}
+
+// returnRoom is unreserve, and wakes the publishers that the claim has kept waiting. The caller holds no queue's lock.
+func returnRoom(targets []target, m *message.Message) {
+	unreserve(targets, m)
+	for i := range targets {
+		if q := targets[i].queue; q.line.Load() != nil {
+			q.mu.Lock()
+			q.wakeFirstInLine()
+			q.mu.Unlock()
 		}
 	}
 }

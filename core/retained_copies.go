@@ -51,7 +51,7 @@ func (c *commit) deliverOvertaken(o *op, m *message.Message) {
 	}
 	o.targets = slices.DeleteFunc(slices.Clone(o.targets), func(t target) bool {
 		if t.wantsRetained {
-			unreserve([]target{t}, m)
+			returnRoom([]target{t}, m)
 		}
 		return t.wantsRetained
 	})
