@@ -29,8 +29,17 @@ type group struct {
 	delivery uint64
 	position uint64
 	priority uint8
-	// skippedTo is the end of its messages that other consumers have passed over, or 0.
-	skippedTo uint64
+	// skipped covers, in any lane, its messages that other consumers have passed over.
+	skipped span
+}
+
+// waiting returns where the group may have messages that others have passed over, and that its owner has not taken.
+func (g *group) waiting() span {
+	c := g.owner
+	if len(c.queue.lanes) > 1 || c.selector != nil || c.receiver.maxSize > 0 {
+		return g.skipped // the owner does not take them in the order of their positions
+	}
+	return span{max(g.skipped.from, g.position+1), g.skipped.to}
 }
 
 // groupOf returns the key of a message's group, or 0 if it has none.
@@ -51,7 +60,7 @@ func (q *queue) skipsForOwner(c *consumer, key uint64, p place) bool {
 	if !open || g.owner == c {
 		return false
 	}
-	g.skippedTo = max(g.skippedTo, p.position()+1)
+	g.skipped = g.skipped.including(p.span())
 	q.groups.byKey[key] = g
 	if c.skipped == nil {
 		c.skipped = new(passed)
@@ -68,21 +77,18 @@ func (q *queue) joinGroup(key uint64, c *consumer, p place, m *message.Message) 
 		q.groups = &groups{byKey: map[uint64]group{}, pruneAt: mostGroups}
 	}
 	all := q.groups
-	skippedTo := all.byKey[key].skippedTo
+	g := group{owner: c, position: p.position(), priority: p.chunk.lane.priority, skipped: all.byKey[key].skipped}
 	if string(bytes.TrimSpace(m.Headers.Get("JMSXGroupSeq"))) == "-1" {
 		delete(all.byKey, key)
-		freed := span{p.position() + 1, skippedTo}
-		if len(q.lanes) > 1 {
-			freed.from = 0 // it may have messages anywhere in the other lanes
-		}
-		q.revisitSkipped(freed, c)
+		q.revisitSkipped(g.waiting(), c)
 		return
 	}
 	if len(all.byKey) >= all.pruneAt {
 		q.pruneGroups()
 	}
 	all.deliveries++
-	all.byKey[key] = group{c, all.deliveries, p.position(), p.chunk.lane.priority, skippedTo}
+	g.delivery = all.deliveries
+	all.byKey[key] = g
 	c.hasGroups = true
 }
 
@@ -116,8 +122,7 @@ func (q *queue) pruneGroups() {
 	median := deliveries[len(deliveries)/2]
 	// A group that has been skipped has messages waiting, and so is not silent.
 	maps.DeleteFunc(all.byKey, func(_ uint64, g group) bool {
-		waits := g.skippedTo > g.position+1 || g.skippedTo > 0 && len(q.lanes) > 1
-		return g.delivery < median && !waits && !q.laneFor(g.priority).isTaken(g.position)
+		return g.delivery < median && g.waiting().length() == 0 && !q.laneFor(g.priority).isTaken(g.position)
 	})
 	all.pruneAt = max(mostGroups, len(all.byKey)+mostGroups/2)
 }
