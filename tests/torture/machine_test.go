@@ -21,13 +21,15 @@ import (
 
 // A machine runs one gateway again and again under the supervisor, on one data folder.
 type machine struct {
-	t      *testing.T
-	random *rand.Rand
-	load   *load.Load
-	binary string
-	config string     // the path of its TOML
-	volume string     // holds the data folder
-	disk   *disk.Disk // follows the volume, if the power is to be cut
+	t       *testing.T
+	random  *rand.Rand
+	load    *load.Load
+	binary  string
+	config  string // the path of its TOML
+	keys    string // in that, beside those of the mixed load
+	reloads int
+	volume  string     // holds the data folder
+	disk    *disk.Disk // follows the volume, if the power is to be cut
 
 	process   *supervisor.Process
 	log       *os.File
@@ -64,7 +66,18 @@ func newMachine(t *testing.T) *machine {
 	return m
 }
 
-func (m *machine) configure(toml string) { must(m.t, os.WriteFile(m.config, []byte(toml), 0o600)) }
+// configure gives the gateway the mixed load's settings, and further keys.
+func (m *machine) configure(keys string) {
+	m.keys = keys
+	must(m.t, os.WriteFile(m.config, []byte(mixedConfig(keys, m.reloads)), 0o600))
+}
+
+// reload has the running gateway take other settings, and does not wait for that.
+func (m *machine) reload() {
+	m.reloads++
+	m.configure(m.keys)
+	must(m.t, m.process.Reload())
+}
 
 // followDisk makes power cuts possible.
 func (m *machine) followDisk() *machine {

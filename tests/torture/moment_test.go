@@ -56,6 +56,7 @@ func (m *machine) killAt(at moment) (hit moment, detail string) {
 	if !at.starting {
 		m.start()
 		m.load.AwaitProgress()
+		m.reload()
 	}
 	if at.aim == nil {
 		time.Sleep(delay)

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	soakSamples = 120
-	mebibyte    = 1 << 20
+	soakSamples      = 120
+	samplesPerReload = 10
+	mebibyte         = 1 << 20
 )
 
 // A gauge is a resource that must level off. Its slack is the swing of a healthy gateway.
@@ -58,7 +59,8 @@ func TestLevellingOffTellsALeakFromASawtooth(t *testing.T) {
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	g, l := gatewaytest.Join(t, `limits.idle_queue_timeout = "1s"`), newLoad(t)
+	const keys = `limits.idle_queue_timeout = "1s"`
+	g, l := gatewaytest.Join(t, mixedConfig(keys, 0)), newLoad(t)
 	site := load.Site(g.Listening)
 	gatewaytest.Until(t, "the gateway to be ready", g.Active)
 	metric := func(series string) func() float64 {
@@ -87,8 +89,12 @@ func TestSoak(t *testing.T) {
 	l.Produce()
 	tick := time.NewTicker(*soak / soakSamples)
 	defer tick.Stop()
-	for range soakSamples {
+	for sample := range soakSamples {
 		<-tick.C
+		if sample%samplesPerReload == 0 {
+			must(t, os.WriteFile(filepath.Join(g.Dir, "trestle.toml"), []byte(mixedConfig(keys, sample/samplesPerReload)), 0o600))
+			g.Signal(syscall.SIGHUP)
+		}
 		for _, g := range gauges {
 			g.samples = append(g.samples, g.read())
 		}

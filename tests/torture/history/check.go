@@ -13,6 +13,7 @@ type Kind string
 // The kinds of violation.
 const (
 	Lost      Kind = "lost"
+	Skipped   Kind = "skipped within a connection"
 	Doubled   Kind = "doubled"
 	Reordered Kind = "out of order"
 	Partial   Kind = "stored in part"
@@ -52,6 +53,7 @@ type copyState struct {
 	unit                        Unit       // 0 if it was never sent
 	connection                  Connection // of its last delivery, or 0
 	acknowledging, acknowledged bool
+	skipped                     bool // a live subscriber got an earlier and a later one on one connection
 }
 
 type flowState struct {
@@ -162,6 +164,11 @@ func (c *checker) deliver(e event, f *flowState, state *copyState) {
 	case on == f.connection && e.number < f.last:
 		c.violate(Reordered, "%s came again after %d, on one connection", c.nameCopy(e.flow, e.number), f.last)
 	}
+	if f.Live && on == f.connection {
+		for number := f.last + 1; number < e.number; number++ {
+			f.copies[number].skipped = true
+		}
+	}
 	state.connection = on
 	f.highest, f.connection, f.last = max(f.highest, e.number), on, e.number
 }
@@ -170,11 +177,13 @@ func (c *checker) deliver(e event, f *flowState, state *copyState) {
 func (c *checker) findMissing() {
 	for index, f := range c.states {
 		for number, state := range f.copies {
-			if f.Retained || state.acknowledging || !c.wasStored(state) {
+			if f.Retained || f.Live && !state.skipped || state.acknowledging || !c.wasStored(state) {
 				continue
 			}
 			unit, name := c.units[state.unit], c.nameCopy(uint16(index), int32(number))
 			switch {
+			case f.Live:
+				c.violate(Skipped, "%s, sent after fault %d, never came, but its neighbours did", name, unit.faults)
 			case state.connection != 0:
 				c.violate(Lost, "%s, sent after fault %d, was left unacknowledged and never came again", name, unit.faults)
 			case unit.confirmed:

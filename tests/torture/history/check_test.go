@@ -12,12 +12,13 @@ import (
 )
 
 // play records a script of steps such as "send a0 b0", where a0 is one producer's message 0 in queue a.
-// "confirm" and "refuse" are of the last unit sent. Queue o is QoS 2, u has no order, and r is a retained topic.
+// "confirm" and "refuse" are of the last unit sent. Queue o is QoS 2, u has no order, l is live, and r is a retained topic.
 func play(script string) *history.History {
 	h := new(history.History)
 	h.Declare("o", history.Terms{Once: true})
 	h.Declare("u", history.Terms{AnyOrder: true})
 	h.Declare("r", history.Terms{Retained: true})
+	h.Declare("l", history.Terms{Live: true})
 	var unit history.Unit
 	connection := h.Connect()
 	deliver := func(c history.Copy) { h.Deliver(c, connection) }
@@ -65,6 +66,8 @@ func TestCheckAllowsWhatThePromisesDo(t *testing.T) {
 		"a refused message vanishes":              "send a0, refuse, drain",
 		"routes may overtake":                     "send u0 u1, confirm, take u1 u0, drain",
 		"a value in doubt may be either":          "send r0, confirm, send r1, crash, read r0, send r2, crash, read r2, drain",
+		"a live subscriber misses its absence":    "send l0 l1 l2 l3 l4, confirm, take l1, crash, take l3, drain",
+		"a live subscriber misses a refused one":  "send l0, send l1, refuse, send l2, take l0 l2, drain",
 		"nothing is lost before the drain":        "send a0, confirm",
 	} {
 		t.Run(rule, func(t *testing.T) {
@@ -83,6 +86,7 @@ func TestCheckCatchesEachViolation(t *testing.T) {
 		{"a confirmed message never comes", "send a0, confirm, crash, drain", history.Lost},
 		{"one group misses a confirmed fan-out", "send a0 b0, confirm, take a0, drain", history.Lost},
 		{"an unacknowledged message does not return", "send a0, deliver a0, crash, drain", history.Lost},
+		{"a live subscriber has a gap", "send l0 l1 l2, confirm, take l0 l2, drain", history.Skipped},
 		{"QoS 2 comes again after a crash", "send o0, confirm, take o0, crash, take o0, drain", history.Doubled},
 		{"a bridge stores a message twice", "send u0, confirm, take u0 u0, drain", history.Doubled},
 		{"two messages swap", "send a0 a1, confirm, take a1 a0, drain", history.Reordered},

@@ -20,7 +20,7 @@ type Copy struct {
 // A Unit is the copies that are stored together or not at all: those of one publish, or of one transaction.
 type Unit int32
 
-// A Connection is one spell of a queue's only consumer.
+// A Connection is one spell of one consumer.
 type Connection int32
 
 // Terms say how a queue differs from the usual, which is at least once and in each producer's order.
@@ -31,6 +31,8 @@ type Terms struct {
 	AnyOrder bool
 	// Retained makes the queue a topic that keeps only its newest value.
 	Retained bool
+	// Live makes the queue a subscription that ends with each connection, and has no gap within one.
+	Live bool
 }
 
 type action uint8

@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	largestPadding = 80 << 10
+	largestBulk = 80 << 10
+	// A body of largestPadding is too long to be stored among its queue's other messages.
+	largestPadding = 1<<20 + 1
 	paddingStarts  = 4096
 )
 
@@ -42,13 +44,16 @@ func (c *client) compose(to Target, padding int) (text string, copies []history.
 
 // anyPadding is mostly small, and now and then large, since large bodies are stored apart.
 func (c *client) anyPadding() int {
-	if c.random.IntN(200) == 0 {
+	switch n := c.random.IntN(4000); {
+	case n == 0:
+		return largestPadding
+	case n <= 20:
 		return c.bulkPadding()
 	}
 	return c.random.IntN(300)
 }
 
-func (c *client) bulkPadding() int { return c.random.IntN(largestPadding) }
+func (c *client) bulkPadding() int { return c.random.IntN(largestBulk) }
 
 // identify returns which message a body is. If it is none, that goes into the history.
 func (c *client) identify(queue, text string) (found history.Copy, whole bool) {

@@ -25,6 +25,7 @@ type Load struct {
 	t                    testing.TB
 	seed                 uint64
 	producers, consumers crew
+	delaying             []Site // where messages are delayed
 }
 
 // A crew is clients that start and stop together.
@@ -116,6 +117,9 @@ func (l *Load) Drain(sites ...Site) {
 	l.t.Helper()
 	l.producers.cancel()
 	l.producers.running.Wait()
+	for _, site := range l.delaying {
+		l.awaitDelayed(site)
+	}
 	// A message can slip from a site that is yet to be asked to one that has been, but only once for each hop.
 	emptyLooks := 0
 	gatewaytest.Until(l.t, "the backlogs to be consumed", func() bool {
@@ -145,10 +149,22 @@ func (l *Load) draining() bool { return l.producers.ctx.Err() != nil }
 type Target struct {
 	Destination string
 	Queues      []string
+	// Headers returns those of a STOMP producer's next message. It is nil for none.
+	Headers func(*rand.Rand) []string
 }
 
 // To makes a Target.
-func To(destination string, queues ...string) Target { return Target{destination, queues} }
+func To(destination string, queues ...string) Target {
+	return Target{Destination: destination, Queues: queues}
+}
+
+func (t Target) headers(random *rand.Rand, others ...string) []string {
+	headers := append(others, "destination:"+t.Destination)
+	if t.Headers != nil {
+		headers = append(headers, t.Headers(random)...)
+	}
+	return headers
+}
 
 func (c *client) String() string {
 	if failure := c.failure.Load(); failure != nil {

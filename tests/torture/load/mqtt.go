@@ -5,6 +5,7 @@ package load
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/trestle-mq/trestle/internal/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/history"
@@ -86,6 +87,30 @@ func (l *Load) Session(site Site, name string, version gatewaytest.MQTTVersion, 
 			a.Errorf("the session of %s is gone", name)
 		}
 		a.receive(c, unreleased)
+	})
+	return name
+}
+
+// Listener adds an MQTT client with a clean session, and returns its name as its queue's.
+// It has a small window and stalls now and then, so that its backlog spills to the disk.
+func (l *Load) Listener(site Site, name, filter string) (queue string) {
+	const stall = 400 * time.Millisecond
+	l.History.Declare(name, history.Terms{Live: true})
+	hello := gatewaytest.Hello{ID: name, Properties: gatewaytest.Properties{gatewaytest.ReceiveMaximum.Number(32)}}
+	l.add(&l.consumers, name, site, func(a *attempt) {
+		c := a.mqtt(gatewaytest.MQTT5, hello).Subscribe(filter, 1)
+		a.subscribed.Store(true)
+		for connection := l.History.Connect(); ; a.steps.Add(1) {
+			p := c.Message()
+			if message, whole := a.identify(name, p.Payload); whole {
+				l.History.Deliver(message, connection)
+				l.History.Acknowledge(message)
+			}
+			if a.steps.Load()%200 == 50 {
+				a.pause(stall)
+			}
+			c.Post(packet{Type: gatewaytest.Puback, ID: p.ID})
+		}
 	})
 	return name
 }

@@ -18,7 +18,7 @@ const mostHeld = 20
 func (l *Load) Worker(site Site, destination string, headers ...string) (queue string) {
 	l.add(&l.consumers, destination, site, func(a *attempt) {
 		held := 0
-		a.consume(a.subscribe(destination, headers...), func(history.Copy) bool {
+		a.consume(a.subscribe(destination, headers...), destination, func(history.Copy) bool {
 			if held == mostHeld || a.random.IntN(100) > 0 {
 				return false
 			}
@@ -55,7 +55,7 @@ type delivery struct {
 }
 
 // consume acknowledges each message, at once or, if hold says so, at the drain.
-func (a *attempt) consume(c *gatewaytest.STOMP, hold func(history.Copy) bool) {
+func (a *attempt) consume(c *gatewaytest.STOMP, queue string, hold func(history.Copy) bool) {
 	record := &a.load.History
 	connection := record.Connect()
 	var held, unconfirmed []delivery
@@ -75,7 +75,7 @@ func (a *attempt) consume(c *gatewaytest.STOMP, hold func(history.Copy) bool) {
 			unconfirmed = unconfirmed[1:]
 			a.steps.Add(1)
 		case err == nil && f.Command == "MESSAGE":
-			message, whole := a.identify(a.name, f.Body)
+			message, whole := a.identify(queue, f.Body)
 			if !whole {
 				c.Post("ACK", "", c.AckHeaders(f)...)
 				continue

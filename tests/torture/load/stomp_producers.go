@@ -35,7 +35,7 @@ func (l *Load) Backlog(site Site, name string, depth int) {
 		}
 	})
 	l.add(&l.consumers, queue, site, func(a *attempt) {
-		a.consume(a.subscribe(queue, "activemq.prefetchSize:32"), func(message history.Copy) bool {
+		a.consume(a.subscribe(queue, "activemq.prefetchSize:32"), queue, func(message history.Copy) bool {
 			for int(producer.next.Load())-message.Number < depth && !l.draining() {
 				a.pause(redialDelay)
 			}
@@ -52,7 +52,7 @@ func (a *attempt) sendBurst(c *gatewaytest.STOMP, count int, padding func() int,
 		text, copies := a.compose(to, padding())
 		unit := a.load.History.Send(copies...)
 		units = append(units, unit)
-		wire.WriteString(c.Encode("SEND", text, "destination:"+to.Destination, fmt.Sprint("receipt:", unit)))
+		wire.WriteString(c.Encode("SEND", text, to.headers(a.random, fmt.Sprint("receipt:", unit))...))
 	}
 	c.Write(wire.String())
 	for _, unit := range units {
@@ -72,7 +72,7 @@ func (l *Load) Transactor(site Site, name string, targets ...Target) {
 			for range count {
 				to := targets[a.random.IntN(len(targets))]
 				text, copies := a.compose(to, a.anyPadding())
-				wire, all = wire+c.Encode("SEND", text, "destination:"+to.Destination, within), append(all, copies...)
+				wire, all = wire+c.Encode("SEND", text, to.headers(a.random, within)...), append(all, copies...)
 			}
 			unit := l.History.Send(all...)
 			if c.Write(wire); a.random.IntN(8) == 0 {

@@ -63,6 +63,9 @@ func Start(args []string, log *os.File, folder string, decide func(Call) Answer)
 	return p, nil
 }
 
+// Reload has the program read its configuration again.
+func (p *Process) Reload() error { return p.cmd.Process.Signal(unix.SIGHUP) }
+
 // Ended is closed once the process is gone and its last call has been decided.
 func (p *Process) Ended() <-chan struct{} { return p.ended }
 
