@@ -20,10 +20,10 @@ var noise = func() []byte {
 
 // A sent is a message as it was published.
 type sent struct {
-	serial, size int
-	colour       string
-	priority     uint8
-	expires, due int64
+	serial, size  int
+	colour, group string
+	priority      uint8
+	expires, due  int64
 }
 
 func (s *sent) body() []byte { return noise[s.serial%(1<<15):][:s.size] }
@@ -53,7 +53,7 @@ func (c *copyState) place(maxRedeliveries int) string {
 	switch {
 	case c.held:
 		return c.heldAt
-	case c.mayVanish():
+	case c.mayVanish(), c.refusals > maxRedeliveries && isVolatile(c.holder):
 		return ""
 	case c.expired(), c.refusals > maxRedeliveries:
 		return deadQueue
@@ -72,6 +72,9 @@ func (m *model) collect() (count int) {
 	for _, w := range m.workers {
 		count += m.receive(w)
 	}
+	for _, w := range m.watchers {
+		count += m.hear(w)
+	}
 	return count
 }
 
@@ -82,6 +85,11 @@ const batchTime = 1000
 func (m *model) receive(w *worker) int {
 	list := w.take()
 	for _, got := range list {
+		if isVolatile(w.holder) && got.Headers.Get("scheduledJobId") != nil { // the model cannot tell who is there when it is due
+			w.Ack(got.tag, false)
+			must(m.t, w.client.Flush())
+			continue
+		}
 		key := keyOf(w.holder, &got.Message)
 		c, fault := m.copies[key], ""
 		switch dead := w.holder == deadQueue; {
@@ -100,14 +108,11 @@ func (m *model) receive(w *worker) int {
 		case !dead && (c.refusals > m.opts.MaxRedeliveries || c.expires != 0 && got.at > c.expires+batchTime):
 			fault = "it is dead"
 		case !dead && got.count == 1 && c.due == 0:
-			var lane uint8
-			if w.holder == urgentQueue {
-				lane = c.priority
-			}
-			if w.newest[lane] > c.serial {
+			order := w.sequenceOf(c)
+			if w.newest[order] > c.serial {
 				fault = "a later message came first"
 			}
-			w.newest[lane] = c.serial
+			w.newest[order] = c.serial
 		}
 		if fault != "" {
 			m.t.Fatalf("%s delivered %v, but %s", w.holder, key, fault)
@@ -116,6 +121,16 @@ func (m *model) receive(w *worker) int {
 		w.unacked = append(w.unacked, delivered{c, got.tag})
 	}
 	return len(list)
+}
+
+func (w *worker) sequenceOf(c *copyState) (order sequence) {
+	if w.holder == urgentQueue {
+		order.lane = c.priority
+	}
+	if !isPrivate(w.holder) {
+		order.group = c.group
+	}
+	return order
 }
 
 // settle waits until nothing moves, then checks that nobody waits in vain and that the counters are right.
@@ -134,7 +149,7 @@ func (m *model) settle() {
 		} else if c.held {
 			taken[place]++
 		} else if slices.ContainsFunc(m.workers, func(w *worker) bool {
-			return w.holder == place && len(w.unacked) < w.window && (w.colour == "" || w.colour == c.colour)
+			return w.holder == place && len(w.unacked) < w.window && (w.colour == "" || w.colour == c.colour) && m.groups.allows(w, c.group)
 		}) {
 			m.t.Fatalf("%s keeps %v from a consumer that waits for it", place, key)
 		}
@@ -146,6 +161,7 @@ func (m *model) settle() {
 	if got := m.memory.cached.Load(); got != cached {
 		m.t.Fatalf("the cache counts %d bytes, and the queues have %d", got, cached)
 	}
+	m.checkLastWords()
 	for _, s := range m.steps {
 		if replies(s.client) < s.replies {
 			m.t.Fatal("a step was never confirmed")
@@ -192,6 +208,15 @@ func (m *model) stored(store storage.Store, holderOf map[uint64]string) map[copy
 		}
 		found[key] = refusals
 	}
+	addCopy := func(queue uint64, stored *message.Message, refusals int) {
+		switch holder := holderOf[queue]; holder {
+		case "": // a watcher's backlog, or one that has spilled
+		case deadQueue:
+			add(keyOf(holder, stored), m.opts.MaxRedeliveries+1)
+		default:
+			add(keyOf(holder, stored), refusals)
+		}
+	}
 	var progress storage.Record
 	must(m.t, walkSpace(store, spaceChunk, func(r storage.Record) error {
 		if !isChunkKey(r.Key) {
@@ -204,14 +229,26 @@ func (m *model) stored(store storage.Store, holderOf map[uint64]string) map[copy
 		}
 		var e entry
 		for i, s := range ch.slots {
-			if _ = ch.read(i, &e); s.state != settled && holderOf[r.Key.ID] == deadQueue {
-				add(keyOf(deadQueue, &e.message), m.opts.MaxRedeliveries+1)
-			} else if s.state != settled {
-				add(keyOf(holderOf[r.Key.ID], &e.message), int(s.Refusals))
+			if s.state != settled {
+				_ = ch.read(i, &e)
+				addCopy(r.Key.ID, &e.message, int(s.Refusals))
 			}
 		}
 		return nil
 	}))
+	complete := false
+	must(m.t, walkSpace(store, spacePart, joinPieces(store, func(r storage.Record) error {
+		complete = complete || r.Key == splitMarkerKey
+		fields := field.Read(r.Value)
+		for listed := range partCopies(&fields) {
+			var listedMessage message.Message
+			must(m.t, listedMessage.Decode(listed.message.encoded))
+			if complete {
+				addCopy(listed.queue, &listedMessage, 0)
+			}
+		}
+		return fields.Err()
+	})))
 	must(m.t, walkSpace(store, spaceDelayed, joinPieces(store, func(r storage.Record) error {
 		var delayed message.Message
 		fields := field.Read(r.Value)
@@ -227,17 +264,24 @@ func (m *model) stored(store storage.Store, holderOf map[uint64]string) map[copy
 
 // crashAndCompare kills the broker wherever it is. Each step must be in the store whole or not at all, and whole if it was confirmed.
 func (m *model) crashAndCompare() {
+	confirmed := make([]bool, len(m.steps))
+	for i, s := range m.steps {
+		confirmed[i] = replies(s.client) >= s.replies
+	}
+	confirmedWrites := replies(m.retainer)
+	for _, w := range m.workers {
+		w.Pause() // none is to get the groups of those that are closed before it
+	}
+	left := m.kill()
 	holderOf := map[uint64]string{}
 	for _, holder := range holders {
 		if q := m.queueOf(holder); q != nil {
 			holderOf[q.id] = holder
 		}
 	}
-	confirmed := make([]bool, len(m.steps))
-	for i, s := range m.steps {
-		confirmed[i] = replies(s.client) >= s.replies
+	for _, holder := range volatileHolders {
+		m.forgetVolatile(holder)
 	}
-	left := m.kill()
 	found := m.stored(left, holderOf)
 	for i, s := range slices.Backward(m.steps) {
 		if !confirmed[i] && m.isUndone(s, found) {
@@ -245,7 +289,9 @@ func (m *model) crashAndCompare() {
 				delete(m.copies, c.key())
 			}
 			for _, c := range s.acked {
-				m.copies[c.key()] = c
+				if !isVolatile(c.holder) {
+					m.copies[c.key()] = c
+				}
 			}
 		}
 	}
@@ -261,7 +307,9 @@ func (m *model) crashAndCompare() {
 		}
 	}
 	m.start(left, m.opts, m.disk.lag)
-	m.producer, m.workers, m.steps = m.connect(), nil, nil
+	m.producer, m.workers, m.steps, m.groups.owners = m.connect(), nil, nil, nil
+	m.compareRetained(confirmedWrites)
+	m.openWatchers()
 }
 
 // isUndone reports whether any part of a step is missing from the store.
@@ -270,12 +318,4 @@ func (m *model) isUndone(s *step, found map[copyKey]int) bool {
 	return slices.ContainsFunc(s.acked, isStored) || slices.ContainsFunc(s.sent, func(c *copyState) bool {
 		return !isStored(c) && !c.mayVanish() && m.copies[c.key()] != nil
 	})
-}
-
-func (m *model) checkStoreIsEmpty() {
-	for _, space := range []uint8{spaceChunk, spaceBody, spaceBodyUsers, spaceRelease, spaceGrave, spaceDelayed} {
-		if count := m.count(space); count > 0 {
-			m.t.Errorf("all is consumed, and space %d still has %d records", space, count)
-		}
-	}
 }

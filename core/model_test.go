@@ -2,6 +2,7 @@ package core
 
 import (
 	"flag"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -24,12 +25,17 @@ const (
 	durableTopic = "/topic/VirtualTopic.T" // a durable subscription
 	sessionTopic = "session"
 	deadQueue    = "/queue/dead"
+	// These two end with their connections, and their backlogs spill.
+	liveTopic    = "subscription"
+	cleanSession = "clean session"
 )
 
 var (
 	holders = []string{plainQueue, urgentQueue, groupA, groupB, durableTopic, sessionTopic, deadQueue}
 	fills   = map[string][]string{plainQueue: {plainQueue}, urgentQueue: {urgentQueue}, durableTopic: {groupA, groupB, durableTopic, sessionTopic}}
-	colours = []string{"red", "green", "blue"}
+	// volatileHolders get what is published to durableTopic while they have a worker.
+	volatileHolders = []string{liveTopic, cleanSession}
+	colours         = []string{"red", "green", "blue"}
 )
 
 // A model is what the broker must hold, given all that its clients have done and been told.
@@ -41,6 +47,8 @@ type model struct {
 	producer *Client
 	workers  []*worker
 	serial   int
+	groups   groupOwners
+	retainedModel
 }
 
 // A step is one atomic change, which is confirmed once its client has had a number of replies.
@@ -56,7 +64,13 @@ type worker struct {
 	holder, colour string
 	window         int
 	unacked        []delivered
-	newest         map[uint8]int // serial among its first deliveries, by lane
+	newest         map[sequence]int // serial among its first deliveries
+}
+
+// A sequence is the messages that one consumer gets in order.
+type sequence struct {
+	lane  uint8
+	group string
 }
 
 type delivered struct {
@@ -66,7 +80,7 @@ type delivered struct {
 
 func TestRandomWorkMatchesTheModel(t *testing.T) {
 	t.Parallel()
-	opts := testOptions()
+	opts := spillingOptions()
 	opts.Policies = []Policy{
 		{Match: name.Parse("/queue/>"), DeadLetter: new(name.Parse(deadQueue))},
 		{Match: name.Parse("/topic/>"), DeadLetter: new(name.Parse(deadQueue))},
@@ -101,16 +115,30 @@ func (m *model) run() {
 		must(m.t, m.workers[0].client.Sync())
 		m.leave(m.workers[0])
 	}
+	m.openWatchers()
 	for range 400 {
 		m.act()
 		m.collect()
 	}
 	m.drain()
-	m.checkStoreIsEmpty()
+	m.closeWatchers()
+	for len(m.workers) > 0 {
+		m.leave(m.workers[0])
+	}
+	m.checkNoMessageIsStored()
+	checkNoBacklogIsInMemory(m.rig)
 }
 
 func (m *model) act() {
-	switch n := m.random.IntN(100); {
+	switch n := m.random.IntN(116); {
+	case n >= 114:
+		m.reload()
+	case n >= 111:
+		m.watch()
+	case n >= 104:
+		m.retain()
+	case n >= 100:
+		m.join(pick(m, volatileHolders), "", pick(m, []int{1, 5, 40, 400}))
 	case n < 20:
 		m.publish(1+m.random.IntN(12), 0)
 	case n < 21:
@@ -134,6 +162,35 @@ func (m *model) act() {
 	}
 }
 
+// reload changes limits that lose nothing. The quota is never reached, but makes publishers reserve their room.
+func (m *model) reload() {
+	opts := m.opts
+	opts.MaxSubscriberBytes = pick(m, []int64{16 << 10, 64 << 10, 8 << 20})
+	opts.RedeliveryDelay = pick(m, []time.Duration{0, 10 * time.Millisecond, time.Second})
+	if m.random.IntN(2) == 0 {
+		quota := Policy{Match: name.Parse(durableTopic), MaxBytes: new(int64(1 << 40)), Overflow: new(Reject)}
+		opts.Policies = append(slices.Clone(opts.Policies), quota)
+	}
+	m.Reload(opts)
+}
+
+// maybeSplit has the client's next commit split, now and then.
+func (m *model) maybeSplit(c *Client) {
+	if m.random.IntN(4) == 0 {
+		weighDown(c, pick(m, []int{0, 1000, 20_000}))
+	}
+}
+
+func (m *model) isPresent(holder string) bool {
+	return slices.ContainsFunc(m.workers, func(w *worker) bool { return w.holder == holder })
+}
+
+func isVolatile(holder string) bool { return slices.Contains(volatileHolders, holder) }
+
+func isPrivate(holder string) bool {
+	return holder == durableTopic || holder == sessionTopic || isVolatile(holder)
+}
+
 func pick[T any](m *model, from []T) T { return from[m.random.IntN(len(from))] }
 
 // compose returns a new message and where it goes, with the copies that it is to leave.
@@ -153,10 +210,19 @@ func (m *model) compose(dest string, size int) (*message.Message, []*copyState) 
 		delay := 1 + m.random.Int64N(2000)
 		s.due, out.Headers = now()+delay, out.Headers.AddText("AMQ_SCHEDULED_DELAY", strconv.FormatInt(delay, 10))
 	}
+	if m.random.IntN(4) == 0 {
+		s.group = pick(m, []string{"a", "b", "c", "d", "e"})
+		out.Headers = out.Headers.AddText("JMSXGroupID", s.group).AddText("JMSXGroupSeq", pick(m, []string{"1", "1", "1", "-1"}))
+	}
 	out.Priority, out.Expires = s.priority, s.expires
 	var copies []*copyState
 	for _, holder := range fills[dest] {
 		copies = append(copies, &copyState{sent: s, holder: holder})
+	}
+	for _, holder := range volatileHolders {
+		if dest == durableTopic && s.due == 0 && m.isPresent(holder) {
+			copies = append(copies, &copyState{sent: s, holder: holder})
+		}
 	}
 	return out, copies
 }
@@ -165,6 +231,7 @@ func (m *model) destination() string { return pick(m, []string{plainQueue, urgen
 
 func (m *model) publish(count, size int) {
 	c, dest := m.producer, m.destination()
+	m.maybeSplit(c)
 	for range count {
 		out, copies := m.compose(dest, size)
 		must(m.t, c.Publish(addressOf(m.t, c, dest), out))
@@ -193,19 +260,24 @@ func (m *model) record(s *step) {
 }
 
 func (m *model) join(holder, colour string, window int) {
-	private := holder == durableTopic || holder == sessionTopic
-	if private && slices.ContainsFunc(m.workers, func(w *worker) bool { return w.holder == holder }) {
+	if isPrivate(holder) && m.isPresent(holder) {
 		return
 	}
 	c, filter := m.connect(), ""
-	w := &worker{inbox: newInbox(c, window, pick(m, []int{3, 1000})), holder: holder, window: window, newest: map[uint8]int{}}
+	w := &worker{inbox: newInbox(c, window, pick(m, []int{3, 1000})), holder: holder, window: window, newest: map[sequence]int{}}
 	switch holder {
 	case durableTopic:
 		must(m.t, c.ClaimID("client"))
 		must(m.t, w.SubscribeDurably(sourceOf(m.t, holder, ""), "title", []name.Name{name.Parse(holder)}))
-	case sessionTopic:
+	case liveTopic:
+		must(m.t, w.Subscribe(sourceOf(m.t, durableTopic, "")))
+	case sessionTopic, cleanSession:
+		opts := SessionOptions{ID: "device", Expiry: 100 * time.Hour}
+		if holder == cleanSession {
+			opts = SessionOptions{ID: "visitor"}
+		}
 		w.Pause()
-		s, _, err := c.OpenSession(w.Receiver, SessionOptions{ID: "device", Expiry: 100 * time.Hour})
+		s, _, err := c.OpenSession(w.Receiver, opts)
 		must(m.t, err)
 		must(m.t, s.Subscribe(Subscription{Name: name.Parse(durableTopic), MaxQoS: 1}, ReplayNever))
 		w.Unpause()
@@ -214,6 +286,7 @@ func (m *model) join(holder, colour string, window int) {
 			filter = "colour = '" + colour + "'"
 		}
 		source := sourceOf(m.t, holder, filter)
+		w.onOffer = func(d *Delivery) { m.groups.note(m.t, w, d) }
 		source.Priority = m.random.IntN(2)
 		must(m.t, w.Subscribe(source))
 	}
@@ -224,11 +297,20 @@ func (m *model) join(holder, colour string, window int) {
 func (m *model) leave(w *worker) {
 	w.Pause()
 	m.receive(w)
+	m.groups.release(w)
 	w.client.Close()
+	m.forgetVolatile(w.holder)
 	for _, d := range w.unacked {
 		d.held = false
 	}
 	m.workers = slices.DeleteFunc(m.workers, func(other *worker) bool { return other == w })
+}
+
+// forgetVolatile follows the end of a holder's connection.
+func (m *model) forgetVolatile(holder string) {
+	if isVolatile(holder) {
+		maps.DeleteFunc(m.copies, func(key copyKey, _ *copyState) bool { return key.holder == holder })
+	}
 }
 
 func (w *worker) claim(at int) delivered {
@@ -238,7 +320,7 @@ func (w *worker) claim(at int) delivered {
 }
 
 func (w *worker) mayRefuse(d delivered) bool {
-	return w.holder != sessionTopic && w.holder != deadQueue && d.expires == 0
+	return w.holder != sessionTopic && w.holder != cleanSession && w.holder != deadQueue && d.expires == 0
 }
 
 // answer acknowledges or refuses some of a worker's deliveries, in any order.
@@ -286,6 +368,7 @@ func (m *model) transact(w *worker) {
 		t.Abort()
 		w.unacked = before
 	} else {
+		m.maybeSplit(c)
 		must(m.t, t.Commit())
 		m.record(s)
 	}
@@ -294,8 +377,10 @@ func (m *model) transact(w *worker) {
 
 // drain consumes everything.
 func (m *model) drain() {
-	for len(m.workers) > 0 {
-		m.leave(m.workers[0])
+	for _, w := range slices.Clone(m.workers) {
+		if !isVolatile(w.holder) {
+			m.leave(w)
+		}
 	}
 	for _, holder := range holders {
 		m.join(holder, "", 2000)
