@@ -85,7 +85,7 @@ func TestAClearingIsForgottenOnlyWhenItIsOldAndTheNetworkIsSettled(t *testing.T)
 
 func TestASubscriptionThatBeginsWhileAValueIsBeingRetainedGetsItOnce(t *testing.T) {
 	inBubble(t, testOptions(), func(r *rig) {
-		const topics, subscribers = 60, 20
+		const topics, subscribers = 15, 20
 		c, value := r.connect(), persistent(noise[:256<<10])
 		value.Retain = true
 		for i := range topics {

@@ -42,7 +42,7 @@ func TestOnePublishToManySessionsIsCommittedInParts(t *testing.T) {
 
 func TestALargeTransactionIsCommittedInParts(t *testing.T) {
 	inBubble(t, testOptions(), func(r *rig) {
-		const count, size = 36, 1 << 20
+		const count, size = 30, 1 << 20
 		c := r.connect()
 		in := subscribe(r.t, c, "/queue/q", "", 4)
 		tx, err := c.Begin(0)

@@ -158,8 +158,8 @@ func To(destination string, queues ...string) Target {
 	return Target{Destination: destination, Queues: queues}
 }
 
-func (t Target) headers(random *rand.Rand, others ...string) []string {
-	headers := append(others, "destination:"+t.Destination)
+func (t Target) headers(random *rand.Rand, headers ...string) []string {
+	headers = append(headers, "destination:"+t.Destination)
 	if t.Headers != nil {
 		headers = append(headers, t.Headers(random)...)
 	}
