@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -20,9 +21,15 @@ type letter struct {
 	dest                       name.Name
 	colour                     string
 	persistent, retain, clears bool
+	timestamp                  int64         // as its sender gives it, or 0
+	lifetime                   time.Duration // or 0 if it never expires
+
+	run     *run
+	expires time.Time
+	// rivals are the earlier writes to its topic that other gateways were still storing, and that may count as later.
+	rivals []*letter
 
 	confirmed atomic.Bool
-	foreseen  bool // its gateway had learnt the whole network
 	// lone says that it was sent into a network at rest, and had arrived before anything changed.
 	lone   bool
 	routes map[string]string // the links that it crossed, by the gateway or the queue that it was for
@@ -47,9 +54,35 @@ func (l *letter) String() string {
 	return fmt.Sprintf("message %d (%s, %s, from %s, persistent %t, routes %v)", l.id, l.dest, l.colour, gatewayName(l.from), l.persistent, l.routes)
 }
 
-func letterID(m *message.Message) int {
-	id, _ := strconv.Atoi(string(m.Headers.Get("id")))
-	return id
+// A sighting is a message as a subscriber or a link has it.
+type sighting struct {
+	id        int // of its letter, unless it is bare
+	messageID message.ID
+	// bare says that it has none of its sender's headers, as a clearing has that comes from a gateway's table.
+	bare, empty bool
+}
+
+func sightingOf(m *message.Message) sighting {
+	id, err := strconv.Atoi(string(m.Headers.Get("id")))
+	return sighting{id: id, messageID: m.ID, bare: err != nil, empty: len(m.Body) == 0}
+}
+
+// identify returns the letter that was sighted. A bare one stands for a clearing, or for a value that has expired.
+func (w *world) identify(seen sighting) *letter {
+	l := w.letters[seen.id]
+	if seen.bare {
+		l = w.byMessageID[seen.messageID]
+	}
+	switch {
+	case l == nil:
+		w.fail("nobody has published the message %v", seen.messageID)
+		return w.letters[0]
+	case seen.bare && (!seen.empty || !l.isVoid()):
+		w.fail("%v has lost its headers", l)
+	case !seen.bare && seen.empty != l.clears:
+		w.fail("%v has another body", l)
+	}
+	return l
 }
 
 // publish sends copies of a letter in one batch, and does not wait for them to be stored.
@@ -57,7 +90,9 @@ func (w *world) publish(g *gateway, like *letter, count int) {
 	if g.run == nil {
 		return
 	}
+	var rivals []*letter
 	if like.retain {
+		rivals = w.writesUnderWay(like.dest, g)
 		w.sleep(time.Millisecond) // the newest write wins, so no two are equally new
 		if g.run == nil {
 			return
@@ -68,20 +103,26 @@ func (w *world) publish(g *gateway, like *letter, count int) {
 	for ; count > 0 && err == nil; count-- {
 		l := &letter{
 			id: len(w.letters), from: g.index, dest: like.dest, colour: like.colour, lone: like.lone,
-			persistent: like.persistent, retain: like.retain, clears: like.clears,
+			persistent: like.persistent, retain: like.retain, clears: like.clears, run: g.run, rivals: rivals,
 			routes: map[string]string{}, copies: map[[2]int]int{}, queued: map[name.Name]*queued{},
 		}
 		m := &message.Message{Retain: l.retain, Headers: message.Headers{}.AddText("id", strconv.Itoa(l.id)).AddText("colour", l.colour)}
 		if l.persistent {
 			m.QoS = 1
 		}
+		m.Timestamp = like.timestamp
+		if like.lifetime > 0 {
+			l.expires = time.Now().Add(like.lifetime)
+			m.Expires = l.expires.UnixMilli()
+		}
 		if !l.clears {
 			m.Body = []byte("body")
 		}
 		w.letters = append(w.letters, l)
-		w.note("publish %v, clears %t", l, l.clears)
+		w.note("publish %v, clears %t, lifetime %s", l, l.clears, like.lifetime)
 		w.owe(l)
 		err = c.Publish(address, m)
+		w.byMessageID[m.ID] = l
 		c.After(func() { l.confirmed.Store(true) })
 	}
 	if err != nil {
@@ -106,12 +147,15 @@ type subscriber struct {
 	session  *core.Session
 	inbox    inbox
 
-	known bool // the network has come to rest since it subscribed
+	confirmed atomic.Bool // its gateway has answered its subscription
+
+	known bool // the network has come to rest since it subscribed, or was healthy when it confirmed a durable subscription
 	ended bool
 	owed  []*letter
 	got   map[int]bool // live
 	saw   map[int]bool // live or retained
 	last  map[string]int
+	words map[name.Name][]word // on each topic, in the order in which they came
 }
 
 func (s *subscriber) String() string {
@@ -127,7 +171,7 @@ type inbox struct {
 }
 
 type offer struct {
-	id       int
+	sighting
 	tag      uint64
 	queue    name.Name
 	retained bool
@@ -137,7 +181,7 @@ func (i *inbox) Offer(d *core.Delivery) core.Outcome {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if !d.EndOfBrowse {
-		i.offers = append(i.offers, offer{letterID(d.Message), d.Tag, d.Queue, d.Retained})
+		i.offers = append(i.offers, offer{sightingOf(d.Message), d.Tag, d.Queue, d.Retained})
 	}
 	return core.Taken
 }
@@ -154,9 +198,15 @@ func (i *inbox) take() (offers []offer) {
 
 func (w *world) subscribe(s *subscriber) *subscriber {
 	s.id, s.got, s.saw, s.last = fmt.Sprint("s", w.serial), map[int]bool{}, map[int]bool{}, map[string]int{}
+	s.words = map[name.Name][]word{}
 	w.serial++
-	if w.connect(s); s.client != nil {
+	if s.at.run != nil {
 		w.subscribers = append(w.subscribers, s)
+		w.connect(s)
+	}
+	if s.client == nil {
+		s.ended = true
+		w.subscribers = slices.DeleteFunc(w.subscribers, func(other *subscriber) bool { return other == s })
 	}
 	return s
 }
@@ -167,10 +217,12 @@ func (w *world) connect(s *subscriber) {
 	}
 	w.safely(s.at, func() {
 		w.note("%v connects", s)
-		s.client = s.at.broker.Connect(peer{})
+		s.client = s.at.broker.Connect(subscriberPeer{confirmed: &s.confirmed})
 		s.receiver = s.client.NewReceiver(&s.inbox, core.AckAll, s.window)
 		w.must(s.open())
-		w.must(s.client.Sync())
+		// The reply may wait for other gateways, which hear nothing unless the simulator goes on.
+		s.client.Reply([]byte("subscribed"))
+		w.must(s.client.Flush())
 	})
 }
 
@@ -206,7 +258,7 @@ func (w *world) disconnect(s *subscriber) {
 	s.client.Close()
 	for _, o := range s.inbox.take() {
 		if o.queue.Path != "" {
-			w.letters[o.id].in(o.queue).offers++
+			w.identify(o.sighting).in(o.queue).offers++
 		}
 	}
 	s.client, s.ended = nil, s.ended || !s.durable
@@ -227,7 +279,7 @@ func (w *world) unsubscribe(s *subscriber) {
 			s.receiver.Close()
 			w.must(s.client.DeleteDurable(s.id))
 		}
-		w.must(s.client.Sync())
+		w.commit(s)
 		s.ended = true
 		w.disconnect(s)
 	})
@@ -245,10 +297,17 @@ func (w *world) consume(s *subscriber) bool {
 				w.checkDelivery(s, o)
 				s.receiver.Ack(o.tag, false)
 			}
-			w.must(s.client.Sync())
+			w.commit(s)
 		})
 	}
 	return len(offers) > 0
+}
+
+// commit stores all that a subscriber has done. Client.Sync would also wait for a confirmation that other gateways hold up.
+func (w *world) commit(s *subscriber) {
+	s.client.After(func() {})
+	w.must(s.client.Flush())
+	w.wait()
 }
 
 // peek returns what a source is offered at once, and leaves it where it is.

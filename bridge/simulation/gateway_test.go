@@ -216,3 +216,11 @@ func (peer) Flush()         {}
 func (peer) Evict(error)    {}
 func (peer) Wake()          {}
 func (peer) String() string { return "a simulated client" }
+
+// A subscriberPeer is the connection of a subscriber, whose only reply confirms its subscription.
+type subscriberPeer struct {
+	peer
+	confirmed *atomic.Bool
+}
+
+func (p subscriberPeer) Reply([]byte) { p.confirmed.Store(true) }

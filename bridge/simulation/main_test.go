@@ -20,6 +20,7 @@ import (
 var (
 	seedCount   = flag.Uint64("seeds", usualSeeds, "how many seeds to run")
 	firstSeed   = flag.Uint64("from", 1, "the first seed")
+	keepGoing   = flag.Bool("all", false, "go on after a seed has failed")
 	keepJournal = flag.Bool("journal", false, "print every step and frame of a seed that fails")
 )
 
@@ -31,7 +32,7 @@ func TestRandomNetworks(t *testing.T) {
 		for range runtime.GOMAXPROCS(0) {
 			all.Run("", func(t *testing.T) {
 				t.Parallel()
-				for n := taken.Add(1); n <= *seedCount && !all.Failed(); n = taken.Add(1) {
+				for n := taken.Add(1); n <= *seedCount && (*keepGoing || !all.Failed()); n = taken.Add(1) {
 					seed := *firstSeed + n - 1
 					if report := simulate(t, randomPlan(seed), seed, (*world).playAtRandom); report != "" {
 						t.Errorf("seed %d:\n%s\n%s", seed, report, replay(seed))

@@ -20,7 +20,6 @@ func collects(group, dest name.Name) bool {
 
 // owe notes who must get a letter, if its publish is confirmed.
 func (w *world) owe(l *letter) {
-	l.foreseen = w.hasRested
 	if l.dest.Kind == name.Queue {
 		l.in(l.dest).owed = true
 		return
@@ -38,6 +37,25 @@ func (w *world) owe(l *letter) {
 	}
 }
 
+// noteConfirmations has a durable subscription count from its confirmation, if nothing has broken
+// since the network was at rest, and too little time has passed for any gateway to give up on another.
+func (w *world) noteConfirmations() {
+	if w.disturbed || time.Since(w.restedAt) >= confirmationWait {
+		return
+	}
+	for _, s := range w.subscribers {
+		if s.isLasting() && !s.known && s.confirmed.Load() {
+			w.note("%v is confirmed", s)
+			s.known = true
+		}
+	}
+}
+
+// isLasting reports whether messages are kept for the subscriber while it is away.
+func (s *subscriber) isLasting() bool {
+	return s.durable && (s.name.Kind == name.Topic || s.name == share || slices.Contains(consumerQueues, s.name))
+}
+
 // releaseShare is for a member that leaves for good: the gateway that loses its last one may discard the group's messages.
 func (w *world) releaseShare() {
 	w.shareLeft = true
@@ -49,11 +67,14 @@ func (w *world) releaseShare() {
 }
 
 func (w *world) checkDelivery(s *subscriber, o offer) {
-	l := w.letters[o.id]
-	w.note("%v gets message %d, retained %t", s, l.id, o.retained)
+	l := w.identify(o.sighting)
+	w.note("%v gets message %d, retained %t, bare %t", s, l.id, o.retained, o.bare)
 	w.activity++
 	if !s.selects(l) || !s.name.Covers(l.dest) && !collects(s.name, l.dest) {
 		w.fail("%v gets %v, which it does not want", s, l)
+	}
+	if l.retain {
+		s.words[l.dest] = append(s.words[l.dest], word{l, o.empty})
 	}
 	route := fmt.Sprint(l.from, l.dest, l.persistent, l.routes[s.at.name])
 	if s.saw[l.id] = true; o.queue.Path != "" {
@@ -66,7 +87,7 @@ func (w *world) checkDelivery(s *subscriber, o offer) {
 			return // order gives way to a redelivery
 		}
 		route = fmt.Sprint(l.from, l.dest, l.colour, l.routes[o.queue.Path])
-	} else if o.retained {
+	} else if o.retained || o.bare {
 		return
 	} else if s.got[l.id] {
 		w.fail("doubled: %v gets %v again", s, l)
@@ -81,6 +102,9 @@ func (w *world) checkDelivery(s *subscriber, o offer) {
 func (w *world) checkSubscribers() {
 	for _, s := range w.subscribers {
 		s.owed = slices.DeleteFunc(s.owed, func(l *letter) bool {
+			if l.hasExpired() && (s.durable || !l.lone) || !l.lone && w.mayBeWithheld(l) {
+				return true
+			}
 			// Only a durable subscription's persistent messages wait for a link. A subscriber that is away misses the others.
 			return s.ended || s.got[l.id] || !l.confirmed.Load() || w.disturbed && (!s.durable || !l.persistent) || !l.persistent && s.durable
 		})
@@ -105,7 +129,7 @@ func (w *world) checkAtRest() {
 	for _, s := range w.subscribers {
 		s.known = true
 	}
-	w.hasRested, w.disturbed, w.restarted, w.shareLeft = true, false, false, false
+	w.restedAt, w.disturbed, w.restarted, w.shareLeft = time.Now(), false, false, false
 }
 
 // checkQueues finds each message that has not been consumed in one queue, from which no consumer can get it.
@@ -120,7 +144,7 @@ func (w *world) checkQueues() {
 				continue
 			}
 			for _, o := range w.peek(g, &core.Source{Name: d.Name, Browse: true}) {
-				l := w.letters[o.id]
+				l := w.identify(o.sighting)
 				resting[l.in(d.Name)]++
 				for _, s := range w.subscribers {
 					if s.client != nil && s.name.Covers(d.Name) && s.selects(l) && w.plan.distance(g.index, s.at.index, d.Name, true) >= 0 {
@@ -136,36 +160,6 @@ func (w *world) checkQueues() {
 				w.fail("doubled: %v is in %s %d times", l, in, count)
 			} else if count == 0 && q.owed && l.confirmed.Load() {
 				w.fail("lost: %v is nowhere in %s", l, in)
-			}
-		}
-	}
-}
-
-// checkRetained has each gateway that wants a topic hold its newest write, if that can get there.
-func (w *world) checkRetained() {
-	for _, dest := range retainedTopics {
-		var newest *letter
-		for _, l := range w.letters {
-			if l.dest == dest {
-				newest = l
-			}
-		}
-		if newest == nil || !newest.confirmed.Load() || newest.clears && !newest.foreseen {
-			continue
-		}
-		for _, s := range w.subscribers {
-			if s.ended || !s.name.Covers(dest) || w.plan.distance(newest.from, s.at.index, dest, !newest.clears || newest.lone) < 0 {
-				continue
-			}
-			held := w.peek(s.at, &core.Source{Name: dest, Retained: true})
-			switch {
-			case newest.clears && len(held) > 0:
-				w.fail("%s keeps %v, which %v has cleared", s.at.name, w.letters[held[0].id], newest)
-			case newest.clears:
-			case len(held) != 1 || held[0].id != newest.id:
-				w.fail("%s retains %v, and the newest is %v", s.at.name, held, newest)
-			case !s.durable && s.selects(newest) && !s.saw[newest.id]:
-				w.fail("%v never saw the retained %v", s, newest)
 			}
 		}
 	}

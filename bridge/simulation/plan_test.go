@@ -19,13 +19,14 @@ func queue(path string) name.Name { return name.Name{Kind: name.Queue, Path: pat
 
 // There are few names, so that clients and filters meet.
 var (
-	plainTopics    = []name.Name{topic("t/a"), topic("t/b")}
-	retainedTopics = []name.Name{topic("r/a"), topic("r/b")}
-	sharedTopics   = []name.Name{topic("s/a"), topic("s/b")}
-	virtualTopic   = topic("VirtualTopic/x")
-	plainQueues    = []name.Name{queue("q/a"), queue("q/b")}
-	consumerQueues = []name.Name{queue("Consumer/A/VirtualTopic/x"), queue("Consumer/B/VirtualTopic/x")}
-	share          = queue("$share/g/s/#")
+	plainTopics     = []name.Name{topic("t/a"), topic("t/b")}
+	retainedTopics  = []name.Name{topic("r/a"), topic("r/b")}
+	retainedFilters = append([]name.Name{topic("r/#")}, retainedTopics...)
+	sharedTopics    = []name.Name{topic("s/a"), topic("s/b")}
+	virtualTopic    = topic("VirtualTopic/x")
+	plainQueues     = []name.Name{queue("q/a"), queue("q/b")}
+	consumerQueues  = []name.Name{queue("Consumer/A/VirtualTopic/x"), queue("Consumer/B/VirtualTopic/x")}
+	share           = queue("$share/g/s/#")
 
 	linkFilters = []name.Name{
 		topic("t/a"), topic("t/#"), topic("r/a"), topic("r/#"), topic("s/a"), topic("s/#"), topic("VirtualTopic/#"), topic("#"),

@@ -17,7 +17,7 @@ type theme struct {
 var themes = []theme{
 	{dests: plainTopics, filters: append([]name.Name{topic("t/#")}, plainTopics...)},
 	{dests: plainTopics[:1], filters: plainTopics[:1]},
-	{dests: retainedTopics, filters: append([]name.Name{topic("r/#")}, retainedTopics...), retain: true},
+	{dests: retainedTopics, filters: retainedFilters, retain: true},
 	{dests: plainQueues, filters: append([]name.Name{queue("q/#")}, plainQueues...)},
 	{dests: []name.Name{virtualTopic}, filters: append([]name.Name{virtualTopic}, consumerQueues...)},
 	{dests: sharedTopics, filters: []name.Name{share, share, topic("s/#")}},
@@ -46,6 +46,9 @@ func (w *world) playAtRandom() {
 			w.drain()
 		}
 		w.checkSubscribers()
+		if r.IntN(2) == 0 {
+			w.rush(chosen)
+		}
 		w.storm(chosen)
 	}
 	for _, g := range w.gateways {
@@ -56,6 +59,35 @@ func (w *world) playAtRandom() {
 		w.connect(s)
 	}
 	w.heal()
+}
+
+// rush has subscriptions come and go on a healthy network, and publishes for each durable one as soon as it is confirmed.
+func (w *world) rush(chosen []theme) {
+	r := w.script
+	for range 3 + r.IntN(6) {
+		w.churn(pick(r, chosen))
+		for range r.IntN(4) {
+			w.moveAndPublish(chosen)
+		}
+	}
+	for range 2 * len(w.gateways) {
+		w.moveAndPublish(chosen)
+	}
+}
+
+func (w *world) moveAndPublish(chosen []theme) {
+	waiting := slices.DeleteFunc(slices.Clone(w.subscribers), func(s *subscriber) bool { return s.known })
+	w.moveSome()
+	for _, s := range waiting {
+		if !s.known {
+			continue
+		}
+		t := chosen[slices.IndexFunc(chosen, func(t theme) bool { return slices.Contains(t.filters, s.name) })]
+		dest := t.dests[max(slices.Index(t.dests, s.name), 0)]
+		for _, g := range w.gateways {
+			w.publish(g, &letter{dest: dest, colour: s.colour, persistent: true, retain: t.retain}, 1)
+		}
+	}
 }
 
 func (w *world) subscribeAtRandom(t theme) {
@@ -73,6 +105,12 @@ func (w *world) publishAtRandom(t theme, lone bool) {
 	l := &letter{dest: pick(r, t.dests), colour: pick(r, colours), retain: t.retain, lone: lone}
 	l.persistent = r.IntN(5) > 0 || !t.retain && !slices.Contains(plainTopics, l.dest)
 	l.clears = t.retain && r.IntN(4) == 0
+	if t.retain {
+		l.timestamp = pick(r, []int64{0, 0, 1, time.Now().Add(-time.Hour).UnixMilli(), time.Now().AddDate(100, 0, 0).UnixMilli()})
+	}
+	if t.retain && !l.clears && r.IntN(4) == 0 {
+		l.lifetime = pick(r, []time.Duration{20 * time.Millisecond, time.Second, 5 * time.Second, time.Hour})
+	}
 	count := pick(r, []int{1, 1, 1, 2, 3, 3, 40}) // 40 is more than a flow's first window
 	if lone || t.retain {
 		count = 1

@@ -60,7 +60,8 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 	w.must(carried.Decode(t, payload))
 	e, err := wire.ReadEnvelope(carried.Envelope)
 	w.must(err)
-	l, from, to := w.letters[letterID(carried.Message)], s.run.at, s.peer.run.at
+	seen := sightingOf(carried.Message)
+	l, from, to := w.identify(seen), s.run.at, s.peer.run.at
 	dest, step := e.Dest(l.dest), fmt.Sprintf("%s>%s on %s", gatewayName(from), gatewayName(to), s.bridge.Name)
 	w.note("%s: number %d, message %d, %+v", step, carried.Number, l.id, e)
 	if t == wire.TypeNumbered {
@@ -79,9 +80,13 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 	if e.Hops > 4*w.plan.size+8 {
 		w.fail("%s: %v is looping", step, l)
 	}
+	if seen.bare && !e.Replay {
+		w.fail("%s: %v is sent live without its headers", step, l)
+	}
 	for _, target := range e.Targets {
 		at := int(target.Gateway[0] - 'A')
-		if e.Hops == 0 && !w.isWanted(l, &e, from, at, target.Fills) {
+		// Any gateway may have the value that a clearing removes.
+		if e.Hops == 0 && !seen.bare && !w.isWanted(l, &e, from, at, target.Fills) {
 			w.fail("%s: %v is sent to %s without demand", step, l, target.Gateway)
 		}
 		switch {

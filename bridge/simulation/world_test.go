@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/storage/memory"
 )
 
@@ -30,13 +31,14 @@ type world struct {
 	subscribers []*subscriber // also those that have ended since the network was last at rest
 	serial      int
 	letters     []*letter
+	byMessageID map[message.ID]*letter
 	numbered    map[crossing]int // the letter's id
 	activity    int              // rises with every message and update that is sent
 	// progressed is when a rest began, or a queue's message was last consumed. Bytes move only at each
 	// restStep, so a consumer with a window of 1, some hops away, takes minutes over a backlog.
 	progressed time.Time
 
-	hasRested bool
+	restedAt time.Time
 	// What has happened since the network was last at rest.
 	disturbed, restarted, shareLeft bool
 
@@ -47,7 +49,7 @@ type world struct {
 func newWorld(p *plan, seed uint64) *world {
 	w := &world{
 		plan: p, script: rand.New(rand.NewPCG(seed, 1)), timing: rand.New(rand.NewPCG(seed, 2)), began: time.Now(),
-		barred: map[*plannedBridge]bool{}, numbered: map[crossing]int{}, disturbed: true,
+		barred: map[*plannedBridge]bool{}, numbered: map[crossing]int{}, byMessageID: map[message.ID]*letter{}, disturbed: true,
 	}
 	for i := range p.size {
 		w.gateways = append(w.gateways, &gateway{index: i, name: gatewayName(i), store: memory.New()})
@@ -59,6 +61,7 @@ func (w *world) close() {
 	for _, g := range w.gateways {
 		w.kill(g, true)
 	}
+	time.Sleep(confirmationWait) // a reply that was held ends by its timer
 }
 
 func (w *world) note(format string, args ...any) {
@@ -100,6 +103,7 @@ func (w *world) wait() {
 	for _, s := range w.sockets {
 		w.watch(s)
 	}
+	w.noteConfirmations()
 	w.sockets = slices.DeleteFunc(w.sockets, func(s *socket) bool { return s.isClosed() && s.peer.isClosed() })
 	w.mu.Lock()
 	logged := w.logged
@@ -168,6 +172,8 @@ const (
 	// restTime is longer than a message waits for a consumer to come back, and shorter than any timer that would hide a lost wake-up.
 	restTime = 1200 * time.Millisecond
 	restStep = restTime / 2
+	// confirmationWait is how long a gateway waits for the others before it confirms a subscription anyway.
+	confirmationWait = time.Second
 )
 
 // rest waits until nothing has happened for a while, and isReady.
@@ -204,7 +210,8 @@ func (w *world) heal() {
 		w.start(g)
 	}
 	w.wait()
-	if w.rest(w.isWhole); len(w.faults) == 0 {
+	w.rest(func() bool { return w.isWhole() && !w.hasFreshExpiry() })
+	if len(w.faults) == 0 {
 		w.note("at rest")
 		w.checkAtRest()
 	}
