@@ -28,7 +28,7 @@ type conn struct {
 	link        *link          // nil until the peer has said who it is
 	update      routing.Update // whose last frame has yet to come
 	updateBytes int
-	lastUpdate  effects   // what a probe would ask about
+	nextProbe   uint64    // the id of the peer's probe of the next update, or 0
 	probes      probes    // that it has sent; any goroutine may use them
 	sender      *sender   // if messages leave
 	receiver    *receiver // if messages come
@@ -124,7 +124,7 @@ func (c *conn) handle(t wire.Type, payload []byte) error {
 	case t == wire.TypeHello && c.link == nil:
 		return c.join(payload)
 	case t == wire.TypeProbe && s != nil:
-		c.answerProbe(r.Uint())
+		c.takeProbe(r.Uint())
 	case t == wire.TypeHeard && c.receiver != nil:
 		c.probeHeard(r.Uint())
 	case t == wire.TypeFetched && c.receiver != nil:
@@ -159,10 +159,15 @@ func (c *conn) hear(payload []byte) error {
 	if more || err != nil {
 		return err
 	}
-	n, update := c.network, c.update
-	c.update, c.updateBytes = routing.Update{}, 0
+	n, update, probe := c.network, c.update, c.nextProbe
+	c.update, c.updateBytes, c.nextProbe = routing.Update{}, 0, 0
+	event := func(s *routing.State) routing.Work { return s.Hear(c.link.peer, &update) }
 	n.change(func() {
-		c.lastUpdate = n.route(func(s *routing.State) routing.Work { return s.Hear(c.link.peer, &update) }).about(update.Gateway)
+		if probe == 0 {
+			n.route(event)
+		} else {
+			n.routeProbed(update.Gateway, c.answering(probe, update.Gateway), event)
+		}
 	})
 	return nil
 }

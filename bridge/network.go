@@ -154,7 +154,12 @@ func (n *Network) change(event func()) {
 }
 
 // route gives the routing state an event, and does the work that follows. The caller holds n.changing.
-func (n *Network) route(event func(*routing.State) routing.Work) effects {
+func (n *Network) route(event func(*routing.State) routing.Work) {
+	n.routeWith(event, func(*conn, *routing.Update) {})
+}
+
+// routeWith is route, and calls ahead just before it sends each update. It returns the backfills that it has started.
+func (n *Network) routeWith(event func(*routing.State) routing.Work, ahead func(*conn, *routing.Update)) []*backfill {
 	mark, before := n.broker.RetainedMark(), n.graph.Load()
 	n.mu.Lock()
 	work := event(n.state)
@@ -167,7 +172,9 @@ func (n *Network) route(event func(*routing.State) routing.Work) effects {
 		if send.Update != last {
 			last, frames = send.Update, wire.AppendUpdate(frames[:0], send.Update)
 		}
-		n.links[send.Link].conn.socket.Tell(frames, errNotReading)
+		c := n.links[send.Link].conn
+		ahead(c, send.Update)
+		c.socket.Tell(frames, errNotReading)
 	}
 	for _, gateway := range work.Clashes {
 		if n.refusals.isNew("clash " + gateway) {
@@ -176,7 +183,7 @@ func (n *Network) route(event func(*routing.State) routing.Work) effects {
 		}
 	}
 	if len(work.Changed)+len(work.Rewired)+len(work.Restarted) == 0 {
-		return effects{sends: work.Sends}
+		return nil
 	}
 	n.note(&work)
 	n.updateStandIns(&work)
@@ -186,7 +193,7 @@ func (n *Network) route(event func(*routing.State) routing.Work) effects {
 		n.wakeAll()
 		n.noteReach()
 	}
-	return effects{sends: work.Sends, backfills: backfills}
+	return backfills
 }
 
 // noteReach keeps inReachSince up to date. The caller holds n.changing.

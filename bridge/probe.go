@@ -11,27 +11,12 @@ import (
 	"github.com/trestle-mq/trestle/bridge/wire"
 )
 
-// A gateway learns that its new demand has taken effect by an echo. A Probe follows the Update on each link, and each
-// gateway sends one after the Updates that it has passed on. It answers Heard when it has stored the demand and
+// A gateway learns that its new demand has taken effect by an echo. A Probe goes just ahead of the Update on each link, and each
+// gateway sends one ahead of the Updates that it passes on. It answers Heard when it has stored the demand and
 // those behind it have answered so, and Fetched when the retained values that they all sent for it have been passed back.
 
 // probeTimeout bounds the wait for both answers.
 const probeTimeout = time.Second
-
-// effects are what one event has set off.
-type effects struct {
-	gateway   string // whose update it was
-	sends     []routing.Send
-	backfills []*backfill
-}
-
-// about keeps the effects that concern one gateway's description.
-func (e effects) about(gateway string) effects {
-	e.gateway = gateway
-	e.sends = slices.DeleteFunc(e.sends, func(s routing.Send) bool { return s.Update.Gateway != gateway })
-	e.backfills = slices.DeleteFunc(e.backfills, func(b *backfill) bool { return b.gateway != gateway })
-	return e
-}
 
 // A countdown calls done when all that it waits for has happened.
 type countdown struct {
@@ -47,23 +32,26 @@ func (c *countdown) tick() {
 	}
 }
 
-// An echo gathers the answers to the probes that follow one update.
+// An echo gathers the answers to the probes of one update.
 type echo struct {
 	heard, fetched countdown
 	hasValues      atomic.Bool // some gateway has sent retained values
 }
 
-// probe has an echo wait for some effects, and for the commit of all that the network has staged. The caller holds n.changing.
-func (n *Network) probe(of effects, e *echo) {
+// routeProbed is route for an event that changes a gateway's description. The echo waits for the peers that are told
+// of that, for the backfills that it starts, and for the commit of all that the network has staged.
+func (n *Network) routeProbed(gateway string, e *echo, event func(*routing.State) routing.Work) {
 	e.heard.add()
 	e.fetched.add()
-	for _, send := range of.sends {
-		if l := n.links[send.Link]; l != nil && l.conn != nil {
-			l.conn.sendProbe(e)
+	backfills := n.routeWith(event, func(c *conn, u *routing.Update) {
+		if u.Gateway == gateway {
+			c.sendProbe(e)
 		}
-	}
-	for _, b := range of.backfills {
-		n.backfills.notify(b, e)
+	})
+	for _, b := range backfills {
+		if b.gateway == gateway {
+			n.backfills.notify(b, e)
+		}
 	}
 	n.client.After(func() {
 		e.heard.tick()
@@ -71,23 +59,26 @@ func (n *Network) probe(of effects, e *echo) {
 	})
 }
 
-// answerProbe is for a Probe that asks about the last update on this connection.
-func (c *conn) answerProbe(id uint64) {
-	n, update, e := c.network, c.lastUpdate, new(echo)
-	c.lastUpdate = effects{}
+// takeProbe is for a Probe, which asks about the next update. The first on a connection only asks for an answer.
+func (c *conn) takeProbe(id uint64) {
+	c.nextProbe = id
+	if id == 0 {
+		c.socket.Tell(wire.Append(nil, wire.TypeHeard, id), errNotReading)
+	}
+}
+
+// answering returns an echo that answers a probe of a gateway's update.
+func (c *conn) answering(id uint64, gateway string) *echo {
+	e := new(echo)
 	e.heard.done = func() { c.socket.Tell(wire.Append(nil, wire.TypeHeard, id), errNotReading) }
 	e.fetched.done = func() {
 		if !e.hasValues.Load() {
 			c.socket.Tell(wire.Append(nil, wire.TypeFetched, id, 0), errNotReading)
 			return
 		}
-		n.afterSent(update.gateway, func() { c.socket.Tell(wire.Append(nil, wire.TypeFetched, id, 1), errNotReading) })
+		c.network.afterSent(gateway, func() { c.socket.Tell(wire.Append(nil, wire.TypeFetched, id, 1), errNotReading) })
 	}
-	if update.gateway == "" { // the first probe comes before any update
-		e.heard.done()
-		return
-	}
-	n.change(func() { n.probe(update, e) })
+	return e
 }
 
 // probes are those of one connection that have not had both answers.

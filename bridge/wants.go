@@ -131,15 +131,15 @@ func (n *Network) advertise() {
 	for _, c := range lapses {
 		n.broker.DropCopies(c.Name)
 	}
-	var told effects
-	for _, step := range [][]routing.Change{lapses, changes} {
-		if len(step) > 0 {
-			told = n.route(func(s *routing.State) routing.Work { return s.Want(step) })
-		}
+	if len(lapses) > 0 {
+		n.route(func(s *routing.State) routing.Work { return s.Want(lapses) })
 	}
+	event := func(s *routing.State) routing.Work { return s.Want(changes) }
 	if news != nil {
 		e := new(echo)
 		e.heard.done, e.fetched.done = news.closeHeard, news.closeFetched
-		n.probe(told.about(n.opts.Name), e)
+		n.routeProbed(n.opts.Name, e, event)
+	} else if len(changes) > 0 {
+		n.route(event)
 	}
 }
