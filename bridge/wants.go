@@ -115,6 +115,9 @@ func (w *wants) take() (lapses, changes []routing.Change, news *announcement) {
 	changes = make([]routing.Change, 0, len(w.changed))
 	for d := range w.changed {
 		changes = append(changes, routing.Change{Demand: d, Amount: w.amounts[d]})
+		if w.amounts[d].Consumers == 0 {
+			delete(w.awaited, d) // the answers that are on their way say nothing of a demand that begins again
+		}
 	}
 	for d := range w.lapsed {
 		lapses = append(lapses, routing.Change{Demand: d})
