@@ -3,12 +3,15 @@ package bridge
 import (
 	"math"
 	"sync"
+
+	"github.com/trestle-mq/trestle/bridge/wire"
+	"github.com/trestle-mq/trestle/core/name"
 )
 
 // ackWaiters are the tasks that wait until a link's peer has stored what was in the outbox when they came.
 type ackWaiters struct {
 	mu      sync.Mutex
-	isOpen  bool
+	conn    *conn // that sends the outbox, or nil
 	acked   uint64
 	waiting []ackWaiter // in the order of their numbers
 }
@@ -23,7 +26,7 @@ func (l *link) afterAck(task func()) {
 	depth, first := l.outbox.Depth()
 	last, a := first+uint64(depth)-1, &l.acks
 	a.mu.Lock()
-	waits := a.isOpen && last > a.acked
+	waits := a.conn != nil && last > a.acked
 	if waits {
 		a.waiting = append(a.waiting, ackWaiter{last, task})
 	}
@@ -33,25 +36,52 @@ func (l *link) afterAck(task func()) {
 	}
 }
 
-// afterSent is afterAck on the first link toward a gateway.
-func (n *Network) afterSent(gateway string, task func()) {
-	var l *link
+// firstLink returns the link by which a topic's messages leave for a gateway, or nil.
+func (n *Network) firstLink(gateway string, topic name.Name) *link {
 	n.mu.RLock()
-	if route, ok := n.state.Graph().Unfiltered().Live[gateway]; ok {
-		l = n.links[route.First.Link]
+	defer n.mu.RUnlock()
+	if route, ok := n.state.Graph().For(topic).Live[gateway]; ok {
+		return n.links[route.First.Link]
 	}
-	n.mu.RUnlock()
-	if l == nil {
-		task()
-	} else {
+	return nil
+}
+
+// afterSent is afterAck on the first link of a topic's route to a gateway.
+func (n *Network) afterSent(gateway string, topic name.Name, task func()) {
+	if l := n.firstLink(gateway, topic); l != nil {
 		l.afterAck(task)
+	} else {
+		task()
 	}
 }
 
-func (a *ackWaiters) open(acked uint64) {
+// afterArrival calls task once the barrier's gateway has stored what is on its way there along the barrier's route,
+// or there is no telling. Each gateway on the way passes the barrier on when the next has stored the messages.
+func (n *Network) afterArrival(b wire.Barrier, task func()) {
+	l := n.firstLink(b.Gateway, b.Topic)
+	if l == nil || b.Hops >= mostHops {
+		task()
+		return
+	}
+	l.afterAck(func() {
+		if c := l.acks.sending(); c != nil && l.peer != b.Gateway {
+			c.sendBarrier(b, task)
+		} else {
+			task()
+		}
+	})
+}
+
+func (a *ackWaiters) sending() *conn {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.isOpen, a.acked = true, acked
+	return a.conn
+}
+
+func (a *ackWaiters) open(c *conn, acked uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.conn, a.acked = c, acked
 }
 
 func (a *ackWaiters) advance(acked uint64) {
@@ -70,7 +100,7 @@ func (a *ackWaiters) advance(acked uint64) {
 
 func (a *ackWaiters) close() {
 	a.mu.Lock()
-	a.isOpen = false
+	a.conn = nil
 	a.mu.Unlock()
 	a.advance(math.MaxUint64)
 }

@@ -3,6 +3,7 @@ package bridge
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/trestle-mq/trestle/bridge/routing"
@@ -20,13 +21,14 @@ const backfillWindow = 2 << 20
 type backfill struct {
 	gateway string
 	demand  core.Demand
+	// routes has a topic for each route that its values have taken. It belongs to the goroutine that sends them.
+	routes map[*routing.View]name.Name
 
 	// The rest is guarded by backfills.mu.
 	since     uint64 // the mark after which the values were written
 	from      string // the Path at which its next page begins
 	restarted bool   // it has been started again while a page was being sent
-	hasValues bool
-	finished  bool // all its pages are committed
+	finished  bool   // all its pages have arrived
 	echoes    []*echo
 }
 
@@ -58,7 +60,7 @@ func (all *backfills) start(i *routing.Interest, since uint64) *backfill {
 	}
 	b := g.byDemand[i.Demand]
 	if b == nil {
-		b = &backfill{gateway: i.Gateway, demand: i.Demand, since: since}
+		b = &backfill{gateway: i.Gateway, demand: i.Demand, routes: map[*routing.View]name.Name{}, since: since}
 		g.byDemand[i.Demand], g.turns = b, append(g.turns, b)
 	}
 	b.since, b.from, b.restarted = min(b.since, since), "", true
@@ -73,8 +75,6 @@ func (all *backfills) notify(b *backfill, e *echo) {
 	if !b.finished {
 		e.fetched.add()
 		b.echoes = append(b.echoes, e)
-	} else if b.hasValues {
-		e.hasValues.Store(true)
 	}
 }
 
@@ -108,7 +108,6 @@ func (all *backfills) endTurn(b *backfill, size int, next string) (ended bool) {
 	defer all.mu.Unlock()
 	g := all.byGateway[b.gateway]
 	g.inFlight += size
-	b.hasValues = b.hasValues || size > 0
 	if !b.restarted {
 		b.from, ended = next, next == ""
 	}
@@ -129,13 +128,10 @@ func (all *backfills) acknowledged(gateway string, size int) {
 
 func (all *backfills) finish(b *backfill) {
 	all.mu.Lock()
-	echoes, hasValues := b.echoes, b.hasValues
+	echoes := b.echoes
 	b.finished, b.echoes = true, nil
 	all.mu.Unlock()
 	for _, e := range echoes {
-		if hasValues {
-			e.hasValues.Store(true)
-		}
 		e.fetched.tick()
 	}
 }
@@ -182,26 +178,40 @@ func (n *Network) sendPage(client *core.Client, turn backfillTurn) {
 		values, next = n.broker.OwnRetained(b.demand.Name, turn.since, turn.from)
 	}
 	size := 0
+	var last name.Name
 	var cutOff *routing.Graph // the first by which a value had lost its route
 	for i := range values {
 		m, graph := &values[i], n.graph.Load()
 		if view := graph.For(m.Dest); view.Live[b.gateway].First != nil {
 			n.sendRetained(client, m, []string{b.gateway})
 			size += m.Size()
+			last = name.Name{Kind: name.Topic, Path: strings.Clone(m.Dest.Path)}
+			b.routes[view] = last
 		} else if cutOff == nil && (view.Known[b.gateway].First != nil || graph.Unfiltered().Live[b.gateway].First == nil) {
 			cutOff = graph
 		}
 	}
 	ended := n.backfills.endTurn(b, size, next)
 	if size > 0 {
-		client.After(func() { n.afterSent(b.gateway, func() { n.backfills.acknowledged(b.gateway, size) }) })
+		client.After(func() { n.afterSent(b.gateway, last, func() { n.backfills.acknowledged(b.gateway, size) }) })
 	}
 	if ended {
-		client.After(func() { n.backfills.finish(b) })
+		client.After(func() { n.finishOnArrival(b) })
 	}
 	if cutOff != nil {
 		n.change(func() { n.postpone(b, turn.since, cutOff) })
 	}
+}
+
+// finishOnArrival is for a backfill whose last page is committed.
+func (n *Network) finishOnArrival(b *backfill) {
+	arrivals := &countdown{done: func() { n.backfills.finish(b) }}
+	arrivals.add()
+	for _, topic := range b.routes {
+		arrivals.add()
+		n.afterArrival(wire.Barrier{Gateway: b.gateway, Topic: topic}, arrivals.tick)
+	}
+	arrivals.tick()
 }
 
 // sendTopic sends a topic's value to the gateways that want it, or its clearing to all.

@@ -127,8 +127,10 @@ func (c *conn) handle(t wire.Type, payload []byte) error {
 		c.takeProbe(r.Uint())
 	case t == wire.TypeHeard && c.receiver != nil:
 		c.probeHeard(r.Uint())
-	case t == wire.TypeFetched && c.receiver != nil:
-		c.probeFetched(r.Uint(), r.Bool())
+	case t == wire.TypeFetched && c.link != nil:
+		c.probeFetched(r.Uint())
+	case t == wire.TypeBarrier && c.receiver != nil:
+		return c.passBarrier(payload)
 	case c.link != nil && (t == wire.TypeBeat || t >= wire.Optional):
 	case t == wire.TypeStart && c.receiver != nil && !c.receiver.started:
 		c.receiver.start(progress{r.Uint(), r.Uint(), r.Uint()})
@@ -166,7 +168,7 @@ func (c *conn) hear(payload []byte) error {
 		if probe == 0 {
 			n.route(event)
 		} else {
-			n.routeProbed(update.Gateway, c.answering(probe, update.Gateway), event)
+			n.routeProbed(update.Gateway, c.answering(probe), event)
 		}
 	})
 	return nil

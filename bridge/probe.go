@@ -13,7 +13,8 @@ import (
 
 // A gateway learns that its new demand has taken effect by an echo. A Probe goes just ahead of the Update on each link, and each
 // gateway sends one ahead of the Updates that it passes on. It answers Heard when it has stored the demand and
-// those behind it have answered so, and Fetched when the retained values that they all sent for it have been passed back.
+// those behind it have answered so, and Fetched when the retained values that they all sent for it have arrived.
+// Those may take another route than the probe did, so a Barrier follows them, and is answered Fetched too.
 
 // probeTimeout bounds the wait for both answers.
 const probeTimeout = time.Second
@@ -35,7 +36,6 @@ func (c *countdown) tick() {
 // An echo gathers the answers to the probes of one update.
 type echo struct {
 	heard, fetched countdown
-	hasValues      atomic.Bool // some gateway has sent retained values
 }
 
 // routeProbed is route for an event that changes a gateway's description. The echo waits for the peers that are told
@@ -63,26 +63,34 @@ func (n *Network) routeProbed(gateway string, e *echo, event func(*routing.State
 func (c *conn) takeProbe(id uint64) {
 	c.nextProbe = id
 	if id == 0 {
+		c.probes.takesBarriers.Store(true)
 		c.socket.Tell(wire.Append(nil, wire.TypeHeard, id), errNotReading)
 	}
 }
 
-// answering returns an echo that answers a probe of a gateway's update.
-func (c *conn) answering(id uint64, gateway string) *echo {
+// answering returns an echo that answers a probe.
+func (c *conn) answering(id uint64) *echo {
 	e := new(echo)
 	e.heard.done = func() { c.socket.Tell(wire.Append(nil, wire.TypeHeard, id), errNotReading) }
-	e.fetched.done = func() {
-		if !e.hasValues.Load() {
-			c.socket.Tell(wire.Append(nil, wire.TypeFetched, id, 0), errNotReading)
-			return
-		}
-		c.network.afterSent(gateway, func() { c.socket.Tell(wire.Append(nil, wire.TypeFetched, id, 1), errNotReading) })
-	}
+	e.fetched.done = func() { c.socket.Tell(wire.Append(nil, wire.TypeFetched, id), errNotReading) }
 	return e
+}
+
+// passBarrier sends a peer's barrier on, behind the messages that it follows.
+func (c *conn) passBarrier(payload []byte) error {
+	b, err := wire.ReadBarrier(payload)
+	if err != nil {
+		return err
+	}
+	b.Hops++
+	c.network.afterArrival(b, c.answering(b.ID).fetched.done)
+	return nil
 }
 
 // probes are those of one connection that have not had both answers.
 type probes struct {
+	takesBarriers atomic.Bool // the peer has sent a probe, and so knows these frames
+
 	mu sync.Mutex
 	// answers says that the peer answers in time. One that does not is sent no probe, so that
 	// a link that has gone silent delays only the first subscriptions. Any late answer ends that.
@@ -108,15 +116,40 @@ func (c *conn) sendProbe(e *echo) {
 	if !p.answers {
 		return
 	}
+	e.heard.add()
+	e.fetched.add()
+	c.socket.Tell(wire.Append(nil, wire.TypeProbe, c.await(&openProbe{echo: e})), errNotReading)
+}
+
+// sendBarrier calls task at the answer, or in place of that.
+func (c *conn) sendBarrier(b wire.Barrier, task func()) {
+	p, e := &c.probes, new(echo)
+	e.fetched.done = task
+	e.fetched.add()
+	p.mu.Lock()
+	waits := p.takesBarriers.Load() && !p.closed
+	if waits {
+		b.ID = c.await(&openProbe{echo: e, heard: true})
+	}
+	p.mu.Unlock()
+	if waits {
+		c.socket.Tell(b.Append(nil), errNotReading)
+	} else {
+		task()
+	}
+}
+
+// await gives a probe its id, and a time limit. The caller holds c.probes.mu.
+func (c *conn) await(probe *openProbe) uint64 {
+	p := &c.probes
 	if p.open == nil {
 		p.open = map[uint64]*openProbe{}
 	}
 	p.lastID++
 	id := p.lastID
-	e.heard.add()
-	e.fetched.add()
-	p.open[id] = &openProbe{echo: e, timer: time.AfterFunc(probeTimeout, func() { c.probeFetched(id, true) })}
-	c.socket.Tell(wire.Append(nil, wire.TypeProbe, id), errNotReading)
+	probe.timer = time.AfterFunc(probeTimeout, func() { c.probeFetched(id) })
+	p.open[id] = probe
+	return id
 }
 
 // setAnswers needs c.probes.mu.
@@ -148,7 +181,7 @@ func (c *conn) probeHeard(id uint64) {
 }
 
 // probeFetched ends a probe, at its second answer or in place of that.
-func (c *conn) probeFetched(id uint64, hasValues bool) {
+func (c *conn) probeFetched(id uint64) {
 	p := &c.probes
 	p.mu.Lock()
 	probe := p.open[id]
@@ -164,9 +197,6 @@ func (c *conn) probeFetched(id uint64, hasValues bool) {
 	if !probe.heard {
 		probe.echo.heard.tick()
 	}
-	if hasValues {
-		probe.echo.hasValues.Store(true)
-	}
 	probe.echo.fetched.tick()
 }
 
@@ -179,6 +209,6 @@ func (c *conn) giveUpProbes() {
 	ids := slices.Collect(maps.Keys(p.open))
 	p.mu.Unlock()
 	for _, id := range ids {
-		c.probeFetched(id, false)
+		c.probeFetched(id)
 	}
 }

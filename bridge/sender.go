@@ -53,7 +53,7 @@ func (s *sender) start() error {
 			Msg("a store was wiped or rewound, so the link starts a new sequence; what is in doubt is sent again, and may arrive twice")
 	}
 	s.settled, s.offset = ours.received, ours.received
-	l.acks.open(ours.received)
+	l.acks.open(c, ours.received)
 	c.send(wire.Append(nil, wire.TypeStart, ours.identity, ours.outbox, ours.received))
 
 	s.outbox = c.client.NewReceiver(s, core.AckAll, mostUnacknowledged)

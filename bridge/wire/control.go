@@ -202,6 +202,26 @@ func ReadWindow(payload []byte) (f Flow, window int64, err error) {
 	return f, window, r.Err()
 }
 
+// A Barrier asks whether the messages that were sent ahead of it, for a gateway and along a topic's route, are stored there.
+type Barrier struct {
+	ID      uint64 // that its answer bears
+	Gateway string
+	Topic   name.Name
+	Hops    int // the links that it has crossed before
+}
+
+// Append appends a frame.
+func (b *Barrier) Append(dst []byte) []byte {
+	return End(Begin(dst, TypeBarrier).Uint(b.ID).Text(b.Gateway).Text(b.Topic.Path).Int(int64(b.Hops)), len(dst))
+}
+
+// ReadBarrier decodes a payload.
+func ReadBarrier(payload []byte) (Barrier, error) {
+	r := field.Read(payload)
+	b := Barrier{ID: r.Uint(), Gateway: readGateway(&r), Topic: name.Name{Kind: name.Topic, Path: r.Text()}, Hops: readCount(&r)}
+	return b, r.Err()
+}
+
 // AppendRefusal appends a frame that says why the connection is about to close.
 func AppendRefusal(dst []byte, reason string) []byte {
 	return End(Begin(dst, TypeRefusal).Text(reason), len(dst))

@@ -41,6 +41,7 @@ const (
 	TypeProbe     Type = 129
 	TypeHeard     Type = 130
 	TypeFetched   Type = 131
+	TypeBarrier   Type = 132
 )
 
 const (
