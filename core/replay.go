@@ -32,6 +32,8 @@ type replayPass struct {
 	// A subscription's first pass sends the values whose versions are up to upTo, since newer ones reach it live.
 	// A later pass sends the values and clearings that became due above after, and up to upTo.
 	after, upTo uint64
+	// allClearings is set in a later pass that a restart has interrupted, since no record says which were due.
+	allClearings bool
 }
 
 func (p *replayPass) exists() bool  { return p.upTo != 0 }
@@ -64,14 +66,11 @@ func (q *queue) ensureReplays() *replays {
 func (r *replay) query() tableQuery {
 	p, resumedAt, maxQoS, start := r.pass, r.resumedAt, r.binding.maxQoS, now()
 	return tableQuery{filter: r.binding.filter, from: p.from, to: p.to, bytes: r.queue.pageBytes(), wanted: func(value *retained) bool {
-		if !value.cleared && !value.isLive(start) {
-			return false
-		}
 		if !p.isFirst() {
-			return p.after < value.due && value.due <= p.upTo
+			return p.after < value.due && value.due <= p.upTo || p.allClearings && !value.isLive(start)
 		}
 		missed := value.version <= resumedAt && value.due == 0 && min(value.qos, maxQoS) == 0
-		return !value.cleared && (value.version <= p.upTo || missed)
+		return value.isLive(start) && (value.version <= p.upTo || missed)
 	}}
 }
 
@@ -230,12 +229,18 @@ func (r *replay) markStale(c *commit) {
 
 // saveReplays writes the records of the stale replays. Two passes are stored as one first pass over both
 // ranges, since no record says which values are due. So after a restart a value may come once more.
+// The range of the later passes follows, in which the clearings are to be sent too.
 func (c *commit) saveReplays() {
 	for _, r := range c.replays {
 		q := r.queue
 		q.mu.Lock()
 		ended, filter, p, next := r.ended, r.binding.filter, r.pass, r.next
 		q.mu.Unlock()
+		later := next
+		if p.exists() && !p.isFirst() {
+			later.include(p.from, p.upTo)
+			later.include(p.to, p.upTo)
+		}
 		if next.exists() {
 			p.from, p.upTo = min(p.from, next.from), next.upTo
 			if p.to != "" {
@@ -244,7 +249,11 @@ func (c *commit) saveReplays() {
 		}
 		key, needed := storage.Key{Space: spaceReplay, ID: q.id, Seq: r.id}, !ended && !q.stored.buried
 		if needed {
-			c.batch.Put(key, c.fields().Text(filter.Path).Text(p.from).Text(p.to).Uint(p.upTo))
+			record := c.fields().Text(filter.Path).Text(p.from).Text(p.to).Uint(p.upTo)
+			if later.exists() {
+				record = record.Text(later.from).Text(later.to)
+			}
+			c.batch.Put(key, record)
 		} else if r.saved {
 			c.batch.Delete(key)
 		}
@@ -258,6 +267,9 @@ func (b *Broker) restoreReplay(record storage.Record) error {
 	fields := field.Read(record.Value)
 	filter := topicNamed(fields.Text())
 	r := &replay{id: record.Key.Seq, saved: true, pass: replayPass{from: fields.Text(), to: fields.Text(), upTo: fields.Uint()}}
+	if fields.More() {
+		r.next = replayPass{from: fields.Text(), to: fields.Text(), after: r.pass.upTo, upTo: r.pass.upTo, allClearings: true}
+	}
 	if q, ok := b.stored.Get(record.Key.ID); ok {
 		r.queue, r.binding = q, q.bindingFor(filter)
 	}

@@ -187,7 +187,9 @@ func (r *replay) pick(c *commit, values prefetched) (picked [][]byte) {
 	page := c.broker.retained.page(r.query())
 	for _, e := range page.entries {
 		encoded, atHand := e.encoded, true
-		if encoded == nil {
+		if !e.cleared && !e.isLive(now()) && !r.pass.isFirst() {
+			encoded = clearingOf(e.path, &e.retained).Append(nil) // the subscriber may have been left with an older value
+		} else if encoded == nil {
 			encoded, atHand = values.byVersion[e.version]
 		}
 		if !atHand {

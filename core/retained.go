@@ -111,11 +111,18 @@ func (c *commit) keepRetained(m *message.Message, encoded []byte, isCopy bool) {
 
 // keepClearing gives a topic a clearing that has the stamp of another entry.
 func (c *commit) keepClearing(path string, of *retained) {
-	m := &message.Message{
+	m := clearingOf(path, of)
+	clearing := newRetained(c.broker.newID(), m, m.Append(nil), of.copy)
+	clearing.due = of.due // a replay that has yet to send an expired value sends this in its place
+	c.insertRetained(path, clearing)
+}
+
+// clearingOf returns the record of a clearing that has the stamp of an entry.
+func clearingOf(path string, of *retained) *message.Message {
+	return &message.Message{
 		ID: of.stamp.id, Dest: topicNamed(path), Timestamp: of.timestamp, Expires: now() + clearingLife.Milliseconds(),
 		QoS: of.qos, Priority: message.DefaultPriority, Headers: addWriteTime(nil, of.stamp.time),
 	}
-	c.insertRetained(path, newRetained(c.broker.newID(), m, m.Append(nil), of.copy))
 }
 
 func (c *commit) insertRetained(path string, value *retained) {

@@ -35,7 +35,7 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 	c.keepRetained(m, encoded, true)
 	switch {
 	case !fetched:
-	case !clears:
+	case !clears && (m.Expires == 0 || m.Expires > now()):
 		c.replayAgain(path, wanting)
 	case had && !old.cleared:
 		c.replayAgain(path, slices.DeleteFunc(wanting, func(bound *binding) bool { return bound.hasYetToReplay(path, &old) }))

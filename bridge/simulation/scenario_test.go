@@ -191,3 +191,40 @@ func TestDeposedGatewayDialsNoOne(t *testing.T) {
 		w.expect("open sockets", len(w.sockets), 0)
 	})
 }
+
+// overtake has a write reach B by way of C, while the value before it is in doubt on the direct link.
+func (w *world) overtake(at []*gateway, later *letter) {
+	w.publish(at[0], &letter{dest: later.dest, retain: true, persistent: true}, 1)
+	w.sever(0)
+	w.drain()
+	w.publish(at[0], later, 1)
+	w.drain()
+}
+
+func TestOvertakenValueIsClearedIfTheNewestHasExpired(t *testing.T) {
+	scenario(t, []string{"AB", "AC", "CB"}, func(w *world, at []*gateway) {
+		s := w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, durable: true, window: 10})
+		w.heal()
+		w.overtake(at, &letter{dest: retainedTopics[0], retain: true, persistent: true, lifetime: time.Minute})
+		w.disconnect(s)
+		w.heal()
+		for !w.letters[1].hasExpired() {
+			w.sleep(restStep)
+			w.drain()
+		}
+		w.connect(s)
+	})
+}
+
+func TestOvertakenValueIsClearedAfterARestart(t *testing.T) {
+	scenario(t, []string{"AB", "AC", "CB"}, func(w *world, at []*gateway) {
+		s := w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, durable: true, window: 10})
+		w.heal()
+		w.disconnect(s)
+		w.overtake(at, &letter{dest: retainedTopics[0], retain: true, persistent: true, clears: true})
+		w.heal()
+		w.kill(at[1], true)
+		w.start(at[1])
+		w.connect(s)
+	})
+}
