@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -19,26 +20,44 @@ import (
 	"github.com/trestle-mq/trestle/internal/gatewaytest"
 )
 
-// keptFrames reads a version's fixture, in which each line is a name and bytes in hexadecimal.
+// keptFrames reads a version's fixtures, in which each line is a name and bytes in hexadecimal.
+// What was added to a version is in files with a letter after its number.
 func keptFrames(t *testing.T, version int) map[string][]byte {
+	paths, _ := filepath.Glob(fmt.Sprintf("testdata/bridge/version-%d[.a-z]*", version))
 	kept := map[string][]byte{}
-	for line := range strings.Lines(string(read(t, fmt.Sprintf("testdata/bridge/version-%d.txt", version)))) {
-		label, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
-		frame, err := hex.DecodeString(digits)
-		must(t, err)
-		kept[label] = frame
+	for _, path := range paths {
+		for line := range strings.Lines(string(read(t, path))) {
+			label, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
+			if kept[label] != nil {
+				t.Fatalf("%s has %s, which an earlier fixture has too", path, label)
+			}
+			frame, err := hex.DecodeString(digits)
+			must(t, err)
+			kept[label] = frame
+		}
 	}
 	return kept
+}
+
+// keepNewFrames writes those that no other fixture of the newest version has.
+func keepNewFrames(t *testing.T, path string) {
+	if *overwrite {
+		must(t, os.RemoveAll(path))
+	}
+	var text []byte
+	kept := keptFrames(t, wire.NewestVersion)
+	for _, label := range slices.Sorted(maps.Keys(frames)) {
+		if kept[label] == nil {
+			text = fmt.Appendf(text, "%s %x\n", label, encode(frames[label]))
+		}
+	}
+	keep(t, path, text)
 }
 
 func TestBridgeFramesKeepTheirBytes(t *testing.T) {
 	t.Parallel()
 	if *write != "" {
-		var text []byte
-		for _, label := range slices.Sorted(maps.Keys(frames)) {
-			text = fmt.Appendf(text, "%s %x\n", label, encode(frames[label]))
-		}
-		keep(t, filepath.Join("testdata", "bridge", *write+".txt"), text)
+		keepNewFrames(t, filepath.Join("testdata", "bridge", *write+".txt"))
 	}
 	kept := keptFrames(t, wire.NewestVersion)
 	equal(t, "the count of kept frames", len(kept), len(frames))
@@ -90,6 +109,15 @@ func TestAGatewayTakesAKeptExchange(t *testing.T) {
 		}
 		west.AwaitLog("a link is down", "the fixture has ended") // any frame that it did not take would be the reason instead
 	}
+}
+
+func TestAGatewayAnswersKeptProbes(t *testing.T) {
+	t.Parallel()
+	kept := keptFrames(t, wire.NewestVersion)
+	for _, answer := range []string{"heard", "fetched"} {
+		exchange(t, gatewaytest.StartNode(t, "west", ""), kept, answer, "preamble", "hello", "resume", "probe", "update")
+	}
+	exchange(t, gatewaytest.StartNode(t, "west", ""), kept, "fetched", "preamble", "hello", "start", "barrier")
 }
 
 // exchange dials a gateway, says the frames with these labels, and reads until it has answered with the awaited one.

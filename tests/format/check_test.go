@@ -2,6 +2,7 @@ package format_test
 
 import (
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/trestle-mq/trestle/internal/gatewaytest"
@@ -9,16 +10,24 @@ import (
 
 // check finds all that generate left in the stores. It must hold for every archive.
 // bridged is what the subscriber at far is still to get.
-func check(t *testing.T, store storeFlag, bridged []string) {
+func check(t *testing.T, store storeFlag, gateways, bridged []string) {
 	p := startPair(t, store)
-	p.checkChores()
+	awaitJanitor(t, p.near)
 	p.checkQueues()
 	p.checkConsumerQueues()
 	p.checkSubscriptions()
 	p.checkRetained()
 	p.checkExchanges()
 	p.checkTimed()
+	hasAdditions := slices.Contains(gateways, single)
+	if hasAdditions {
+		p.session("late", nil).Take("fetched late") // with the link still down
+	}
 	p.checkBridged(bridged)
+	if hasAdditions {
+		p.checkRivalValues()
+		checkSingle(t, store)
+	}
 }
 
 var (
@@ -27,13 +36,13 @@ var (
 	bridgedAfterRestore = []string{"crossed", "unacknowledged", "unacknowledged", "lost on the way", "held"}
 )
 
-// checkChores comes first, so that the other checks miss whatever the janitor takes in error.
-func (p *pair) checkChores() {
-	file := filepath.Join(p.t.TempDir(), "near.backup")
-	gatewaytest.Until(p.t, "the janitor to finish", func() bool {
-		p.operate("backup", file)
-		held := kindsInBackup(p.t, file)
-		return !held.has(p.t, "spaceGrave") && !held.has(p.t, "spaceRelease")
+// awaitJanitor comes first, so that the other checks miss whatever the janitor takes in error.
+func awaitJanitor(t *testing.T, g *gatewaytest.Process) {
+	file := filepath.Join(t.TempDir(), "backup")
+	gatewaytest.Until(t, "the janitor to finish", func() bool {
+		operate(t, g, "backup", file)
+		held := kindsInBackup(t, file)
+		return !held.has(t, "spaceGrave") && !held.has(t, "spaceRelease") && !held.has(t, "spacePart")
 	})
 }
 

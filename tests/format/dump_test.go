@@ -42,7 +42,7 @@ func TestKeptDumpsOpenWhole(t *testing.T) {
 func dumpsFor(server *databasetest.Server) form {
 	return form{strings.ToLower(server.Kind.String()), func(t *testing.T, archive []byte) (held kinds) {
 		dir, urls := unpack(t, archive), map[string]string{}
-		for _, gateway := range gateways {
+		for _, gateway := range gatewaysIn(t, dir) {
 			database := server.NewDatabase(t)
 			for _, statement := range statements(string(read(t, filepath.Join(dir, gateway+".sql")))) {
 				_, err := database.User.Exec(statement)
@@ -50,7 +50,7 @@ func dumpsFor(server *databasetest.Server) form {
 			}
 			held, urls[gateway] = append(held, kindsInTable(t, database)...), database.URL
 		}
-		check(t, func(gateway string) string { return "--store=" + urls[gateway] }, bridgedOnce)
+		check(t, func(gateway string) string { return "--store=" + urls[gateway] }, gatewaysIn(t, dir), bridgedOnce)
 		return held
 	}}
 }

@@ -11,7 +11,8 @@ import (
 )
 
 var folders = form{"folders", func(t *testing.T, archive []byte) (held kinds) {
-	check(t, foldersIn(unpack(t, archive)), bridgedOnce)
+	dir := unpack(t, archive)
+	check(t, foldersIn(dir), gatewaysIn(t, dir), bridgedOnce)
 	eachFolder(t, archive, func(_ string, store storage.Store) { held = append(held, kindsIn(t, store)...) })
 	return held
 }}
@@ -26,7 +27,7 @@ func TestFreshFoldersOpenWhole(t *testing.T) {
 	if dir := generate(t); *write != "" {
 		folders.add(t, dir)
 	} else {
-		check(t, foldersIn(dir), bridgedOnce)
+		check(t, foldersIn(dir), gatewaysIn(t, dir), bridgedOnce)
 	}
 }
 
@@ -38,7 +39,7 @@ func newestFolders(t *testing.T) []byte {
 // eachFolder opens an archive's stores with no gateway, which would change their records.
 func eachFolder(t *testing.T, archive []byte, visit func(gateway string, store storage.Store)) {
 	dir := unpack(t, archive)
-	for _, gateway := range gateways {
+	for _, gateway := range gatewaysIn(t, dir) {
 		store, err := badger.Open(filepath.Join(dir, gateway), zerolog.Nop())
 		must(t, err)
 		visit(gateway, store)

@@ -1,8 +1,8 @@
 // Package format_test checks that every later release reads what an earlier one stored or sent.
 //
 // Each archive in testdata holds the stores of two bridged gateways, as a kill left them: as data folders,
-// as backups or as dumps of a database. Once its format is released a fixture never changes.
-// A new format adds its own, and backups and dumps are made from the newest folders:
+// as backups or as dumps of a database. Once it is released a fixture never changes. A new format adds its own, and so
+// does a release that adds to a format, under a name that sorts later, such as format-1b. Backups and dumps are made from the newest folders:
 //
 //	go test ./tests/format -run FreshFolders -write format-2
 //	go test ./tests/format -run Backups -write format-2
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A form is one way to hold the two gateways' stores.
+// A form is one way to hold the gateways' stores.
 type form struct {
 	name string // of its folder in testdata
 	// open checks the stores in an archive, and returns the kinds of record that they held.

@@ -1,6 +1,7 @@
 package format_test
 
 import (
+	"encoding/binary"
 	"slices"
 	"testing"
 	"time"
@@ -105,11 +106,45 @@ var frames = map[string]any{
 	"pause":          numbers{wire.TypePause, []uint64{1}},
 	"beat":           numbers{frame: wire.TypeBeat},
 	"optional":       numbers{wire.Optional, []uint64{1, 2}},
+
+	"probe":   numbers{wire.TypeProbe, []uint64{77}},
+	"heard":   numbers{wire.TypeHeard, []uint64{77}},
+	"fetched": numbers{wire.TypeFetched, []uint64{77}},
+	"barrier": wire.Barrier{ID: 77, Gateway: "north", Topic: name.Parse("/topic/plant.8"), Hops: 2},
+	"update-with-size": routing.Update{
+		Gateway: "east", Identity: eastIdentity, Version: routing.Version{Epoch: 300, Seq: 11},
+		Changes: []routing.Change{change(core.Demand{Kind: core.QueueDemand, Name: name.Parse("/queue/small"), MaxSize: 512, Exact: true}, 1, 20, 11)},
+	},
+	"window-with-criteria": window{wire.Flow{Dest: name.Parse("/queue/answers"), Gateway: "east", Criteria: 0xc0ffee01}, 64},
+	"numbered-with-losses": carried{
+		number: 44, history: core.History{Deliveries: 6, Refusals: 3, Losses: 2},
+		envelope: wire.Envelope{Targets: []wire.Target{{Gateway: "west"}}, Queue: "jobs", Window: 20, Criteria: 0xc0ffee01},
+		message: message.Message{
+			ID: message.ID{Origin: 0xfeed, Seq: 4}, Dest: name.Parse("/queue/jobs"), Timestamp: 1_700_000_000_003,
+			QoS: 1, Headers: message.Headers{}.AddRole(message.TextBody, nil), Body: []byte("a fatal job"),
+		},
+	},
+	"numbered-stamped":  stamped(45, "21.5"),
+	"numbered-clearing": stamped(46, ""),
+}
+
+// stamped returns a retained value or a clearing as it is fetched.
+func stamped(number uint64, body string) carried {
+	written := binary.LittleEndian.AppendUint64(nil, 1_700_000_000_004_005)
+	return carried{
+		number: number, envelope: wire.Envelope{Targets: []wire.Target{{Gateway: "west"}}, Replay: true},
+		message: message.Message{
+			ID: message.ID{Origin: 0xfeed, Seq: number}, Dest: name.Parse("/topic/plant.9"), Timestamp: 1,
+			QoS: 1, Retain: true, Headers: message.Headers{}.AddRole(message.WriteTime, written), Body: []byte(body),
+		},
+	}
 }
 
 func encode(value any) []byte {
 	switch v := value.(type) {
 	case wire.Hello:
+		return v.Append(nil)
+	case wire.Barrier:
 		return v.Append(nil)
 	case refusal:
 		return wire.AppendRefusal(nil, string(v))
@@ -153,6 +188,8 @@ func decodePayload(frame wire.Type, payload []byte) (any, error) {
 	switch frame {
 	case wire.TypeHello:
 		return wire.ReadHello(payload, false)
+	case wire.TypeBarrier:
+		return wire.ReadBarrier(payload)
 	case wire.TypeRefusal:
 		return refusal(r.Text()), r.Err()
 	case wire.TypeWindow:

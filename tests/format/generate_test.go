@@ -17,6 +17,7 @@ import (
 // generate leaves every kind of record, partly in Badger's tables and value log, and partly in the journal alone.
 func generate(t *testing.T) (dir string) {
 	dir = t.TempDir()
+	generateSingle(t, dir)
 	p := startPair(t, foldersIn(dir))
 	p.fillQueues()
 	p.fillSubscriptions()
@@ -27,7 +28,9 @@ func generate(t *testing.T) (dir string) {
 
 	p.workOnQueues()
 	p.leaveExchanges()
+	p.leaveLateReplay()
 	p.leaveBridged()
+	p.leaveRivalValues()
 	p.leaveTimed()
 	p.near.STOMP().Send("/queue/last", "only in the journal")
 	p.leaveChores()
@@ -189,6 +192,6 @@ func (p *pair) leaveTimed() {
 func (p *pair) leaveChores() {
 	c := p.near.STOMP().Subscribe("s", "/queue/Consumer.A.VirtualTopic.Orders", individual)
 	shared := c.Expect(sharedBody)
-	p.operate("delete", "/queue/Consumer.Deleted.VirtualTopic.Orders", "--yes")
+	operate(p.t, p.near, "delete", "/queue/Consumer.Deleted.VirtualTopic.Orders", "--yes")
 	c.Ack(shared)
 }

@@ -45,7 +45,15 @@ func numbered(label string, size int) string {
 	return text.String()
 }
 
-var gateways = []string{"near", "far"}
+// gatewaysIn returns the names of the gateways whose stores are in an unpacked archive.
+func gatewaysIn(t *testing.T, dir string) (names []string) {
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	for _, entry := range entries {
+		names = append(names, strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name())))
+	}
+	return names
+}
 
 // A storeFlag gives the flag that tells a gateway where its store is.
 type storeFlag func(gateway string) string
@@ -57,34 +65,39 @@ func foldersIn(dir string) storeFlag {
 // A pair is two gateways, of which near dials far through a cable.
 type pair struct {
 	t         *testing.T
-	store     storeFlag
 	near, far *gatewaytest.Process
 	cable     *gatewaytest.Cable
 }
 
 // startPair runs the gateways with the cable barred.
 func startPair(t *testing.T, store storeFlag) *pair {
-	p := &pair{t: t, store: store, cable: gatewaytest.NewCable(t)}
+	p := &pair{t: t, cable: gatewaytest.NewCable(t)}
 	p.cable.Bar()
-	p.far = p.serve("far", "")
-	p.near = p.serve("near", settings+gatewaytest.Bridge("link", `static = ["/queue/static"]`+"\n"+`timeout = "1m"`, p.cable))
+	p.far = serve(t, store, "far", "")
+	p.near = serve(t, store, "near", settings+gatewaytest.Bridge("link", `static = ["/queue/static"]`+"\n"+`timeout = "1m"`, p.cable))
 	address := p.far.Addr("bridge")
 	p.cable.Plug(func() string { return address })
 	return p
 }
 
-func (p *pair) serve(name, toml string) *gatewaytest.Process {
-	cmd := gatewaytest.Command(p.t, "serve", "--config", "trestle.toml", "--name", name,
-		p.store(name), "--listen", gatewaytest.FreePorts+",bridge://127.0.0.1:0")
+func serve(t *testing.T, store storeFlag, name, toml string) *gatewaytest.Process {
+	cmd := gatewaytest.Command(t, "serve", "--config", "trestle.toml", "--name", name,
+		store(name), "--listen", gatewaytest.FreePorts+",bridge://127.0.0.1:0")
 	cmd.Env = append(cmd.Env, "TRESTLE_STORAGE_LEASE=1m")
-	must(p.t, os.WriteFile(filepath.Join(cmd.Dir, "trestle.toml"), []byte(toml), 0o600))
-	return gatewaytest.Launch(p.t, cmd)
+	must(t, os.WriteFile(filepath.Join(cmd.Dir, "trestle.toml"), []byte(toml), 0o600))
+	return gatewaytest.Launch(t, cmd)
 }
 
-// session begins or resumes a session at near that lasts a century.
+// lastingSession begins or resumes a session that lasts a century.
+func lastingSession(id string) gatewaytest.Hello {
+	return gatewaytest.Hello{ID: id, Resume: true, Properties: gatewaytest.Properties{gatewaytest.SessionExpiry.Number(century)}}
+}
+
+// session connects to a lasting session at near.
 func (p *pair) session(id string, will *gatewaytest.Packet) *gatewaytest.MQTT {
-	lasting := gatewaytest.Properties{gatewaytest.SessionExpiry.Number(century)}
-	return p.near.MQTT(mqtt5, gatewaytest.Hello{ID: id, Resume: true, Will: will, Properties: lasting})
+	hello := lastingSession(id)
+	hello.Will = will
+	return p.near.MQTT(mqtt5, hello)
 }
 
 func (p *pair) device() *gatewaytest.MQTT { return p.near.MQTT(mqtt5, gatewaytest.Hello{}) }
@@ -105,7 +118,7 @@ func trestle(t *testing.T, args ...string) {
 	}
 }
 
-func (p *pair) operate(args ...string) {
-	p.t.Helper()
-	trestle(p.t, append(args, "--api", "http://"+p.near.Addr("http"))...)
+func operate(t *testing.T, g *gatewaytest.Process, args ...string) {
+	t.Helper()
+	trestle(t, append(args, "--api", "http://"+g.Addr("http"))...)
 }

@@ -22,20 +22,34 @@ import (
 
 func TestASalvageOfAWholeFolderKeepsEveryKindOfRecord(t *testing.T) {
 	t.Parallel()
-	dir := unpack(t, newestFolders(t))
-	near, old := filepath.Join(dir, "near"), filepath.Join(dir, "old")
-	must(t, os.Rename(near, old))
-	report, err := gatewaytest.Command(t, "salvage", old, near).CombinedOutput()
-	if err != nil || !strings.HasPrefix(string(report), "Nothing is lost") {
-		t.Fatalf("%v: %s", err, report)
+	for _, path := range kept(t, folders.name) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			dir := unpack(t, read(t, path))
+			gateways := gatewaysIn(t, dir)
+			for _, gateway := range gateways {
+				folder, old := filepath.Join(dir, gateway), filepath.Join(dir, gateway+".old")
+				must(t, os.Rename(folder, old))
+				report, err := gatewaytest.Command(t, "salvage", old, folder).CombinedOutput()
+				if err != nil || !strings.HasPrefix(string(report), "Nothing is lost") {
+					t.Fatalf("%s: %v: %s", gateway, err, report)
+				}
+			}
+			check(t, foldersIn(dir), gateways, bridgedOnce)
+		})
 	}
-	check(t, foldersIn(dir), bridgedOnce)
 }
 
 func TestASalvagedStoreOpensWhicheverRecordIsLost(t *testing.T) {
 	t.Parallel()
+	dir := unpack(t, newestFolders(t))
+	for _, gateway := range []string{"near", single} {
+		t.Run(gateway, func(t *testing.T) { salvageWithoutEachRecord(t, filepath.Join(dir, gateway)) })
+	}
+}
+
+func salvageWithoutEachRecord(t *testing.T, folder string) {
 	var records []storage.Record
-	_, err := badger.Salvage(filepath.Join(unpack(t, newestFolders(t)), "near"), func(r storage.Record) error {
+	_, err := badger.Salvage(folder, func(r storage.Record) error {
 		records = append(records, r)
 		return nil
 	})
