@@ -110,12 +110,16 @@ func (b *Broker) OwnRetained(filter name.Name, since uint64, from string) (value
 	const pageBytes = 256 << 10
 	start := now()
 	page := b.retained.page(tableQuery{filter: filter, from: from, bytes: pageBytes, wanted: func(value *retained) bool {
-		return !value.copy && value.version > since && (value.cleared || value.isLive(start))
+		return !value.copy && value.version > since
 	}})
 	for i := range page.entries {
+		e := &page.entries[i]
+		if !e.cleared && !e.isLive(start) { // no sweep has turned it into a clearing yet
+			e.encoded = clearingOf(e.path, &e.retained).Append(nil)
+		}
 		// A value that cannot be read has been replaced meanwhile, or is reported when it is replayed here.
 		var m message.Message
-		if encoded, err := page.entries[i].read(b.store); err == nil && decodeRetained(&m, encoded) == nil {
+		if encoded, err := e.read(b.store); err == nil && decodeRetained(&m, encoded) == nil {
 			values = append(values, m)
 		}
 	}
