@@ -76,7 +76,7 @@ func (b *Broker) soleSourceOf(deadLetters, topic name.Name) (sole *queue) {
 }
 
 func errSubscriptionEnded(topic name.Name) error {
-	return fmt.Errorf("the subscription to %.200s at which the message failed has ended; name a destination to move it to", topic)
+	return fmt.Errorf("the subscription to %.200s at which the message failed has ended, or is at another gateway; name a destination to move it to", topic)
 }
 
 // findOnlyTarget is findTargets for the route of a retry.
