@@ -181,7 +181,7 @@ func TestMQTTDeviceAnswersSTOMPRequest(t *testing.T) {
 	}
 }
 
-func TestAnswerToServiceThatLeftIsRefused(t *testing.T) {
+func TestAnswerToServiceThatLeftIsDroppedAndCounted(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.Start(t, "")
 	device := g.MQTT(gatewaytest.MQTT5, "").Subscribe("ask", 1)
@@ -191,8 +191,14 @@ func TestAnswerToServiceThatLeftIsRefused(t *testing.T) {
 	service.Post("DISCONNECT", "")
 	service.AwaitClose()
 
-	if ack := device.Request(gatewaytest.Packet{Type: gatewaytest.Publish, QoS: 1, Topic: inbox, Payload: "late"}); ack.Reason == 0 {
-		t.Errorf("got %s, want a reason that says nobody got it", ack)
+	const noMatchingSubscribers = 0x10
+	old := g.MQTT(gatewaytest.MQTT311, "")
+	for qos := byte(1); qos <= 2; qos++ {
+		ack := device.Request(gatewaytest.Packet{Type: gatewaytest.Publish, QoS: qos, Topic: inbox, Payload: "late"})
+		equal(t, "the reason", ack.Reason, noMatchingSubscribers)
+		old.Publish(inbox, "late", qos)
 	}
-	device.Ping()
+	device.Publish(inbox, "late", 0)
+	device.Sync()
+	equal(t, "the number of dropped answers", g.Status().Dropped["ended_destination"], 5)
 }

@@ -1,6 +1,7 @@
 package mqtt_test
 
 import (
+	"encoding/base64"
 	"slices"
 	"strings"
 	"testing"
@@ -72,12 +73,22 @@ func TestLongestAndDeepestTopics(t *testing.T) {
 func TestSignsThatSTOMPReservesAreOrdinaryAndComeBack(t *testing.T) {
 	g := start(t, "")
 	service, device := g.STOMP().Subscribe("all", "/topic/>"), g.MQTT(gt.MQTT311, "device")
-	for _, topic := range []string{"living room/lamp 1", "fw/v1.2.3", "a/*/b", "a/>", "*", "/a//b/", "a.b/c", "a/b.c", "a,b", "a:b\\c", " "} {
+	roundTrip := func(topic string, spell func(destination string) string) {
 		device.Subscribe(topic, 1).Publish(topic, "up", 1)
 		device.Take("up")
-		service.Send(service.Expect("up").Get("destination"), "down")
+		service.Send(spell(service.Expect("up").Get("destination")), "down")
 		service.Expect("down")
 		equal(t, "topic", device.Take("down").Topic, topic)
+	}
+	for _, topic := range []string{"living room/lamp 1", "fw/v1.2.3", "a/*/b", "a/>", "*", "/a//b/", "a.b/c", "a/b.c", "a:b\\c"} {
+		roundTrip(topic, func(destination string) string { return destination })
+	}
+	// A SEND would read these as a list, as padding or as options.
+	for _, topic := range []string{"a,b", " ", "a ", "a?b=c"} {
+		roundTrip(topic, func(destination string) string {
+			equal(t, "destination", destination, "/topic/"+topic)
+			return "~b64~" + base64.RawURLEncoding.EncodeToString([]byte(destination))
+		})
 	}
 }
 

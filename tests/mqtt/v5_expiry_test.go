@@ -227,3 +227,10 @@ func TestOnlyANormalDisconnectWithdrawsTheWill(t *testing.T) {
 		watcher.Take(id)
 	}
 }
+
+func TestDelayDoesNotUseUpTheExpiryInterval(t *testing.T) {
+	g := start(t, "")
+	c := g.MQTT(gt.MQTT5, "").Subscribe("a", 2)
+	c.Publish("a", "late", 2, gt.MessageExpiry.Number(1), gt.User("AMQ_SCHEDULED_DELAY", "1100"))
+	c.Take("late")
+}

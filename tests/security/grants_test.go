@@ -68,7 +68,7 @@ func TestEveryWayOfPublishingNeedsTheGrant(t *testing.T) {
 	answered(t, c.Request(gt.Packet{Type: gt.Publish, Topic: "secret", QoS: 1, Properties: alias}), notAuthorized)
 	answered(t, c.Request(gt.Packet{Type: gt.Publish, QoS: 1, Properties: alias}), notAuthorized)
 	c.Publish("secret", "x", 0)
-	c.AwaitDisconnect(notAuthorized)
+	c.Sync()
 	old := s.dialMQTT(gt.MQTT311).Connect(hello("u", "u"))
 	old.Post(gt.Packet{Type: gt.Publish, ID: 1, Topic: "secret", QoS: 1})
 	old.AwaitClose()
@@ -138,7 +138,9 @@ func TestTemporaryDestinationTakesAnswersAndNothingMore(t *testing.T) {
 	asker.Expect("answer")
 	equal(t, "the number of retained values", s.status().Retained, 0)
 	contains(t, fails(server, "SUBSCRIBE", "", "id:2", "destination:"+address), "another connection's")
-	contains(t, fails(s.stomp("server"), "SEND", "", "destination:/remote-temp-queue/trestle.guessed.x"), "is gone")
+	s.stomp("server").Send("/remote-temp-queue/trestle.guessed.x", "stray")
+	equal(t, "the number of dropped answers", s.status().Dropped["ended_destination"], 1)
+	equal(t, "the number of queues", s.status().Queues, 1)
 }
 
 func TestDeadLettersOfADurableSubscriptionReachNoOtherQueuesConsumers(t *testing.T) {

@@ -158,12 +158,32 @@ func TestSessionsAndDurableSubscriptionsBelongToTheirUser(t *testing.T) {
 	for range 2 {
 		contains(t, s.refuses(gt.MQTT5, session("bob", "one"), notAuthorized), "another user")
 		s.refuses(gt.MQTT311, hello("bob", "one"), 5)
-		for _, topic := range []string{"/topic/news", "/topic/other"} {
-			contains(t, fails(s.stomp("bob", "client-id:one"), "SUBSCRIBE", "", "id:1", "destination:"+topic, durable), "another user")
-		}
-		contains(t, fails(s.stomp("bob", "client-id:one"), "UNSUBSCRIBE", "", "id:1", durable), "another user")
+		contains(t, fails(s.dialSTOMP(), "CONNECT", "", login("bob", "client-id:one")...), "another user")
 		s.Crash()
 	}
 	s.mqtt(session("ann", "one")).Take("kept")
 	s.stomp("ann", "client-id:one").Subscribe("1", "/topic/news", durable).Expect("kept")
+}
+
+func TestClientIDOfARemovedUserGoesToTheNextWithinItsGrants(t *testing.T) {
+	t.Parallel()
+	others := root + user("bob", "", "/topic/news") + user("eve", "", "/topic/>")
+	s := start(t, others+user("ann", "", "/topic/>"))
+	const durable = "activemq.subscriptionName:news"
+	s.mqtt(session("ann", "one")).Subscribe("#", 1).Disconnect()
+	s.stomp("ann", "client-id:one").Subscribe("1", "/topic/news", durable).Disconnect()
+	s.stomp("root").Send("/topic/secret,/topic/news", "kept")
+	s.reload(others)
+
+	device := s.mqtt(session("bob", "one"))
+	equal(t, "the first topic", device.Take("kept").Topic, "news")
+	device.Disconnect()
+	service := s.stomp("bob", "client-id:one").Subscribe("1", "/topic/news", durable)
+	service.Expect("kept")
+	service.Disconnect()
+	for range 2 {
+		s.refuses(gt.MQTT5, session("eve", "one"), notAuthorized)
+		contains(t, fails(s.dialSTOMP(), "CONNECT", "", login("eve", "client-id:one")...), "another user")
+		s.Crash()
+	}
 }

@@ -2,6 +2,7 @@ package security_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -111,4 +112,49 @@ func TestReloadCannotLeaveATLSListenerWithoutItsCertificate(t *testing.T) {
 	t.Parallel()
 	s := startSecured(t, "")
 	contains(t, fmt.Sprint(s.Reload(listen(plain))), "keep tls.cert")
+}
+
+func TestReloadedBacklogLimitReachesPresentSubscribers(t *testing.T) {
+	t.Parallel()
+	const limits = "[limits]\nmax_inflight = 1\nmax_spill_bytes = 0\nmax_subscriber_bytes = "
+	s := start(t, limits+"'64KiB'")
+	service := s.STOMP().Subscribe("1", "/topic/a", "ack:client", "activemq.prefetchSize:1")
+	device, sender := s.MQTT(gt.MQTT5, "").Subscribe("a", 1), s.STOMP()
+	bodies := slices.Repeat([]string{strings.Repeat("x", 16<<10)}, 20)
+	s.reload(limits + "'32MiB'")
+	sender.SendAll("/topic/a", bodies)
+	device.Take(bodies...)
+	for _, body := range bodies {
+		service.Ack(service.Expect(body))
+	}
+	s.reload(limits + "'64KiB'")
+	sender.SendAll("/topic/a", bodies)
+	device.AwaitDisconnect(quotaExceeded)
+	contains(t, service.AwaitError().Body, "max_spill_bytes")
+}
+
+func TestReloadedPolicyReachesAbsentSessionsAndDurableSubscriptions(t *testing.T) {
+	t.Parallel()
+	s := start(t, "")
+	s.MQTTSession(gt.MQTT5, "device").Subscribe("a", 1).Disconnect()
+	s.STOMP("client-id:service").Subscribe("1", "/topic/b", "activemq.subscriptionName:d").Disconnect()
+	s.STOMP().Send("/topic/a,/topic/b", strings.Repeat("x", 2000))
+	publisher := s.MQTT(gt.MQTT5, "")
+	s.reload("[[policy]]\nmatch = '/topic/>'\nmax_bytes = 1000\noverflow = 'reject'\n")
+	answered(t, publish(publisher, "a"), quotaExceeded)
+	answered(t, publish(publisher, "b"), quotaExceeded)
+	s.reload("")
+	answered(t, publish(publisher, "a"), 0)
+	answered(t, publish(publisher, "b"), 0)
+}
+
+func TestReloadThatRaisesAQuotaWakesItsProducer(t *testing.T) {
+	t.Parallel()
+	const patient = "limits.full_queue_timeout = '1h'\n"
+	s := start(t, patient+"[[policy]]\nmatch = '/queue/a'\nmax_bytes = 1000\n")
+	c, body := s.STOMP(), strings.Repeat("x", 600)
+	c.Write(c.Encode("SEND", body, "destination:/queue/a", "receipt:first") + c.Encode("SEND", body, "destination:/queue/a", "receipt:waited"))
+	c.AwaitReceipt("first")
+	s.reload(patient)
+	c.AwaitReceipt("waited")
 }

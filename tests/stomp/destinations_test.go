@@ -170,13 +170,15 @@ func TestTemporaryDestinationGoesWithItsConnection(t *testing.T) {
 		sender.Send(remote, "unread")
 		owner.Request("DISCONNECT", "")
 		owner.AwaitClose()
-		refused(t, sender, "temporary", "SEND", "destination:"+remote)
+		sender.Send(remote, "late")
 	}
+	wantDropped(t, g, "ended_destination", 2)
 
 	remote := replyAddress(g, g.STOMP(), "/temp-queue/x")
 	g.STOMP().Send(remote, "unread")
 	g.Crash()
-	refused(t, g.STOMP(), "temporary", "SEND", "destination:"+remote)
+	g.STOMP().Send(remote, "late")
+	wantDropped(t, g, "ended_destination", 1)
 	var page struct{ Items []gatewaytest.Destination }
 	if g.Get("/api/v1/destinations", &page); len(page.Items) > 0 {
 		t.Errorf("%v outlived the crash", page.Items)

@@ -138,3 +138,10 @@ func awaitDepth(t *testing.T, g *gateway, queue string, want int) {
 	t.Helper()
 	gatewaytest.Until(t, "a depth of "+strconv.Itoa(want)+" in "+queue, func() bool { return g.Destination(queue).Depth == want })
 }
+
+func wantDropped(t *testing.T, g *gateway, where string, want int) {
+	t.Helper()
+	if got := g.Status().Dropped[where]; got != want {
+		t.Errorf("%d messages are counted as dropped for %q, want %d", got, where, want)
+	}
+}

@@ -109,19 +109,18 @@ func TestRepeatedMessageComesOnceMoreThanItsRepeat(t *testing.T) {
 	c.Expect(marker)
 }
 
-func TestEndlessRepeatEndsAtItsExpiry(t *testing.T) {
-	g := start(t)
-	c := g.STOMP().Subscribe("0", "/topic/a")
-	expires, await := expiring(t, time.Second)
-	c.Send("/topic/a", "tick", "AMQ_SCHEDULED_PERIOD:50", "AMQ_SCHEDULED_REPEAT:-1", expires)
-	await()
-	c.Send("/topic/a", "due after the expiry", "AMQ_SCHEDULED_DELAY:1")
-	for m := c.Message(); m.Body == "tick"; m = c.Message() {
-		wantHeaders(t, m, expires)
+func TestEachRepeatHasALifetimeOfItsOwn(t *testing.T) {
+	c := start(t).STOMP().Subscribe("0", "/topic/a")
+	first := time.Now().Add(500 * time.Millisecond).UnixMilli()
+	c.Send("/topic/a", "tick", "AMQ_SCHEDULED_PERIOD:50", "AMQ_SCHEDULED_REPEAT:-1", "expires:"+strconv.FormatInt(first, 10))
+	for published := int64(0); published <= first; {
+		m := c.Expect("tick")
+		published, _ = strconv.ParseInt(m.Get("timestamp"), 10, 64)
+		expires, _ := strconv.ParseInt(m.Get("expires"), 10, 64)
+		if lifetime := expires - published; lifetime <= 0 || lifetime > 500 {
+			t.Fatalf("got %s, want a lifetime of up to 500 ms from its timestamp", m)
+		}
 	}
-	c.Send("/topic/a", marker, "AMQ_SCHEDULED_DELAY:150")
-	c.Expect(marker)
-	refused(t, c, "AMQ_SCHEDULED_PERIOD", "SEND", "destination:/topic/a", "AMQ_SCHEDULED_REPEAT:-1")
 }
 
 func TestScheduleOutlivesACrashAndIsDeliveredOnce(t *testing.T) {

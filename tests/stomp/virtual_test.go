@@ -23,12 +23,13 @@ func TestVirtualTopicReachesEachGroupOnce(t *testing.T) {
 	wantNoHeaders(t, m, "original-destination")
 }
 
-func TestConsumerQueueCollectsFromItsFirstSubscriptionOnAndAcrossCrashes(t *testing.T) {
+func TestConsumerQueueCollectsFromItsFirstUseOnAndAcrossCrashes(t *testing.T) {
 	g := start(t)
 	c := g.STOMP()
-	c.Send(groupA, "direct")
 	c.Send(orders, "too early")
-	drain(t, g, groupA, "direct")
+	c.Send(groupA, "direct")
+	c.Send(orders, "collected")
+	drain(t, g, groupA, "direct", "collected")
 	c.Subscribe("0", groupB)
 	g.Crash()
 	c = g.STOMP()
@@ -68,4 +69,35 @@ func TestConfiguredVirtualTopicsReplaceTheDefault(t *testing.T) {
 	drain(t, g, queues[0], "body")
 	drain(t, g, queues[1])
 	drain(t, g, queues[2])
+}
+
+func TestConsumerQueueCollectsOnceSomethingIsPutIntoIt(t *testing.T) {
+	t.Parallel()
+	for name, put := range map[string]func(*gateway, *client){
+		"sent":   func(_ *gateway, c *client) { c.Send(groupA, "backlog") },
+		"listed": func(_ *gateway, c *client) { c.Send("/queue/other,"+groupA, "backlog") },
+		"committed": func(_ *gateway, c *client) {
+			c.Request("BEGIN", "", "transaction:t")
+			c.Send(groupA, "backlog", "transaction:t")
+			c.Request("COMMIT", "", "transaction:t")
+		},
+		"delayed": func(_ *gateway, c *client) {
+			c.Send(groupA, "backlog", "AMQ_SCHEDULED_DELAY:1")
+		},
+		"moved": func(g *gateway, c *client) {
+			c.Send("/queue/old", "backlog")
+			g.Operate("move", map[string]any{"queue": "/queue/old", "to": groupA})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := start(t)
+			c := g.STOMP()
+			put(g, c)
+			awaitDepth(t, g, groupA, 1)
+			c.Send(orders, "live")
+			g.Crash()
+			g.STOMP().Send(orders, "after the crash")
+			drain(t, g, groupA, "backlog", "live", "after the crash")
+		})
+	}
 }
