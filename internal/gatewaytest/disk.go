@@ -3,6 +3,7 @@ package gatewaytest
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/trestle-mq/trestle/storage"
 )
@@ -10,6 +11,8 @@ import (
 // A Disk is a real store whose commits a test can hold up or fail.
 type Disk struct {
 	storage.Store
+	// BytesRead adds up the records that the gateway has read.
+	BytesRead atomic.Int64
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -74,4 +77,13 @@ func (d *Disk) Commit(batch *storage.Batch) error {
 		return errors.New("the test's disk has failed")
 	}
 	return d.Store.Commit(batch)
+}
+
+// Read implements storage.Store.
+func (d *Disk) Read(first, last storage.Key, size int) ([]storage.Record, error) {
+	records, err := d.Store.Read(first, last, size)
+	for _, r := range records {
+		d.BytesRead.Add(int64(r.Size()))
+	}
+	return records, err
 }

@@ -37,20 +37,24 @@ func TestIdleSelectorConsumerDrawsNothingToItsSlowNeighbour(t *testing.T) {
 	})
 }
 
-func TestFarSelectorConsumerIsServedWhileAnotherNacks(t *testing.T) {
-	forDistances(t, settings{"a": "[delivery]\nredelivery_delay = 0\nmax_redeliveries = 65000"}, func(t *testing.T, n *network, far *node) {
+// A selector consumer that began again at the head after each NACK would never reach the tail of a deep queue.
+func TestFarSelectorConsumerKeepsItsPlaceWhileAnotherNacks(t *testing.T) {
+	const backlog, size = 4000, 2 << 10
+	forDistances(t, settings{"a": "[delivery]\nredelivery_delay = 0\nmax_redeliveries = 100"}, func(t *testing.T, n *network, far *node) {
 		producer := n.a.STOMP()
-		if err := producer.Flood("/queue/jobs", 15_000, 2<<10); err != nil {
+		if err := producer.Flood("/queue/jobs", backlog, size); err != nil {
 			t.Fatal(err)
 		}
 		worker := n.a.STOMP().Subscribe("s", "/queue/jobs", individual, prefetch1)
-		producer.Send("/queue/jobs", "found", "kind:rare")
 		rare := far.STOMP().Subscribe("s", "/queue/jobs", "selector:kind = 'rare'")
-		gatewaytest.Until(t, "the message at the tail", func() bool {
+		for _, body := range numbers(0, 10) {
 			worker.Nack(worker.Message())
-			rare.Sync()
-			return len(rare.Early()) == 1
-		})
+			producer.Send("/queue/jobs", body, "kind:rare")
+			rare.Expect(body)
+		}
+		if read := n.a.Disk.BytesRead.Load(); read > 3*backlog*size {
+			t.Errorf("the gateway read %d bytes for a backlog of %d", read, backlog*size)
+		}
 	})
 }
 

@@ -25,7 +25,7 @@ func TestLargeMessageAndTheNextReachEveryCleanSession(t *testing.T) {
 }
 
 func TestCleanSessionHasNoGapPastItsMemoryAndCostsItsNeighbourNothing(t *testing.T) {
-	forVersions(t, standards, "[limits]\nmax_subscriber_bytes = '128KiB'\nmax_inflight = 1", func(t *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
+	forVersions(t, standards, "[limits]\nmax_subscriber_bytes = '128KiB'\nmax_inflight = 1", func(_ *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
 		slow := []*gt.MQTT{g.MQTT(v, "once").Subscribe("a", 1), g.MQTT(v, "exactly").Subscribe("a", 2)}
 		fast, publisher := g.MQTT(v, "fast").Subscribe("a", 0), g.MQTT(v, "publisher")
 		var sent []string
@@ -79,7 +79,7 @@ func TestLargeAbsentBacklogIsKeptAndPointedOut(t *testing.T) {
 
 func TestWillOfADeadClientDoesNotWaitAtAFullQueue(t *testing.T) {
 	const toml = "limits.full_queue_timeout = '1h'\n[[policy]]\nmatch = '/queue/full'\nmax_bytes = '1KiB'"
-	forVersions(t, standards, toml, func(t *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
+	forVersions(t, standards, toml, func(_ *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
 		watcher := g.MQTT(v, "watcher").Subscribe("state", 1)
 		device := g.DialMQTT(v).Connect(gt.Hello{ID: "device", Will: &gt.Packet{Topic: "state", Payload: "gone"}})
 		device.Publish("$queue/full", ballast[:900], 1)

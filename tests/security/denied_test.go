@@ -24,7 +24,9 @@ func TestDeniedQoS0PublishIsDroppedAndTheConnectionStays(t *testing.T) {
 }
 
 // The packets are those of a Mosquitto bridge with its default of `notifications true`.
-func TestMosquittoBridgeGetsInWithoutAGrantForItsState(t *testing.T) { //nolint:misspell // the program is spelled so
+//
+//nolint:misspell // the program is spelled so
+func TestMosquittoBridgeGetsInWithoutAGrantForItsState(t *testing.T) {
 	t.Parallel()
 	const state = "$SYS/broker/connection/edge.plant/state"
 	s := start(t, user("root", "", "/topic/> /topic/$SYS.>", "admin = true")+user("edge", "/topic/plant.>", ""))

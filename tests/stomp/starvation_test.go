@@ -4,8 +4,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
 )
 
 // sendGroups sends one message in each of the groups from first up to, but without, end.
@@ -18,18 +16,22 @@ func sendGroups(c *client, queue string, first, end int, headers ...string) {
 	c.Sync()
 }
 
-func TestSelectorConsumerIsServedWhileGroupsEnd(t *testing.T) {
+// A selector consumer that began again at the head whenever a group ended would never reach the tail of a deep queue.
+func TestSelectorConsumerKeepsItsPlaceWhileGroupsEnd(t *testing.T) {
+	const backlog, size = 4000, 2 << 10
 	g := start(t)
 	producer := g.STOMP()
-	sendGroups(producer, "/queue/a", 0, 15_000, "JMSXGroupSeq:-1", "kind:common", "padding:"+ballast[:2<<10])
+	sendGroups(producer, "/queue/a", 0, backlog, "JMSXGroupSeq:-1", "kind:common", "padding:"+ballast[:size])
 	rare := g.STOMP().Subscribe("0", "/queue/a", "selector:kind = 'rare'")
 	worker := g.STOMP().Subscribe("0", "/queue/a", "selector:kind = 'common'", individual, "activemq.prefetchSize:1")
-	producer.Send("/queue/a", "found", "kind:rare")
-	gatewaytest.Until(t, "the message at the tail", func() bool {
+	for _, n := range numbers(0, 10) {
 		worker.Ack(worker.Message())
-		rare.Sync()
-		return len(rare.Early()) == 1
-	})
+		producer.Send("/queue/a", n, "kind:rare")
+		rare.Expect(n)
+	}
+	if read := g.Disk.BytesRead.Load(); read > 3*backlog*size {
+		t.Errorf("the gateway read %d bytes for a backlog of %d", read, backlog*size)
+	}
 }
 
 func TestNewWorkerGetsNewGroupsHoweverManyAreOpen(t *testing.T) {
