@@ -100,11 +100,12 @@ func (b *Broker) rematch(routed []target, m *message.Message, publisher *Client)
 // keepRetained stores a value. A clearing is stored too in a network, and otherwise only deletes.
 func (c *commit) keepRetained(m *message.Message, encoded []byte, isCopy bool) {
 	b := c.broker
-	if len(m.Body) > 0 {
+	switch {
+	case len(m.Body) > 0:
 		c.insertRetained(m.Dest.Path, newRetained(b.newID(), m, bytes.Clone(encoded), isCopy))
-	} else if b.network() != nil {
+	case b.network() != nil:
 		c.keepClearing(m.Dest.Path, newRetained(0, m, nil, isCopy))
-	} else {
+	default:
 		c.setRetained(m.Dest.Path, nil)
 	}
 }

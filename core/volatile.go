@@ -84,7 +84,7 @@ func (q *queue) admitsVolatile(w *work, size int, qos uint8) bool {
 		q.noteCongestion(w, size)
 		return true
 	case q.wantsAck(qos):
-		if q.admitsPastShare(w, want) {
+		if q.admitsPastShare(want) {
 			q.noteCongestion(w, size)
 			return true
 		}
@@ -105,7 +105,7 @@ func (q *queue) wantsAck(qos uint8) bool {
 }
 
 // admitsPastShare is for a message that the subscriber is to acknowledge. If it cannot wait on disk either, the connection ends.
-func (q *queue) admitsPastShare(w *work, want int64) bool {
+func (q *queue) admitsPastShare(want int64) bool {
 	limits, r := q.broker.limits(), q.consumers[0].receiver
 	if want > limits.MaxSubscriberBytes+limits.MaxSpillBytes || q.broker.diskLow.Load() {
 		q.lag.closing = true

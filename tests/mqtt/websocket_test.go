@@ -13,7 +13,8 @@ func dialWebSocket(t *testing.T, g *gt.Gateway) *websocket.Conn {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), gt.Patience)
 	defer cancel()
-	ws, _, err := websocket.Dial(ctx, "ws://"+g.Addr("ws")+"/mqtt", &websocket.DialOptions{Subprotocols: []string{"mqtt"}})
+	options := &websocket.DialOptions{Subprotocols: []string{"mqtt"}}
+	ws, _, err := websocket.Dial(ctx, "ws://"+g.Addr("ws")+"/mqtt", options) //nolint:bodyclose // the connection owns the body
 	if err != nil {
 		t.Fatal(err)
 	}
