@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mattn/go-isatty"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/gateway"
@@ -72,7 +72,7 @@ func serve(ctx context.Context, flags config.Flags, cfg config.Config, log zerol
 
 func newLogger(settings config.Log, out io.Writer) zerolog.Logger {
 	file, isFile := out.(*os.File)
-	terminal := isFile && isatty.IsTerminal(file.Fd())
+	terminal := isFile && term.IsTerminal(int(file.Fd()))
 	if settings.Format == "text" || settings.Format == "auto" && terminal {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !terminal || os.Getenv("NO_COLOR") != ""}
 	}
