@@ -17,7 +17,7 @@ func TestImportKeepsNotesOutOfTheResult(t *testing.T) {
 	for _, tc := range []struct{ argument, input, result, note, failure string }{
 		{argument: file, result: `name = "dc1"`, note: file + ":2: no counterpart for useJmx"},
 		{argument: "-", input: xml, result: `name = "dc1"`, note: "standard input:2: "},
-		{argument: "-", input: "<broker>", failure: "standard input:1: the file ends"},
+		{argument: "-", input: "<broker>", failure: "standard input:1: invalid XML inside the <broker>"},
 		{argument: "-", failure: "standard input: there is no <broker>"},
 		{argument: file + "x", failure: "name a readable activemq.xml"},
 	} {

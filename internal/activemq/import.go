@@ -36,11 +36,7 @@ type note struct {
 // Import returns a configuration that is valid once its variables and PEM files exist, and a
 // note for each thing that is left out or left to decide. A note starts with "line N: ", as does an error with a place.
 func Import(xml io.Reader) (toml string, notes []string, err error) {
-	text, err := readText(xml)
-	if err != nil {
-		return "", nil, err
-	}
-	root, err := readElements(text)
+	root, err := readElements(xml)
 	if err != nil {
 		return "", nil, err
 	}

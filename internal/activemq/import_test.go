@@ -109,15 +109,13 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		return encoded
 	}
 	for rule, saved := range map[string]string{
-		"a mark and CRLF":         "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
-		"UTF-16":                  encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16"),
-		"UTF-16 labelled UTF-8":   encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "UTF-8"),
-		"Latin-1":                 encode(charmap.ISO8859_1, "ISO-8859-1"),
-		"UTF-8 labelled Latin-1":  encode(unicode.UTF8, "ISO-8859-1"),
-		"a bare ampersand":        strings.ReplaceAll(text, "&amp;", "&"),
-		"no-break spaces":         strings.ReplaceAll(text, " duplex", "\u00a0duplex"),
-		"a prefix":                strings.NewReplacer("<broker ", "<amq:broker ", "</broker", "</amq:broker").Replace(text),
-		"comments and an elision": strings.Replace(text, "<networkConnectors>", `<networkConnectors>...<!-- <networkConnector uri="a&b"/> -->`, 1),
+		"a mark and CRLF":            "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"UTF-16":                     encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16"),
+		"UTF-16 labelled UTF-8":      encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "UTF-8"),
+		"Latin-1":                    encode(charmap.ISO8859_1, "ISO-8859-1"),
+		"a mark overrides the label": encode(unicode.UTF8BOM, "ISO-8859-1"),
+		"a prefix":                   strings.NewReplacer("<broker ", "<amq:broker ", "</broker", "</amq:broker").Replace(text),
+		"comments and an elision":    strings.Replace(text, "<networkConnectors>", `<networkConnectors>...<!-- <networkConnector uri="a&b"/> -->`, 1),
 	} {
 		t.Run(rule, func(t *testing.T) { wantEqual(t, mustImport(t, saved), mustImport(t, text)) })
 	}
@@ -130,19 +128,21 @@ func TestUnreadableFiles(t *testing.T) {
 		"name = 'a'":                     "there is no <broker>",
 		"<beans><bean id='a'/></beans>":  "there is no <broker>",
 		"<broker/>\n<broker/>":           "line 2: this is a second <broker>",
-		"<broker>\n<plugins>\n\n":        "line 2: the file ends inside <plugins>",
-		"<broker>\n<a>\n</broker>":       "line 3: this is not well-formed",
-		"\n<broker brokerName=“a”/>":     "line 2: this line has curly quotes",
-		"<broker brokerName=\"a”>\n<a/>": "line 1: this line has curly quotes",
+		"<broker>\n<plugins>\n\n":        "line 4: invalid XML inside the <plugins> of line 2",
+		"<broker>\n<a>\n</broker>":       "line 3: invalid XML inside the <a> of line 2",
+		"\n<broker brokerName=“a”/>":     "line 2: invalid XML",
+		"<broker brokerName=\"a”>\n<a/>": "line 2: invalid XML",
 		"<broker a='1' a='2'/>":          "line 1: <broker> has a twice",
-		"<broker brokerName='f\xfcr'/>":  "line 1: brokerName holds bytes that are not UTF-8",
+		"<broker brokerName='f\xfcr'/>":  "line 1: invalid XML",
 		strings.Repeat("<a>", 100):       "line 1: elements are nested",
-		strings.Repeat(" ", 4<<20+1):     "the file is over 4MiB",
-		"<!DOCTYPE a [<!ENTITY e 'b'>]>\n<broker brokerName='&e;'/>": "line 2: an & starts an entity",
+		strings.Repeat(" ", 4<<20+1):     "the file is larger than 4MiB",
+		"<!DOCTYPE a [<!ENTITY e 'b'>]>\n<broker brokerName='&e;'/>": "line 2: invalid XML",
+		"<broker password='a&hunter2'/>":                             "line 1: invalid XML",
+		"<?xml version='1.0' encoding='nonsense'?><broker/>":         "line 1: invalid XML",
 	} {
 		toml, _, err := Import(strings.NewReader(xml))
-		if toml != "" || err == nil || !strings.HasPrefix(err.Error(), want) || !strings.Contains(err.Error(), "; ") {
-			t.Errorf("Import(%.60q) = %v, want %q and a mend", xml, err, want)
+		if toml != "" || err == nil || !strings.HasPrefix(err.Error(), want) || !strings.Contains(err.Error(), "; ") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("Import(%.60q) = %v, want %q and a fix, without a password", xml, err, want)
 		}
 	}
 }

@@ -1,15 +1,16 @@
 package activemq
 
 import (
+	"bytes"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/trestle-mq/trestle/internal/config"
 )
@@ -17,45 +18,41 @@ import (
 // maxDepth bounds every recursion over the elements.
 const maxDepth = 64
 
-var (
-	declaredEncoding = regexp.MustCompile(`^\s*<\?xml[^>]*encoding=["']([\w-]+)`)
-	ampersand        = regexp.MustCompile(`(?s)<!--.*?-->|<!\[CDATA\[.*?\]\]>|&(#?\w+;)?`)
-	curlyAttribute   = regexp.MustCompile(`=\s*[“”‘’„″]|[“”″]\s*/?>`)
-	// Pasting from a web page brings no-break spaces between attributes.
-	spaceOutsideQuotes = regexp.MustCompile(`"[^"<]*"|'[^'<]*'|\x{A0}`)
-)
-
-// readText returns the input as UTF-8, with the slips mended that have only one meaning.
-func readText(input io.Reader) (string, error) {
+// newDecoder returns a decoder for input. A byte order mark decides the encoding
+// if there is one, and otherwise the XML declaration does.
+func newDecoder(input io.Reader) (*xml.Decoder, error) {
 	content, err := io.ReadAll(io.LimitReader(input, config.MaxFileSize+1))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if match := declaredEncoding.FindSubmatch(content); match != nil && !utf8.Valid(content) {
-		if encoding, err := htmlindex.Get(string(match[1])); err == nil {
-			if decoded, err := encoding.NewDecoder().Bytes(content); err == nil {
-				content = decoded
-			}
+	if len(content) > config.MaxFileSize {
+		return nil, errors.New("the file is larger than 4MiB; check that it is activemq.xml")
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return nil, err
+	}
+	hadByteOrderMark := !bytes.Equal(text, content)
+	decoder := xml.NewDecoder(bytes.NewReader(text))
+	decoder.CharsetReader = func(label string, rest io.Reader) (io.Reader, error) {
+		if hadByteOrderMark {
+			return rest, nil
 		}
+		encoding, err := htmlindex.Get(label)
+		if err != nil {
+			return nil, err
+		}
+		return encoding.NewDecoder().Reader(rest), nil
 	}
-	text, err := config.PlainText(content)
-	return replaceBare(spaceOutsideQuotes, replaceBare(ampersand, text, "&", "&amp;"), "\u00a0", " "), err
+	return decoder, nil
 }
 
-// replaceBare replaces old where it is a whole match, and not part of a longer one.
-func replaceBare(pattern *regexp.Regexp, text, old, replacement string) string {
-	return pattern.ReplaceAllStringFunc(text, func(match string) string {
-		if match == old {
-			return replacement
-		}
-		return match
-	})
-}
-
-// readElements returns a nameless element that holds those at the top. A fragment may have several.
-func readElements(text string) (*element, error) {
-	decoder := xml.NewDecoder(strings.NewReader(text))
-	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
+// readElements returns an unnamed root whose children are the top-level elements. A fragment may have several.
+func readElements(input io.Reader) (*element, error) {
+	decoder, err := newDecoder(input)
+	if err != nil {
+		return nil, err
+	}
 	open := []*element{{}}
 	for {
 		line, _ := decoder.InputPos()
@@ -63,9 +60,10 @@ func readElements(text string) (*element, error) {
 		parent := open[len(open)-1]
 		if errors.Is(err, io.EOF) {
 			return parent, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			line, _ = decoder.InputPos()
-			return nil, explainSyntax(err, text, line, parent)
+			return nil, syntaxError(err, line, parent)
 		}
 		switch token := token.(type) {
 		case xml.StartElement:
@@ -93,8 +91,6 @@ func newElement(start xml.StartElement, line int) (*element, error) {
 		switch {
 		case seen[a.Name]:
 			return nil, fmt.Errorf("line %d: <%s> has %s twice; keep one of the two", line, e.name, a.Name.Local)
-		case strings.ContainsRune(a.Value, utf8.RuneError):
-			return nil, fmt.Errorf("line %d: %s holds bytes that are not UTF-8; save the file as UTF-8", line, a.Name.Local)
 		case a.Name.Space != "xmlns" && a.Name.Local != "xmlns" && a.Name.Local != "schemaLocation":
 			e.attributes = append(e.attributes, attribute{name: a.Name.Local, value: a.Value})
 		}
@@ -103,23 +99,17 @@ func newElement(start xml.StartElement, line int) (*element, error) {
 	return e, nil
 }
 
-func explainSyntax(err error, text string, line int, inside *element) error {
-	complaint := err.Error()
+// syntaxError adds the position and general advice to an error from the XML decoder.
+func syntaxError(err error, line int, parent *element) error {
+	reason := err.Error()
 	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
-		complaint = syntax.Msg
+		reason = syntax.Msg
 	}
-	lines := strings.Split(text, "\n")
-	// A curly closing quote is only noticed at the next tag.
-	for i := min(line, len(lines)); i >= max(line-1, 1); i-- {
-		if curlyAttribute.MatchString(lines[i-1]) {
-			return fmt.Errorf(`line %d: this line has curly quotes; retype them as straight ones (")`, i)
-		}
+	// The decoder quotes the text after a stray &, which may be part of a password.
+	reason, _, _ = strings.Cut(reason, " &")
+	where := ""
+	if parent.name != "" {
+		where = fmt.Sprintf(" inside the <%s> of line %d", parent.name, parent.line)
 	}
-	switch {
-	case complaint == "unexpected EOF" && inside.name != "":
-		return fmt.Errorf("line %d: the file ends inside <%s>; add the rest, up to </%[2]s>", inside.line, inside.name)
-	case strings.Contains(complaint, "entity"): // which may be part of a password
-		return fmt.Errorf("line %d: an & starts an entity that XML does not know; write &amp; for the character itself", line)
-	}
-	return fmt.Errorf("line %d: this is not well-formed XML (%.200q); check its quotes and closing tags", line, complaint)
+	return fmt.Errorf("line %d: invalid XML%s (%.200q); use straight quotes, close every tag, write & as &amp;, and save the file in the encoding that it declares", line, where, reason)
 }
