@@ -72,7 +72,7 @@ func TestBadListeners(t *testing.T) {
 	wantRefusals(t, refusals)
 }
 
-func TestListenersThatDoNotCollide(t *testing.T) {
+func TestListenersThatDoNotConflict(t *testing.T) {
 	for _, items := range []string{
 		"ws://localhost:0 mqtt://localhost:0", "ws://127.0.0.1:1 ws://[::1]:1", "ws://a:1 ws://b:1", "ws://:1 ws://:2",
 	} {

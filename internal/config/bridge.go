@@ -2,9 +2,7 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,9 +11,7 @@ import (
 
 const (
 	maxNetworkTTL = 64
-	// maxPeers is far above the size of any failover group.
-	maxPeers = 64
-	peerForm = `"bridge://host:61616"`
+	peerExample   = `"bridge://host:61616"`
 )
 
 // A Bridge is a link that this gateway dials.
@@ -51,11 +47,9 @@ func DefaultBridge() Bridge {
 }
 
 func (d *decoder) bridgeKeys(b *Bridge) []key {
-	peers := list("peers", &b.Peers, text(parsePeer))
-	peers.check = func() error { return checkPeers(b.Peers) }
 	return []key{
-		required(identifying(scalar("name", &b.Name, text(nameOf("bridge"))))),
-		required(peers),
+		required(scalar("name", &b.Name, text(nameOf("bridge")))),
+		required(list("peers", &b.Peers, text(parsePeer))),
 		scalar("duplex", &b.Duplex, boolean),
 		scalar("network_ttl", &b.NetworkTTL, integer(1, maxNetworkTTL)),
 		scalar("conduit_subscriptions", &b.ConduitSubscriptions, boolean),
@@ -80,44 +74,21 @@ func parseServerName(s string) (string, error) {
 	return s, nil
 }
 
-func (d *decoder) checkBridges() {
-	for i, e := range d.elements["bridge"] {
-		peers := d.config.Bridges[i].Peers
-		if e.faulty || len(peers) == 0 {
-			continue
-		}
-		encrypted := slices.ContainsFunc(peers, func(peer Listener) bool { return peer.TLS })
-		user, hasUser := e.given["bridge.user"]
-		password, hasPassword := e.given["bridge.password"]
-		switch {
-		case hasPassword && !hasUser:
-			d.faults.add(password.at, `bridge.password is set without bridge.user; add a line user = "..."`)
-		case hasUser && !hasPassword && (!encrypted || !d.has("tls.cert")):
-			d.faults.add(user.at, "bridge.user cannot log in; add a password, or dial bridge+tls:// with a certificate in tls.cert")
-		}
-		for _, path := range []string{"bridge.ca", "bridge.server_name"} {
-			if v, ok := e.given[path]; ok && !encrypted {
-				d.faults.add(v.at, "%s is set, but no peer is encrypted; write the peers as bridge+tls://, or remove the line", path)
-			}
-		}
-	}
-}
-
 func parsePeer(s string) (Listener, error) {
 	scheme, _, _ := strings.Cut(strings.ToLower(s), ":")
 	switch {
 	case scheme == "static":
-		return Listener{}, errors.New("is ActiveMQ's list of brokers; give each gateway a [[bridge]] of its own, with peers = [" + peerForm + "]")
+		return Listener{}, errors.New("is ActiveMQ's list of brokers; give each gateway a [[bridge]] of its own, with peers = [" + peerExample + "]")
 	case scheme == "masterslave", scheme == "failover":
 		return Listener{}, errors.New(`is ActiveMQ's list of a group's members; write peers = ["bridge://a:61616", "bridge://b:61616"]`)
 	case scheme == "multicast", scheme == "discovery":
-		return Listener{}, errors.New("asks for discovery, which gateways do not do; name the peer, as in " + peerForm)
+		return Listener{}, errors.New("asks for discovery, which gateways do not do; name the peer, as in " + peerExample)
 	case !strings.Contains(s, "://"):
-		return Listener{}, errors.New("is not a URL; write " + peerForm)
+		return Listener{}, errors.New("is not a URL; write " + peerExample)
 	case scheme != "bridge" && scheme != "bridge+tls":
-		return Listener{}, errors.New("is not a bridge's address; give the other gateway a bridge:// listener, and write " + peerForm)
+		return Listener{}, errors.New("is not a bridge's address; give the other gateway a bridge:// listener, and write " + peerExample)
 	case strings.Contains(s, "://*"):
-		return Listener{}, errors.New("has * for a host; name the other gateway's machine, as in " + peerForm)
+		return Listener{}, errors.New("has * for a host; name the other gateway's machine, as in " + peerExample)
 	case strings.Contains(s, "?"):
 		return Listener{}, errors.New("has options, which only a listener takes; end it after the host and port")
 	}
@@ -127,21 +98,9 @@ func parsePeer(s string) (Listener, error) {
 	}
 	switch ip, port := peer.endpoint(); {
 	case ip.IsUnspecified():
-		return Listener{}, errors.New("names no machine to dial; name the other gateway's, as in " + peerForm)
+		return Listener{}, errors.New("names no machine to dial; name the other gateway's, as in " + peerExample)
 	case port == "0":
 		return Listener{}, errors.New("has port 0; write the port of the other gateway's bridge:// listener")
 	}
 	return peer, nil
-}
-
-func checkPeers(peers []Listener) error {
-	if len(peers) == 0 || len(peers) > maxPeers {
-		return fmt.Errorf("has %d addresses; give it 1 to %d, such as %s", len(peers), maxPeers, peerForm)
-	}
-	for i, peer := range peers {
-		if slices.Contains(peers[:i], peer) {
-			return fmt.Errorf("has %s twice; keep one of the two", peer)
-		}
-	}
-	return nil
 }

@@ -2,221 +2,124 @@ package config
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-// A decoder fills a Config from one source after another, each beating the last.
+// A decoder fills a Config from the file, then from variables and flags. It
+// checks each value by itself. The rules that involve several keys are in validate.
 type decoder struct {
 	config Config
 	tables []table
-	faults faults
-	getenv func(string) string // for ${VARIABLE}
+	getenv func(string) string // expands ${VARIABLE}
+	errors errorList
 
-	given  map[string]value // by path, the value that won
-	faulty map[string]bool  // by path, whether that value was refused
-
-	// What the file has held so far, to find repeats.
-	seen       map[string]value // by path
-	identities map[string]place // of the elements of [[tables]]
-
-	elements map[string][]element // by table, in the order of its slice in config
+	// given records where each key got its final value, by full name. For a
+	// [[table]], it records the location of the whole list under the table's name.
+	given map[string]location
 }
 
-// An element is one [[table]] as the file wrote it, kept for the checks that span its keys.
-type element struct {
-	at     place
-	given  map[string]value // by path
-	faulty bool
-}
-
-func newDecoder() *decoder {
-	d := &decoder{
-		config:     Default(),
-		getenv:     func(string) string { return "" },
-		given:      map[string]value{},
-		faulty:     map[string]bool{},
-		seen:       map[string]value{},
-		identities: map[string]place{},
-		elements:   map[string][]element{},
-	}
+func newDecoder(getenv func(string) string) *decoder {
+	d := &decoder{config: Default(), getenv: getenv, given: map[string]location{}}
 	d.tables = d.schema()
 	return d
 }
 
-func (d *decoder) table(name string) (table, bool) {
-	i := slices.IndexFunc(d.tables, func(t table) bool { return t.name == name })
-	if i <= 0 {
-		return table{}, false
-	}
-	return d.tables[i], true
-}
-
-// has reports whether any source gave the key at path a value, even a refused one.
-func (d *decoder) has(path string) bool {
-	_, ok := d.given[path]
-	return ok
-}
-
-// readEntries reads what a file has under table t. seen holds the keys already set there.
-func (d *decoder) readEntries(t table, entries []entry, seen map[string]value) {
-	for _, e := range entries {
-		if d.faults.full() {
+// decodeEntries decodes the keys and tables that v holds, where v is table t of the file.
+func (d *decoder) decodeEntries(t table, v value) {
+	for _, name := range slices.Sorted(maps.Keys(v.entries())) {
+		if d.errors.full() {
 			return
 		}
-		d.readEntry(t, e, seen)
-	}
-}
-
-func (d *decoder) readEntry(t table, e entry, seen map[string]value) {
-	path := t.path(e.name)
-	k, isKey := t.key(e.name)
-	first, again := seen[path]
-	inner, isTable := d.table(path)
-	switch {
-	case isKey && again:
-		d.faults.add(e.value.at, "%s is already set on line %d; keep one of the two", path, first.at.line)
-	case isKey:
-		seen[path] = e.value
-		d.set(path, k, e.value)
-	case e.value.kind == kindReported:
-		// One fault is enough for a line that could not be read.
-	case isTable && inner.repeats():
-		d.readRepeated(inner, e.value)
-	case isTable:
-		d.readTable(inner, e.value)
-	default:
-		d.faults.add(e.value.at, "%s", explainUnknown(d.tables, t, e))
-	}
-}
-
-func (d *decoder) readTable(t table, v value) {
-	first, again := d.seen[t.name]
-	switch {
-	case !v.isTable():
-		d.faults.add(v.at, "%s is a table, not a key; write %s on a line of its own, and under it %s", t.name, t.header(), alternatives(keyNames(t)))
-	case v.kind == kindElement:
-		d.faults.add(v.at, "there is only one %s table; write %s, with single brackets", t.name, t.header())
-	case v.kind == kindTable && again:
-		d.faults.add(v.at, "%s is already on line %d; move these keys there", t.header(), first.at.line)
-	case v.kind == kindTable:
-		d.seen[t.name] = v
-	}
-	d.readEntries(t, v.entries, d.seen)
-}
-
-func (d *decoder) readRepeated(t table, v value) {
-	first, again := d.seen[t.name]
-	switch {
-	case !again:
-		d.seen[t.name] = v
-		t.reset()
-	case first.kind == kindList || v.kind == kindList:
-		d.faults.add(v.at, "%s is already set on line %d; keep either one list or the %s tables", t.name, first.at.line, t.header())
-	}
-	switch v.kind {
-	case kindElement:
-		d.readElement(t, v)
-	case kindTable:
-		d.faults.add(v.at, "there can be many %s tables, so each takes double brackets; write %s", t.name, t.header())
-		d.readElement(t, v)
-	default:
-		items := v.items
-		if v.kind != kindList {
-			items = []value{v}
-		}
-		for _, item := range items {
-			if item.kind != kindTable {
-				d.faults.add(item.at, "%s is a list of tables; start each with %s on a line of its own", t.name, t.header())
-				return
-			}
-			d.readElement(t, item)
-		}
-	}
-}
-
-func (d *decoder) readElement(t table, v value) {
-	if d.faults.full() {
-		return
-	}
-	var identity func() string
-	t.keys, identity = t.add()
-	seen := map[string]value{}
-	earlier := len(d.faults)
-	d.readEntries(t, v.entries, seen)
-	d.elements[t.name] = append(d.elements[t.name], element{v.at, seen, len(d.faults) > earlier})
-
-	// A refused value leaves a field that says nothing of which element was meant.
-	identified := true
-	for _, k := range t.keys {
-		_, given := seen[t.path(k.name)]
+		entry := value{data: v.entries()[name], at: v.at.child(name)}
+		k, isKey := t.key(name)
+		inner := slices.IndexFunc(d.tables, func(other table) bool { return other.name == t.path(name) })
 		switch {
-		case k.required && !given:
-			d.faults.add(v.at, "this %s has no %s; add a line %s = \"...\"", t.header(), k.name, k.name)
-			identified = false
-		case k.identifies && given && d.faulty[t.path(k.name)]:
-			identified = false
+		case isKey:
+			d.set(t.path(name), k, entry)
+		case inner <= 0: // Index 0 is the top of the file, which no name refers to.
+			d.errors.add(entry.at, "%s", explainUnknown(d.tables, t, name, entry))
+		case d.tables[inner].repeats():
+			d.decodeRepeated(d.tables[inner], entry)
+		default:
+			d.decodeTable(d.tables[inner], entry)
 		}
 	}
-	if !identified {
-		return
-	}
-	subject := t.header() + " for " + identity()
-	if first, again := d.identities[subject]; again {
-		d.faults.add(v.at, "a %.200s is already on line %d; merge the two, or change one", subject, first.line)
-		return
-	}
-	d.identities[subject] = v.at
 }
 
-// set gives key k, known to the user as path, the value v.
-func (d *decoder) set(path string, k key, v value) {
-	d.given[path], d.faulty[path] = v, v.kind == kindReported
-	if v.kind == kindReported {
+// decodeTable decodes a [table].
+func (d *decoder) decodeTable(t table, v value) {
+	switch {
+	case v.isTable():
+		d.decodeEntries(t, v)
+	case v.isTableList():
+		d.errors.add(v.at, "there can be only one %s table; write %s, with single brackets", t.name, t.header())
+	default:
+		d.errors.add(v.at, "%s is a table, not a key; write %s on its own line, and set %s under it", t.name, t.header(), alternatives(keyNames(t)))
+	}
+}
+
+// decodeRepeated decodes all occurrences of a [[table]], which replace the default ones.
+func (d *decoder) decodeRepeated(t table, v value) {
+	items := v.items()
+	if !v.isList() || slices.ContainsFunc(items, func(item value) bool { return !item.isTable() }) {
+		d.errors.add(v.at, "%s is a list of tables; write %s, with double brackets, on its own line before each one", t.name, t.header())
 		return
 	}
+	d.given[t.name] = v.at
+	t.reset()
+	for _, item := range items {
+		t.keys = t.add()
+		d.decodeEntries(t, item)
+		for _, k := range t.keys {
+			if k.required && item.entries()[k.name] == nil {
+				d.errors.add(item.at, `this %s has no %s; add a line %[2]s = "..."`, t.header(), k.name)
+			}
+		}
+	}
+}
+
+// set parses v and stores it in key k, whose full name is path.
+func (d *decoder) set(path string, k key, v value) {
+	d.given[path] = v.at
 	items := []value{v}
 	if k.reset != nil {
 		k.reset()
-		items = v.asList()
+		items = v.items()
 	}
 	for _, item := range items {
-		err := k.read(item)
-		if garbled := checkCharacters(k, item); garbled != nil {
-			err = garbled
+		err := checkCharacters(k, item)
+		if err == nil {
+			err = k.store(item)
 		}
-		if err != nil && !d.faults.full() {
-			d.faulty[path] = true
-			subject := path
-			if !k.secret {
-				subject += " " + item.String()
-			}
-			d.faults.add(item.at, "%s %v", subject, err)
-		}
-	}
-	if k.check != nil && !d.faulty[path] {
-		if err := k.check(); err != nil {
-			d.faults.add(v.at, "%s %v", path, err)
+		switch {
+		case err == nil:
+		case k.secret:
+			d.errors.add(item.at, "%s %v", path, err)
+		default:
+			d.errors.add(item.at, "%s %s %v", path, item, err)
 		}
 	}
 }
 
-// checkCharacters catches text that is valid TOML, and yet not what was typed or meant.
+// checkCharacters rejects text that is valid TOML but is almost surely not what the user meant.
 func checkCharacters(k key, v value) error {
-	inFile := v.at.line > 0
-	first, _ := utf8.DecodeRuneInString(v.text)
+	text := v.text()
+	inFile := v.at.file != nil
+	first, _ := utf8.DecodeRuneInString(text)
 	switch {
-	case strings.Contains(v.text, pemStart):
-		return errors.New("holds the content of a PEM file; save that in a file, and write the file's path")
-	case inFile && strings.ContainsRune(v.text, utf8.RuneError):
-		return errors.New(notUTF8)
-	case inFile && strings.ContainsFunc(v.text, unicode.IsControl):
-		return errors.New(`holds a control character, which is what \t or \n means between double quotes; remove it, or ` + backslashMend)
-	case strings.ContainsFunc(v.text, unicode.IsControl):
-		return errors.New("holds a control character; remove it")
-	case !k.verbatim && strings.ContainsRune(curlyQuotes+`"'`, first):
+	case strings.Contains(text, pemStart):
+		return errors.New("contains the text of a PEM file; save that text in a file, and write the file's path")
+	case inFile && strings.ContainsRune(text, utf8.RuneError):
+		return errors.New("contains bytes that are not UTF-8; save the file as UTF-8")
+	case inFile && strings.ContainsFunc(text, unicode.IsControl):
+		return errors.New(`contains a control character, such as \t or \n in double quotes; remove it, or put a Windows path in single quotes, as in 'C:\trestle\data'`)
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return errors.New("contains a control character; remove it")
+	case !k.verbatim && strings.ContainsRune(`"'“”‘’„‚«»`, first):
 		return errors.New("has quotes as part of the value; remove them")
 	}
 	return nil

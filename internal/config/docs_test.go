@@ -34,7 +34,7 @@ func rows(t *testing.T, heading string) (cells [][]string) {
 
 func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 	// The page's defaults are read into an empty Config, so a missing one shows too.
-	d := newDecoder()
+	d := newDecoder(environment{}.get)
 	d.config = Config{}
 	var file strings.Builder
 	for _, table := range d.tables {
@@ -67,7 +67,7 @@ func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 		}
 		file.WriteString(settings)
 	}
-	if err := d.readContent("page", []byte(file.String())); err != nil {
+	if err := d.decodeFile("page", []byte(file.String())); err != nil {
 		t.Fatal(err)
 	}
 	documented, err := d.finish()
@@ -83,7 +83,7 @@ func TestPageListsEveryFlag(t *testing.T) {
 		documented[row[0]] = row[1]
 	}
 	for path, flag := range (Flags{}).values() {
-		want[flag.at.source] = cmp.Or(shortVariables[path], variableFor(path))
+		want[flag.at.source] = cmp.Or(variableAliases[path], variableFor(path))
 	}
 	wantEqual(t, documented, want)
 }

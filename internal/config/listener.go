@@ -78,8 +78,8 @@ func (l Listener) endpoint() (ip netip.Addr, port string) {
 	return ip.Unmap(), port
 }
 
-// collides reports whether l and other cannot both be opened.
-func (l Listener) collides(other Listener) bool {
+// conflictsWith reports whether l and other cannot both be opened.
+func (l Listener) conflictsWith(other Listener) bool {
 	ip, port := l.endpoint()
 	otherIP, otherPort := other.endpoint()
 	if port != otherPort || port == "0" {

@@ -1,34 +1,29 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 )
 
-// Flags are the command line's settings. An empty one is not set.
+// Flags holds the settings from the command line. An empty field is not set.
 type Flags struct {
 	Config, Name, Data, Store string
-	// Listen replaces the whole list.
+	// Listen replaces the whole list of listeners.
 	Listen []string
 }
 
-// Load returns the defaults, overlaid with the file that --config or
-// TRESTLE_CONFIG names, then with variables, then with flags.
+// Load starts from the defaults, and applies the file that --config or
+// TRESTLE_CONFIG names, then the TRESTLE_* variables, then the flags.
 func Load(flags Flags, getenv func(string) string) (Config, error) {
-	d := newDecoder()
-	d.getenv = getenv
-	outside := overrides{flags: flags.values(), getenv: getenv, faults: &d.faults}
-	if file, ok := outside.lookup("config"); ok {
-		content, err := readFile(file.text)
+	d := newDecoder(getenv)
+	flagValues := flags.values()
+	if file, ok := d.override("config", flagValues); ok {
+		content, err := readFile(file.text())
 		if err != nil {
-			return Config{}, fmt.Errorf("%s: cannot read %q: %w; name a readable TOML file", file.at, file.text, err)
+			return Config{}, fmt.Errorf("%s: cannot read %q: %w; give the path of a readable TOML file", file.at, file.text(), err)
 		}
-		if err := d.readContent(file.text, content); err != nil {
+		if err := d.decodeFile(file.text(), content); err != nil {
 			return Config{}, err
 		}
 	}
@@ -37,7 +32,7 @@ func Load(flags Flags, getenv func(string) string) (Config, error) {
 			continue
 		}
 		for _, k := range t.keys {
-			if v, ok := outside.lookup(t.path(k.name)); ok {
+			if v, ok := d.override(t.path(k.name), flagValues); ok {
 				d.set(t.path(k.name), k, v)
 			}
 		}
@@ -45,47 +40,30 @@ func Load(flags Flags, getenv func(string) string) (Config, error) {
 	return d.finish()
 }
 
-// Parse returns the defaults overlaid with one file's content. It opens
-// nothing: path names the file in errors, and is where relative paths start.
-// Every ${VARIABLE} counts as unset.
-func Parse(path string, text []byte) (Config, error) {
-	return newDecoder().parse(path, text)
+// Parse applies the content of one file to the defaults. It opens nothing: path
+// is only used in errors and to resolve relative paths. Every ${VARIABLE} counts as unset.
+func Parse(path string, content []byte) (Config, error) {
+	return ParseExpanding(path, content, func(string) string { return "" })
 }
 
-// ParseExpanding is Parse with values for ${VARIABLE}. TRESTLE_* variables still set nothing.
-func ParseExpanding(path string, text []byte, getenv func(string) string) (Config, error) {
-	d := newDecoder()
-	d.getenv = getenv
-	return d.parse(path, text)
-}
-
-func (d *decoder) parse(path string, text []byte) (Config, error) {
-	if err := d.readContent(path, text); err != nil {
+// ParseExpanding is like Parse, but expands ${VARIABLE} with getenv. It does not apply TRESTLE_* variables.
+func ParseExpanding(path string, content []byte, getenv func(string) string) (Config, error) {
+	d := newDecoder(getenv)
+	if err := d.decodeFile(path, content); err != nil {
 		return Config{}, err
 	}
 	return d.finish()
 }
 
-// readFile stops just past the largest size allowed, since path may be an endless pipe.
-func readFile(path string) (content []byte, err error) {
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		content, err = io.ReadAll(io.LimitReader(file, MaxFileSize+1))
-	}
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, failure.Err
-	}
-	return content, err
-}
-
-// readContent fails only for content that is not text. It collects any other fault.
-func (d *decoder) readContent(path string, content []byte) error {
-	text, err := PlainText(content)
+// decodeFile returns an error only if content is not TOML. It collects other errors in d.errors.
+func (d *decoder) decodeFile(path string, content []byte) error {
+	top, err := parseTOML(path, content)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return err
 	}
-	d.readEntries(d.tables[0], readDocument(path, text, &d.faults), d.seen)
+	d.decodeEntries(d.tables[0], top)
+
+	// Relative paths, including the default storage.dir, start at the file's directory.
 	paths := []*string{&d.config.Storage.Dir, &d.config.TLS.Cert, &d.config.TLS.Key, &d.config.TLS.CA}
 	for i := range d.config.Bridges {
 		paths = append(paths, &d.config.Bridges[i].CA)
@@ -98,53 +76,61 @@ func (d *decoder) readContent(path string, content []byte) error {
 	return nil
 }
 
-// values returns each flag by the path of the key that it sets.
+// finish validates the decoded settings. It skips validation if decoding found
+// errors, because a rejected value would also be reported as missing.
+func (d *decoder) finish() (Config, error) {
+	if len(d.errors) == 0 {
+		d.chooseStorage()
+		validator{Config: d.config, given: d.given, errors: &d.errors}.validate()
+	}
+	if err := d.errors.err(); err != nil {
+		return Config{}, err
+	}
+	return d.config, nil
+}
+
+// values returns each flag under the full name of the key that it sets.
 func (f Flags) values() map[string]value {
-	flag := func(name, text string) value { return value{at: place{source: name}, text: text} }
+	listen := ""
+	if len(f.Listen) > 0 {
+		// The final comma makes --listen "" count as set, so that it is reported.
+		listen = strings.Join(f.Listen, ",") + ","
+	}
+	flag := func(name, text string) value { return value{data: text, at: location{source: name}} }
 	return map[string]value{
 		"config":      flag("--config", f.Config),
 		"name":        flag("--name", f.Name),
 		"storage.dir": flag("--data", f.Data),
 		"storage.url": flag("--store", f.Store),
-		"listen":      flag("--listen", listFlag(f.Listen)),
+		"listen":      flag("--listen", listen),
 	}
 }
 
-// listFlag ends each item with a comma, so that even an empty item counts as given.
-func listFlag(items []string) string {
-	if len(items) == 0 {
-		return ""
-	}
-	return strings.Join(items, ",") + ","
+// variableAliases gives two keys a second variable, which is named after the key's flag.
+var variableAliases = map[string]string{"storage.dir": "TRESTLE_DATA", "storage.url": "TRESTLE_STORE"}
+
+// variableFor returns the name of the variable that sets the key at path.
+func variableFor(path string) string {
+	return "TRESTLE_" + strings.ToUpper(strings.ReplaceAll(path, ".", "_"))
 }
 
-// shortVariables are second names for variables, after their flags.
-var shortVariables = map[string]string{"storage.dir": "TRESTLE_DATA", "storage.url": "TRESTLE_STORE"}
-
-// overrides are the settings from outside the file.
-type overrides struct {
-	flags  map[string]value
-	getenv func(string) string
-	faults *faults
-}
-
-// lookup returns the flag for the key at path, or else its variable.
-func (o overrides) lookup(path string) (value, bool) {
-	if flag := o.flags[path]; flag.text != "" {
-		return flag, true
+// override returns the flag for the key at path, or else its variable, and reports whether either is set.
+func (d *decoder) override(path string, flags map[string]value) (value, bool) {
+	if flags[path].text() != "" {
+		return flags[path], true
 	}
-	v := o.variable(variableFor(path))
-	if name, ok := shortVariables[path]; ok {
-		short := o.variable(name)
-		if v.text == "" {
-			v = short
-		} else if short.text != "" && short.text != v.text {
-			o.faults.add(short.at, "%s sets %s too, to something else; unset one of the two", v.at, path)
+	v := d.variable(variableFor(path))
+	if name, ok := variableAliases[path]; ok {
+		alias := d.variable(name)
+		if v.text() == "" {
+			v = alias
+		} else if alias.text() != "" && alias.text() != v.text() {
+			d.errors.add(alias.at, "%s sets %s to a different value; unset one of the two variables", v.at, path)
 		}
 	}
-	return v, v.text != ""
+	return v, v.text() != ""
 }
 
-func (o overrides) variable(name string) value {
-	return value{at: place{source: name}, text: strings.TrimSpace(o.getenv(name))}
+func (d *decoder) variable(name string) value {
+	return value{data: strings.TrimSpace(d.getenv(name)), at: location{source: name}}
 }

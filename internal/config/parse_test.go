@@ -90,24 +90,22 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	text := everyKey(t)
 	windows := strings.ReplaceAll(text, "\n", "\r\n")
 	for rule, saved := range map[string]string{
-		"UTF-8 with a mark":       "\uFEFF" + text,
-		"two marked files joined": "\uFEFF" + strings.Replace(text, "[log]", "\uFEFF[log]", 1),
-		"CRLF":                    windows,
-		"CR":                      strings.ReplaceAll(text, "\n", "\r"),
-		"no last line end":        strings.TrimSpace(text),
-		"UTF-16LE with a mark":    encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), windows),
-		"UTF-16BE with a mark":    encode(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), windows),
-		"UTF-16LE":                encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), windows),
-		"UTF-16BE":                encode(t, unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "# 一号\n"+text),
-		"Latin-1 in a comment":    "# f\xfcr\n" + text,
+		"UTF-8 with a mark":    "\uFEFF" + text,
+		"CRLF":                 windows,
+		"no last line end":     strings.TrimSpace(text),
+		"UTF-16LE with a mark": encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), windows),
+		"UTF-16BE with a mark": encode(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), windows),
+		"Latin-1 in a comment": "# f\xfcr\n" + text,
 	} {
 		t.Run(rule, func(t *testing.T) { wantEqual(t, mustParse(t, saved), mustParse(t, text)) })
 	}
 	wantRefusals(t, []refusal{
 		{"Latin-1 in a value", encode(t, charmap.Windows1252, text), "12: storage.dir…save the file as UTF-8"},
-		{"Latin-1 curly quotes", "name = \x93a\x94", "1: this line…save the file as UTF-8"},
-		{"UTF-32", encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), text), " the file is not text"},
-		{"too large", strings.Repeat("#", 4<<20+1), " the file is over 4MiB"},
+		{"Latin-1 curly quotes", "name = \x93a\x94", "1: invalid TOML…straight quotes"},
+		{"UTF-32", encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), text), "1: invalid TOML"},
+		{"UTF-16 without a mark", encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), text), "1: invalid TOML"},
+		{"CR alone does not turn the file into one comment", strings.ReplaceAll(text, "\n", "\r"), "1: invalid TOML"},
+		{"too large", strings.Repeat("#", 4<<20+1), " the file is larger than 4MiB"},
 		{"lines count alike in UTF-16", encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "\r\n\r\nx = 1"), "3: unknown key"},
 	})
 }
@@ -158,75 +156,88 @@ func TestShapes(t *testing.T) {
 		{"named element", "[policy.jobs]\nmatch = 'a'", "1: policy is a list of tables"},
 		{"value for a table", "log = 'debug'", "1: log is a table…level or format"},
 		{"value for tables", "virtual_topic = ['a']", "1: virtual_topic is a list of tables"},
-		{"table for a value", "[name]", "1: name {...} is not text"},
+		{"empty string for tables", "virtual_topic = ''", "1: virtual_topic is a list of tables"},
+		{"table for a value", "[name]", "1: name {...} is not a string"},
 		{"list for a value", "limits.max_headers = [1]", "1: limits.max_headers [...] is not a whole number"},
-		{"number for text", "name = 7", "1: name 7 is not text; put it between double quotes"},
-		{"number in a list", "listen = [1883]", "1: listen 1883 is not text"},
-		{"key twice", "name = 'a'\nname = 'b'", "2: name is already set on line 1"},
-		{"key twice, spelt two ways", "log.level = 'info'\n[log]\nlevel = 'warn'", "3: log.level is already set on line 1"},
-		{"key twice in an element", "[[policy]]\nmatch = 'a'\nmatch = 'b'", "3: policy.match is already set on line 2"},
-		{"table twice", "[log]\n[log]", "2: [log] is already on line 1"},
-		{"list and tables", "virtual_topic = []\n[[virtual_topic]]", "2: virtual_topic is already set on line 1"},
+		{"number for text", "name = 7", "1: name 7 is not a string; put it in double quotes"},
+		{"number in a list", "listen = [1883]", "1: listen 1883 is not a string"},
+		{"key twice", "name = 'a'\nname = 'b'", "2: invalid TOML…name"},
+		{"key twice, spelt two ways", "log.level = 'info'\n[log]\nlevel = 'warn'", "2: invalid TOML…log"},
+		{"key twice in an element", "[[policy]]\nmatch = 'a'\nmatch = 'b'", "3: invalid TOML…match"},
+		{"table twice", "[log]\n[log]", "2: invalid TOML…log"},
+		{"list and tables", "virtual_topic = []\n[[virtual_topic]]", "2: invalid TOML…virtual_topic"},
 	})
 }
 
-func TestSyntaxFaults(t *testing.T) {
+func TestSyntaxErrors(t *testing.T) {
 	wantRefusals(t, []refusal{
-		{"curly quotes", "name = “a”", "1: this line has curly quotes"},
-		{"curly closing quote", `name = "a”`, "1: this line has curly quotes"},
-		{"curly quotes in a comment are innocent", "name = a # “b”", "1: the value of name"},
-		{"quotes inside quotes", `storage.dir = "“a”"`, "1: …has quotes as part of the value"},
-		{"backslash that is no escape", `storage.dir = "C:\data"`, "1: a backslash…single quotes"},
-		{"backslash U", `storage.dir = "C:\Users\me"`, "1: a backslash…single quotes"},
-		{"backslash at the end", `storage.dir = "C:\"`, "1: a backslash…single quotes"},
-		{"backslashes that are escapes", `storage.dir = "C:\temp\new"`, "1: storage.dir…single quotes"},
-		{"no-break space", "name\u00a0= 'a'", "1: …U+00A0"},
-		{"control character in a comment", "# a\x01\nname = 'a'", "1: …control character"},
-		{"unquoted size", "limits.max_message_size = 16MiB", "1: …between double quotes"},
-		{"capital truth", "allow_anonymous = True\nlisten = 'ws://:1'", "1: …write allow_anonymous = true"},
-		{"thousands", "limits.max_headers = 1,000", "1: …digits alone"},
-		{"no value", "name =", "1: name has no value"},
-		{"two values", "listen = 'a', 'b'", "1: something follows the value of listen"},
-		{"open quote", "name = 'a\n", "1: a quote on this line is never closed"},
-		{"open list at the end", "listen = [\n'ws://localhost',\n", "1: …never closed"},
-		{"open list before a table", "listen = ['ws://localhost',\n\n[log]\nlevel = 'info'", "1: …never closed"},
-		{"missing comma", "listen = [\n'a'\n'b',\n]", "3: a comma"},
-		{"unquoted item", "listen = [\nmqtt://a,\n'b',\n]", "2: this item has no quotes"},
-		{"open header, whose keys are spared", "[log\nlevel = 'info'", "1: this table header"},
-		{"unreadable match is not missing", "[[policy]]\nmatch = jobs", "2: the value of match"},
-		{"YAML", "name: a", "1: TOML puts ="},
-		{"INI comment", "; hello", "1: …start it with #"},
-		{"code fence", "```toml\nname = 'a'\n```", "1: …code fence\n3: …code fence"},
-		{"XML", "<beans>\n<broker/>\n</beans>", "1: this is XML"},
-		{"prose", "my gateway", "1: this line is not a setting"},
+		{"curly quotes", "\nname = “a”", "2: invalid TOML at column 8…straight quotes"},
+		{"backslash that is no escape", `storage.dir = "C:\data"`, `1: invalid TOML…'C:\trestle'`},
+		{"unquoted size", "[limits]\nmax_message_size = 16MiB", `2: invalid TOML…"16MiB"`},
+		{"open list", "listen = [\n'ws://localhost',\n", "2: invalid TOML…close every bracket"},
+		{"missing comma", "listen = [\n'a'\n'b',\n]", "3: invalid TOML"},
+		{"only the first is reported", "nam = 'a'\n?\n?", "2: invalid TOML"},
+		{"line break in a repeated key", `"a\nb" = 1` + "\n" + `"a\nb" = 2`, "2: invalid TOML"},
+		{"number too large for TOML", "limits.disk_reserve = 99999999999999999999", "1: invalid TOML"},
+		{"line with a password", "[[user]]\npassword = 12e4567", "2: invalid TOML at column 12 (details are hidden"},
 	})
 }
 
-func TestAllFaultsComeTogetherInLineOrder(t *testing.T) {
-	wantRefusals(t, []refusal{{"mixed", `listen = [
-  "mqtt://0.0.0.0",
+func TestValidTOMLThatIsSurelyAMistake(t *testing.T) {
+	wantRefusals(t, []refusal{
+		{"quotes inside quotes", `storage.dir = "“a”"`, "1: …has quotes as part of the value"},
+		{"backslashes that are escapes", `storage.dir = "C:\temp\new"`, "1: storage.dir…single quotes"},
+	})
+}
+
+func TestErrorsComeTogetherInLineOrder(t *testing.T) {
+	wantRefusals(t, []refusal{{"bad keys and values", `listen = [
+  "mqtt://localhost",
   "amqp://localhost",
 ]
 nam = "a"
 
 # a comment
 [limits]
-max_message_size = 16MiB
+max_message_size = "lots"
 max_inflight = 0
 [[policy]]
-overflow = "drop"`, `2: …allow_anonymous = true
-3: …unknown scheme
+overflow = "drop"`, `3: …unknown scheme
 5: unknown key
-9: the value of max_message_size
+9: limits.max_message_size "lots" is not a size
 10: limits.max_inflight 0 is out of range
 11: this [[policy]] has no match
-12: policy.overflow "drop"…block, reject or drop_oldest`}})
+12: policy.overflow "drop"…block, reject or drop_oldest`}, {"rules that involve several keys", `tls.key = "a"
+listen = [
+  "ws://localhost:1",
+  "mqtt://localhost:1",
+]
+[[user]]
+name = "a"
+password = "b"
+[[user]]
+name = "a"`, `1: tls.key is set without tls.cert
+4: …same address
+9: …already on line 6
+9: …cannot log in`}})
+}
+
+func TestErrorsFindTheirLine(t *testing.T) {
+	wantRefusals(t, []refusal{
+		{"same key in a comment and a string", "# name = 7\nallowed_origins = '''\na.com\n'''\nname = 7", "5: name 7"},
+		{"start of a long string", "\nname = \"\"\"\na\nb\"\"\"\n", "2: name"},
+		{"later occurrence of a table", oneUser + "[log]\n" + oneUser + "admin = 7", "8: user.admin"},
+		{"inline tables in a list", "policy = [\n{match = 'a'},\n{match = 'b', x = 1},\n]", "3: unknown key"},
+		{"list in an inline table", "user = [\n{name = 'a', publish = [\n'a',\n'a/#']},\n]", "2: user.publish"},
+		{"string used as a list", "\nlisten = 'ws://localhost:1 mqtt://localhost:1'", "2: …same address"},
+		{"CRLF", "\r\nlisten = [\r\n'ws://localhost', # a\r\n7\r\n]\r\n", "4: listen 7"},
+	})
 }
 
 func TestReportIsBounded(t *testing.T) {
-	for _, line := range []string{"?\n", "x = 1\n", "[[policy]]\n"} {
-		_, err := Parse("t.toml", []byte(strings.Repeat(line, 5000)))
-		patterns := strings.Split(strings.Repeat("t.toml:\n", 100)+"t.toml: there are more faults", "\n")
+	for _, line := range []string{"[[policy]]\n", "[[virtual_topic]]\n", "[[user]]\nx = 1\n"} {
+		_, err := Parse("t.toml", []byte(strings.Repeat(line, 500)))
+		patterns := strings.Split(strings.Repeat("t.toml:\n", 100)+"t.toml: there are more errors", "\n")
 		wantFaults(t, err, patterns...)
 	}
 }

@@ -10,20 +10,16 @@ import (
 	"unicode"
 )
 
-// word returns a value for a key that reads quoted and unquoted ones alike.
-func word(v value) string { return strings.ToLower(strings.TrimSpace(v.text)) }
-
-// text adapts a function of a string, and refuses any other kind of value.
+// text turns a function that parses a string into a parser that rejects any other type of value.
 func text[T any](parse func(string) (T, error)) parser[T] {
 	return func(v value) (none T, _ error) {
-		switch v.kind {
-		case kindText:
-			return parse(strings.TrimSpace(v.text))
-		case kindBare:
-			return none, errors.New("is not text; put it between double quotes")
-		default:
-			return none, errors.New("is not text; write one value, between double quotes")
+		switch {
+		case v.isString():
+			return parse(strings.TrimSpace(v.text()))
+		case v.isList(), v.isTable():
+			return none, errors.New("is not a string; write one value, in double quotes")
 		}
+		return none, errors.New("is not a string; put it in double quotes")
 	}
 }
 
@@ -40,7 +36,7 @@ var truths = map[string]string{
 }
 
 func boolean(v value) (bool, error) {
-	truth, ok := truths[word(v)]
+	truth, ok := truths[v.normalized()]
 	if !ok {
 		return false, errors.New("is neither true nor false; write one of the two")
 	}
@@ -49,7 +45,7 @@ func boolean(v value) (bool, error) {
 
 func integer(least, most int) parser[int] {
 	return func(v value) (int, error) {
-		n, err := strconv.Atoi(strings.ReplaceAll(word(v), "_", ""))
+		n, err := strconv.Atoi(strings.ReplaceAll(v.normalized(), "_", ""))
 		switch {
 		case errors.Is(err, strconv.ErrSyntax):
 			return 0, fmt.Errorf("is not a whole number; write one from %d to %d", least, most)
@@ -63,11 +59,11 @@ func integer(least, most int) parser[int] {
 func oneOf(choices ...string) parser[string] {
 	return func(v value) (string, error) {
 		for _, choice := range choices {
-			if fold(word(v)) == fold(choice) {
+			if fold(v.normalized()) == fold(choice) {
 				return choice, nil
 			}
 		}
-		if strings.ContainsFunc(v.text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		if strings.ContainsFunc(v.text(), func(r rune) bool { return r > unicode.MaxASCII }) {
 			return "", fmt.Errorf("has characters outside ASCII; retype it as %s", alternatives(choices))
 		}
 		return "", fmt.Errorf("is not one of the choices; write %s", alternatives(choices))

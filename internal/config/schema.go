@@ -1,8 +1,8 @@
 package config
 
 import (
-	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -83,24 +83,16 @@ func (d *decoder) schema() []table {
 			scalar("level", &c.Log.Level, oneOf("debug", "info", "warn", "error")),
 			scalar("format", &c.Log.Format, oneOf("auto", "text", "json")),
 		}},
-		repeated("policy", &c.Policies, Policy{}, policyKeys, func(p Policy) string {
-			return fmt.Sprintf("match %q", p.Match)
-		}),
-		repeated("virtual_topic", &c.VirtualTopics, defaultVirtualTopic(), virtualTopicKeys, func(v VirtualTopic) string {
-			return fmt.Sprintf("topic %q with prefix %q", v.Topic, v.Prefix.String()+".")
-		}),
-		repeated("bridge", &c.Bridges, DefaultBridge(), d.bridgeKeys, func(b Bridge) string {
-			return fmt.Sprintf("name %q", b.Name)
-		}),
-		repeated("user", &c.Users, User{}, d.userKeys, func(u User) string {
-			return fmt.Sprintf("name %q", u.Name)
-		}),
+		repeated("policy", &c.Policies, Policy{}, policyKeys),
+		repeated("virtual_topic", &c.VirtualTopics, defaultVirtualTopic(), virtualTopicKeys),
+		repeated("bridge", &c.Bridges, DefaultBridge(), d.bridgeKeys),
+		repeated("user", &c.Users, User{}, d.userKeys),
 	}
 }
 
 func policyKeys(p *Policy) []key {
 	return []key{
-		required(identifying(scalar("match", &p.Match, text(parseFilter)))),
+		required(scalar("match", &p.Match, text(parseFilter))),
 		scalar("max_bytes", &p.MaxBytes, optional(size(1, maxSize))),
 		scalar("overflow", &p.Overflow, optional(oneOf("block", "reject", "drop_oldest"))),
 		scalar("prioritized", &p.Prioritized, optional(boolean)),
@@ -112,8 +104,109 @@ func policyKeys(p *Policy) []key {
 
 func virtualTopicKeys(v *VirtualTopic) []key {
 	return []key{
-		identifying(scalar("topic", &v.Topic, text(parseTopicFilter))),
-		identifying(scalar("prefix", &v.Prefix, text(parseConsumerPrefix))),
+		scalar("topic", &v.Topic, text(parseTopicFilter)),
+		scalar("prefix", &v.Prefix, text(parseConsumerPrefix)),
 		scalar("selector_aware", &v.SelectorAware, boolean),
 	}
+}
+
+// A parser turns a value into a setting. Its error continues a sentence that
+// starts with the key and the value, as in "is out of range; write a size from 1B to 255MiB".
+type parser[T any] func(value) (T, error)
+
+// A key is one setting, bound to the Config field that it fills.
+type key struct {
+	name string
+	// store parses a value and sets the field. For a list, it appends one item.
+	store func(value) error
+	// reset empties a list. It is nil for any other key.
+	reset func()
+	// required means that every occurrence of the [[table]] must set the key.
+	required bool
+	// secret keeps the value out of error messages.
+	secret bool
+	// verbatim allows the value to start with a quote.
+	verbatim bool
+}
+
+func scalar[T any](name string, field *T, parse parser[T]) key {
+	return key{name: name, store: func(v value) (err error) {
+		*field, err = parse(v)
+		return err
+	}}
+}
+
+func list[T any](name string, field *[]T, parse parser[T]) key {
+	return key{
+		name:  name,
+		reset: func() { *field = nil },
+		store: func(v value) error {
+			item, err := parse(v)
+			*field = append(*field, item)
+			return err
+		},
+	}
+}
+
+func required(k key) key {
+	k.required = true
+	return k
+}
+
+func secret(k key) key {
+	k.secret = true
+	return k
+}
+
+func verbatim(k key) key {
+	k.verbatim = true
+	return k
+}
+
+// A table is a [table], a repeated [[table]], or the top of the file, which has no name.
+type table struct {
+	name string
+	keys []key
+	// add appends an item to a [[table]] and returns its keys. It is nil for any other table.
+	add func() []key
+	// reset removes the default items of a [[table]].
+	reset func()
+}
+
+// repeated describes a [[table]], each occurrence of which starts as a copy of defaults.
+func repeated[T any](name string, field *[]T, defaults T, keys func(*T) []key) table {
+	return table{
+		name:  name,
+		keys:  keys(new(T)),
+		reset: func() { *field = nil },
+		add: func() []key {
+			*field = append(*field, defaults)
+			return keys(&(*field)[len(*field)-1])
+		},
+	}
+}
+
+func (t table) repeats() bool { return t.add != nil }
+
+func (t table) header() string {
+	if t.repeats() {
+		return "[[" + t.name + "]]"
+	}
+	return "[" + t.name + "]"
+}
+
+// path returns a key's full name, such as "limits.max_headers".
+func (t table) path(keyName string) string {
+	if t.name == "" {
+		return keyName
+	}
+	return t.name + "." + keyName
+}
+
+func (t table) key(name string) (key, bool) {
+	i := slices.IndexFunc(t.keys, func(k key) bool { return k.name == name })
+	if i < 0 {
+		return key{}, false
+	}
+	return t.keys[i], true
 }

@@ -43,14 +43,14 @@ func (s Storage) String() string {
 // Only then is the URL read, so one that is not used needs none of its variables.
 func (d *decoder) chooseStorage() {
 	storage := &d.config.Storage
-	dir, hasDir := d.given["storage.dir"]
-	address, hasURL := d.given["storage.url"]
+	dirAt, hasDir := d.given["storage.dir"]
+	urlAt, hasURL := d.given["storage.url"]
 	switch {
-	case !hasURL || d.faulty["storage.url"]:
-	case hasDir && dir.at.precedence() > address.at.precedence():
+	case !hasURL:
+	case hasDir && dirAt.precedence() > urlAt.precedence():
 		storage.URL = ""
-	case hasDir && dir.at.precedence() == address.at.precedence():
-		d.faults.add(address.at, "storage.url is set, and so is storage.dir (%s); keep the URL for a failover group, or the folder for a gateway on its own", dir.at)
+	case hasDir && dirAt.precedence() == urlAt.precedence():
+		d.errors.add(urlAt, "storage.url is set, and so is storage.dir (%s); keep the URL for a failover group, or the folder for a gateway on its own", dirAt)
 	default:
 		expanded, err := expandURL(storage.URL, d.getenv)
 		if err == nil {
@@ -60,7 +60,7 @@ func (d *decoder) chooseStorage() {
 			err = sql.CheckURL(expanded)
 		}
 		if err != nil {
-			d.faults.add(address.at, "storage.url %v", err)
+			d.errors.add(urlAt, "storage.url %v", err)
 		}
 		storage.Dir, storage.URL = "", expanded
 	}

@@ -95,24 +95,24 @@ func nearest(tables []table, t table, typed string) (best candidate, found bool)
 	return best, found
 }
 
-// explainUnknown says what to write instead of entry e under table t.
-func explainUnknown(tables []table, t table, e entry) string {
-	cause := fmt.Sprintf("unknown key %.80q", e.name)
-	if e.value.isTable() {
-		cause = fmt.Sprintf("unknown table %.80q", e.name)
+// explainUnknown says what to write instead of the unknown name under table t.
+func explainUnknown(tables []table, t table, name string, v value) string {
+	cause := fmt.Sprintf("unknown key %.80q", name)
+	if v.isTable() || v.isTableList() {
+		cause = fmt.Sprintf("unknown table %.80q", name)
 	}
 	if t.name != "" {
 		cause += " under " + t.header()
 	}
-	best, found := nearest(tables, t, e.name)
+	best, found := nearest(tables, t, name)
 	switch {
 	case !found && t.name == "":
 		return fmt.Sprintf("%s; remove it, or use %s", cause, alternatives(append(keyNames(t), headers(tables)...)))
 	case !found:
 		return fmt.Sprintf("%s; remove it, or use %s", cause, alternatives(keyNames(t)))
-	case best.name == e.name && e.value.kind == kindList && best.shown != best.name:
+	case best.name == name && v.isList() && !v.isTableList() && best.shown != best.name:
 		return fmt.Sprintf("%s; it belongs %s", cause, atTheTop)
-	case best.shown == e.name:
+	case best.shown == name:
 		return fmt.Sprintf("%s; it belongs %s", cause, homes(tables, best.name))
 	case best.home.name == t.name || best.shown != best.name:
 		return fmt.Sprintf("%s; did you mean %s?", cause, best.shown)

@@ -7,7 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
+
+const pemStart = "-----BEGIN"
 
 // TLS names the PEM files of encrypted connections. Each path is empty,
 // absolute, or relative to the working directory.
@@ -16,18 +21,6 @@ type TLS struct {
 	// CA holds the authorities that vouch for clients, and for peers unless a bridge has its own.
 	CA                string
 	RequireClientCert bool
-}
-
-func (d *decoder) checkTLS() {
-	for _, pair := range [][2]string{{"tls.cert", "tls.key"}, {"tls.key", "tls.cert"}} {
-		if one, other := pair[0], pair[1]; d.has(one) && !d.faulty[one] && !d.has(other) {
-			d.faults.add(d.given[one].at, "%s is set without %s; name both PEM files, or the same one twice if it holds both", one, other)
-		}
-	}
-	if d.config.TLS.RequireClientCert && !d.has("tls.ca") {
-		d.faults.add(d.given["tls.require_client_cert"].at,
-			"tls.require_client_cert has no authority to verify clients with; set tls.ca to its certificate's PEM file")
-	}
 }
 
 // Load reads the files. The certificate is nil if Cert and Key are not set, and the pool if CA is not.
@@ -77,19 +70,20 @@ func (f pemFile) blocks(kind string) (blocks []*pem.Block, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be read: %w; name a PEM file that the gateway's account may read", f, err)
 	}
-	plain, err := PlainText(content)
-	if err != nil || !strings.Contains(plain, pemStart) {
+	// The content is used as it is, unless a byte order mark would hide its first block.
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(content))
+	if err != nil || len(content) > MaxFileSize || !strings.Contains(text, pemStart) {
 		return nil, fmt.Errorf("%s is not a PEM file of at most 4MiB; convert DER or PKCS #12 with openssl, and a Java key store with keytool first", f)
 	}
 	all := 0
-	for block, rest := pem.Decode([]byte(plain)); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		all++
 		if strings.HasSuffix(block.Type, kind) {
 			blocks = append(blocks, block)
 		}
 	}
 	switch {
-	case all < strings.Count(plain, pemStart):
+	case all < strings.Count(text, pemStart):
 		return nil, fmt.Errorf("%s is damaged or cut short; copy the file again", f)
 	case len(blocks) == 0:
 		return nil, fmt.Errorf("%s holds no %s; name the file that has a BEGIN %s line", f, strings.ToLower(kind), kind)

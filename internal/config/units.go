@@ -106,7 +106,7 @@ func formatDuration(d time.Duration) string { return format(int64(d), timeUnits)
 
 func size(least, most int64) parser[int64] {
 	return func(v value) (int64, error) {
-		s, negative := strings.CutPrefix(word(v), "-")
+		s, negative := strings.CutPrefix(v.normalized(), "-")
 		if wholeNumber.MatchString(s) {
 			s += "b"
 		}
@@ -123,7 +123,7 @@ func size(least, most int64) parser[int64] {
 
 func duration(least, most time.Duration) parser[time.Duration] {
 	return func(v value) (time.Duration, error) {
-		s, negative := strings.CutPrefix(word(v), "-")
+		s, negative := strings.CutPrefix(v.normalized(), "-")
 		if s == "0" {
 			s = "0s"
 		}
@@ -131,7 +131,7 @@ func duration(least, most time.Duration) parser[time.Duration] {
 		switch d := time.Duration(n); {
 		case bareNumber.MatchString(s) && !negative:
 			return 0, fmt.Errorf(`has no unit; write "%ss" for seconds or "%sms" for milliseconds`, s, s)
-		case monthsMaybe.MatchString(v.text):
+		case monthsMaybe.MatchString(v.text()):
 			return 0, errors.New(`could be minutes or months; write minutes as in "5m", and months in days, as in "30d"`)
 		case !ok && !negative:
 			return 0, errors.New(`is not a duration; write numbers with ms, s, m, h, d or w, such as "10s" or "1h30m"`)
@@ -146,7 +146,7 @@ func duration(least, most time.Duration) parser[time.Duration] {
 // seconds reads a bare number of seconds, or a duration that is one.
 func seconds(most int) parser[int] {
 	return func(v value) (int, error) {
-		if wholeNumber.MatchString(word(v)) {
+		if wholeNumber.MatchString(v.normalized()) {
 			return integer(0, most)(v)
 		}
 		d, err := duration(0, time.Duration(most)*time.Second)(v)

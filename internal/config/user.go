@@ -19,7 +19,7 @@ type User struct {
 
 func (d *decoder) userKeys(u *User) []key {
 	return []key{
-		required(identifying(scalar("name", &u.Name, text(parseUserName)))),
+		required(scalar("name", &u.Name, text(parseUserName))),
 		secret(scalar("password_hash", &u.PasswordHash, text(d.parseHash))),
 		d.password(&u.Password),
 		list("publish", &u.Publish, text(parseFilter)),
@@ -56,7 +56,7 @@ func (d *decoder) password(field *string) key {
 		if _, err := text(anyText)(v); err != nil {
 			return "", err
 		}
-		password, err := expand(v.text, d.getenv)
+		password, err := expand(v.text(), d.getenv)
 		switch {
 		case err != nil:
 			return "", err
@@ -67,17 +67,4 @@ func (d *decoder) password(field *string) key {
 		}
 		return password, nil
 	})))
-}
-
-func (d *decoder) checkUsers() {
-	for _, e := range d.elements["user"] {
-		password, hasPassword := e.given["user.password"]
-		hash, hasHash := e.given["user.password_hash"]
-		switch {
-		case hasPassword && hasHash:
-			d.faults.add(password.at, "user.password is set, and so is user.password_hash (line %d); keep one of the two", hash.at.line)
-		case !hasPassword && !hasHash && !e.faulty && !d.has("tls.ca"):
-			d.faults.add(e.at, "this [[user]] cannot log in; add a password_hash from trestle passwd, or set tls.ca so that a client certificate will do")
-		}
-	}
 }

@@ -22,7 +22,7 @@ func TestBadUsers(t *testing.T) {
 		{"two secrets", oneUser + "password_hash = '" + someHash + "'", "3: …password_hash (line 4); keep one"},
 		{"foreign hash", named + "password_hash = '$7$101$a$b'", "3: user.password_hash is not an Argon2id hash"},
 		{"empty password", named + "password = ''", "3: user.password is empty"},
-		{"number for a password", named + "password = 1234", "3: user.password is not text"},
+		{"number for a password", named + "password = 1234", "3: user.password is not a string"},
 		{"long password", named + "password = '" + strings.Repeat("a", 4097) + "'", "3: user.password is too long"},
 		{"unset variable", named + "password_hash = '${H}'", "3: user.password_hash uses ${H}"},
 		{"misspelt password is not missing too", named + "pasword = 'b'", "3: …did you mean password?"},

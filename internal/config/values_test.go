@@ -48,7 +48,7 @@ func TestBadValues(t *testing.T) {
 		values    []string
 	}{
 		{"limits.disk_reserve", "is not a size", []string{`""`, `"16XB"`, `"1,5GB"`, `1.5`, `"MiB"`, `"1g1m"`, `true`, `"10%"`}},
-		{"limits.disk_reserve", "is out of range", []string{`"-1k"`, `99999999999999999999`, `"99999999999t"`}},
+		{"limits.disk_reserve", "is out of range", []string{`"-1k"`, `"99999999999999999999"`, `"99999999999t"`}},
 		{"limits.connect_timeout", `has no unit; write "30s" for seconds`, []string{`30`, `"30"`}},
 		{"limits.connect_timeout", "write a duration from 1ms", []string{`0`, `"0s"`, `-5`, `"-5s"`, `"999999999999d"`}},
 		{"limits.connect_timeout", "is not a duration", []string{`""`, `"soon"`, `"1h30"`, `"1 month"`, `00:00:30`}},

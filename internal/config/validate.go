@@ -1,0 +1,137 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+)
+
+const (
+	// maxListeners bounds the search for conflicts, which compares every pair.
+	maxListeners = 256
+	// maxPeers is far above the size of any failover group.
+	maxPeers = 64
+)
+
+// A validator checks the rules that involve several keys. It reads a Config in
+// which every value is valid by itself, and changes nothing.
+type validator struct {
+	Config
+	given  map[string]location // as in decoder
+	errors *errorList
+}
+
+func (v validator) validate() {
+	v.checkListeners()
+	v.checkTLS()
+	v.checkDelays()
+	checkUnique(v, "policy", v.Policies, func(p Policy) string { return fmt.Sprintf("match %q", p.Match) })
+	checkUnique(v, "virtual_topic", v.VirtualTopics, func(t VirtualTopic) string {
+		return fmt.Sprintf("topic %q and prefix %q", t.Topic, t.Prefix.String()+".")
+	})
+	checkUnique(v, "bridge", v.Bridges, func(b Bridge) string { return fmt.Sprintf("name %q", b.Name) })
+	checkUnique(v, "user", v.Users, func(u User) string { return fmt.Sprintf("name %q", u.Name) })
+	for i, bridge := range v.Bridges {
+		v.checkBridge(bridge, v.given["bridge"].child(i))
+	}
+	for i, user := range v.Users {
+		v.checkUser(user, v.given["user"].child(i))
+	}
+}
+
+func (v validator) checkListeners() {
+	list := v.given["listen"]
+	if len(v.Listen) == 0 || len(v.Listen) > maxListeners {
+		v.errors.add(list, `listen has %d addresses; give it 1 to %d, such as "mqtt://127.0.0.1:1883"`, len(v.Listen), maxListeners)
+		return
+	}
+	for i, l := range v.Listen {
+		at := list.child(i)
+		earlier := slices.IndexFunc(v.Listen[:i], l.conflictsWith)
+		if earlier >= 0 {
+			v.errors.add(at, "listen %q uses the same address as %s; give one of them another port", l, v.Listen[earlier])
+		}
+		if l.TLS && v.TLS.Cert == "" && v.TLS.Key == "" {
+			v.errors.add(at, "listen %q needs a certificate; set cert and key under [tls]", l)
+		}
+		if !l.Loopback() && len(v.Users) == 0 && !v.AllowAnonymous {
+			v.errors.add(at, "listen %q is open to other machines and asks for no login; add a [[user]], listen on 127.0.0.1, "+
+				"or let anyone in with allow_anonymous = true or TRESTLE_ALLOW_ANONYMOUS=true", l)
+		}
+	}
+}
+
+func (v validator) checkTLS() {
+	const unpaired = "%s is set without %s; set both, to the same PEM file if it contains the certificate and the key"
+	if v.TLS.Cert != "" && v.TLS.Key == "" {
+		v.errors.add(v.given["tls.cert"], unpaired, "tls.cert", "tls.key")
+	}
+	if v.TLS.Key != "" && v.TLS.Cert == "" {
+		v.errors.add(v.given["tls.key"], unpaired, "tls.key", "tls.cert")
+	}
+	if v.TLS.RequireClientCert && v.TLS.CA == "" {
+		v.errors.add(v.given["tls.require_client_cert"],
+			"tls.require_client_cert needs a certificate authority to verify clients; set tls.ca to the authority's PEM file")
+	}
+}
+
+func (v validator) checkDelays() {
+	const first, longest = "delivery.redelivery_delay", "delivery.max_redelivery_delay"
+	if v.Delivery.RedeliveryDelay <= v.Delivery.MaxRedeliveryDelay {
+		return
+	}
+	at, ok := v.given[first]
+	if !ok {
+		at = v.given[longest]
+	}
+	v.errors.add(at, "%s (%s) is longer than %s (%s); lower the first or raise the second",
+		first, formatDuration(v.Delivery.RedeliveryDelay), longest, formatDuration(v.Delivery.MaxRedeliveryDelay))
+}
+
+// checkUnique reports each occurrence of a [[table]] that has the identity of an earlier one.
+func checkUnique[T any](v validator, tableName string, items []T, identity func(T) string) {
+	seen := map[string]location{}
+	for i, item := range items {
+		id, at := identity(item), v.given[tableName].child(i)
+		first, repeated := seen[id]
+		if !repeated {
+			seen[id] = at
+		} else if !v.errors.full() {
+			v.errors.add(at, "a [[%s]] with %.200s is already on line %d; merge the two, or change one", tableName, id, first.line())
+		}
+	}
+}
+
+func (v validator) checkBridge(b Bridge, at location) {
+	if len(b.Peers) == 0 || len(b.Peers) > maxPeers {
+		v.errors.add(at.child("peers"), "bridge.peers has %d addresses; give it 1 to %d, such as %s", len(b.Peers), maxPeers, peerExample)
+		return
+	}
+	for i, peer := range b.Peers {
+		if slices.Contains(b.Peers[:i], peer) {
+			v.errors.add(at.child("peers", i), "bridge.peers lists %s twice; remove one", peer)
+		}
+	}
+	usesTLS := slices.ContainsFunc(b.Peers, func(peer Listener) bool { return peer.TLS })
+	if b.Password != "" && b.User == "" {
+		v.errors.add(at.child("password"), `bridge.password is set without bridge.user; add a line user = "..."`)
+	}
+	if b.User != "" && b.Password == "" && (!usesTLS || v.TLS.Cert == "") {
+		v.errors.add(at.child("user"), "bridge.user cannot log in; add a password, or use bridge+tls:// peers and set tls.cert")
+	}
+	const needsTLS = "bridge.%s is set, but no peer uses TLS; write the peers as bridge+tls://, or remove this line"
+	if b.CA != "" && !usesTLS {
+		v.errors.add(at.child("ca"), needsTLS, "ca")
+	}
+	if b.ServerName != "" && !usesTLS {
+		v.errors.add(at.child("server_name"), needsTLS, "server_name")
+	}
+}
+
+func (v validator) checkUser(u User, at location) {
+	if u.Password != "" && u.PasswordHash != "" && !v.errors.full() {
+		v.errors.add(at.child("password"), "user.password is set, and so is user.password_hash (line %d); keep one of the two", at.child("password_hash").line())
+	}
+	if u.Password == "" && u.PasswordHash == "" && v.TLS.CA == "" {
+		v.errors.add(at, "this [[user]] cannot log in; add a password_hash from trestle passwd, or set tls.ca to accept client certificates")
+	}
+}
