@@ -15,7 +15,7 @@ func TestImportKeepsNotesOutOfTheResult(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, tc := range []struct{ argument, input, result, note, failure string }{
-		{argument: file, result: `name = "dc1"`, note: file + ":2: no counterpart for useJmx"},
+		{argument: file, result: `name = "dc1"`, note: file + ":2: Trestle has no counterpart for useJmx"},
 		{argument: "-", input: xml, result: `name = "dc1"`, note: "standard input:2: "},
 		{argument: "-", input: "<broker>", failure: "standard input:1: invalid XML inside the <broker>"},
 		{argument: "-", failure: "standard input: there is no <broker>"},

@@ -10,8 +10,8 @@ import (
 
 const maxNetworkTTL = 64
 
-// builtIn lists a network connector's attributes that ask for what a bridge does in any case.
-var builtIn = []string{"useVirtualDestSubs", "syncDurableSubs", "bridgeTempDestinations", "suppressDuplicateTopicSubscriptions",
+// alwaysOn lists the attributes of a network connector that turn on something a bridge always does.
+var alwaysOn = []string{"useVirtualDestSubs", "syncDurableSubs", "bridgeTempDestinations", "suppressDuplicateTopicSubscriptions",
 	"suppressDuplicateQueueSubscriptions", "checkDuplicateMessagesOnDuplex", "autoStart"}
 
 func (im *importer) importBridges() {
@@ -20,7 +20,7 @@ func (im *importer) importBridges() {
 	for _, connector := range connectors {
 		groups := im.peerGroups(connector)
 		shared := im.bridgeSettings(connector)
-		base := cmp.Or(legalName(connector.word("name"), 56), "NC")
+		base := cmp.Or(legalName(connector.trimmed("name"), 56), "NC")
 		for _, peers := range groups {
 			name := base
 			for n := 2; taken[name]; n++ {
@@ -37,19 +37,21 @@ func (im *importer) importBridges() {
 					t.set("ca", caFile)
 				}
 			}
-			if t.disabled = !im.checkPeers(connector, t, peers) || shared.disabled; t.disabled {
-				im.note(connector, "bridge %q is commented out, for you to finish", name)
+			validPeers := im.checkPeers(connector, t, peers)
+			t.disabled = !validPeers || shared.disabled
+			if t.disabled {
+				im.note(connector, "bridge %q is commented out; finish it by hand", name)
 			}
 		}
 	}
-	if len(connectors) > 0 && cmp.Or(im.broker.word("brokerName"), "localhost") == "localhost" {
-		im.note(connectors[0], "every gateway in a network needs a name of its own; set name at the top of the file")
+	if len(connectors) > 0 && cmp.Or(im.broker.trimmed("brokerName"), "localhost") == "localhost" {
+		im.note(connectors[0], "every gateway in a network needs its own name; set name at the top of the file")
 	}
 }
 
-// peerGroups returns the peers of each bridge that a connector stands for.
+// peerGroups returns the peers of each bridge that a connector becomes.
 func (im *importer) peerGroups(connector *element) (groups [][]string) {
-	text := connector.word("uri")
+	text := connector.trimmed("uri")
 	u := parseURI(text, 0)
 	targets := []uri{u}
 	if u.scheme == "static" && len(u.parts) > 0 {
@@ -58,16 +60,17 @@ func (im *importer) peerGroups(connector *element) (groups [][]string) {
 	for _, target := range targets {
 		var peers []string
 		for _, member := range target.flatten() {
-			switch protocol, _ := member.protocol(); {
+			protocol, _ := member.protocol()
+			switch {
 			case len(member.parts) > 0:
 			case protocol == "tcp":
 				peers = appendNew(peers, member.address())
 			case hasPlaceholder(member.scheme):
 				im.note(connector, "the uri cannot be used: %v", errPlaceholder)
 			case text == "":
-				im.note(connector, "this connector has no uri; name the other gateway in peers")
+				im.note(connector, "this connector has no uri; write the other gateway's address in peers")
 			default:
-				im.note(connector, "a bridge cannot find its peer by %.80q; name the other gateway in peers", member.scheme)
+				im.note(connector, "a bridge cannot use the scheme %.80q to find its peer; write the other gateway's address in peers", member.scheme)
 			}
 		}
 		groups = append(groups, peers)
@@ -94,13 +97,15 @@ func (im *importer) checkPeers(connector *element, t *table, peers []string) boo
 	return err == nil
 }
 
-// bridgeSettings is disabled if a filter is lost, since the bridge would then carry more than it did.
+// bridgeSettings returns the keys that all bridges of a connector share. The table is disabled
+// if a filter cannot be translated, because the bridge would then forward more than before.
 func (im *importer) bridgeSettings(connector *element) *table {
 	t := &table{}
 	ttl := im.integer(connector, "networkTTL", 1, 1, maxNetworkTTL)
-	messageTTL, consumerTTL := im.integer(connector, "messageTTL", ttl, 1, maxNetworkTTL), im.integer(connector, "consumerTTL", ttl, 1, maxNetworkTTL)
+	messageTTL := im.integer(connector, "messageTTL", ttl, 1, maxNetworkTTL)
+	consumerTTL := im.integer(connector, "consumerTTL", ttl, 1, maxNetworkTTL)
 	if messageTTL != consumerTTL {
-		im.note(connector, "network_ttl bounds messages and demand alike, and takes the larger of messageTTL and consumerTTL")
+		im.note(connector, "network_ttl applies to both messages and subscriptions, so it is set to the larger of messageTTL and consumerTTL")
 	}
 	t.set("duplex", im.boolean(connector, "duplex", false))
 	t.set("network_ttl", max(messageTTL, consumerTTL))
@@ -109,7 +114,7 @@ func (im *importer) bridgeSettings(connector *element) *table {
 	t.set("prefer_local", im.boolean(connector, "decreaseNetworkConsumerPriority", false))
 	im.bridgeFilters(connector, t)
 	im.bridgeLogin(connector, t)
-	for _, attribute := range builtIn {
+	for _, attribute := range alwaysOn {
 		if im.boolean(connector, attribute, true) {
 			continue
 		}
@@ -135,32 +140,37 @@ func (im *importer) bridgeLogin(connector *element, t *table) {
 		im.note(connector, "the login cannot be used: %v", err)
 		t.disabled = true
 	}
-	im.note(connector, "a bridge logs in under its gateway's name; make user and name the same, and give the peer a [[user]] of that name with bridge = true")
+	im.note(connector, "a bridge logs in under its gateway's name; set the bridge's user to the gateway's name, and give the peer a [[user]] of that name with bridge = true")
 }
 
 func (im *importer) bridgeFilters(connector *element, t *table) {
 	include := im.filterList(connector, "dynamicallyIncludedDestinations", t)
 	exclude := im.filterList(connector, "excludedDestinations", t)
 	static := im.filterList(connector, "staticallyIncludedDestinations", t)
-	if advisories := connector.list("destinationFilter"); len(advisories) > 0 {
-		include = im.narrow(connector, t, include, advisories)
+	advisories := connector.list("destinationFilter")
+	if len(advisories) > 0 {
+		include = im.applyDestinationFilter(connector, t, include, advisories)
 	}
 	if im.boolean(connector, "staticBridge", false) {
-		if include = static; len(static) == 0 {
-			im.note(connector, "a staticBridge with no staticallyIncludedDestinations carries nothing; list what it should in include and static")
+		include = static
+		if len(static) == 0 {
+			im.note(connector, "a staticBridge with no staticallyIncludedDestinations forwards nothing; list the destinations to forward in include and static")
 			t.disabled = true
 		}
 	}
-	for i, names := range [][]string{include, exclude, static} {
+	setList := func(key string, names []string) {
 		if len(names) > 0 {
-			t.set([]string{"include", "exclude", "static"}[i], names)
+			t.set(key, names)
 		}
 	}
+	setList("include", include)
+	setList("exclude", exclude)
+	setList("static", static)
 }
 
 func (im *importer) filterList(connector *element, list string, t *table) (names []string) {
 	if connector.get(list) != "" {
-		im.note(connector, "%s is read only as an element, with a <queue> or <topic> for each destination; write its list yourself", list)
+		im.note(connector, "%s is read only as an element, with a <queue> or <topic> for each destination; write the list by hand", list)
 		t.disabled = true
 	}
 	for _, e := range connector.all(list, "*") {
@@ -169,19 +179,20 @@ func (im *importer) filterList(connector *element, list string, t *table) (names
 			attribute = "name"
 		}
 		if e.name != "queue" && e.name != "topic" || len(e.list(attribute)) == 0 {
-			im.note(e, "this <%s> is not a queue or topic with a physicalName; write its part of the list yourself", e.name)
-			e.settled, t.disabled = true, true
+			im.note(e, "this <%s> is not a queue or topic with a physicalName; add its destinations to the list by hand", e.name)
+			e.handled, t.disabled = true, true
 			continue
 		}
 		more, complete := im.destinations(e, attribute, e.name)
-		names, t.disabled = appendNew(names, more...), t.disabled || !complete
+		names = appendNew(names, more...)
+		t.disabled = t.disabled || !complete
 	}
 	return names
 }
 
-// narrow applies a destinationFilter, which names advisory topics, to the list of included destinations.
-func (im *importer) narrow(connector *element, t *table, include, advisories []string) []string {
-	var heard []string
+// applyDestinationFilter applies a destinationFilter, which names advisory topics, to the list of included destinations.
+func (im *importer) applyDestinationFilter(connector *element, t *table, include, advisories []string) []string {
+	var allowed []string
 	for _, advisory := range advisories {
 		advisory = strings.TrimPrefix(advisory, "ActiveMQ.Advisory.Consumer.")
 		kind, path, _ := strings.Cut(advisory, ".")
@@ -190,15 +201,16 @@ func (im *importer) narrow(connector *element, t *table, include, advisories []s
 			return include
 		case "Queue", "Topic":
 			text, valid := im.destination(connector, path, strings.ToLower(kind))
-			heard, t.disabled = appendNew(heard, text), t.disabled || !valid
+			allowed = appendNew(allowed, text)
+			t.disabled = t.disabled || !valid
 		default:
-			im.note(connector, "destinationFilter %.80q names no queue or topic; write what may cross in include", advisory)
+			im.note(connector, "destinationFilter %.80q names no queue or topic; list the destinations to forward in include", advisory)
 			t.disabled = true
 		}
 	}
 	if len(include) > 0 {
-		im.note(connector, "both destinationFilter and dynamicallyIncludedDestinations limit this bridge; write in include what passes both")
+		im.note(connector, "both destinationFilter and dynamicallyIncludedDestinations limit this bridge; list in include only the destinations that match both")
 		t.disabled = true
 	}
-	return appendNew(include, heard...)
+	return appendNew(include, allowed...)
 }

@@ -19,14 +19,14 @@ func TestBridgeAddresses(t *testing.T) {
 	to := func(uri string) string { return connector(`uri="`+uri+`"`, "") }
 	group := bridge("NC", "bridge://a:1 bridge://b:2")
 	wantTranslations(t, []translation{
-		{"static", to("static:(tcp://a:1, nio://b:2)"), bridge("NC", "bridge://a:1") + bridge("NC-2", "bridge://b:2"), "a name of its own"},
+		{"static", to("static:(tcp://a:1, nio://b:2)"), bridge("NC", "bridge://a:1") + bridge("NC-2", "bridge://b:2"), "its own name"},
 		{"static with slashes", to("static://(tcp://a:1)?maxReconnectDelay=5"), bridge("NC", "bridge://a:1"), `"maxReconnectDelay"`},
 		{"no parentheses", to("static:tcp://[::1]:1/localhost:9"), bridge("NC", "bridge://[::1]:1"), ""},
 		{"masterslave", to("masterslave:(tcp://a:1,tcp://b:2,tcp://a:1)"), group, ""},
 		{"failover in static", to("static:(failover:(tcp://a:1,tcp://b:2)?randomize=false,tcp://c:3)"), group + bridge("NC-2", "bridge://c:3"), `"randomize"`},
 		{"failover after static", to("static:failover:(tcp://a:1,tcp://b:2)"), group, ""},
 		{"two of one name", to("static:(tcp://a:1)") + to("static:(tcp://a:1)"), bridge("NC", "bridge://a:1") + bridge("NC-2", "bridge://a:1"), ""},
-		{"multicast", to("multicast://default"), "", `cannot find its peer by "multicast"`},
+		{"multicast", to("multicast://default"), "", `cannot use the scheme "multicast"`},
 		{"no uri", connector("", ""), "", "has no uri"},
 		{"whole placeholder", to("${peers}"), "", "placeholder"},
 		{"placeholder", to("static:(tcp://${host}:1)"), "", "placeholder"},

@@ -1,8 +1,11 @@
 // Package activemq translates an ActiveMQ Classic activemq.xml into a Trestle
-// configuration. It reads only what it is given, and follows no reference out of it.
+// configuration. It owns the mapping from ActiveMQ's elements to Trestle's keys,
+// and asks package config whether each translated value is valid. It reads only
+// the XML that it is given, and opens no file or address that the XML refers to.
 //
-// Where the XML is silent, the result has ActiveMQ's default. What cannot be
-// carried over gets a note, and never leaves a gateway more open than the broker was.
+// Where the XML does not set something, the result uses ActiveMQ's default.
+// Whatever cannot be translated is reported in a note, which shows no password.
+// The result never gives clients more access than the broker did.
 package activemq
 
 import (
@@ -15,35 +18,40 @@ import (
 	"strings"
 )
 
-// An importer holds one translation. Its import methods each add their tables.
+// An importer holds the state of one translation. Each of its import methods adds tables to the output.
 type importer struct {
-	root   *element
-	broker *element // nil for a fragment
+	root *element
+	// broker is nil if the XML is only a fragment.
+	broker *element
 	top    table
 	tables []*table
 	notes  []note
 
 	tls tlsUse
-	// unknownPasswords counts those that got a numbered variable.
+	// unknownPasswords counts the passwords that were replaced by a numbered variable.
 	unknownPasswords int
 }
 
+// A note tells the user about something that was left out or changed.
 type note struct {
 	line int
 	text string
 }
 
-// Import returns a configuration that is valid once its variables and PEM files exist, and a
-// note for each thing that is left out or left to decide. A note starts with "line N: ", as does an error with a place.
+// Import returns a configuration that is valid once its variables and PEM files
+// exist, and a note for everything that was left out or that the user must decide.
+// Each note starts with "line N: ", and so does an error that has a position.
 func Import(xml io.Reader) (toml string, notes []string, err error) {
 	root, err := readElements(xml)
 	if err != nil {
 		return "", nil, err
 	}
 	im := &importer{root: root}
-	if brokers := root.find("broker"); len(brokers) > 1 {
-		return "", nil, fmt.Errorf("line %d: this is a second <broker>; give each a file of its own", brokers[1].line)
-	} else if len(brokers) == 1 {
+	brokers := root.find("broker")
+	if len(brokers) > 1 {
+		return "", nil, fmt.Errorf("line %d: this is a second <broker>; put each broker in its own file", brokers[1].line)
+	}
+	if len(brokers) == 1 {
 		im.broker = brokers[0]
 	}
 
@@ -58,13 +66,13 @@ func Import(xml io.Reader) (toml string, notes []string, err error) {
 	im.importTLS()
 	im.tables = append(im.tables, users...)
 	if !slices.ContainsFunc(root.children, func(e *element) bool { return e.visited }) {
-		return "", nil, errors.New("there is no <broker> here, nor a part of one such as <networkConnectors>; name ActiveMQ's activemq.xml")
+		return "", nil, errors.New("there is no <broker> in this file, and no part of one such as <networkConnectors>; import ActiveMQ's activemq.xml")
 	}
-	im.noteTheRest(root)
+	im.noteUnused(root)
 
 	toml = im.render()
 	if _, err := parse("result", toml); err != nil {
-		return "", nil, fmt.Errorf("the result would not be valid; remove from the XML what causes this: %w", err)
+		return "", nil, fmt.Errorf("the result would not be valid; remove the cause of this error from the XML: %w", err)
 	}
 	slices.SortStableFunc(im.notes, func(a, b note) int { return cmp.Compare(a.line, b.line) })
 	for _, n := range im.notes {
@@ -95,7 +103,7 @@ func (im *importer) render() string {
 
 var notInNames = regexp.MustCompile(`[^\w.-]+`)
 
-// legalName fits text to the characters of a gateway's or a bridge's name.
+// legalName turns text into a valid gateway or bridge name, by replacing characters and shortening it.
 func legalName(text string, longest int) string {
 	text = strings.Trim(notInNames.ReplaceAllString(text, "-"), "-")
 	return text[:min(len(text), longest)]
@@ -105,10 +113,67 @@ func (im *importer) importName() {
 	if im.broker == nil {
 		return
 	}
-	given := cmp.Or(im.broker.word("brokerName"), "localhost")
+	given := cmp.Or(im.broker.trimmed("brokerName"), "localhost")
 	name := cmp.Or(legalName(given, 64), "localhost")
 	if name != given {
-		im.note(im.broker, "brokerName %.80q cannot name a gateway, so it became %q; check name", given, name)
+		im.note(im.broker, "brokerName %.80q is not a valid gateway name, so it was changed to %q; check name in the result", given, name)
 	}
 	im.top.set("name", name)
 }
+
+// advice says what to use in place of an unsupported element or attribute, by its name.
+var advice = map[string]string{
+	"managementContext":           "use the HTTP API and the metrics",
+	"useJmx":                      "use the HTTP API and the metrics",
+	"advisorySupport":             "use the HTTP API and the metrics",
+	"dataDirectory":               "set the gateway's data folder with storage.dir",
+	"systemUsage":                 "limit queues with max_bytes in a [[policy]], and the disk with limits.disk_reserve",
+	"memoryLimit":                 "backlogs are kept on disk, and max_bytes in a [[policy]] limits them",
+	"producerFlowControl":         "max_bytes and overflow decide what a full queue does",
+	"pendingMessageLimitStrategy": "limits.max_subscriber_bytes and limits.max_spill_bytes limit a slow subscriber's backlog",
+	"networkBridgeFilterFactory":  "a bridge always sends messages back if their consumer has gone",
+	"gcInactiveDestinations":      "an empty queue is deleted after limits.idle_queue_timeout",
+	"destinations":                "a destination is created when it is first used",
+	"compositeQueue":              "use a virtual topic, or send to a list of destinations",
+	"compositeTopic":              "use a virtual topic, or send to a list of destinations",
+	"redeliveryPolicyEntries":     "set max_redeliveries in a [[policy]]",
+	"sslContext":                  "none of the imported connectors uses it",
+	"anonymousAccessAllowed":      "with a [[user]] listed, every client must log in",
+	"discoveryUri":                "list each peer in a [[bridge]]",
+	"import":                      "the file that it refers to was not read",
+	"jaasAuthenticationPlugin":    "its users are not in this file",
+}
+
+// noteUnused adds a note for every element and attribute that the importer has not read.
+// It shows no attribute value except a class name, because any other may be a password.
+func (im *importer) noteUnused(e *element) {
+	var plain []string
+	for _, a := range e.attributes {
+		hint, advised := advice[a.name]
+		if advised && !a.read {
+			im.note(e, "Trestle has no counterpart for %s of <%s>; %s", a.name, e.name, hint)
+		} else if !a.read {
+			plain = append(plain, a.name)
+		}
+	}
+	if len(plain) > 0 {
+		im.note(e, "Trestle has no counterpart for %s of <%s>", strings.Join(plain, ", "), e.name)
+	}
+	for _, child := range e.children {
+		hint, advised := advice[child.name]
+		switch {
+		case child.handled:
+		case child.visited, !advised && isWrapper(child):
+			im.noteUnused(child)
+		case advised:
+			im.note(child, "Trestle has no counterpart for <%s>; %s", child.name, hint)
+		case child.name == "bean":
+			im.note(child, "Trestle has no counterpart for the bean of class %.200q", child.trimmed("class"))
+		default:
+			im.note(child, "Trestle has no counterpart for <%s>", child.name)
+		}
+	}
+}
+
+// isWrapper reports whether e only groups other elements, in which case the notes name those instead.
+func isWrapper(e *element) bool { return len(e.attributes) == 0 && len(e.children) > 0 }

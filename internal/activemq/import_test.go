@@ -89,9 +89,9 @@ func TestWholeBroker(t *testing.T) {
 	}
 	wantEqual(t, r.toml, strings.ReplaceAll(string(want), "\r\n", "\n"))
 	wantEqual(t, r.Storage.Lease, 4*time.Second)
-	notes := []string{"3: no counterpart for useJmx", "5: no counterpart for memoryLimit", "12: no counterpart for <compositeQueue>",
-		"15: no counterpart for prefetchSize", "22: Trestle makes its own tables", "27: Trestle does not speak OpenWire",
-		"27: the broker asks for no login", `28: no counterpart for these options of the address: "maximumConnections"`, `30: the "amqp"`}
+	notes := []string{"3: Trestle has no counterpart for useJmx", "5: Trestle has no counterpart for memoryLimit", "12: Trestle has no counterpart for <compositeQueue>",
+		"15: Trestle has no counterpart for prefetchSize", "22: Trestle creates its own tables", "27: Trestle does not speak OpenWire",
+		"27: the broker asks for no login", `28: Trestle has no counterpart for these options of the address: "maximumConnections"`, `30: the "amqp"`}
 	wantEqual(t, len(r.notes), len(notes))
 	for _, note := range notes {
 		r.wantNote(t, "line "+note)
@@ -132,7 +132,7 @@ func TestUnreadableFiles(t *testing.T) {
 		"<broker>\n<a>\n</broker>":       "line 3: invalid XML inside the <a> of line 2",
 		"\n<broker brokerName=“a”/>":     "line 2: invalid XML",
 		"<broker brokerName=\"a”>\n<a/>": "line 2: invalid XML",
-		"<broker a='1' a='2'/>":          "line 1: <broker> has a twice",
+		"<broker a='1' a='2'/>":          "line 1: <broker> has the attribute a twice",
 		"<broker brokerName='f\xfcr'/>":  "line 1: invalid XML",
 		strings.Repeat("<a>", 100):       "line 1: elements are nested",
 		strings.Repeat(" ", 4<<20+1):     "the file is larger than 4MiB",
@@ -154,7 +154,7 @@ policy = [{match = '>', dead_letter = 'ActiveMQ.DLQ', dead_letter_expired = true
   {match = '/topic/>', dead_letter = 'ActiveMQ.DLQ', dead_letter_expired = true}]`
 	wantTranslations(t, []translation{
 		{"nothing said", "<broker/>", "name = 'localhost'\n" + rest, ""},
-		{"odd name", "<broker brokerName='${host} 1'/>", "name = 'host-1'\n" + rest, "cannot name a gateway"},
+		{"odd name", "<broker brokerName='${host} 1'/>", "name = 'host-1'\n" + rest, "not a valid gateway name"},
 		{"no virtual topics", "<broker useVirtualTopics='false'/>", "name = 'localhost'\nvirtual_topic = []\n" + rest, ""},
 		{"unknown parts", "<broker><a><b c='d'/></a></broker>", "name = 'localhost'\n" + rest, "no counterpart for <b>"},
 	})

@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	// ActiveMQ's console is set up in jetty.xml, so ours stays on loopback.
-	console        = "http://127.0.0.1:8161"
+	// console stays on loopback, because ActiveMQ sets up its own in jetty.xml, which is not read.
+	console = "http://127.0.0.1:8161"
+	// anyListeners starts a configuration in which listeners need no login and may use TLS.
 	anyListeners   = "allow_anonymous = true\ntls = {cert = 'a', key = 'a'}\nlisten = "
 	maxMessageSize = 255 << 20
 )
 
-// schemes holds our plain and secure scheme for each of ActiveMQ's protocols.
+// schemes holds Trestle's plain and TLS scheme for each of ActiveMQ's protocols.
 var schemes = map[string][2]string{
 	"stomp": {"stomp", "stomp+tls"},
 	"mqtt":  {"mqtt", "mqtt+tls"},
@@ -25,7 +26,7 @@ var schemes = map[string][2]string{
 	"tcp":   {"bridge", "bridge+tls"},
 }
 
-// address returns our URL for u, or "" for a protocol that Trestle does not speak.
+// address returns Trestle's URL for u, or "" for a protocol that Trestle does not speak.
 func (u uri) address() string {
 	protocol, secure := u.protocol()
 	ours, known := schemes[protocol]
@@ -40,19 +41,19 @@ func (u uri) address() string {
 
 func (im *importer) importListeners(hasUsers bool) {
 	connectors := im.root.find("transportConnector")
-	confine := im.guarded(hasUsers)
+	loopbackOnly := im.hasUntranslatedSecurity(hasUsers)
 	var listen []string
 	var open *element
 	var frameSize int64
 	for _, connector := range connectors {
 		connector.get("name")
 		u := parseURI(connector.get("uri"), 0)
-		l, ok := im.listener(connector, u, confine)
+		l, ok := im.listener(connector, u, loopbackOnly)
 		if !ok {
-			connector.settled = true
+			connector.handled = true
 			continue
 		}
-		if _, err := try(anyListeners + spell(append(slices.Clone(listen), l.String()))); err != nil {
+		if _, err := try(anyListeners + formatValue(append(slices.Clone(listen), l.String()))); err != nil {
 			im.note(connector, "this connector is left out: %v", err)
 			continue
 		}
@@ -66,10 +67,12 @@ func (im *importer) importListeners(hasUsers bool) {
 				im.tls.checkingClients = connector
 			}
 		}
-		if size, err := strconv.ParseInt(u.options.Get("wireFormat.maxFrameSize"), 10, 64); err == nil && size > 0 {
+		size, err := strconv.ParseInt(u.options.Get("wireFormat.maxFrameSize"), 10, 64)
+		if err == nil && size > 0 {
 			u.options.Del("wireFormat.maxFrameSize")
-			if frameSize = max(frameSize, min(size, maxMessageSize)); size > maxMessageSize {
-				im.note(connector, "wireFormat.maxFrameSize became 255MiB, the most that Trestle takes")
+			frameSize = max(frameSize, min(size, maxMessageSize))
+			if size > maxMessageSize {
+				im.note(connector, "wireFormat.maxFrameSize was changed to 255MiB, which is the maximum in Trestle")
 			}
 		}
 		im.noteOptions(connector, u.options)
@@ -78,9 +81,9 @@ func (im *importer) importListeners(hasUsers bool) {
 		return
 	}
 	if !slices.ContainsFunc(listen, func(l string) bool { return !strings.HasPrefix(l, "bridge") }) {
-		im.note(connectors[0], "no STOMP or MQTT connector is carried over; add a stomp:// or mqtt:// address to listen for your clients")
+		im.note(connectors[0], "no STOMP or MQTT connector was imported; for your clients, add a stomp:// or mqtt:// address to listen")
 	}
-	if _, err := try(anyListeners + spell(append(slices.Clone(listen), console))); err == nil {
+	if _, err := try(anyListeners + formatValue(append(slices.Clone(listen), console))); err == nil {
 		listen = append(listen, console)
 	}
 	if open != nil {
@@ -93,7 +96,7 @@ func (im *importer) importListeners(hasUsers bool) {
 	}
 }
 
-func (im *importer) listener(connector *element, u uri, confine bool) (config.Listener, bool) {
+func (im *importer) listener(connector *element, u uri, loopbackOnly bool) (config.Listener, bool) {
 	address := u.address()
 	if address == "" {
 		im.note(connector, "the %.80q connector has no counterpart; its clients must move to STOMP or MQTT", u.scheme)
@@ -108,8 +111,8 @@ func (im *importer) listener(connector *element, u uri, confine bool) (config.Li
 	if strings.HasPrefix(l.Scheme, "bridge") {
 		im.note(connector, "Trestle does not speak OpenWire, so the %.80q connector serves only other gateways; its clients must move to STOMP or MQTT", u.scheme)
 	}
-	if !l.Loopback() && confine {
-		im.note(connector, "the broker may guard %s in a way that is not carried over, so it is moved to loopback; open it again once each client has a [[user]] with its grants", l)
+	if !l.Loopback() && loopbackOnly {
+		im.note(connector, "the broker may protect %s in a way that was not imported, so it is moved to loopback; open it again once each client has a [[user]] with publish and subscribe lists", l)
 		_, port, _ := net.SplitHostPort(l.Address)
 		l.Address = net.JoinHostPort("127.0.0.1", port)
 	}

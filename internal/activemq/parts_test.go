@@ -19,9 +19,9 @@ func TestListeners(t *testing.T) {
 	wantTranslations(t, []translation{
 		{"loopback", on("ws://localhost:1/", "mqtt+nio://[::1]:2"), listen("ws://localhost:1 mqtt://[::1]:2"), ""},
 		{"OpenWire alone", on("auto+nio://localhost:1"), listen("bridge://localhost:1"), "no STOMP or MQTT connector"},
-		{"TLS never becomes plain", on("stomp+nio+ssl://localhost:1", "wss://localhost:2"), listen("stomp+tls://localhost:1 wss://localhost:2") + certificate, "no Java key store"},
+		{"TLS never becomes plain", on("stomp+nio+ssl://localhost:1", "wss://localhost:2"), listen("stomp+tls://localhost:1 wss://localhost:2") + certificate, "cannot read a Java key store"},
 		{"client certificates", on("ssl://localhost:1?transport.needClientAuth=true"),
-			listen("bridge+tls://localhost:1") + certificate + "ca = 'ca.pem'\nrequire_client_cert = true", "no Java trust store"},
+			listen("bridge+tls://localhost:1") + certificate + "ca = 'ca.pem'\nrequire_client_cert = true", "cannot read a Java trust store"},
 		{"no client certificates", on("wss://localhost:1?needClientAuth=false"), listen("wss://localhost:1") + certificate, ""},
 		{"one port twice", on("mqtt://localhost:1", "stomp://localhost:1"), listen("mqtt://localhost:1"), "same address"},
 		{"the console's port", on("ws://localhost:8161"), "listen = 'ws://localhost:8161'", ""},
@@ -44,7 +44,7 @@ func TestVirtualTopics(t *testing.T) {
 		{"other interceptors", "<destinationInterceptors><mirroredQueue/></destinationInterceptors>", none, "<mirroredQueue>"},
 		{"postfix", "<virtualTopic postfix='.a'/>", none, "postfix"},
 		{"part of a level", "<virtualTopic prefix='Consumer.*.x'/>", none, "whole levels"},
-		{"refused", "<virtualTopic prefix='a.>.'/>", none, "holds >"},
+		{"refused", "<virtualTopic prefix='a.>.'/>", none, "contains >"},
 	})
 }
 
@@ -84,7 +84,7 @@ func TestRedelivery(t *testing.T) {
 	wantTranslations(t, []translation{
 		{"defaults", plugin(""), "[delivery]\nredelivery_delay = '1s'\nmax_redelivery_delay = '1s'", ""},
 		{"backing off for ever", plugin(`maximumRedeliveries="-1" useExponentialBackOff="true" initialRedeliveryDelay="50" maximumRedeliveryDelay="9000"`),
-			"[delivery]\nmax_redeliveries = 65000\nredelivery_delay = '50ms'\nmax_redelivery_delay = '9s'", "became 65000"},
+			"[delivery]\nmax_redeliveries = 65000\nredelivery_delay = '50ms'\nmax_redelivery_delay = '9s'", "changed to 65000"},
 	})
 }
 
@@ -155,7 +155,7 @@ func TestJavaStoresOfABridge(t *testing.T) {
 	const stores = `<sslContext><sslContext keyStore="a" trustStore="b"/></sslContext>`
 	to := func(uri string) string { return connector(`uri="static:(`+uri+`)"`, "") }
 	wantTranslations(t, []translation{
-		{"used", stores + to("ssl://a:1"), bridge("NC", "bridge+tls://a:1") + "ca = 'ca.pem'\n" + certificate, "no Java trust store"},
+		{"used", stores + to("ssl://a:1"), bridge("NC", "bridge+tls://a:1") + "ca = 'ca.pem'\n" + certificate, "cannot read a Java trust store"},
 		{"unused", stores + to("tcp://a:1"), bridge("NC", "bridge://a:1"), "no counterpart for <sslContext>"},
 	})
 	for attribute, command := range map[string]string{"keyStore": "#   keytool -importkeystore", "trustStore": "#   keytool -list"} {

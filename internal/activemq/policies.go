@@ -13,13 +13,16 @@ const (
 	maxRedeliveries   = 65000
 )
 
+var defaultDeadLetterPrefixes = map[string]string{"queue": "ActiveMQ.DLQ.Queue.", "topic": "ActiveMQ.DLQ.Topic."}
+
 // A policy is one whole policyEntry. ActiveMQ applies a single entry to a destination,
-// while Trestle takes each key from the nearest that has it, so every key is written.
+// while Trestle takes each key from the most specific policy that sets it, so every key is written.
 type policy struct {
 	match       string
 	prioritized bool
 	expired     bool
-	deadLetter  string // empty for a queue of dead letters per destination
+	// deadLetter is empty if each destination has its own dead-letter queue.
+	deadLetter string
 }
 
 func (im *importer) importPolicies() {
@@ -27,7 +30,8 @@ func (im *importer) importPolicies() {
 	taken := map[string]bool{}
 	add := func(p policy) {
 		if !taken[p.match] {
-			policies, taken[p.match] = append(policies, p), true
+			policies = append(policies, p)
+			taken[p.match] = true
 		}
 	}
 	var defaults []*element
@@ -38,7 +42,7 @@ func (im *importer) importPolicies() {
 		if slices.Contains(defaults, entry) {
 			continue
 		}
-		for _, match := range im.covering(entry) {
+		for _, match := range im.entryDestinations(entry) {
 			if taken[match] {
 				im.note(entry, "%.80q already has a policy, so this one is left out", match)
 			}
@@ -73,7 +77,7 @@ func (im *importer) writePolicies(policies []policy) {
 	}
 }
 
-// policy gives ActiveMQ's defaults for a nil entry.
+// policy translates an entry. For a nil entry it returns ActiveMQ's defaults.
 func (im *importer) policy(entry *element, match string) policy {
 	strategy := entry.first("deadLetterStrategy", "*")
 	p := policy{
@@ -88,11 +92,11 @@ func (im *importer) policy(entry *element, match string) policy {
 	switch strategy.name {
 	case "sharedDeadLetterStrategy":
 		queue := strategy.first("deadLetterQueue", "queue")
-		p.deadLetter = "/queue/" + cmp.Or(queue.word("physicalName"), strategy.word("deadLetterQueue"), sharedDeadLetters)
+		p.deadLetter = "/queue/" + cmp.Or(queue.trimmed("physicalName"), strategy.trimmed("deadLetterQueue"), sharedDeadLetters)
 	case "individualDeadLetterStrategy":
 		p.deadLetter = im.individualDeadLetters(strategy, match)
 	case "discardingDeadLetterStrategy":
-		im.note(strategy, "Trestle keeps dead letters; to bound them, give their queue a policy with max_bytes and drop_oldest")
+		im.note(strategy, "Trestle keeps dead letters; to limit them, give their queue a [[policy]] with max_bytes and overflow = \"drop_oldest\"")
 		p.expired = false
 	default:
 		strategy.visited = false
@@ -101,7 +105,7 @@ func (im *importer) policy(entry *element, match string) policy {
 		return p
 	}
 	if _, err := tryText("[[policy]]\nmatch = 'a'\ndead_letter = ", p.deadLetter, ""); err != nil {
-		im.note(strategy, "the dead-letter queue is taken as ActiveMQ.DLQ: %v", err)
+		im.note(strategy, "ActiveMQ.DLQ is used as the dead-letter queue instead: %v", err)
 		p.deadLetter = "/queue/" + sharedDeadLetters
 	}
 	return p
@@ -109,8 +113,8 @@ func (im *importer) policy(entry *element, match string) policy {
 
 func (im *importer) individualDeadLetters(strategy *element, match string) string {
 	kind, path, _ := strings.Cut(match[1:], "/")
-	prefix := cmp.Or(strategy.word(kind+"Prefix"), map[string]string{"queue": "ActiveMQ.DLQ.Queue.", "topic": "ActiveMQ.DLQ.Topic."}[kind])
-	suffix := strategy.word(kind + "Suffix")
+	prefix := cmp.Or(strategy.trimmed(kind+"Prefix"), defaultDeadLetterPrefixes[kind])
+	suffix := strategy.trimmed(kind + "Suffix")
 	if !im.boolean(strategy, "useQueueForQueueMessages", true) || !im.boolean(strategy, "useQueueForTopicMessages", true) {
 		im.note(strategy, "dead letters always go to a queue, never to a topic")
 	}
@@ -138,7 +142,7 @@ func (im *importer) importRedelivery() {
 	last := im.integer(entry, "redeliveryDelay", first, 0, longest)
 	if im.boolean(entry, "useExponentialBackOff", false) {
 		last = longest
-		if entry.word("maximumRedeliveryDelay") != "" {
+		if entry.trimmed("maximumRedeliveryDelay") != "" {
 			last = im.integer(entry, "maximumRedeliveryDelay", longest, 0, longest)
 		}
 	}
@@ -147,4 +151,43 @@ func (im *importer) importRedelivery() {
 	t.set("max_redelivery_delay", milliseconds(last))
 }
 
-func milliseconds(n int) string { return spell(n) + "ms" }
+func milliseconds(n int) string { return formatValue(n) + "ms" }
+
+// importVirtualTopics follows ActiveMQ, where listing any interceptor replaces the default virtual topic.
+func (im *importer) importVirtualTopics() {
+	wanted := im.boolean(im.broker, "useVirtualTopics", true)
+	replaced := len(im.root.find("destinationInterceptors"))+len(im.root.find("virtualDestinations")) > 0
+	seen := map[[2]string]bool{}
+	for _, e := range im.root.find("virtualTopic") {
+		replaced = true
+		topic, prefix := cmp.Or(e.trimmed("name"), ">"), cmp.Or(e.trimmed("prefix"), "Consumer.*.")
+		t := im.add("[[virtual_topic]]")
+		t.set("topic", topic)
+		t.set("prefix", prefix)
+		t.set("selector_aware", im.boolean(e, "selectorAware", false))
+		c, err := try(t.String())
+		if hasPlaceholder(topic + prefix) {
+			err = errPlaceholder
+		}
+		t.disabled = true // The table is enabled below, once it has passed every check.
+		if err != nil {
+			im.note(e, "this virtual topic is commented out: %v", err)
+			continue
+		}
+		identity := [2]string{c.VirtualTopics[0].Topic.Path, c.VirtualTopics[0].Prefix.Path}
+		switch {
+		case e.trimmed("postfix") != "":
+			im.note(e, "this virtual topic is commented out, because a postfix has no counterpart; rename its consumer queues")
+		case prefix[len(prefix)-1] != '.':
+			im.note(e, "this virtual topic is commented out, because a prefix must be whole levels; end it with a dot")
+		case seen[identity]:
+			im.note(e, "this virtual topic is commented out, because it repeats an earlier one")
+		default:
+			seen[identity] = true
+			t.disabled = false
+		}
+	}
+	if len(seen) == 0 && (replaced || !wanted) {
+		im.top.set("virtual_topic", []string{})
+	}
+}

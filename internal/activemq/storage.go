@@ -12,12 +12,12 @@ var fileStores = []string{"kahaDB", "kahaDBPersistenceAdapter", "mKahaDB", "leve
 
 func (im *importer) importStorage() {
 	if !im.boolean(im.broker, "persistent", true) {
-		im.note(im.broker, "a gateway always has a store; only a message that is not persistent stays out of it")
+		im.note(im.broker, "a gateway always has a store; only non-persistent messages are not written to it")
 	}
 	for _, store := range fileStores {
 		for _, e := range im.root.find(store) {
-			e.settled = true
-			im.note(e, "Trestle keeps its own store in storage.dir and cannot read <%s>; drain the queues before you move", store)
+			e.handled = true
+			im.note(e, "Trestle keeps its own store in storage.dir and cannot read <%s>; drain the queues before you migrate", store)
 		}
 	}
 	adapters := slices.Concat(im.root.find("jdbcPersistenceAdapter"), im.root.find("journalPersistenceAdapterFactory"), im.root.find("journaledJDBC"))
@@ -28,44 +28,48 @@ func (im *importer) importStorage() {
 	properties := im.dataSource(adapter)
 	address, ok := im.databaseURL(adapter, properties)
 	if !ok {
-		adapter.settled = true
+		adapter.handled = true
 		return
 	}
 	t := im.add("[storage]")
 	t.set("url", address)
-	if locker := adapter.first("locker", "lease-database-locker"); locker != nil {
+	locker := adapter.first("locker", "lease-database-locker")
+	if locker != nil {
 		t.set("lease", milliseconds(im.integer(locker, "lockAcquireSleepInterval", 10_000, 500, 3_600_000)))
 	}
 	if _, err := tryText("storage.url = ", address, ""); err != nil {
 		im.note(adapter, "[storage] is commented out: %v", err)
 		t.disabled = true
 	}
-	im.note(adapter, "Trestle makes its own tables and cannot read ActiveMQ's; drain the queues before you move")
+	im.note(adapter, "Trestle creates its own tables and cannot read ActiveMQ's; drain the queues before you migrate")
 }
 
 // dataSource returns, by lower-case name, the properties of the bean that an adapter uses.
 func (im *importer) dataSource(adapter *element) map[string]string {
 	properties := map[string]string{}
 	beans := im.beans(im.root, map[string]*element{})
-	pending := append(adapter.all("dataSource", "bean"), beans[strings.TrimPrefix(adapter.word("dataSource"), "#")])
+	pending := append(adapter.all("dataSource", "bean"), beans[strings.TrimPrefix(adapter.trimmed("dataSource"), "#")])
 	// A pool may wrap the bean that has the address.
 	for len(pending) > 0 {
 		e := pending[0]
-		if pending = pending[1:]; e == nil || e.settled {
+		pending = pending[1:]
+		if e == nil || e.handled {
 			continue
 		}
-		e.visited, e.settled = true, true
+		e.visited, e.handled = true, true
 		for _, a := range e.attributes {
 			properties[strings.ToLower(a.name)] = a.value
 		}
-		if key := cmp.Or(e.word("name"), e.word("key")); key != "" {
+		key := cmp.Or(e.trimmed("name"), e.trimmed("key"))
+		if key != "" {
 			text := e.text
-			if inner := e.first("value"); inner != nil {
+			inner := e.first("value")
+			if inner != nil {
 				text = inner.text
 			}
 			properties[strings.ToLower(key)] = cmp.Or(e.get("value"), strings.TrimSpace(string(text)))
 		}
-		pending = append(append(pending, e.children...), beans[e.word("ref")], beans[e.word("bean")])
+		pending = append(append(pending, e.children...), beans[e.trimmed("ref")], beans[e.trimmed("bean")])
 	}
 	return properties
 }
@@ -74,7 +78,10 @@ func (im *importer) beans(e *element, byID map[string]*element) map[string]*elem
 	for _, child := range e.children {
 		if child.name != "bean" {
 			im.beans(child, byID)
-		} else if id := cmp.Or(child.word("id"), child.word("name")); id != "" {
+			continue
+		}
+		id := cmp.Or(child.trimmed("id"), child.trimmed("name"))
+		if id != "" {
 			byID[id] = child
 		}
 	}
@@ -83,11 +90,13 @@ func (im *importer) beans(e *element, byID map[string]*element) map[string]*elem
 
 // jdbcURL returns a data source's address, without "jdbc:", whether it is given whole or in parts.
 func jdbcURL(properties map[string]string) string {
-	if whole := cmp.Or(properties["url"], properties["jdbcurl"]); whole != "" {
+	whole := cmp.Or(properties["url"], properties["jdbcurl"])
+	if whole != "" {
 		return strings.TrimPrefix(strings.TrimSpace(whole), "jdbc:")
 	}
 	host := cmp.Or(properties["servername"], "localhost")
-	if port := cmp.Or(properties["portnumber"], properties["port"], "0"); port != "0" {
+	port := cmp.Or(properties["portnumber"], properties["port"], "0")
+	if port != "0" {
 		host += ":" + port
 	}
 	for _, scheme := range []string{"postgresql", "mysql", "mariadb"} {
@@ -102,7 +111,7 @@ func (im *importer) databaseURL(adapter *element, properties map[string]string) 
 	address, query, _ := strings.Cut(jdbcURL(properties), "?")
 	scheme, rest, _ := strings.Cut(address, ":")
 	if !slices.Contains([]string{"postgresql", "mysql", "mariadb"}, scheme) {
-		im.note(adapter, "this file gives no PostgreSQL, MySQL or MariaDB address for the store, so the gateway keeps a folder of its own; for a failover group, set storage.url")
+		im.note(adapter, "this file gives no PostgreSQL, MySQL or MariaDB address for the store, so the gateway uses a local folder; for a failover group, set storage.url")
 		return "", false
 	}
 	rest, hasHost := strings.CutPrefix(rest, "//")
@@ -130,14 +139,15 @@ func (im *importer) databaseURL(adapter *element, properties map[string]string) 
 	return scheme + "://" + login + rest + encryption, true
 }
 
-// databaseTLS takes JDBC's encryption options out of options, and returns ours.
+// databaseTLS removes JDBC's TLS options from options, and returns the query string that means the same in storage.url.
 func databaseTLS(scheme string, options url.Values) string {
 	take := func(key string) string {
 		defer options.Del(key)
 		return strings.ToLower(options.Get(key))
 	}
 	if scheme == "postgresql" {
-		if mode, ssl := take("sslmode"), take("ssl"); mode != "" || ssl == "true" {
+		mode, ssl := take("sslmode"), take("ssl")
+		if mode != "" || ssl == "true" {
 			return "?sslmode=" + url.QueryEscape(cmp.Or(mode, "verify-full"))
 		}
 		return ""

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// The files that the user is to make from the broker's Java stores.
+// The user creates these PEM files from the broker's Java key store and trust store.
 const (
 	certFile = "gateway.pem"
 	keyFile  = "gateway.key"
@@ -26,7 +26,7 @@ var (
 	}
 )
 
-// tlsUse holds, for each use of TLS, a connector that has it.
+// tlsUse holds, for each use of TLS, one connector that uses it that way, or nil.
 type tlsUse struct {
 	serving, dialling *element
 	checkingClients   *element
@@ -41,46 +41,47 @@ func takeClientAuth(options url.Values) (needed bool) {
 	return needed
 }
 
-// javaStores says which of its two stores a broker names.
+// javaStores records whether the broker has a key store and a trust store.
 type javaStores struct{ keys, trust bool }
 
-// readJavaStores is only for a result that uses TLS. In any other, <sslContext> is named as left out.
+// readJavaStores marks <sslContext> as handled. Call it only if the result uses TLS,
+// so that <sslContext> is otherwise reported as unused.
 func (im *importer) readJavaStores() (stores javaStores) {
 	for _, outer := range im.root.find("sslContext") {
-		outer.settled = true
+		outer.handled = true
 		for _, e := range append(outer.all("sslContext"), outer) {
-			stores.keys = stores.keys || e.word("keyStore") != ""
-			stores.trust = stores.trust || e.word("trustStore") != ""
+			stores.keys = stores.keys || e.trimmed("keyStore") != ""
+			stores.trust = stores.trust || e.trimmed("trustStore") != ""
 		}
 	}
 	return stores
 }
 
 func (im *importer) importTLS() {
-	showing, trusting := im.tls.serving, im.tls.checkingClients
-	if showing == nil && im.tls.dialling == nil {
+	needsCert, needsCA := im.tls.serving, im.tls.checkingClients
+	if needsCert == nil && im.tls.dialling == nil {
 		return
 	}
 	stores := im.readJavaStores()
 	if stores.keys {
-		showing = cmp.Or(showing, im.tls.dialling)
+		needsCert = cmp.Or(needsCert, im.tls.dialling)
 	}
 	if stores.trust {
-		trusting = cmp.Or(trusting, im.tls.dialling)
+		needsCA = cmp.Or(needsCA, im.tls.dialling)
 	}
 	t := im.add("[tls]")
-	if showing != nil {
-		im.note(showing, "Trestle reads no Java key store; make %s and %s with the commands in the result, or name other PEM files under [tls]", certFile, keyFile)
+	if needsCert != nil {
+		im.note(needsCert, "Trestle cannot read a Java key store; create %s and %s with the commands in the result, or set other PEM files under [tls]", certFile, keyFile)
 		t.comments = append(t.comments, convertKeyStore...)
 		t.set("cert", certFile)
 		t.set("key", keyFile)
 	}
-	if trusting != nil {
-		im.note(trusting, "Trestle reads no Java trust store; make %s with the command in the result, or name another PEM file in ca", caFile)
+	if needsCA != nil {
+		im.note(needsCA, "Trestle cannot read a Java trust store; create %s with the command in the result, or set another PEM file in ca", caFile)
 		t.comments = append(t.comments, convertTrustStore...)
 	}
 	if im.tls.checkingClients != nil {
-		im.note(im.tls.checkingClients, "needClientAuth became require_client_cert, which holds for every TLS listener")
+		im.note(im.tls.checkingClients, "needClientAuth became require_client_cert, which applies to every TLS listener")
 		t.set("ca", caFile)
 		t.set("require_client_cert", true)
 	}

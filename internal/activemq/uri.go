@@ -6,29 +6,32 @@ import (
 	"strings"
 )
 
-// A uri is ActiveMQ's kind: an address, or a scheme around a list of others.
+// A uri is an ActiveMQ URI: either one address, or a composite such as static:(a,b).
 type uri struct {
-	scheme    string
-	authority string // host and port, without any login
+	scheme string
+	// authority is the host and port, without any login.
+	authority string
 	parts     []uri
 	options   url.Values
 }
 
-var listSchemes = []string{"static", "masterslave", "failover"}
+var compositeSchemes = []string{"static", "masterslave", "failover"}
 
-// parseURI takes any text. What is no address shows when the configuration reads it.
+// parseURI never fails. An invalid address is reported later, when package config parses it.
 func parseURI(text string, depth int) uri {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), ":")
 	u := uri{scheme: strings.ToLower(scheme)}
 	rest = strings.TrimSpace(strings.TrimPrefix(rest, "//"))
-	if !slices.Contains(listSchemes, u.scheme) || depth == maxDepth {
+	if !slices.Contains(compositeSchemes, u.scheme) || depth == maxDepth {
 		address, options, _ := strings.Cut(rest, "?")
 		u.authority, _, _ = strings.Cut(address[strings.LastIndexByte(address, '@')+1:], "/")
 		u.options = parseOptions(options)
 		return u
 	}
-	if end := strings.LastIndexByte(rest, ')'); end > 0 && rest[0] == '(' {
-		rest, u.options = rest[1:end], parseOptions(strings.TrimPrefix(strings.TrimSpace(rest[end+1:]), "?"))
+	end := strings.LastIndexByte(rest, ')')
+	if end > 0 && rest[0] == '(' {
+		u.options = parseOptions(strings.TrimPrefix(strings.TrimSpace(rest[end+1:]), "?"))
+		rest = rest[1:end]
 	}
 	for _, part := range splitOutsideParentheses(rest) {
 		if strings.TrimSpace(part) != "" {
@@ -45,7 +48,8 @@ func parseOptions(text string) url.Values {
 		if decoded, err := url.QueryUnescape(value); err == nil {
 			value = decoded
 		}
-		if key = strings.TrimSpace(key); key != "" {
+		key = strings.TrimSpace(key)
+		if key != "" {
 			options.Set(key, value)
 		}
 	}
@@ -61,7 +65,8 @@ func splitOutsideParentheses(text string) (parts []string) {
 		case c == ')':
 			depth--
 		case c == ',' && depth == 0:
-			parts, start = append(parts, text[start:i]), i+1
+			parts = append(parts, text[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, text[start:])
@@ -76,7 +81,7 @@ func (u uri) flatten() []uri {
 	return all
 }
 
-// protocol returns the scheme without its transport, which makes OpenWire's "tcp".
+// protocol returns the scheme without its transport, such as +nio. For OpenWire it returns "tcp".
 func (u uri) protocol() (protocol string, secure bool) {
 	protocol, _, _ = strings.Cut(u.scheme, "+")
 	secure = strings.HasSuffix(u.scheme, "ssl") || protocol == "wss"
@@ -89,7 +94,7 @@ func (u uri) protocol() (protocol string, secure bool) {
 	return protocol, secure
 }
 
-// noteOptions names options and not their values, which may be passwords.
+// noteOptions reports unsupported options by name only, because their values may be passwords.
 func (im *importer) noteOptions(e *element, options ...url.Values) {
 	var keys []string
 	for _, values := range options {
@@ -97,7 +102,8 @@ func (im *importer) noteOptions(e *element, options ...url.Values) {
 			keys = append(keys, quote(key))
 		}
 	}
-	if slices.Sort(keys); len(keys) > 0 {
-		im.note(e, "no counterpart for these options of the address: %s", strings.Join(slices.Compact(keys), ", "))
+	slices.Sort(keys)
+	if len(keys) > 0 {
+		im.note(e, "Trestle has no counterpart for these options of the address: %s", strings.Join(slices.Compact(keys), ", "))
 	}
 }

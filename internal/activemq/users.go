@@ -7,51 +7,52 @@ import (
 	"strings"
 )
 
-// harmlessPlugins are those known to turn no client away.
+// harmlessPlugins are the plugins that are known never to reject a client.
 var harmlessPlugins = []string{"redeliveryPlugin", "statisticsBrokerPlugin", "loggingBrokerPlugin", "timeStampingBrokerPlugin",
 	"traceBrokerPathPlugin", "discardingDLQBrokerPlugin", "runtimeConfigurationPlugin", "forcePersistencyModeBrokerPlugin",
 	"connectionDotFilePlugin", "destinationDotFilePlugin"}
 
-// translatedPlugins are those that [[user]] tables stand for.
+// translatedPlugins are the plugins that become [[user]] tables.
 var translatedPlugins = []string{"simpleAuthenticationPlugin", "authorizationPlugin"}
 
-// guarded reports whether the broker may check logins or rights that the result does not.
-func (im *importer) guarded(hasUsers bool) bool {
+// hasUntranslatedSecurity reports whether the broker may check logins or permissions that the result does not.
+func (im *importer) hasUntranslatedSecurity(hasUsers bool) bool {
 	covered := harmlessPlugins
 	if hasUsers {
 		covered = slices.Concat(covered, translatedPlugins, []string{"authenticationUser"})
 	}
-	return im.broker.get("plugins") != "" || hasGuard(im.root, covered)
+	return im.broker.get("plugins") != "" || hasSecurityPlugin(im.root, covered)
 }
 
-func hasGuard(e *element, covered []string) bool {
+func hasSecurityPlugin(e *element, covered []string) bool {
 	return slices.ContainsFunc(e.children, func(child *element) bool {
-		mayGuard := e.name == "plugins" || strings.HasSuffix(child.name, "Plugin") || child.name == "authenticationUser"
-		return mayGuard && !slices.Contains(covered, child.name) || hasGuard(child, covered)
+		mayReject := e.name == "plugins" || strings.HasSuffix(child.name, "Plugin") || child.name == "authenticationUser"
+		return mayReject && !slices.Contains(covered, child.name) || hasSecurityPlugin(child, covered)
 	})
 }
 
-// A right is one authorizationEntry. ActiveMQ adds up all that match a destination, as grants do.
-type right struct {
+// An aclEntry is one authorizationEntry. ActiveMQ combines all entries that match a destination, as Trestle does.
+type aclEntry struct {
 	destinations, readers, writers []string
 }
 
-// users returns a [[user]] for each of the broker's, disabled if it cannot be used as it is.
+// users returns a [[user]] table for each of the broker's users. A table is disabled if it is not valid as it is.
 func (im *importer) users() (tables []*table) {
 	users := im.root.find("authenticationUser")
 	if len(users) == 0 {
 		for _, plugin := range im.root.find("authorizationPlugin") {
-			plugin.settled = true
-			im.note(plugin, "these rights belong to groups whose users are not in this file; each user needs a [[user]] with its own grants")
+			plugin.handled = true
+			im.note(plugin, "these permissions belong to groups whose users are not in this file; each user needs a [[user]] with its own publish and subscribe lists")
 		}
 		return nil
 	}
 	im.note(users[0], "no user may use the console or open a bridge yet; add admin = true or bridge = true to those that should")
-	rights := im.rights()
+	acl := im.acl()
 	byName := map[string]*table{}
 	for _, user := range users {
-		name, password := user.word("username"), im.secret(user, user.get("password"))
-		publish, subscribe := grants(rights, append(user.list("groups"), "*"))
+		name := user.trimmed("username")
+		password := im.secret(user, user.get("password"))
+		publish, subscribe := permissions(acl, append(user.list("groups"), "*"))
 		t := &table{header: "[[user]]"}
 		t.set("name", name)
 		t.set("password", password)
@@ -61,11 +62,12 @@ func (im *importer) users() (tables []*table) {
 			im.note(user, "this user is commented out: %v", err)
 			t.disabled = true
 		}
-		if earlier := byName[name]; earlier != nil {
-			im.note(user, "this user replaces an earlier one of its name, which is commented out")
+		if earlier, ok := byName[name]; ok {
+			im.note(user, "this user replaces an earlier one with the same name, which is commented out")
 			earlier.disabled = true
 		}
-		byName[name], tables = t, append(tables, t)
+		byName[name] = t
+		tables = append(tables, t)
 	}
 	return tables
 }
@@ -75,9 +77,9 @@ func tryLogin(name, password string) error {
 	return err
 }
 
-func grants(rights []right, groups []string) (publish, subscribe []string) {
+func permissions(acl []aclEntry, groups []string) (publish, subscribe []string) {
 	member := func(group string) bool { return slices.Contains(groups, group) }
-	for _, r := range rights {
+	for _, r := range acl {
 		if slices.ContainsFunc(r.writers, member) {
 			publish = appendNew(publish, r.destinations...)
 		}
@@ -88,23 +90,23 @@ func grants(rights []right, groups []string) (publish, subscribe []string) {
 	return publish, subscribe
 }
 
-func (im *importer) rights() (rights []right) {
+func (im *importer) acl() (acl []aclEntry) {
 	entries := im.root.find("authorizationEntry")
 	if len(entries)+len(im.root.find("authorizationPlugin")) == 0 {
-		return []right{{[]string{"/queue/>", "/topic/>"}, []string{"*"}, []string{"*"}}}
+		return []aclEntry{{[]string{"/queue/>", "/topic/>"}, []string{"*"}, []string{"*"}}}
 	}
 	var administered *element
 	for _, entry := range entries {
-		destinations := slices.DeleteFunc(im.covering(entry), func(d string) bool { return strings.HasPrefix(d, "/topic/ActiveMQ.Advisory.") })
-		rights = append(rights, right{destinations, entry.list("read"), entry.list("write")})
+		destinations := slices.DeleteFunc(im.entryDestinations(entry), func(d string) bool { return strings.HasPrefix(d, "/topic/ActiveMQ.Advisory.") })
+		acl = append(acl, aclEntry{destinations, entry.list("read"), entry.list("write")})
 		if entry.get("admin") != "" && administered == nil {
 			administered = entry
 		}
 	}
 	if administered != nil {
-		im.note(administered, "admin rights have no counterpart; whoever may use a destination creates it")
+		im.note(administered, "admin permissions have no counterpart; any user who may use a destination can create it")
 	}
-	return rights
+	return acl
 }
 
 var (
@@ -112,18 +114,19 @@ var (
 	toVariable       = strings.NewReplacer(".", "_", "-", "_")
 )
 
-// secret turns a password that is a placeholder into a variable.
+// secret returns a password, or a ${VARIABLE} in place of one that is encrypted or a placeholder.
 func (im *importer) secret(e *element, password string) string {
-	if match := wholePlaceholder.FindStringSubmatch(password); match != nil {
+	match := wholePlaceholder.FindStringSubmatch(password)
+	if match != nil {
 		variable := strings.ToUpper(toVariable.Replace(match[1]))
 		im.note(e, "the password is not in this file; set the variable %s to it", variable)
 		return "${" + variable + "}"
 	}
 	if strings.HasPrefix(password, "ENC(") || hasPlaceholder(password) {
-		// Each gets a variable of its own, or one user's password would open another's login.
+		// Each password gets its own variable, or one user could log in as another.
 		im.unknownPasswords++
 		variable := "PASSWORD_" + strconv.Itoa(im.unknownPasswords)
-		im.note(e, "the password is encrypted or built from placeholders; set the variable %s to it, or name another", variable)
+		im.note(e, "the password is encrypted or built from placeholders; set the variable %s to it, or use another variable", variable)
 		return "${" + variable + "}"
 	}
 	return password

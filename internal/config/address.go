@@ -1,25 +1,157 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"net"
 	"net/netip"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
+// A Listener is one address that a gateway serves, and the protocol spoken there.
+type Listener struct {
+	// Scheme is stomp, mqtt, ws, http or bridge, with or without TLS.
+	Scheme string
+	// Address is host:port, as net.Listen takes it. Port 0 means any free port.
+	Address string
+	TLS     bool
+	// Proxy means that each connection starts with a PROXY protocol header.
+	Proxy bool
+}
+
+const proxyOption = "proxy_protocol"
+
+var schemes = []struct {
+	name, port       string
+	tlsName, tlsPort string
+	openByDefault    bool
+}{
+	{"stomp", "61613", "stomp+tls", "61612", true},
+	{"mqtt", "1883", "mqtt+tls", "8883", true},
+	{"ws", "61614", "wss", "61619", true},
+	{"http", "8161", "https", "8162", true},
+	{"bridge", "61616", "bridge+tls", "61617", false},
+}
+
+func defaultListeners() (listeners []Listener) {
+	for _, scheme := range schemes {
+		if scheme.openByDefault {
+			listeners = append(listeners, Listener{Scheme: scheme.name, Address: net.JoinHostPort("127.0.0.1", scheme.port)})
+		}
+	}
+	return listeners
+}
+
+// String returns the listener's URL, as it is written in the configuration.
+func (l Listener) String() string {
+	schemeName, options := l.Scheme, ""
+	for _, scheme := range schemes {
+		if l.TLS && scheme.name == l.Scheme {
+			schemeName = scheme.tlsName
+		}
+	}
+	if l.Proxy {
+		options = "?" + proxyOption + "=true"
+	}
+	return schemeName + "://" + l.Address + options
+}
+
+// Loopback reports whether only this machine can connect. It does not resolve host names.
+func (l Listener) Loopback() bool {
+	ip, _ := l.endpoint()
+	return ip.IsLoopback()
+}
+
+// endpoint returns the IP address and port to bind. The address is the zero value if the host needs a DNS lookup.
+func (l Listener) endpoint() (ip netip.Addr, port string) {
+	host, port, err := net.SplitHostPort(l.Address)
+	switch {
+	case err != nil:
+		return netip.Addr{}, ""
+	case host == "":
+		return netip.IPv6Unspecified(), port
+	case strings.EqualFold(host, "localhost"):
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), port
+	}
+	ip, _ = netip.ParseAddr(host)
+	return ip.Unmap(), port
+}
+
+// conflictsWith reports whether l and other cannot both be opened.
+func (l Listener) conflictsWith(other Listener) bool {
+	ip, port := l.endpoint()
+	otherIP, otherPort := other.endpoint()
+	if port != otherPort || port == "0" {
+		return false
+	}
+	return l.Address == other.Address || ip.IsUnspecified() || otherIP.IsUnspecified() || (ip.IsValid() && ip == otherIP)
+}
+
+func parseListener(s string) (Listener, error) {
+	typed, authority, ok := strings.Cut(s, "://")
+	if !ok {
+		return Listener{}, errors.New(`is not a URL; write scheme://host:port, such as "mqtt://127.0.0.1:1883"`)
+	}
+	l, defaultPort, err := parseScheme(strings.ToLower(typed))
+	if err != nil {
+		return Listener{}, err
+	}
+	if strings.HasPrefix(authority, "*") {
+		return Listener{}, errors.New("has * as its host; write 0.0.0.0 for every interface")
+	}
+	authority, option, hasOption := strings.Cut(authority, "?")
+	if hasOption {
+		l.Proxy, err = parseProxyOption(option)
+		if err != nil {
+			return Listener{}, err
+		}
+	}
+	host, port, err := splitAuthority(authority)
+	if err != nil {
+		return Listener{}, err
+	}
+	l.Address = net.JoinHostPort(host, cmp.Or(port, defaultPort))
+	return l, nil
+}
+
+func parseScheme(typed string) (l Listener, port string, err error) {
+	var plain, encrypted []string
+	for _, scheme := range schemes {
+		switch typed {
+		case scheme.name:
+			return Listener{Scheme: scheme.name}, scheme.port, nil
+		case scheme.tlsName:
+			return Listener{Scheme: scheme.name, TLS: true}, scheme.tlsPort, nil
+		}
+		plain, encrypted = append(plain, scheme.name), append(encrypted, scheme.tlsName)
+	}
+	return Listener{}, "", fmt.Errorf("has an unknown scheme; use %s, or for TLS %s", alternatives(plain), alternatives(encrypted))
+}
+
+func parseProxyOption(option string) (bool, error) {
+	setting, known := strings.CutPrefix(strings.ToLower(option), proxyOption+"=")
+	enabled, valid := booleans[setting]
+	if !known || !valid {
+		return false, errors.New("has an unknown option; the only one is ?" + proxyOption + "=true")
+	}
+	return enabled, nil
+}
+
 var (
 	hostName   = regexp.MustCompile(`^[\w-]{1,63}(\.[\w-]{1,63})*\.?$`)
 	onlyDigits = regexp.MustCompile(`^[\d.]+$`)
 )
 
-// splitAuthority reads host[:port], as listeners and origins write it. Either
-// part may come back empty. An IPv6 host comes back without its brackets.
+// splitAuthority parses the host[:port] of a listener or an origin. Either
+// result may be empty. An IPv6 host is returned without its brackets.
 func splitAuthority(s string) (host, port string, err error) {
 	s = strings.TrimSuffix(s, "/")
 	switch {
 	case strings.Contains(s, "@"):
-		return "", "", errors.New("has a login; remove everything up to the @")
+		return "", "", errors.New("contains a login; remove everything up to the @")
 	case strings.ContainsAny(s, "/?#"):
 		return "", "", errors.New("has a path or options; end it after the host and port")
 	}
@@ -28,30 +160,74 @@ func splitAuthority(s string) (host, port string, err error) {
 		host, err = parseHost(s)
 		return host, "", err
 	}
-	if host, err = parseHost(s[:colon]); err != nil {
+	host, err = parseHost(s[:colon])
+	if err != nil {
 		return "", "", err
 	}
 	number, err := strconv.ParseUint(s[colon+1:], 10, 16)
 	if err != nil {
-		return "", "", errors.New("has a bad port; write a number up to 65535, or leave out the colon")
+		return "", "", errors.New("has an invalid port; write a number up to 65535, or leave out the colon")
 	}
 	return host, strconv.FormatUint(number, 10), nil
 }
 
+func isIP(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
 func parseHost(host string) (string, error) {
 	if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
-		if ip, err := netip.ParseAddr(host[1 : len(host)-1]); err == nil && ip.Is6() {
+		ip, err := netip.ParseAddr(host[1 : len(host)-1])
+		if err == nil && ip.Is6() {
 			return ip.String(), nil
 		}
 	}
 	if strings.ContainsAny(host, ":[]") {
-		return "", errors.New("has a bad host; write an IPv6 address in brackets, as in [::1]:1883")
+		return "", errors.New("has an invalid host; write an IPv6 address in brackets, as in [::1]:1883")
 	}
-	if _, err := netip.ParseAddr(host); err == nil || host == "" {
+	if host == "" || isIP(host) {
 		return host, nil
 	}
 	if !hostName.MatchString(host) || onlyDigits.MatchString(host) {
-		return "", errors.New("has a bad host; write an IP address, or a name in ASCII letters, digits, hyphens and dots")
+		return "", errors.New("has an invalid host; write an IP address, or a name in ASCII letters, digits, hyphens and dots")
 	}
 	return strings.ToLower(host), nil
+}
+
+// originScheme accepts any scheme, because apps and browser extensions have their own.
+var originScheme = regexp.MustCompile(`^[a-z][a-z\d+.-]*://`)
+
+// impliedPorts are the ports that a browser leaves out of its Origin header.
+var impliedPorts = map[string]string{"http://": "80", "https://": "443"}
+
+func parseOrigin(s string) (string, error) {
+	if s == "*" {
+		return s, nil
+	}
+	s = strings.ToLower(s)
+	scheme := originScheme.FindString(s)
+	if scheme == "ws://" || scheme == "wss://" {
+		return "", errors.New(`is a WebSocket address; write the site of the page that opens the WebSocket, such as "https://app.example.com"`)
+	}
+	authority, subdomains := strings.CutPrefix(s[len(scheme):], "*.")
+	if strings.Contains(strings.SplitN(authority, "/", 2)[0], "*") {
+		return "", errors.New(`has a misplaced *; write "*" for any site, or "*.example.com" for subdomains`)
+	}
+	host, port, err := splitAuthority(authority)
+	switch {
+	case err != nil:
+		return "", err
+	case host == "":
+		return "", errors.New(`has no host; write a site such as "https://app.example.com"`)
+	case strings.Contains(host, ":"):
+		host = "[" + host + "]"
+	}
+	if subdomains {
+		host = "*." + host
+	}
+	if port != "" && port != impliedPorts[scheme] {
+		host += ":" + port
+	}
+	return scheme + host, nil
 }

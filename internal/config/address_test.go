@@ -37,14 +37,14 @@ func TestListeners(t *testing.T) {
 			if tc.loopback {
 				mustParse(t, line)
 			} else {
-				wantRefusals(t, []refusal{{"guarded", line, "1: …allow_anonymous = true"}})
+				wantRejections(t, []rejection{{"guarded", line, "1: …allow_anonymous = true"}})
 			}
 		})
 	}
 }
 
 func TestBadListeners(t *testing.T) {
-	var refusals []refusal
+	var rejections []rejection
 	for items, want := range map[string]string{
 		``:                             "has 0 addresses",
 		`'127.0.0.1:1883'`:             "is not a URL",
@@ -53,12 +53,12 @@ func TestBadListeners(t *testing.T) {
 		`'stomp://localhost?a=1'`:      "has an unknown option",
 		`'ws://a?proxy_protocol=v2'`:   "?proxy_protocol=true",
 		`'wss://a'`:                    "set cert and key under [tls]",
-		`'ws://a:b@localhost'`:         "has a login",
-		`'ws://localhost:65536'`:       "has a bad port",
-		`'ws://localhost:'`:            "has a bad port",
+		`'ws://a:b@localhost'`:         "contains a login",
+		`'ws://localhost:65536'`:       "has an invalid port",
+		`'ws://localhost:'`:            "has an invalid port",
 		`'ws://::1'`:                   "in brackets",
 		`'ws://[::1'`:                  "in brackets",
-		`'ws://127.0.0.256'`:           "has a bad host",
+		`'ws://127.0.0.256'`:           "has an invalid host",
 		`'ws://*:1'`:                   "write 0.0.0.0",
 		`'ws://a:1', 'mqtt://A:1'`:     "same address as ws://a:1",
 		`'ws://a:1883', 'mqtt://a'`:    "same address",
@@ -67,9 +67,9 @@ func TestBadListeners(t *testing.T) {
 
 		`'ws://localhost', 'ws://127.0.0.1'`: "same address",
 	} {
-		refusals = append(refusals, refusal{items, "allow_anonymous = true\nlisten = [" + items + "]", "2: listen…" + want})
+		rejections = append(rejections, rejection{items, "allow_anonymous = true\nlisten = [" + items + "]", "2: listen…" + want})
 	}
-	wantRefusals(t, refusals)
+	wantRejections(t, rejections)
 }
 
 func TestListenersThatDoNotConflict(t *testing.T) {
@@ -96,7 +96,7 @@ func TestOrigins(t *testing.T) {
 			wantEqual(t, mustParse(t, "allowed_origins = ['"+text+"']").AllowedOrigins, []string{want})
 		})
 	}
-	var refusals []refusal
+	var rejections []rejection
 	for text, want := range map[string]string{
 		"https://example.com/app": "has a path",
 		"example.com/*":           "has a path",
@@ -107,7 +107,7 @@ func TestOrigins(t *testing.T) {
 		"wss://example.com":       "the site of the page",
 		"https://bücher.example":  "ASCII",
 	} {
-		refusals = append(refusals, refusal{text, "allowed_origins = ['" + text + "']", "1: allowed_origins…" + want})
+		rejections = append(rejections, rejection{text, "allowed_origins = ['" + text + "']", "1: allowed_origins…" + want})
 	}
-	wantRefusals(t, refusals)
+	wantRejections(t, rejections)
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"net/netip"
 	"strings"
 	"time"
 
@@ -14,30 +13,30 @@ const (
 	peerExample   = `"bridge://host:61616"`
 )
 
-// A Bridge is a link that this gateway dials.
+// A Bridge is a link to another gateway, which this gateway opens.
 type Bridge struct {
 	Name string
-	// Peers is one gateway, or the members of one failover group.
+	// Peers holds the address of one gateway, or those of the members of one failover group.
 	Peers []Listener
 	// Duplex lets messages flow from the peer too.
 	Duplex bool
-	// NetworkTTL is how many bridges a message or its demand may cross.
+	// NetworkTTL is how many bridges a message or a subscription may cross.
 	NetworkTTL int
 
 	ConduitSubscriptions, DynamicOnly, PreferLocal bool
 
-	// An empty Include means all. Exclude beats Include and Static.
+	// Include allows every destination if it is empty. Exclude overrides Include and Static.
 	Include, Exclude, Static []name.Name
-	// Timeout is the silence after which a link is given up.
+	// Timeout is how long the peer may be silent before the link is closed.
 	Timeout time.Duration
 
 	// User and Password are the login at the peer. Password has its variables expanded.
 	User, Password string
-	// CA names the authorities that vouch for a TLS peer, in place of tls.ca or else the system's.
+	// CA names the certificate authorities that verify a TLS peer. If it is empty, tls.ca or else the system's are used.
 	CA string
-	// ServerName is what the peer's certificate must name, in place of the host dialled.
+	// ServerName is the name that the peer's certificate must have. If it is empty, the peer's host is used.
 	ServerName string
-	// Verify is false to accept any certificate.
+	// Verify turns on the check of the peer's certificate.
 	Verify bool
 }
 
@@ -48,7 +47,7 @@ func DefaultBridge() Bridge {
 
 func (d *decoder) bridgeKeys(b *Bridge) []key {
 	return []key{
-		required(scalar("name", &b.Name, text(nameOf("bridge")))),
+		required(scalar("name", &b.Name, text(nameParser("bridge")))),
 		required(list("peers", &b.Peers, text(parsePeer))),
 		scalar("duplex", &b.Duplex, boolean),
 		scalar("network_ttl", &b.NetworkTTL, integer(1, maxNetworkTTL)),
@@ -68,8 +67,8 @@ func (d *decoder) bridgeKeys(b *Bridge) []key {
 }
 
 func parseServerName(s string) (string, error) {
-	if _, err := netip.ParseAddr(s); err != nil && !hostName.MatchString(s) {
-		return "", errors.New(`is not a host; write a name from the peer's certificate, with no scheme, port or *, such as "dc2.example.com"`)
+	if !isIP(s) && !hostName.MatchString(s) {
+		return "", errors.New(`is not a host name; write a name from the peer's certificate, with no scheme, port or *, such as "dc2.example.com"`)
 	}
 	return s, nil
 }
@@ -78,17 +77,17 @@ func parsePeer(s string) (Listener, error) {
 	scheme, _, _ := strings.Cut(strings.ToLower(s), ":")
 	switch {
 	case scheme == "static":
-		return Listener{}, errors.New("is ActiveMQ's list of brokers; give each gateway a [[bridge]] of its own, with peers = [" + peerExample + "]")
+		return Listener{}, errors.New("is ActiveMQ's syntax for several brokers; give each gateway its own [[bridge]], with peers = [" + peerExample + "]")
 	case scheme == "masterslave", scheme == "failover":
-		return Listener{}, errors.New(`is ActiveMQ's list of a group's members; write peers = ["bridge://a:61616", "bridge://b:61616"]`)
+		return Listener{}, errors.New(`is ActiveMQ's syntax for a failover group; write peers = ["bridge://a:61616", "bridge://b:61616"]`)
 	case scheme == "multicast", scheme == "discovery":
-		return Listener{}, errors.New("asks for discovery, which gateways do not do; name the peer, as in " + peerExample)
+		return Listener{}, errors.New("needs discovery, which Trestle does not support; write the peer's address, as in " + peerExample)
 	case !strings.Contains(s, "://"):
 		return Listener{}, errors.New("is not a URL; write " + peerExample)
 	case scheme != "bridge" && scheme != "bridge+tls":
-		return Listener{}, errors.New("is not a bridge's address; give the other gateway a bridge:// listener, and write " + peerExample)
+		return Listener{}, errors.New("is not a bridge address; give the other gateway a bridge:// listener, and write " + peerExample)
 	case strings.Contains(s, "://*"):
-		return Listener{}, errors.New("has * for a host; name the other gateway's machine, as in " + peerExample)
+		return Listener{}, errors.New("has * as its host; write the other gateway's host, as in " + peerExample)
 	case strings.Contains(s, "?"):
 		return Listener{}, errors.New("has options, which only a listener takes; end it after the host and port")
 	}
@@ -96,9 +95,10 @@ func parsePeer(s string) (Listener, error) {
 	if err != nil {
 		return Listener{}, err
 	}
-	switch ip, port := peer.endpoint(); {
+	ip, port := peer.endpoint()
+	switch {
 	case ip.IsUnspecified():
-		return Listener{}, errors.New("names no machine to dial; name the other gateway's, as in " + peerExample)
+		return Listener{}, errors.New("has no host to connect to; write the other gateway's host, as in " + peerExample)
 	case port == "0":
 		return Listener{}, errors.New("has port 0; write the port of the other gateway's bridge:// listener")
 	}

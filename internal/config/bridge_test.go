@@ -7,7 +7,7 @@ import (
 
 const oneBridge = "[[bridge]]\nname = 'a'\npeers = 'bridge://b'\n"
 
-func TestBridgeDefaults(t *testing.T) {
+func TestBridgeDeerrors(t *testing.T) {
 	t.Parallel()
 	wantEqual(t, mustParse(t, oneBridge).Bridges, []Bridge{{
 		Name: "a", Peers: []Listener{{Scheme: "bridge", Address: "b:61616"}},
@@ -22,11 +22,11 @@ func TestBridgesMayShareAPeer(t *testing.T) {
 
 func TestBadBridges(t *testing.T) {
 	t.Parallel()
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"empty", "[[bridge]]", "1: …has no name\n1: …has no peers"},
-		{"bad name", "[[bridge]]\nname = 'a b'\npeers = 'bridge://b'", "2: …cannot name a bridge"},
+		{"bad name", "[[bridge]]\nname = 'a b'\npeers = 'bridge://b'", "2: …not a valid bridge name"},
 		{"same name", oneBridge + oneBridge, `4: …name "a" is already on line 1`},
-		{"MQTT filter", oneBridge + "exclude = ['a/#']", "4: bridge.exclude…MQTT's spelling"},
+		{"MQTT filter", oneBridge + "exclude = ['a/#']", "4: bridge.exclude…MQTT syntax"},
 		{"networkTTL", oneBridge + "networkTTL = 2", "4: …did you mean network_ttl?"},
 		{"messageTTL", oneBridge + "messageTTL = 2", "4: …did you mean network_ttl?"},
 		{"uri", oneBridge + "uri = 'a'", "4: …did you mean peers?"},
@@ -45,25 +45,25 @@ func TestBadBridges(t *testing.T) {
 
 func TestBadPeers(t *testing.T) {
 	t.Parallel()
-	var refusals []refusal
+	var rejections []rejection
 	for items, want := range map[string]string{
 		``:                                 "has 0 addresses",
 		`'b:61616'`:                        "is not a URL",
 		`'tcp://b:61616'`:                  `write "bridge://host:61616"`,
 		`'mqtt://b'`:                       "a bridge:// listener",
-		`'static:(tcp://a,tcp://b)'`:       "a [[bridge]] of its own",
-		`'masterslave:(tcp://a,tcp://b)'`:  "a group's members",
-		`'multicast://default'`:            "name the peer",
-		`'bridge://'`:                      "names no machine",
-		`'bridge://0.0.0.0'`:               "names no machine",
-		`'bridge://[::]:1'`:                "names no machine",
-		`'bridge://*'`:                     "the other gateway's machine",
+		`'static:(tcp://a,tcp://b)'`:       "its own [[bridge]]",
+		`'masterslave:(tcp://a,tcp://b)'`:  "a failover group",
+		`'multicast://default'`:            "the peer's address",
+		`'bridge://'`:                      "has no host",
+		`'bridge://0.0.0.0'`:               "has no host",
+		`'bridge://[::]:1'`:                "has no host",
+		`'bridge://*'`:                     "the other gateway's host",
 		`'bridge://b:0'`:                   "has port 0",
 		`'bridge://b?a=1'`:                 "has options",
 		`'bridge://b?proxy_protocol=true'`: "only a listener takes",
 		`'bridge://b', 'BRIDGE://B:61616'`: "twice",
 	} {
-		refusals = append(refusals, refusal{items, "[[bridge]]\nname = 'a'\npeers = [" + items + "]", "3: bridge.peers…" + want})
+		rejections = append(rejections, rejection{items, "[[bridge]]\nname = 'a'\npeers = [" + items + "]", "3: bridge.peers…" + want})
 	}
-	wantRefusals(t, refusals)
+	wantRejections(t, rejections)
 }

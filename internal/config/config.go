@@ -1,17 +1,25 @@
 // Package config reads a gateway's settings from a TOML file, TRESTLE_*
-// variables and flags. It owns their names, defaults and ranges, and acts on none.
+// variables and flags. It owns the name, default and valid range of every
+// setting, and loads the PEM files that they name. It starts nothing.
 //
-// A Config returned without an error is valid as a whole. An error has a line
-// for each fault, which gives its place, its cause and its mend.
+// Loading has three steps. The file is parsed as TOML (file.go). Each value is
+// checked and stored (decode.go), following the list of keys in schema.go. Then
+// the rules that involve several keys are checked (validate.go). A step runs only
+// if the one before it found no error.
+//
+// A Config that is returned without an error is valid as a whole. An error has
+// one line for each problem, which says where it is, what is wrong and how to
+// fix it. Passwords and private keys are redacted from errors.
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// Config is every setting of a gateway. docs/configuration.md describes each.
+// Config holds every setting of a gateway. Each is described in docs/configuration.md.
 type Config struct {
 	Name           string
 	AllowAnonymous bool
@@ -31,79 +39,101 @@ type Config struct {
 	Users          []User
 }
 
-// Delivery says what follows a NACK, or the loss of a consumer.
+// Delivery controls redelivery after a NACK or the loss of a consumer.
 type Delivery struct {
 	MaxRedeliveries int
 	// RedeliveryDelay doubles with each redelivery, up to MaxRedeliveryDelay.
 	RedeliveryDelay    time.Duration
 	MaxRedeliveryDelay time.Duration
-	// MaxLostDeliveries is how many consumers may die on one message. 0 is no limit.
+	// MaxLostDeliveries is how many connections may be lost while holding one
+	// message, before it is dead-lettered. Zero means no limit.
 	MaxLostDeliveries int
 }
 
 // Limits bounds what clients can make a gateway hold or wait for. Sizes are in bytes.
 type Limits struct {
-	MaxMessageSize int64 // the body alone
+	// MaxMessageSize limits the body alone.
+	MaxMessageSize int64
 	MaxHeaders     int
-	MaxHeaderSize  int64 // all headers of a frame together
+	// MaxHeaderSize limits all headers of a frame together.
+	MaxHeaderSize int64
 
-	MaxKeepalive   int // seconds; 0 accepts what the client asks for
+	// MaxKeepalive is in seconds. Zero accepts what the client asks for.
+	MaxKeepalive   int
 	SessionExpiry  time.Duration
 	DiskReserve    int64
 	ConnectTimeout time.Duration
 
-	ReceiveMaximum  int // unfinished publishes from one MQTT 5 client
-	MaxInflight     int // unacknowledged deliveries to one MQTT client
+	// ReceiveMaximum limits the unfinished publishes from one MQTT 5 client.
+	ReceiveMaximum int
+	// MaxInflight limits the unacknowledged deliveries to one MQTT client.
+	MaxInflight     int
 	MaxTopicAliases int
 
-	MaxSubscriberBytes int64 // memory backlog of a non-durable subscriber
-	MaxSpillBytes      int64 // disk backlog of a non-durable subscriber
-	MaxSessionBytes    int64 // disk backlog of a session or durable subscription; 0 is no limit
+	// MaxSubscriberBytes limits the backlog of a non-durable subscriber in memory.
+	MaxSubscriberBytes int64
+	// MaxSpillBytes limits the backlog of a non-durable subscriber on disk.
+	MaxSpillBytes int64
+	// MaxSessionBytes limits the backlog of a session or durable subscription. Zero means no limit.
+	MaxSessionBytes int64
 
-	// Both count all open transactions of a connection together.
+	// MaxTransactionMessages and MaxTransactionBytes count all open transactions of a connection together.
 	MaxTransactionMessages int
 	MaxTransactionBytes    int64
 
 	IdleQueueTimeout time.Duration
 	FullQueueTimeout time.Duration
 
-	MaxNameLength  int
-	MaxNameDepth   int   // levels
-	MaxConnectSize int64 // a frame before login
+	MaxNameLength int
+	// MaxNameDepth counts the levels of a name.
+	MaxNameDepth int
+	// MaxConnectSize limits a frame before login.
+	MaxConnectSize int64
 
-	MaxConnections   int
-	MaxSubscriptions int // of one connection or session
-	MaxTransactions  int // open on one connection
-	MaxDestinations  int // named queues
-	MaxSessions      int // persistent MQTT sessions and durable subscriptions
-	MaxRetained      int
+	MaxConnections int
+	// MaxSubscriptions applies to each connection or session.
+	MaxSubscriptions int
+	// MaxTransactions limits the open transactions of one connection.
+	MaxTransactions int
+	// MaxDestinations counts named queues.
+	MaxDestinations int
+	// MaxSessions counts persistent MQTT sessions and durable subscriptions.
+	MaxSessions int
+	MaxRetained int
 
-	MaxRetainedMemory  int64 // the index of all retained values
-	MaxDelayedBytes    int64 // all messages that wait for their time
-	MaxIncompleteBytes int64 // all large frames that are still arriving
+	// MaxRetainedMemory limits the index of all retained messages.
+	MaxRetainedMemory int64
+	// MaxDelayedBytes limits all delayed messages together.
+	MaxDelayedBytes int64
+	// MaxIncompleteBytes limits all large frames that are still arriving.
+	MaxIncompleteBytes int64
 }
 
-// Log says what is logged, and how.
+// Log selects the level and the format of the log.
 type Log struct {
-	Level  string // debug, info, warn or error
-	Format string // auto, text or json
+	// Level is debug, info, warn or error.
+	Level string
+	// Format is auto, text or json.
+	Format string
 }
 
-// A Policy sets limits for the destinations that Match covers. A nil field is not set.
+// A Policy sets limits for the destinations that Match covers. A nil field means that this policy does not set the key.
 type Policy struct {
-	Match             name.Name
-	MaxBytes          *int64
-	Overflow          *string // block, reject or drop_oldest
-	Prioritized       *bool
-	DeadLetter        *name.Name // a queue without wildcards
+	Match    name.Name
+	MaxBytes *int64
+	// Overflow is block, reject or drop_oldest.
+	Overflow    *string
+	Prioritized *bool
+	// DeadLetter is a queue name without wildcards.
+	DeadLetter        *name.Name
 	DeadLetterExpired *bool
 	MaxRedeliveries   *int
 }
 
-// A VirtualTopic makes the topics that Topic covers fill consumer queues.
+// A VirtualTopic copies each message on the topics that Topic covers to their consumer queues.
 type VirtualTopic struct {
 	Topic name.Name
-	// Prefix is the levels of a consumer queue's name that come before the topic.
+	// Prefix holds the levels of a consumer queue's name that come before the topic.
 	Prefix        name.Name
 	SelectorAware bool
 }
@@ -159,4 +189,35 @@ func defaultVirtualTopic() VirtualTopic {
 		Topic:  name.Name{Kind: name.Topic, Path: name.PathOf("VirtualTopic.>")},
 		Prefix: name.Name{Kind: name.Queue, Path: name.PathOf("Consumer.*")},
 	}
+}
+
+// NeedsRestart returns the keys whose values differ, among those that a reload cannot apply.
+func NeedsRestart(running, wanted Config) (keys []string) {
+	for _, k := range []struct {
+		path string
+		same bool
+	}{
+		{"name", running.Name == wanted.Name},
+		{"listen", slices.Equal(sortedURLs(running.Listen), sortedURLs(wanted.Listen))},
+		{"storage.dir", running.Storage.Dir == wanted.Storage.Dir},
+		{"storage.url", running.Storage.URL == wanted.Storage.URL},
+		{"storage.lease", running.Storage.Lease == wanted.Storage.Lease},
+		{"storage.allow_unsynced", running.Storage.AllowUnsynced == wanted.Storage.AllowUnsynced},
+		{"virtual_topic", slices.Equal(running.VirtualTopics, wanted.VirtualTopics)},
+		{"log.level", running.Log.Level == wanted.Log.Level},
+		{"log.format", running.Log.Format == wanted.Log.Format},
+	} {
+		if !k.same {
+			keys = append(keys, k.path)
+		}
+	}
+	return keys
+}
+
+func sortedURLs(listeners []Listener) (urls []string) {
+	for _, l := range listeners {
+		urls = append(urls, l.String())
+	}
+	slices.Sort(urls)
+	return urls
 }

@@ -14,7 +14,7 @@ import (
 type decoder struct {
 	config Config
 	tables []table
-	getenv func(string) string // expands ${VARIABLE}
+	getenv func(string) string
 	errors errorList
 
 	// given records where each key got its final value, by full name. For a

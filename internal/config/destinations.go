@@ -16,9 +16,9 @@ var (
 	mqttWildcard      = regexp.MustCompile(`(^|[./])[#+]($|[./])`)
 )
 
-// parseDestination reads the STOMP spelling, taking text with no prefix as the
-// given kind. It also refuses legal names that are surely slips, such as
-// "jobs/#" or "jobs*": they would match nothing, and nobody would be told.
+// parseDestination parses a name in STOMP syntax. A name without a prefix gets
+// the kind unprefixed. It also rejects legal names that are surely mistakes, such
+// as "jobs/#" or "jobs*", because they would silently match nothing.
 func parseDestination(s string, unprefixed name.Kind) (name.Name, error) {
 	n := name.Name{Kind: unprefixed, Path: name.PathOf(s)}
 	if destinationPrefix.MatchString(s) {
@@ -29,13 +29,13 @@ func parseDestination(s string, unprefixed name.Kind) (name.Name, error) {
 	levels := strings.Split(n.Path, name.Separator)
 	switch {
 	case n.Path == "":
-		return n, errors.New(`names nothing; write levels with dots between them, such as "jobs.eu"`)
+		return n, errors.New(`has no name in it; write levels separated by dots, such as "jobs.eu"`)
 	case destinationList.MatchString(s):
-		return n, errors.New("is a list; name one destination, and give the next its own table or list item")
+		return n, errors.New("is a list; write one destination here, and put each other one in its own table or list item")
 	case mqttWildcard.MatchString(s):
-		return n, errors.New("is in MQTT's spelling; write . for /, * for + and > for #")
+		return n, errors.New("uses MQTT syntax; write . for /, * for + and > for #")
 	case slices.ContainsFunc(levels, hasPartialWildcard):
-		return n, errors.New(`has a wildcard inside a level; give * or > a level of its own, as in "jobs.>"`)
+		return n, errors.New(`has a wildcard inside a level; make * or > a whole level, as in "jobs.>"`)
 	case slices.Contains(levels[:len(levels)-1], name.AnyLevels):
 		return n, errors.New("has levels after >; put > last, or use * for one level")
 	case n.CheckFilter() != nil:
@@ -71,9 +71,9 @@ func parseConsumerPrefix(s string) (name.Name, error) {
 	levels := strings.Split(n.Path, name.Separator)
 	switch {
 	case slices.Contains(levels, name.AnyLevels):
-		err = errors.New(`holds >, which leaves no room for the topic; use * for the group's level, as in "Consumer.*."`)
+		err = errors.New(`contains >, which leaves no room for the topic; use * for the name of the consumer group, as in "Consumer.*."`)
 	case err == nil && (n.Kind != name.Queue || slices.Contains(levels, "")):
-		err = errors.New(`cannot start a queue's name; write its first levels, such as "Consumer.*."`)
+		err = errors.New(`is not the start of a queue name; write the first levels of one, such as "Consumer.*."`)
 	}
 	return n, err
 }

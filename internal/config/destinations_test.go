@@ -18,12 +18,12 @@ func TestPolicyMatch(t *testing.T) {
 
 func TestBadPolicies(t *testing.T) {
 	match := func(text string) string { return "[[policy]]\nmatch = '" + text + "'\n" }
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"same match", match("a.>") + match("/queue/a.>"), `3: …"/queue/a.>" is already on line 1`},
-		{"bad matches are not the same match", match("") + match("/queue/"), "2: …names nothing\n4: …names nothing"},
+		{"bad matches are not the same match", match("") + match("/queue/"), "2: …has no name in it\n4: …has no name in it"},
 		{"misspelt prefix", match("/topics/a"), "2: …unknown prefix"},
 		{"URL prefix", match("queue://a"), "2: …unknown prefix"},
-		{"MQTT wildcard", match("/topic/a/#"), "2: …MQTT's spelling"},
+		{"MQTT wildcard", match("/topic/a/#"), "2: …MQTT syntax"},
 		{"glob", match("jobs*"), "2: …inside a level"},
 		{"levels after >", match("a.>.b"), "2: …put > last"},
 		{"list", match("/queue/a,/queue/b"), "2: …is a list"},
@@ -49,12 +49,12 @@ func TestVirtualTopics(t *testing.T) {
 	} {
 		t.Run(tc.rule, func(t *testing.T) { wantEqual(t, mustParse(t, tc.text).VirtualTopics, tc.want) })
 	}
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"queue for a topic", "[[virtual_topic]]\ntopic = '/queue/a'", "2: …is a queue"},
-		{"topic for a prefix", "[[virtual_topic]]\nprefix = '/topic/a.'", "2: …cannot start a queue's name"},
-		{"empty level", "[[virtual_topic]]\nprefix = 'a..'", "2: …cannot start a queue's name"},
-		{"empty prefix", "[[virtual_topic]]\nprefix = ''", "2: …names nothing"},
-		{"> in a prefix", "[[virtual_topic]]\nprefix = 'a.>.'", "2: …holds >"},
+		{"topic for a prefix", "[[virtual_topic]]\nprefix = '/topic/a.'", "2: …not the start of a queue name"},
+		{"empty level", "[[virtual_topic]]\nprefix = 'a..'", "2: …not the start of a queue name"},
+		{"empty prefix", "[[virtual_topic]]\nprefix = ''", "2: …has no name in it"},
+		{"> in a prefix", "[[virtual_topic]]\nprefix = 'a.>.'", "2: …contains >"},
 		{"twice", "[[virtual_topic]]\n[[virtual_topic]]\nprefix = 'Consumer.*'", "2: …already on line 1"},
 	})
 }

@@ -33,7 +33,7 @@ func rows(t *testing.T, heading string) (cells [][]string) {
 }
 
 func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
-	// The page's defaults are read into an empty Config, so a missing one shows too.
+	// The page's deerrors are read into an empty Config, so a missing one shows too.
 	d := newDecoder(environment{}.get)
 	d.config = Config{}
 	var file strings.Builder
@@ -109,9 +109,9 @@ func TestPageExamplesAreValid(t *testing.T) {
 	}
 }
 
-func TestPageShowsRealFaults(t *testing.T) {
+func TestPageShowsRealErrors(t *testing.T) {
 	_, err := Parse("trestle.toml", []byte("\nmaxMessageSize = 1\n\n\n\n\n\n[limits]\nsession_expiry = 3600"))
 	if err == nil || !strings.Contains(readPage(t), "```text\n"+err.Error()+"\n```") {
-		t.Errorf("the page does not show these faults:\n%v", err)
+		t.Errorf("the page does not show these errors:\n%v", err)
 	}
 }

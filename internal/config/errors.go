@@ -14,9 +14,12 @@ const maxErrors = 100
 
 // A location says where a value came from: a place in the file, a variable or a flag.
 type location struct {
-	source string    // the name of the file, variable or flag
-	file   *tomlFile // nil for a variable or a flag
-	path   []any     // the keys (string) and list indexes (int) that lead to the value
+	// source is the name of the file, variable or flag.
+	source string
+	// file is nil for a variable or a flag.
+	file *tomlFile
+	// path holds the keys (string) and list indexes (int) that lead to the value.
+	path []any
 }
 
 // child returns the location of a key or list item inside l.

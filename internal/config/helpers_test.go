@@ -22,16 +22,16 @@ func wantEqual(t *testing.T, got, want any) {
 	}
 }
 
-// wantFaults checks that err has exactly one line for each pattern. A line must
+// wantErrors checks that err has exactly one line for each pattern. A line must
 // start as its pattern does, and "…" stands for any text.
-func wantFaults(t *testing.T, err error, patterns ...string) {
+func wantErrors(t *testing.T, err error, patterns ...string) {
 	t.Helper()
 	if err == nil {
 		t.Fatalf("no error, want %q", patterns)
 	}
 	lines := strings.Split(err.Error(), "\n")
 	if len(lines) != len(patterns) {
-		t.Fatalf("got %d faults, want %d:\n%v", len(lines), len(patterns), err)
+		t.Fatalf("got %d errors, want %d:\n%v", len(lines), len(patterns), err)
 	}
 	for i, line := range lines {
 		parts := strings.Split(patterns[i], "…")
@@ -42,20 +42,20 @@ func wantFaults(t *testing.T, err error, patterns ...string) {
 			}
 		}
 		if !ok || !strings.Contains(line, "; ") {
-			t.Errorf("got  %s\nwant %s, with a mend", line, patterns[i])
+			t.Errorf("got  %s\nwant %s, with a fix", line, patterns[i])
 		}
 	}
 }
 
-// A refusal is a file and its faults, one pattern a line, without the file's name.
-type refusal struct{ rule, text, want string }
+// A rejection is a file and its errors, one pattern a line, without the file's name.
+type rejection struct{ rule, text, want string }
 
-func wantRefusals(t *testing.T, refusals []refusal) {
+func wantRejections(t *testing.T, rejections []rejection) {
 	t.Helper()
-	for _, r := range refusals {
+	for _, r := range rejections {
 		t.Run(r.rule, func(t *testing.T) {
 			_, err := Parse("t.toml", []byte(r.text))
-			wantFaults(t, err, strings.Split("t.toml:"+strings.ReplaceAll(r.want, "\n", "\nt.toml:"), "\n")...)
+			wantErrors(t, err, strings.Split("t.toml:"+strings.ReplaceAll(r.want, "\n", "\nt.toml:"), "\n")...)
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -109,17 +110,17 @@ func TestWhereTheDataGoes(t *testing.T) {
 	}
 }
 
-func TestOpenListenersAreJudgedAfterEverySource(t *testing.T) {
+func TestOpenListenersAreCheckedAfterEverySource(t *testing.T) {
 	open := writeFile(t, "listen = 'mqtt://0.0.0.0'")
 	mustLoad(t, Flags{Config: open}, environment{"TRESTLE_ALLOW_ANONYMOUS": "true"})
 	mustLoad(t, Flags{Config: open, Listen: []string{"mqtt://localhost"}}, nil)
 
 	allowed := writeFile(t, "allow_anonymous = true\nlisten = 'mqtt://0.0.0.0'")
 	_, err := Load(Flags{Config: allowed}, environment{"TRESTLE_ALLOW_ANONYMOUS": "false"}.get)
-	wantFaults(t, err, allowed+":2: …open to other machines")
+	wantErrors(t, err, allowed+":2: …open to other machines")
 }
 
-func TestFaultsNameTheirFlagOrVariable(t *testing.T) {
+func TestErrorsNameTheirFlagOrVariable(t *testing.T) {
 	for _, tc := range []struct {
 		flags Flags
 		env   environment
@@ -141,21 +142,34 @@ func TestFaultsNameTheirFlagOrVariable(t *testing.T) {
 	} {
 		t.Run(tc.want, func(t *testing.T) {
 			_, err := Load(tc.flags, tc.env.get)
-			wantFaults(t, err, tc.want)
+			wantErrors(t, err, tc.want)
 		})
 	}
 }
 
-func TestFaultsOfEverySourceComeTogether(t *testing.T) {
+func TestErrorsOfEverySourceComeTogether(t *testing.T) {
 	file := writeFile(t, "name = ''")
 	_, err := Load(Flags{Config: file, Name: "?"}, environment{"TRESTLE_LOG_LEVEL": "loud"}.get)
-	wantFaults(t, err, file+":1: name", "--name: ", "TRESTLE_LOG_LEVEL: ")
+	wantErrors(t, err, file+":1: name", "--name: ", "TRESTLE_LOG_LEVEL: ")
 }
 
 func TestMissingFile(t *testing.T) {
 	_, err := Load(Flags{}, environment{"TRESTLE_CONFIG": filepath.Join(t.TempDir(), "none.toml")}.get)
-	wantFaults(t, err, "TRESTLE_CONFIG: cannot read…none.toml")
+	wantErrors(t, err, "TRESTLE_CONFIG: cannot read…none.toml")
 	if !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("%v does not wrap fs.ErrNotExist", err)
 	}
+}
+
+func TestNeedsRestart(t *testing.T) {
+	t.Parallel()
+	wantEqual(t, NeedsRestart(Default(), mustParse(t, everyKey(t))),
+		[]string{"name", "listen", "storage.dir", "storage.lease", "storage.allow_unsynced", "virtual_topic", "log.level", "log.format"})
+	wantEqual(t, NeedsRestart(mustParse(t, "storage.url = 'mysql://a/b'"), mustParse(t, "storage.url = 'mysql://a/c'")), []string{"storage.url"})
+
+	running, reloadable := Default(), mustParse(t, everyKey(t))
+	reloadable.Name, reloadable.Storage, reloadable.Log = running.Name, running.Storage, running.Log
+	reloadable.Listen, reloadable.VirtualTopics = Default().Listen, running.VirtualTopics
+	slices.Reverse(reloadable.Listen)
+	wantEqual(t, len(NeedsRestart(running, reloadable)), 0)
 }

@@ -99,7 +99,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		t.Run(rule, func(t *testing.T) { wantEqual(t, mustParse(t, saved), mustParse(t, text)) })
 	}
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"Latin-1 in a value", encode(t, charmap.Windows1252, text), "12: storage.dir…save the file as UTF-8"},
 		{"Latin-1 curly quotes", "name = \x93a\x94", "1: invalid TOML…straight quotes"},
 		{"UTF-32", encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), text), "1: invalid TOML"},
@@ -120,7 +120,7 @@ func TestSpellingsOfTheSameFile(t *testing.T) {
 		{"string of several", "allowed_origins = 'a.com, b.com'", "allowed_origins = ['a.com', 'b.com']"},
 		{"quoted number", "limits.max_headers = ' 5 '", "limits.max_headers = 5"},
 		{"hexadecimal", "limits.max_headers = 0x1_0", "limits.max_headers = 16"},
-		{"quoted truth", "allow_anonymous = 'Yes'", "allow_anonymous = true"},
+		{"quoted boolean", "allow_anonymous = 'Yes'", "allow_anonymous = true"},
 		{"choice in another style", "policy = [{match = 'a', overflow = 'Drop-Oldest'}]", "policy = [{match = 'a', overflow = 'drop_oldest'}]"},
 	} {
 		t.Run(tc.rule, func(t *testing.T) { wantEqual(t, mustParse(t, tc.text), mustParse(t, tc.same)) })
@@ -129,7 +129,7 @@ func TestSpellingsOfTheSameFile(t *testing.T) {
 }
 
 func TestUnknownNames(t *testing.T) {
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"typo", "naem = 'a'", `1: unknown key "naem"; did you mean name?`},
 		{"typo in a table", "[limits]\nmax_mesage_size = 1", `2: unknown key "max_mesage_size" under [limits]; did you mean max_message_size?`},
 		{"camel case", "allowAnonymous = true", "1: …did you mean allow_anonymous?"},
@@ -140,7 +140,7 @@ func TestUnknownNames(t *testing.T) {
 		{"top key under a table", "[log]\nlisten = []", "2: …at the top of the file"},
 		{"empty list under a table", "[log]\nvirtual_topic = []", "2: …at the top of the file"},
 		{"table's name in the key", "log_level = 'info'", "1: …did you mean level? It belongs under [log]"},
-		{"table, whose keys are spared", "[limit]\na = 1", `1: unknown table "limit"; did you mean [limits]?`},
+		{"table, whose keys are not reported", "[limit]\na = 1", `1: unknown table "limit"; did you mean [limits]?`},
 		{"plural", "[[policies]]", "1: …did you mean [[policy]]?"},
 		{"nested table", "[limits.mqtt]\na = 1", `1: unknown table "mqtt" under [limits]`},
 		{"nothing near", "[storage]\npath = 'a'", "2: …remove it, or use dir"},
@@ -150,7 +150,7 @@ func TestUnknownNames(t *testing.T) {
 }
 
 func TestShapes(t *testing.T) {
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"single brackets", "[policy]\nmatch = 'a'", "1: …write [[policy]]"},
 		{"double brackets", "[[log]]\nlevel = 'info'", "1: …write [log]"},
 		{"named element", "[policy.jobs]\nmatch = 'a'", "1: policy is a list of tables"},
@@ -170,7 +170,7 @@ func TestShapes(t *testing.T) {
 }
 
 func TestSyntaxErrors(t *testing.T) {
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"curly quotes", "\nname = “a”", "2: invalid TOML at column 8…straight quotes"},
 		{"backslash that is no escape", `storage.dir = "C:\data"`, `1: invalid TOML…'C:\trestle'`},
 		{"unquoted size", "[limits]\nmax_message_size = 16MiB", `2: invalid TOML…"16MiB"`},
@@ -184,14 +184,14 @@ func TestSyntaxErrors(t *testing.T) {
 }
 
 func TestValidTOMLThatIsSurelyAMistake(t *testing.T) {
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"quotes inside quotes", `storage.dir = "“a”"`, "1: …has quotes as part of the value"},
 		{"backslashes that are escapes", `storage.dir = "C:\temp\new"`, "1: storage.dir…single quotes"},
 	})
 }
 
 func TestErrorsComeTogetherInLineOrder(t *testing.T) {
-	wantRefusals(t, []refusal{{"bad keys and values", `listen = [
+	wantRejections(t, []rejection{{"bad keys and values", `listen = [
   "mqtt://localhost",
   "amqp://localhost",
 ]
@@ -223,7 +223,7 @@ name = "a"`, `1: tls.key is set without tls.cert
 }
 
 func TestErrorsFindTheirLine(t *testing.T) {
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"same key in a comment and a string", "# name = 7\nallowed_origins = '''\na.com\n'''\nname = 7", "5: name 7"},
 		{"start of a long string", "\nname = \"\"\"\na\nb\"\"\"\n", "2: name"},
 		{"later occurrence of a table", oneUser + "[log]\n" + oneUser + "admin = 7", "8: user.admin"},
@@ -238,11 +238,11 @@ func TestReportIsBounded(t *testing.T) {
 	for _, line := range []string{"[[policy]]\n", "[[virtual_topic]]\n", "[[user]]\nx = 1\n"} {
 		_, err := Parse("t.toml", []byte(strings.Repeat(line, 500)))
 		patterns := strings.Split(strings.Repeat("t.toml:\n", 100)+"t.toml: there are more errors", "\n")
-		wantFaults(t, err, patterns...)
+		wantErrors(t, err, patterns...)
 	}
 }
 
-func TestFaultsShowNoPassword(t *testing.T) {
+func TestErrorsShowNoPassword(t *testing.T) {
 	for _, text := range []string{
 		"storage.url = 'postgres://u:hunter2@db'",
 		"storage.url = 'postgres://u:hunter2/@db/t'",
@@ -270,25 +270,25 @@ func TestFaultsShowNoPassword(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(everyKey(f))
 	f.Add("listen = [\n'a'\n[log\npolicy = [{match = \"\"\"a\n\"\"\"}]\n[a.b]\nc.d = 1979-05-27")
-	f.Fuzz(wantUsableFaults)
+	f.Fuzz(wantUsableErrors)
 }
 
-func TestDamagedFilesGetUsableFaults(t *testing.T) {
+func TestDamagedFilesGetUsableErrors(t *testing.T) {
 	text := everyKey(t)
 	for i := range len(text) {
-		wantUsableFaults(t, text[:i])
-		wantUsableFaults(t, text[:i]+string("[]{}\"'\\=\n.,"[i%11])+text[i+1:])
+		wantUsableErrors(t, text[:i])
+		wantUsableErrors(t, text[:i]+string("[]{}\"'\\=\n.,"[i%11])+text[i+1:])
 	}
 }
 
-func wantUsableFaults(t *testing.T, text string) {
+func wantUsableErrors(t *testing.T, text string) {
 	_, err := Parse("t.toml", []byte(text))
 	if err == nil {
 		return
 	}
 	for line := range strings.SplitSeq(err.Error(), "\n") {
 		if !strings.HasPrefix(line, "t.toml:") || !strings.Contains(line, "; ") {
-			t.Errorf("fault %q lacks a place or a mend", line)
+			t.Errorf("error %q lacks a place or a fix", line)
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Ceilings for what has no natural one. They leave room to add or double a value.
+// These maximums apply to keys that have no natural one. They are low enough that adding or doubling cannot overflow.
 const (
 	maxCount    = math.MaxInt32
 	maxSize     = 1024 * tib
@@ -24,7 +24,7 @@ func (d *decoder) schema() []table {
 	timeout := duration(time.Millisecond, maxDuration)
 	return []table{
 		{keys: []key{
-			scalar("name", &c.Name, text(nameOf("gateway"))),
+			scalar("name", &c.Name, text(nameParser("gateway"))),
 			scalar("allow_anonymous", &c.AllowAnonymous, boolean),
 			list("allowed_origins", &c.AllowedOrigins, text(parseOrigin)),
 			scalar("profiling", &c.Profiling, boolean),

@@ -11,7 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/storage/sql"
 )
 
-const databaseForm = `"postgres://user:password@host/database"`
+const databaseExample = `"postgres://user:password@host/database"`
 
 var databaseSchemes = []string{"postgres", "postgresql", "mysql", "mariadb"}
 
@@ -19,9 +19,9 @@ var databaseSchemes = []string{"postgres", "postgresql", "mysql", "mariadb"}
 type Storage struct {
 	// Dir is absolute, or relative to the working directory.
 	Dir string
-	// URL names a failover group's database. It may hold a password: log String instead.
+	// URL is the database of a failover group. It may contain a password, so log the result of String instead.
 	URL string
-	// Lease is how long a silent active member keeps its place.
+	// Lease is how long the active member may be silent before a standby takes over.
 	Lease time.Duration
 	// AllowUnsynced accepts a database whose settings can lose confirmed messages in a crash.
 	AllowUnsynced bool
@@ -39,8 +39,9 @@ func (s Storage) String() string {
 	return u.Scheme + "://" + u.Host + u.Path
 }
 
-// chooseStorage keeps the folder or the URL, whichever has the higher source.
-// Only then is the URL read, so one that is not used needs none of its variables.
+// chooseStorage keeps the folder or the URL, whichever comes from the source with
+// higher precedence. It expands and checks the URL only if that is kept, so the
+// variables of an unused URL need not be set.
 func (d *decoder) chooseStorage() {
 	storage := &d.config.Storage
 	dirAt, hasDir := d.given["storage.dir"]
@@ -50,7 +51,7 @@ func (d *decoder) chooseStorage() {
 	case hasDir && dirAt.precedence() > urlAt.precedence():
 		storage.URL = ""
 	case hasDir && dirAt.precedence() == urlAt.precedence():
-		d.errors.add(urlAt, "storage.url is set, and so is storage.dir (%s); keep the URL for a failover group, or the folder for a gateway on its own", dirAt)
+		d.errors.add(urlAt, "storage.url is set, and so is storage.dir (%s); keep the URL for a failover group, or the folder for a single gateway", dirAt)
 	default:
 		expanded, err := expandURL(storage.URL, d.getenv)
 		if err == nil {
@@ -68,10 +69,11 @@ func (d *decoder) chooseStorage() {
 
 var urlPassword = regexp.MustCompile(`^([^:]*://[^:]*:)(.*)(@.*)$`)
 
-// expandURL percent-encodes the variables that stand in the password, so that they may hold any character.
+// expandURL expands the variables in s. It percent-encodes those in the password, so that they may contain any character.
 func expandURL(s string, getenv func(string) string) (string, error) {
 	parts := []string{s}
-	if match := urlPassword.FindStringSubmatch(s); match != nil {
+	match := urlPassword.FindStringSubmatch(s)
+	if match != nil {
 		parts = match[1:]
 	}
 	for i, part := range parts {
@@ -79,22 +81,24 @@ func expandURL(s string, getenv func(string) string) (string, error) {
 		if i == 1 {
 			lookup = func(name string) string { return url.User(getenv(name)).String() }
 		}
-		var err error
-		if parts[i], err = expand(part, lookup); err != nil {
+		expanded, err := expand(part, lookup)
+		if err != nil {
 			return "", err
 		}
+		parts[i] = expanded
 	}
 	return strings.Join(parts, ""), nil
 }
 
-// parseDatabaseURL quotes no part of s, since in a malformed URL any part may be the password.
+// parseDatabaseURL quotes no part of s in its errors, because any part of a malformed URL may be the password.
 func parseDatabaseURL(s string) (*url.URL, error) {
 	scheme, rest, isURL := strings.Cut(s, "://")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case strings.HasPrefix(scheme, "jdbc:"):
-		return nil, errors.New("is a JDBC address; remove jdbc: and put the login before the host, as in " + databaseForm)
+		return nil, errors.New("is a JDBC address; remove jdbc: and put the login before the host, as in " + databaseExample)
 	case !isURL:
-		return nil, errors.New("is not a URL; write " + databaseForm + ", or name a folder with storage.dir or --data")
+		return nil, errors.New("is not a URL; write " + databaseExample + ", or set a folder with storage.dir or --data")
 	case !slices.Contains(databaseSchemes, scheme):
 		return nil, errors.New("has an unknown scheme; use " + alternatives(databaseSchemes))
 	}
@@ -105,11 +109,11 @@ func parseDatabaseURL(s string) (*url.URL, error) {
 	hostEnd := strings.IndexAny(rest, "/?")
 	switch {
 	case err != nil, strings.Contains(rest, "#"), hostEnd >= 0 && strings.Contains(rest[hostEnd:], "@"):
-		return nil, errors.New("is malformed; write " + databaseForm + ", and percent-encode any of @ / ? # % and space in the password, such as %2F for /")
+		return nil, errors.New("is malformed; write " + databaseExample + ", and percent-encode any of @ / ? # % and space in the password, such as %2F for /")
 	case u.Hostname() == "" && !u.Query().Has("host"):
-		return nil, errors.New("has no host; write " + databaseForm)
+		return nil, errors.New("has no host; write " + databaseExample)
 	case len(u.Path) < 2 || strings.Contains(u.Path[1:], "/"):
-		return nil, errors.New("needs one database's name after the host; write " + databaseForm)
+		return nil, errors.New("needs one database name after the host; write " + databaseExample)
 	}
 	return u, nil
 }

@@ -26,7 +26,7 @@ func TestDatabaseURLs(t *testing.T) {
 
 func TestBadDatabaseURLs(t *testing.T) {
 	t.Parallel()
-	var refusals []refusal
+	var rejections []rejection
 	for address, want := range map[string]string{
 		"":                            "is not a URL",
 		"jdbc:mysql://db/t":           "remove jdbc:",
@@ -35,17 +35,17 @@ func TestBadDatabaseURLs(t *testing.T) {
 		"postgres://u:1#a@db/t":       "percent-encode",
 		"mysql://u@tcp(db:3306)/t":    "is malformed",
 		"postgres:///t":               "has no host",
-		"postgres://db/":              "one database's name",
+		"postgres://db/":              "one database name",
 		"postgres://db/t?keepalive=1": "the parameter keepalive",
 		"postgres://db/t?sslmode=yes": "sslmode",
 		"mysql://db/t?useSSL=true":    "the parameter useSSL",
 		"postgres://u:${P}@db/t":      "uses ${P}, which is unset",
-		"postgres://u:${a.b}@db/t":    "starts no variable",
-		"postgres://u:${P:-a}@db/t":   "starts no variable",
+		"postgres://u:${a.b}@db/t":    "not followed by a variable name",
+		"postgres://u:${P:-a}@db/t":   "not followed by a variable name",
 	} {
-		refusals = append(refusals, refusal{address, "storage.url = '" + address + "'", "1: storage.url…" + want})
+		rejections = append(rejections, rejection{address, "storage.url = '" + address + "'", "1: storage.url…" + want})
 	}
-	wantRefusals(t, refusals)
+	wantRejections(t, rejections)
 }
 
 func TestVariablesInTheDatabaseURL(t *testing.T) {
@@ -84,9 +84,9 @@ func TestTheHigherSourceChoosesFolderOrDatabase(t *testing.T) {
 		wantEqual(t, []string{got.Dir, got.URL}, []string{tc.dir, tc.url})
 	}
 
-	wantRefusals(t, []refusal{{"both in the file", fileDir + fileURL, "2: …so is storage.dir (t.toml:1)"}})
+	wantRejections(t, []rejection{{"both in the file", fileDir + fileURL, "2: …so is storage.dir (t.toml:1)"}})
 	_, err := Load(Flags{Data: "a", Store: address}, environment{}.get)
-	wantFaults(t, err, "--store: …so is storage.dir (--data)")
+	wantErrors(t, err, "--store: …so is storage.dir (--data)")
 	_, err = Load(Flags{}, environment{"TRESTLE_DATA": "a", "TRESTLE_STORE": address}.get)
-	wantFaults(t, err, "TRESTLE_STORE: …so is storage.dir (TRESTLE_DATA)")
+	wantErrors(t, err, "TRESTLE_STORE: …so is storage.dir (TRESTLE_DATA)")
 }

@@ -7,17 +7,17 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// longestGuess is longer than any known name, and bounds the cost of comparing.
-const longestGuess = 64
+// maxComparedLength is longer than any known name. It bounds the cost of a comparison.
+const maxComparedLength = 64
 
 const atTheTop = "at the top of the file, before any [table]"
 
 var separators = strings.NewReplacer("_", "", "-", "", ".", "", " ", "")
 
-// fold makes maxHeaders, max-headers and MAX_HEADERS alike.
+// fold drops case and separators, so that maxHeaders, max-headers and MAX_HEADERS compare equal.
 func fold(name string) string { return separators.Replace(strings.ToLower(name)) }
 
-// activeMQNames holds, folded, ActiveMQ's names for keys that we call something else.
+// activeMQNames maps ActiveMQ's names, folded, to the keys that have another name in Trestle.
 var activeMQNames = map[string]string{
 	"networkconnector":                "bridge",
 	"networkconnectors":               "bridge",
@@ -32,10 +32,10 @@ var activeMQNames = map[string]string{
 	"needclientauth":                  "require_client_cert",
 }
 
-// distance says how far typed is from known, and whether it is near enough to
-// suggest. A name from another table must be nearer than one from the same.
+// distance returns the edit distance from typed to known, and whether known is near
+// enough to suggest. A name from another table must be nearer than one from the same.
 func distance(typed, known string, sameTable bool) (edits int, near bool) {
-	if len(typed) > longestGuess {
+	if len(typed) > maxComparedLength {
 		return 0, false
 	}
 	typed, known = fold(typed), fold(known)
@@ -49,11 +49,13 @@ func distance(typed, known string, sameTable bool) (edits int, near bool) {
 	return edits, contained || edits <= allowed
 }
 
-// A candidate is a known name that an unknown one may have been meant as.
+// A candidate is a known key or table that may be suggested for an unknown name.
 type candidate struct {
-	name  string
-	home  table // the table that holds it
-	shown string
+	name string
+	// parent is the table that contains the name.
+	parent table
+	// display is the name as a message shows it, with brackets for a table.
+	display string
 }
 
 func candidates(tables []table) []candidate {
@@ -70,21 +72,22 @@ func candidates(tables []table) []candidate {
 	return all
 }
 
-// nearest returns the best candidate for a name typed under t. A tie goes to t's own.
+// nearest returns the best candidate for a name typed under t. In a tie, a key of t wins.
 func nearest(tables []table, t table, typed string) (best candidate, found bool) {
-	if ours, ok := activeMQNames[fold(typed)]; ok && t.name != "storage" {
+	ours, isActiveMQName := activeMQNames[fold(typed)]
+	if isActiveMQName && t.name != "storage" {
 		typed = ours
 	}
 	bestScore := 0
 	for _, c := range candidates(tables) {
-		// With the table's name in front, log_level leads to level under [log].
-		for _, known := range []string{c.name, c.home.path(c.name)} {
-			edits, near := distance(typed, known, c.home.name == t.name)
+		// Comparing with the full name too lets log_level match level under [log].
+		for _, known := range []string{c.name, c.parent.path(c.name)} {
+			edits, near := distance(typed, known, c.parent.name == t.name)
 			if known != c.name && edits > 2 {
 				continue
 			}
 			score := 2 * edits
-			if c.home.name != t.name {
+			if c.parent.name != t.name {
 				score++
 			}
 			if near && (!found || score < bestScore) {
@@ -110,22 +113,23 @@ func explainUnknown(tables []table, t table, name string, v value) string {
 		return fmt.Sprintf("%s; remove it, or use %s", cause, alternatives(append(keyNames(t), headers(tables)...)))
 	case !found:
 		return fmt.Sprintf("%s; remove it, or use %s", cause, alternatives(keyNames(t)))
-	case best.name == name && v.isList() && !v.isTableList() && best.shown != best.name:
+	case best.name == name && v.isList() && !v.isTableList() && best.display != best.name:
 		return fmt.Sprintf("%s; it belongs %s", cause, atTheTop)
-	case best.shown == name:
-		return fmt.Sprintf("%s; it belongs %s", cause, homes(tables, best.name))
-	case best.home.name == t.name || best.shown != best.name:
-		return fmt.Sprintf("%s; did you mean %s?", cause, best.shown)
+	case best.display == name:
+		return fmt.Sprintf("%s; it belongs %s", cause, validPlaces(tables, best.name))
+	case best.parent.name == t.name || best.display != best.name:
+		return fmt.Sprintf("%s; did you mean %s?", cause, best.display)
 	default:
-		return fmt.Sprintf("%s; did you mean %s? It belongs %s", cause, best.shown, homes(tables, best.name))
+		return fmt.Sprintf("%s; did you mean %s? It belongs %s", cause, best.display, validPlaces(tables, best.name))
 	}
 }
 
-// homes says where in a file the key called name may stand.
-func homes(tables []table, name string) string {
+// validPlaces lists the tables in which a key called name is allowed.
+func validPlaces(tables []table, name string) string {
 	var places []string
 	for _, t := range tables {
-		if _, ok := t.key(name); ok && t.name == "" {
+		_, ok := t.key(name)
+		if ok && t.name == "" {
 			places = append(places, atTheTop)
 		} else if ok {
 			places = append(places, "under "+t.header())

@@ -18,12 +18,12 @@ const pemStart = "-----BEGIN"
 // absolute, or relative to the working directory.
 type TLS struct {
 	Cert, Key string
-	// CA holds the authorities that vouch for clients, and for peers unless a bridge has its own.
+	// CA names the certificate authorities that verify clients, and the peers of bridges that have no CA.
 	CA                string
 	RequireClientCert bool
 }
 
-// Load reads the files. The certificate is nil if Cert and Key are not set, and the pool if CA is not.
+// Load reads the PEM files. The certificate is nil if Cert and Key are not set, and the pool is nil if CA is not set.
 func (t TLS) Load() (*tls.Certificate, *x509.CertPool, error) {
 	certificate, certificateErr := t.loadCertificate()
 	pool, poolErr := pemFile{"tls.ca", t.CA}.pool()
@@ -33,7 +33,7 @@ func (t TLS) Load() (*tls.Certificate, *x509.CertPool, error) {
 	return certificate, pool, nil
 }
 
-// LoadCA reads the bridge's own authorities. The pool is nil if CA is not set.
+// LoadCA reads the bridge's own certificate authorities. The pool is nil if CA is not set.
 func (b Bridge) LoadCA() (*x509.CertPool, error) {
 	pool, err := pemFile{"bridge.ca", b.CA}.pool()
 	if err != nil {
@@ -54,21 +54,21 @@ func (t TLS) loadCertificate() (certificate *tls.Certificate, err error) {
 	}
 	pair, err := tls.X509KeyPair(chain, key)
 	if err != nil {
-		return nil, fmt.Errorf("%s does not fit %s (%w); name the key that the certificate was made for, and put that certificate first in its file", keyFile, certFile, err)
+		return nil, fmt.Errorf("%s does not match %s (%w); use the key that the certificate was issued for, and put that certificate first in its file", keyFile, certFile, err)
 	}
 	return &pair, nil
 }
 
-// A pemFile is a path, and the key that named it.
+// A pemFile is the path of a PEM file, with the name of the key that set it for use in errors.
 type pemFile struct{ key, path string }
 
 func (f pemFile) String() string { return fmt.Sprintf("%s %q", f.key, f.path) }
 
-// blocks returns those of the file's blocks whose type ends in kind.
+// blocks returns the PEM blocks whose type ends in kind.
 func (f pemFile) blocks(kind string) (blocks []*pem.Block, err error) {
 	content, err := readFile(f.path)
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be read: %w; name a PEM file that the gateway's account may read", f, err)
+		return nil, fmt.Errorf("%s cannot be read: %w; check the path, and that the gateway's account may read the file", f, err)
 	}
 	// The content is used as it is, unless a byte order mark would hide its first block.
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(content))
@@ -86,17 +86,17 @@ func (f pemFile) blocks(kind string) (blocks []*pem.Block, err error) {
 	case all < strings.Count(text, pemStart):
 		return nil, fmt.Errorf("%s is damaged or cut short; copy the file again", f)
 	case len(blocks) == 0:
-		return nil, fmt.Errorf("%s holds no %s; name the file that has a BEGIN %s line", f, strings.ToLower(kind), kind)
+		return nil, fmt.Errorf("%s contains no %s; use the file that has a BEGIN %s line", f, strings.ToLower(kind), kind)
 	}
 	return blocks, nil
 }
 
-// certificates returns PEM in which every certificate is known to parse.
+// certificates returns the file's certificates as PEM, after checking that each can be parsed.
 func (f pemFile) certificates() (encoded []byte, err error) {
 	blocks, err := f.blocks("CERTIFICATE")
 	for i, block := range blocks {
 		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return nil, fmt.Errorf("%s has a fault in certificate %d (%w); remove that one, or have it issued again", f, i+1, err)
+			return nil, fmt.Errorf("%s has an error in certificate %d (%w); remove that certificate, or have it issued again", f, i+1, err)
 		}
 		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})...)
 	}
@@ -108,10 +108,11 @@ func (f pemFile) privateKey() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if key := blocks[0]; strings.Contains(key.Type+key.Headers["Proc-Type"], "ENCRYPTED") {
-		return nil, fmt.Errorf("%s is locked with a passphrase; make a copy without one, with openssl pkey -in OLD -out NEW", f)
+	key := blocks[0]
+	if strings.Contains(key.Type+key.Headers["Proc-Type"], "ENCRYPTED") {
+		return nil, fmt.Errorf("%s is encrypted with a passphrase; make an unencrypted copy with openssl pkey -in OLD -out NEW", f)
 	}
-	return pem.EncodeToMemory(blocks[0]), nil
+	return pem.EncodeToMemory(key), nil
 }
 
 func (f pemFile) pool() (pool *x509.CertPool, err error) {

@@ -35,7 +35,7 @@ func selfSigned(t *testing.T) (cert, key string) {
 
 func TestBadTLS(t *testing.T) {
 	t.Parallel()
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"no key", "listen = 'wss://localhost'\ntls.cert = 'a'", "2: tls.cert is set without tls.key"},
 		{"no certificate", "tls.key = 'a'", "1: tls.key is set without tls.cert"},
 		{"no authority", "tls.require_client_cert = true", "1: …set tls.ca"},
@@ -45,7 +45,7 @@ func TestBadTLS(t *testing.T) {
 	})
 }
 
-func TestWhereCertificatesAreSought(t *testing.T) {
+func TestWhereCertificatesAreLookedFor(t *testing.T) {
 	t.Parallel()
 	absolute := t.TempDir()
 	file := writeFile(t, "tls = {cert = 'a', key = '"+absolute+"'}\n[[bridge]]\nname = 'a'\npeers = 'bridge+tls://b'\nca = 'b'")
@@ -78,20 +78,20 @@ func TestUnusableCertificates(t *testing.T) {
 	cert, key := selfSigned(t)
 	_, otherKey := selfSigned(t)
 	for _, tc := range []struct{ cert, key, want string }{
-		{cert, otherKey, `tls.key "…" does not fit tls.cert "`},
-		{key, key, "tls.cert…holds no certificate"},
-		{cert, cert, "tls.key…holds no private key"},
+		{cert, otherKey, `tls.key "…" does not match tls.cert "`},
+		{key, key, "tls.cert…contains no certificate"},
+		{cert, cert, "tls.key…contains no private key"},
 		{"0\x82\x00\x01", key, "tls.cert…is not a PEM file"},
 		{cert + cert[:100], key, "tls.cert…cut short"},
 		{cert + pemText("CERTIFICATE", []byte("a")), key, "tls.cert…certificate 2"},
 		{cert, pemText("ENCRYPTED PRIVATE KEY", []byte("a")), "tls.key…openssl pkey"},
 	} {
 		_, _, err := TLS{Cert: writeFile(t, tc.cert), Key: writeFile(t, tc.key)}.Load()
-		wantFaults(t, err, tc.want)
+		wantErrors(t, err, tc.want)
 	}
 	missing := filepath.Join(t.TempDir(), "none.pem")
 	_, _, err := TLS{Cert: missing, Key: missing, CA: missing}.Load()
-	wantFaults(t, err, "tls.cert…none.pem…cannot be read", "tls.key", "tls.ca")
+	wantErrors(t, err, "tls.cert…none.pem…cannot be read", "tls.key", "tls.ca")
 	_, err = Bridge{Name: "a", CA: missing}.LoadCA()
-	wantFaults(t, err, `bridge "a": bridge.ca…none.pem`)
+	wantErrors(t, err, `bridge "a": bridge.ca…none.pem`)
 }

@@ -20,13 +20,13 @@ const (
 	day = 24 * time.Hour
 )
 
-// A unit is a multiple of a byte or a nanosecond. The first name is the one shown.
+// A unit is a multiple of a byte or a nanosecond. Error messages use its first name.
 type unit struct {
 	factor int64
 	names  []string
 }
 
-// Every size unit is binary, as in ActiveMQ, so a limit copied from there keeps its meaning.
+// sizeUnits are all binary, as in ActiveMQ, so a limit copied from there keeps its meaning.
 var sizeUnits = []unit{
 	{tib, []string{"TiB", "tb", "ti", "t"}},
 	{gib, []string{"GiB", "gb", "gi", "g"}},
@@ -47,14 +47,14 @@ var timeUnits = []unit{
 }
 
 var (
-	term        = regexp.MustCompile(`^(\d[\d_]{0,30}(?:\.\d{1,30})?|\.\d{1,30})[\s\pZ]*(\pL+)[\s\pZ]*`)
-	wholeNumber = regexp.MustCompile(`^\d[\d_]*$`)
-	bareNumber  = regexp.MustCompile(`^\d[\d_]{0,30}(\.\d{1,30})?$`)
-	monthsMaybe = regexp.MustCompile(`^\s*[\d.]+\s*M\s*$`)
+	term            = regexp.MustCompile(`^(\d[\d_]{0,30}(?:\.\d{1,30})?|\.\d{1,30})[\s\pZ]*(\pL+)[\s\pZ]*`)
+	wholeNumber     = regexp.MustCompile(`^\d[\d_]*$`)
+	bareNumber      = regexp.MustCompile(`^\d[\d_]{0,30}(\.\d{1,30})?$`)
+	minutesOrMonths = regexp.MustCompile(`^\s*[\d.]+\s*M\s*$`)
 )
 
-// sum adds up at most maxTerms terms such as "1h 30m", rounding down. It
-// saturates rather than overflows, which the caller's range then refuses.
+// sum adds up at most maxTerms terms such as "1h 30m", and rounds down. A total
+// that would overflow becomes math.MaxInt64, which the caller's range check rejects.
 func sum(s string, units []unit, maxTerms int) (total int64, ok bool) {
 	exact := new(big.Rat)
 	for range maxTerms {
@@ -68,7 +68,8 @@ func sum(s string, units []unit, maxTerms int) (total int64, ok bool) {
 			return 0, false
 		}
 		exact.Add(exact, number.Mul(number, big.NewRat(factor, 1)))
-		if s = s[len(match[0]):]; s == "" {
+		s = s[len(match[0]):]
+		if s == "" {
 			break
 		}
 	}
@@ -104,7 +105,7 @@ func formatSize(n int64) string { return format(n, sizeUnits) }
 
 func formatDuration(d time.Duration) string { return format(int64(d), timeUnits) }
 
-func size(least, most int64) parser[int64] {
+func size(minimum, maximum int64) parser[int64] {
 	return func(v value) (int64, error) {
 		s, negative := strings.CutPrefix(v.normalized(), "-")
 		if wholeNumber.MatchString(s) {
@@ -114,44 +115,45 @@ func size(least, most int64) parser[int64] {
 		switch {
 		case !ok:
 			return 0, errors.New(`is not a size; write whole bytes, or a number with KiB, MiB, GiB or TiB, such as "16MiB" or "1.5GiB"`)
-		case negative || n < least || n > most:
-			return 0, fmt.Errorf("is out of range; write a size from %s to %s", formatSize(least), formatSize(most))
+		case negative || n < minimum || n > maximum:
+			return 0, fmt.Errorf("is out of range; write a size from %s to %s", formatSize(minimum), formatSize(maximum))
 		}
 		return n, nil
 	}
 }
 
-func duration(least, most time.Duration) parser[time.Duration] {
+func duration(minimum, maximum time.Duration) parser[time.Duration] {
 	return func(v value) (time.Duration, error) {
 		s, negative := strings.CutPrefix(v.normalized(), "-")
 		if s == "0" {
 			s = "0s"
 		}
 		n, ok := sum(s, timeUnits, len(timeUnits))
-		switch d := time.Duration(n); {
+		d := time.Duration(n)
+		switch {
 		case bareNumber.MatchString(s) && !negative:
 			return 0, fmt.Errorf(`has no unit; write "%ss" for seconds or "%sms" for milliseconds`, s, s)
-		case monthsMaybe.MatchString(v.text()):
+		case minutesOrMonths.MatchString(v.text()):
 			return 0, errors.New(`could be minutes or months; write minutes as in "5m", and months in days, as in "30d"`)
 		case !ok && !negative:
 			return 0, errors.New(`is not a duration; write numbers with ms, s, m, h, d or w, such as "10s" or "1h30m"`)
-		case negative || d < least || d > most:
-			return 0, fmt.Errorf("is out of range; write a duration from %s to %s", formatDuration(least), formatDuration(most))
+		case negative || d < minimum || d > maximum:
+			return 0, fmt.Errorf("is out of range; write a duration from %s to %s", formatDuration(minimum), formatDuration(maximum))
 		default:
 			return d, nil
 		}
 	}
 }
 
-// seconds reads a bare number of seconds, or a duration that is one.
-func seconds(most int) parser[int] {
+// seconds accepts a number of seconds, or a duration that is a whole number of seconds.
+func seconds(maximum int) parser[int] {
 	return func(v value) (int, error) {
 		if wholeNumber.MatchString(v.normalized()) {
-			return integer(0, most)(v)
+			return integer(0, maximum)(v)
 		}
-		d, err := duration(0, time.Duration(most)*time.Second)(v)
+		d, err := duration(0, time.Duration(maximum)*time.Second)(v)
 		if err != nil || d%time.Second != 0 {
-			return 0, fmt.Errorf(`is not a whole number of seconds from 0 to %d; write one such as 90 or "5m"`, most)
+			return 0, fmt.Errorf(`is not a whole number of seconds from 0 to %d; write one such as 90 or "5m"`, maximum)
 		}
 		return int(d / time.Second), nil
 	}

@@ -10,10 +10,10 @@ import (
 
 const maxUserName = 1024
 
-// A User is a login, its rights and its limits. Its secrets have their variables expanded.
+// A User is a login with its permissions and limits. Variables in its password and hash are already expanded.
 type User struct {
 	auth.User
-	// PublishRate is in messages a second. 0 is no limit.
+	// PublishRate is in messages per second. Zero means no limit.
 	PublishRate int
 }
 
@@ -34,9 +34,9 @@ func (d *decoder) userKeys(u *User) []key {
 func parseUserName(s string) (string, error) {
 	switch {
 	case s == "" || len(s) > maxUserName:
-		return "", fmt.Errorf("cannot name a user; use 1 to %d bytes", maxUserName)
+		return "", fmt.Errorf("is not a valid user name; use 1 to %d bytes", maxUserName)
 	case strings.Contains(s, "${"):
-		return "", errors.New("holds a variable, which is expanded only in a password; write the name in full")
+		return "", errors.New("contains a variable, but variables are not expanded in a user name; write the name in full")
 	}
 	return s, nil
 }
@@ -50,7 +50,7 @@ func (d *decoder) parseHash(s string) (string, error) {
 	return hash, auth.CheckHash(hash)
 }
 
-// password returns a key in which spaces and quotes count like any other character.
+// password returns the password key of a user or a bridge. Spaces and quotes are part of its value.
 func (d *decoder) password(field *string) key {
 	return verbatim(secret(scalar("password", field, func(v value) (string, error) {
 		if _, err := text(anyText)(v); err != nil {
@@ -61,7 +61,7 @@ func (d *decoder) password(field *string) key {
 		case err != nil:
 			return "", err
 		case password == "":
-			return "", errors.New("is empty; write one, or remove the line")
+			return "", errors.New("is empty; write a password, or remove the line")
 		case len(password) > auth.MaxPassword:
 			return "", fmt.Errorf("is too long; use at most %d bytes", auth.MaxPassword)
 		}

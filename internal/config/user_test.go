@@ -13,9 +13,9 @@ const (
 func TestBadUsers(t *testing.T) {
 	t.Parallel()
 	const named = "[[user]]\nname = 'a'\n"
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"no name", "[[user]]\npassword = 'b'", "1: …has no name"},
-		{"empty name", "[[user]]\nname = ''", "2: …cannot name a user"},
+		{"empty name", "[[user]]\nname = ''", "2: …not a valid user name"},
 		{"variable in a name", "[[user]]\nname = '${U}'", "2: …write the name in full"},
 		{"same name", oneUser + oneUser, `4: …name "a" is already on line 1`},
 		{"no way in", named, "1: …trestle passwd…tls.ca"},
@@ -26,7 +26,7 @@ func TestBadUsers(t *testing.T) {
 		{"long password", named + "password = '" + strings.Repeat("a", 4097) + "'", "3: user.password is too long"},
 		{"unset variable", named + "password_hash = '${H}'", "3: user.password_hash uses ${H}"},
 		{"misspelt password is not missing too", named + "pasword = 'b'", "3: …did you mean password?"},
-		{"MQTT filter", oneUser + "publish = ['a/%c/#']", "4: user.publish…MQTT's spelling"},
+		{"MQTT filter", oneUser + "publish = ['a/%c/#']", "4: user.publish…MQTT syntax"},
 		{"negative rate", oneUser + "publish_rate = -1", "4: user.publish_rate -1 is out of range"},
 		{"plural", "[[users]]", "1: …did you mean [[user]]?"},
 	})
@@ -51,10 +51,10 @@ func TestUsersGuardAnOpenListener(t *testing.T) {
 	wantEqual(t, mustParse(t, "listen = 'mqtt://0.0.0.0'\n"+oneUser).AllowAnonymous, false)
 }
 
-func TestCertificatesStandInForPasswords(t *testing.T) {
+func TestCertificatesReplacePasswords(t *testing.T) {
 	t.Parallel()
 	file := writeFile(t, "[[user]]\nname = 'a'\n[[bridge]]\nname = 'a'\npeers = 'bridge+tls://b'\nuser = 'a'")
 	_, err := Load(Flags{Config: file}, environment{}.get)
-	wantFaults(t, err, file+":1: …cannot log in", file+":6: …cannot log in")
+	wantErrors(t, err, file+":1: …cannot log in", file+":6: …cannot log in")
 	mustLoad(t, Flags{Config: file}, environment{"TRESTLE_TLS_CA": "a", "TRESTLE_TLS_CERT": "b", "TRESTLE_TLS_KEY": "c"})
 }

@@ -16,7 +16,8 @@ const (
 // which every value is valid by itself, and changes nothing.
 type validator struct {
 	Config
-	given  map[string]location // as in decoder
+	// given is the decoder's record of where each key was set.
+	given  map[string]location
 	errors *errorList
 }
 

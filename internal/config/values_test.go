@@ -42,7 +42,7 @@ func TestKeepaliveTakesSecondsOrADuration(t *testing.T) {
 }
 
 func TestBadValues(t *testing.T) {
-	var refusals []refusal
+	var rejections []rejection
 	for _, tc := range []struct {
 		key, want string
 		values    []string
@@ -58,16 +58,16 @@ func TestBadValues(t *testing.T) {
 		{"allow_anonymous", "neither true nor false", []string{`"maybe"`, `2`, `[]`}},
 		{"log.level", "debug, info, warn or error", []string{`"trace"`, `3`, `""`}},
 		{"log.format", "outside ASCII", []string{`"ｊｓｏｎ"`}},
-		{"name", "cannot name a gateway", []string{`""`, `"a b"`, `"a/b"`, `"é"`}},
+		{"name", "not a valid gateway name", []string{`""`, `"a b"`, `"a/b"`, `"é"`}},
 		{"storage.dir", "is empty", []string{`""`, `" "`}},
 		{"storage.dir", "only a shell expands", []string{`"~/data"`, `"${HOME}/data"`, `"$HOME"`, `'%APPDATA%\t'`}},
 	} {
 		for _, text := range tc.values {
 			line := tc.key + " = " + text
-			refusals = append(refusals, refusal{line, line, "1: " + tc.key + "…" + tc.want})
+			rejections = append(rejections, rejection{line, line, "1: " + tc.key + "…" + tc.want})
 		}
 	}
-	wantRefusals(t, refusals)
+	wantRejections(t, rejections)
 }
 
 func TestRanges(t *testing.T) {
@@ -91,7 +91,7 @@ func TestRanges(t *testing.T) {
 		t.Run(tc.line, func(t *testing.T) {
 			mustParse(t, fmt.Sprintf(tc.line, tc.least))
 			mustParse(t, fmt.Sprintf(tc.line, tc.most))
-			wantRefusals(t, []refusal{
+			wantRejections(t, []rejection{
 				{"under", fmt.Sprintf(tc.line, tc.under), "1: "},
 				{"over", fmt.Sprintf(tc.line, tc.over), "1: "},
 			})
@@ -101,10 +101,10 @@ func TestRanges(t *testing.T) {
 
 func TestFirstDelayFitsUnderTheLongest(t *testing.T) {
 	mustParse(t, "delivery.redelivery_delay = '5s'")
-	wantRefusals(t, []refusal{
+	wantRejections(t, []rejection{
 		{"first raised", "[delivery]\nredelivery_delay = '10s'", "2: …(10s) is longer than…(5s)"},
 		{"longest lowered", "[delivery]\nmax_redelivery_delay = 0", "2: …(100ms) is longer than…(0)"},
-		{"one slip, one fault", "[delivery]\nmax_redelivery_delay = 9", "2: …has no unit"},
+		{"one mistake, one error", "[delivery]\nmax_redelivery_delay = 9", "2: …has no unit"},
 	})
 }
 
@@ -114,5 +114,5 @@ func TestWindowsPathNeedsWindows(t *testing.T) {
 		wantEqual(t, mustParse(t, text).Storage.Dir, `C:\trestle\data`)
 		return
 	}
-	wantRefusals(t, []refusal{{"elsewhere", text, `1: storage.dir 'C:\trestle\data' is a Windows path`}})
+	wantRejections(t, []rejection{{"elsewhere", text, `1: storage.dir 'C:\trestle\data' is a Windows path`}})
 }

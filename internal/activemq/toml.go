@@ -7,9 +7,10 @@ import (
 	"unicode"
 )
 
-// A table is one part of the output.
+// A table is one TOML table of the output.
 type table struct {
-	header   string // empty at the top of the file
+	// header is empty for the keys at the top of the file.
+	header   string
 	comments []string
 	settings []setting
 	// disabled turns the whole table into comments, for the user to finish.
@@ -21,14 +22,14 @@ type setting struct {
 	disabled   bool
 }
 
-// set takes a string, a list of strings, a number or a boolean.
+// set adds a key. Its value is a string, a list of strings, a number or a boolean.
 func (t *table) set(key string, value any) {
-	t.settings = append(t.settings, setting{key: key, value: spell(value)})
+	t.settings = append(t.settings, setting{key: key, value: formatValue(value)})
 }
 
-// suggest writes a setting as a comment.
+// suggest adds a key that is commented out.
 func (t *table) suggest(key string, value any) {
-	t.settings = append(t.settings, setting{key: key, value: spell(value), disabled: true})
+	t.settings = append(t.settings, setting{key: key, value: formatValue(value), disabled: true})
 }
 
 func (t *table) String() string {
@@ -52,7 +53,7 @@ func commented(line string, disabled bool) string {
 	return line
 }
 
-func spell(value any) string {
+func formatValue(value any) string {
 	switch value := value.(type) {
 	case string:
 		return quote(value)
@@ -66,7 +67,7 @@ func spell(value any) string {
 	return fmt.Sprint(value)
 }
 
-// quote uses only the escapes that TOML has, and leaves nothing for a terminal to act on.
+// quote returns s as a TOML string. It escapes unprintable characters, which a terminal might act on.
 func quote(s string) string {
 	quoted := []byte{'"'}
 	for _, r := range s {
