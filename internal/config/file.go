@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -58,8 +59,8 @@ type tomlFile struct {
 }
 
 var (
-	mayHoldSecret = regexp.MustCompile(`(?i)pass|://.*@`)
-	unprintable   = regexp.MustCompile(`\pC`)
+	secretKey   = regexp.MustCompile(`(?i)(pass\w*|url)["']?\s*=`)
+	unprintable = regexp.MustCompile(`\pC`)
 )
 
 // syntaxError adds the position and general advice to an error from go-toml.
@@ -71,9 +72,16 @@ func (f *tomlFile) syntaxError(path string, err error) error {
 	}
 	line, column := failure.Position()
 	reason := unprintable.ReplaceAllString(strings.TrimPrefix(failure.Error(), "toml: "), "?")
-	if mayHoldSecret.Match(f.lines[line-1]) {
+	text := f.lines[line-1]
+	offset := min(column-1, len(text))
+	character, size := utf8.DecodeRune(text[offset:])
+	switch {
+	case secretKey.Match(text[:offset]):
 		// The library's message can quote part of the value.
 		reason = "details are hidden, because the line may contain a password"
+	case size > 1:
+		// The library would name only the first byte of a curly quote or a no-break space.
+		reason = fmt.Sprintf("unexpected character %#U", character)
 	}
 	return fmt.Errorf("%s:%d: invalid TOML at column %d (%.200s); %s", path, line, column, reason, advice)
 }

@@ -171,7 +171,8 @@ func TestShapes(t *testing.T) {
 
 func TestSyntaxErrors(t *testing.T) {
 	wantRejections(t, []rejection{
-		{"curly quotes", "\nname = “a”", "2: invalid TOML at column 8…straight quotes"},
+		{"curly quotes", "\nname = “a”", "2: invalid TOML at column 8…U+201C…straight quotes"},
+		{"no-break space", "name\u00a0= 'a'", "1: invalid TOML…U+00A0"},
 		{"backslash that is no escape", `storage.dir = "C:\data"`, `1: invalid TOML…'C:\trestle'`},
 		{"unquoted size", "[limits]\nmax_message_size = 16MiB", `2: invalid TOML…"16MiB"`},
 		{"open list", "listen = [\n'ws://localhost',\n", "2: invalid TOML…close every bracket"},
