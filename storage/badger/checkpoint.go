@@ -8,121 +8,148 @@ import (
 	badgerdb "github.com/dgraph-io/badger/v4"
 
 	"github.com/trestle-mq/trestle/storage"
+	"github.com/trestle-mq/trestle/storage/badger/internal/fsutil"
+	"github.com/trestle-mq/trestle/storage/badger/internal/workaround"
 )
 
 const (
-	// A quiet segment is sealed at this age, so that its deletions reach Badger and free their space.
+	// markInterval is how far the mark may lag behind the newest commit.
+	markInterval = time.Second
+	// segmentAge is the age at which a quiet segment is sealed, so that its deletions reach Badger and free their space.
 	segmentAge = 5 * time.Second
+	// badgerHeadroom is the disk space that must be left over after any work that Badger is given.
 	// Badger maps sparse files, so a write to a full disk kills the process with SIGBUS.
-	// It is given no work unless this much room is left beyond the work's own size.
 	badgerHeadroom = 32 << 20
-	// transactionSize bounds the values that a checkpoint holds in memory.
+	// transactionSize bounds the values that one Badger transaction holds in memory.
 	transactionSize = 2 << 20
 )
 
 // checkpointLoop moves each sealed segment into Badger, and keeps the mark up to date.
+// Its timer runs only while the journal holds commits.
 func (s *Store) checkpointLoop() {
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
+	defer s.setDiskFull(false) // This wakes a waiting Commit, which then sees the failure.
+	due := time.After(markInterval)
+	var committed signal // It is nil while the timer runs, so that commits wake nobody.
 	for s.err() == nil {
 		var err error
 		select {
 		case <-s.closing:
 			return
-		case <-tick.C:
-			s.sealIfOld()
-			err = s.mark.write(s.lastCommit.Load())
-		case <-s.wake:
-		}
-		if err == nil {
+		case <-committed:
+			committed = nil
+			due = time.After(markInterval)
+		case <-s.rotated:
 			err = s.checkpoint()
+		case <-due:
+			if s.journalEmpty() {
+				committed = s.committed
+			} else {
+				due = time.After(markInterval)
+			}
+			err = s.maintainJournal()
 		}
 		if err != nil && !errors.Is(err, storage.ErrClosed) {
-			_ = s.failAloud(err)
+			s.failAndLog(err)
 		}
 	}
-	s.setStarved(false) // so that a waiting Commit sees the failure
 }
 
-func (s *Store) sealIfOld() {
-	s.committing.Lock()
-	defer s.committing.Unlock()
+func (s *Store) journalEmpty() bool {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	return s.active.end == 0 && s.sealedSegment() == nil
+}
+
+func (s *Store) sealedSegment() *segment {
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	return s.sealed
+}
+
+// maintainJournal seals an old segment, updates the mark, and retries a checkpoint that had no room.
+func (s *Store) maintainJournal() error {
+	s.commitMu.Lock()
 	if s.active.end > 0 && time.Since(s.active.started) >= segmentAge {
 		s.rotate()
 	}
+	s.commitMu.Unlock()
+	if err := s.mark.write(s.lastCommit.Load()); err != nil {
+		return err
+	}
+	return s.checkpoint()
 }
 
-// setStarved wakes a waiting Commit, and reports whether the state changed.
-func (s *Store) setStarved(starved bool) bool {
-	s.committing.Lock()
-	defer s.committing.Unlock()
-	changed := s.starved != starved
-	s.starved = starved
-	s.rotatable.Broadcast()
+// setDiskFull wakes a waiting Commit, and reports whether the state changed.
+func (s *Store) setDiskFull(full bool) (changed bool) {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	changed = s.diskFull != full
+	s.diskFull = full
+	s.canRotate.Broadcast()
 	return changed
 }
 
+// checkpoint moves the sealed segment, if there is one, into Badger, and makes it the spare.
 func (s *Store) checkpoint() error {
-	s.indexing.Lock()
-	sealed := s.sealed
-	s.indexing.Unlock()
+	sealed := s.sealedSegment()
 	if sealed == nil {
 		return nil
 	}
-	need := int64(badgerHeadroom)
-	sealed.index.Scan(func(at location) bool { need += int64(at.size); return true })
-	if free := s.Free(); free < need {
-		if s.setStarved(true) {
-			s.log.Warn().Str("dir", s.dir).Int64("free", free).Int64("needed", need).
+	needed, free := badgerHeadroom+sealed.liveBytes(), s.Free()
+	if free < needed {
+		changed := s.setDiskFull(true)
+		if changed {
+			s.log.Warn().Str("dir", s.dir).Int64("free", free).Int64("needed", needed).
 				Msg("the disk is nearly full: changes stay in the journal until there is room")
 		}
 		return nil
 	}
-	if err := s.moveToBadger(sealed); err != nil {
+	if err := s.copyToBadger(sealed); err != nil {
 		return err
 	}
 
-	s.recycling.Lock()
-	s.indexing.Lock()
+	s.readMu.Lock()
+	s.indexMu.Lock()
 	err := sealed.reset()
 	s.sealed, s.spare = nil, sealed
-	s.indexing.Unlock()
-	s.recycling.Unlock()
-	s.setStarved(false)
+	s.indexMu.Unlock()
+	s.readMu.Unlock()
+	s.setDiskFull(false)
+	s.checkpointed.notify()
 	return err
 }
 
-// moveToBadger needs no atomicity: until the final write of the checkpoint's
-// number, a restart replays the whole segment over whatever part got through.
-func (s *Store) moveToBadger(seg *segment) (err error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	w := writer{store: s, txn: s.db.NewTransaction(true)}
+// copyToBadger applies a segment's changes to Badger. That need not be atomic: until the checkpoint's
+// number is written at the end, a restart replays the whole segment over whatever part got through.
+func (s *Store) copyToBadger(seg *segment) error {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	txn, err := s.db.NewTransaction()
+	if err != nil {
+		return err
+	}
+	w := writer{db: s.db, txn: txn}
 	defer func() { w.txn.Discard() }()
 	seg.index.Scan(func(at location) bool {
-		err = s.moveOne(&w, seg, at)
+		err = s.copyChange(&w, seg, at)
 		return err == nil
 	})
-	if err == nil {
-		err = w.flush()
-	}
-	if err == nil {
-		// The checkpoint must not reach the disk before the name of a new value log.
-		err = syncDir(s.badgerDir())
-	}
-	if err == nil {
-		err = s.compactions.awaitCheck()
-	}
-	if err == nil {
-		err = s.err() // Badger only logs a failed sync of its value log
-	}
 	if err != nil {
+		return err
+	}
+	if err := w.flush(); err != nil {
+		return err
+	}
+	if err := s.makeDurable(); err != nil {
+		return err
+	}
+	if err := s.err(); err != nil { // Badger may have failed in the background meanwhile.
 		return err
 	}
 	return s.writeMeta(meta{salt: s.salt, checkpoint: seg.last})
 }
 
-func (s *Store) moveOne(w *writer, seg *segment, at location) error {
+func (s *Store) copyChange(w *writer, seg *segment, at location) error {
 	key := at.key.Append(nil)
 	if !at.isNew {
 		old, err := w.txn.Get(key)
@@ -150,38 +177,65 @@ func (s *Store) moveOne(w *writer, seg *segment, at location) error {
 
 // A writer spreads changes over as many Badger transactions as they need.
 type writer struct {
-	store *Store
-	txn   *badgerdb.Txn
-	size  int
+	db   *workaround.DB
+	txn  *badgerdb.Txn
+	size int
 }
 
 func (w *writer) write(size int, change func(*badgerdb.Txn) error) error {
 	err := change(w.txn)
 	if errors.Is(err, badgerdb.ErrTxnTooBig) {
-		if err = w.flush(); err == nil {
-			err = change(w.txn)
+		if err := w.flush(); err != nil {
+			return err
 		}
+		err = change(w.txn)
 	}
-	if w.size += size; err == nil && w.size >= transactionSize {
+	if err != nil {
+		return err
+	}
+	w.size += size
+	if w.size >= transactionSize {
 		return w.flush()
 	}
-	return err
+	return nil
 }
 
 func (w *writer) flush() error {
-	if err := w.store.compactions.awaitCheck(); err != nil {
+	if err := w.db.Commit(w.txn); err != nil {
 		return err
 	}
-	err := w.txn.Commit()
-	w.txn, w.size = w.store.db.NewTransaction(true), 0
-	return err
+	w.txn.Discard()
+	next, err := w.db.NewTransaction()
+	if err != nil {
+		return err
+	}
+	w.txn = next
+	w.size = 0
+	return nil
 }
 
 func (s *Store) writeMeta(m meta) error {
-	if err := s.db.Update(func(txn *badgerdb.Txn) error { return txn.Set(metaKey, m.encode()) }); err != nil {
+	if err := s.setInBadger(metaKey, m.encode()); err != nil {
 		return err
 	}
-	s.compactions.follow(s.db)
-	// Badger does not sync the names of its new log files.
-	return errors.Join(syncDir(s.badgerDir()), s.compactions.awaitCheck())
+	return s.makeDurable()
+}
+
+// setInBadger writes one key in a transaction of its own.
+func (s *Store) setInBadger(key, value []byte) error {
+	txn, err := s.db.NewTransaction()
+	if err != nil {
+		return err
+	}
+	defer txn.Discard()
+	if err := txn.Set(key, value); err != nil {
+		return err
+	}
+	return s.db.Commit(txn)
+}
+
+// makeDurable returns once nothing can undo the commits to Badger so far. Badger does not
+// sync the names of its new log files, and a running compaction may yet be rolled back.
+func (s *Store) makeDurable() error {
+	return errors.Join(fsutil.SyncDir(s.badgerDir()), s.db.WaitForCompaction())
 }

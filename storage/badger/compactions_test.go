@@ -11,7 +11,7 @@ import (
 	"github.com/dgraph-io/badger/v4/table"
 
 	"github.com/trestle-mq/trestle/storage"
-	"github.com/trestle-mq/trestle/storage/badger/files"
+	"github.com/trestle-mq/trestle/storage/badger/internal/workaround"
 	"github.com/trestle-mq/trestle/storage/storagetest"
 )
 
@@ -24,7 +24,7 @@ func blockTable(t *testing.T, s *Store, id uint64) {
 // fillUntilFailure writes enough for Badger to flush twice, into tables 1 and 2, and so to compact.
 func fillUntilFailure(t *testing.T, s *Store, model storagetest.Model) {
 	t.Helper()
-	const perBatch = 5000
+	perBatch := int(5000 * memtableSize / (8 << 20))
 	for n := 0; n < 24*perBatch && s.err() == nil; n += perBatch {
 		batch, added := new(storage.Batch), storagetest.Model{}
 		for i := n; i < n+perBatch; i++ {
@@ -34,7 +34,7 @@ func fillUntilFailure(t *testing.T, s *Store, model storagetest.Model) {
 		if s.Commit(batch) == nil {
 			maps.Copy(model, added)
 		}
-		s.settle()
+		s.checkpointAll()
 	}
 	eventually(t, "the store to fail", func() bool { return s.err() != nil })
 }
@@ -51,11 +51,11 @@ func expectLostTable(t *testing.T, s *Store, model storagetest.Model) {
 	t.Helper()
 	_, readErr := s.Read(seq(0), seq(9), 1<<20)
 	for _, err := range []error{readErr, s.Commit(new(storage.Batch))} {
-		if !errors.Is(err, errTableLost) {
-			t.Fatalf("got %v, want %v", err, errTableLost)
+		if !errors.Is(err, workaround.ErrTableLost) {
+			t.Fatalf("got %v, want %v", err, workaround.ErrTableLost)
 		}
 	}
-	s.settle()
+	s.checkpointAll()
 	must(t, s.Close())
 	storagetest.Expect(t, mustOpen(t, s.dir), model)
 }
@@ -63,7 +63,7 @@ func expectLostTable(t *testing.T, s *Store, model storagetest.Model) {
 func TestACompactionThatLosesATableIsUndone(t *testing.T) {
 	t.Parallel()
 	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
-	blockTable(t, s, 4) // the second of its tables
+	blockTable(t, s, 4) // This is the compaction's second table.
 	fillUntilFailure(t, s, model)
 	expectLostTable(t, s, model)
 }
@@ -72,36 +72,38 @@ func TestAReclaimThatLosesATableIsUndone(t *testing.T) {
 	t.Parallel()
 	s, model := openIdle(t, t.TempDir()), storagetest.Model{}
 	fill(t, s, model, 0, 10, 1000)
-	s.settle()
+	s.checkpointAll()
 	must(t, s.reclaim())
 	fill(t, s, model, 10, 20, 50)
 	model.Commit(t, s, func(b *storage.Batch) { b.Delete(seq(3)) })
-	s.settle()
-	blockTable(t, s, 4) // after a flush, a merge and a flush
-	if err := s.reclaim(); !errors.Is(err, errTableLost) {
-		t.Fatalf("got %v, want %v", err, errTableLost)
+	s.checkpointAll()
+	blockTable(t, s, 4) // This table comes after a flush, a merge and a flush.
+	if err := s.reclaim(); !errors.Is(err, workaround.ErrTableLost) {
+		t.Fatalf("got %v, want %v", err, workaround.ErrTableLost)
 	}
 	storagetest.Expect(t, mustOpen(t, asIfKilled(t, s.dir)), model)
 
-	spoiled := asIfKilled(t, s.dir)
-	must(t, os.Remove(table.NewFilename(2, filepath.Join(spoiled, badgerFolder))))
-	if losses, err := Salvage(spoiled, func(storage.Record) error { return nil }); len(losses) == 0 || err != nil {
+	corrupted := asIfKilled(t, s.dir)
+	must(t, os.Remove(table.NewFilename(2, filepath.Join(corrupted, badgerFolder))))
+	if losses, err := Salvage(corrupted, func(storage.Record) error { return nil }); len(losses) == 0 || err != nil {
 		t.Errorf("a salvage reports %v and %v, though a table that the undo needs is gone", losses, err)
 	}
 	expectLostTable(t, s, model)
 }
 
-func TestACompactionWithNoUndoPointGoesNoFurther(t *testing.T) {
+func TestACompactionWithNoRollbackPointGoesNoFurther(t *testing.T) {
 	t.Parallel()
 	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
-	obstacle := filepath.Join(s.badgerDir(), undoFile+".new")
+	obstacle := filepath.Join(s.badgerDir(), "UNDO.new")
 	must(t, os.Mkdir(obstacle, 0o700))
 	blockTable(t, s, 3)
 	fillUntilFailure(t, s, model)
-	if err := s.Close(); !errors.Is(err, syscall.EISDIR) {
-		t.Fatalf("got %v, want the reason why the undo point was not saved", err)
+	if _, err := s.Read(seq(0), seq(9), 1<<20); !errors.Is(err, syscall.EISDIR) {
+		t.Errorf("Read = %v, want the reason why the rollback point was not saved", err)
 	}
-	eventually(t, "Badger's last flush", func() bool { return len(s.db.Tables()) == 3 })
+	if err := s.Close(); !errors.Is(err, syscall.EISDIR) {
+		t.Fatalf("got %v, want the reason why the rollback point was not saved", err)
+	}
 	must(t, os.Remove(obstacle))
 	storagetest.Expect(t, mustOpen(t, asIfKilled(t, s.dir)), model)
 }
@@ -111,43 +113,44 @@ func TestACleanStopLeavesNothingToUndoOrReplay(t *testing.T) {
 	s := openIdle(t, t.TempDir())
 	for round := range 2 {
 		fill(t, s, storagetest.Model{}, round, round+1, 100)
-		s.settle()
+		s.checkpointAll()
 		if round == 0 {
 			must(t, s.reclaim())
 		}
 	}
 	must(t, s.Close())
-	for kind, want := range map[string]int{undoFile: 0, files.KeyLog: 0, files.Table: 2} {
-		if paths, err := files.List(s.badgerDir(), kind); len(paths) != want || err != nil {
-			t.Errorf("got %q and %v, want %d of %s", paths, err, want, kind)
+	for pattern, want := range map[string]int{"UNDO": 0, "*.mem": 0, "*.sst": 2} {
+		paths, err := filepath.Glob(filepath.Join(s.badgerDir(), pattern))
+		if len(paths) != want || err != nil {
+			t.Errorf("got %q and %v, want %d of %s", paths, err, want, pattern)
 		}
 	}
 }
 
-func TestAKeyLogThatCannotBeCreatedFailsTheStoreWithNoPanic(t *testing.T) {
+func TestAWALThatCannotBeCreatedFailsTheStoreWithNoPanic(t *testing.T) {
 	t.Parallel()
 	s, model := mustOpen(t, t.TempDir()), storagetest.Model{}
-	obstacle := filepath.Join(s.badgerDir(), "00002"+files.KeyLog)
+	obstacle := filepath.Join(s.badgerDir(), "00002.mem")
 	must(t, os.Mkdir(obstacle, 0o700))
 	fillUntilFailure(t, s, model)
-	if _, err := s.Read(seq(0), seq(9), 1<<20); !errors.Is(err, errNoKeyLog) {
-		t.Errorf("got %v, want %v", err, errNoKeyLog)
+	if _, err := s.Read(seq(0), seq(9), 1<<20); !errors.Is(err, workaround.ErrNoWAL) {
+		t.Errorf("got %v, want %v", err, workaround.ErrNoWAL)
 	}
 	must(t, errors.Join(s.Close(), os.Remove(obstacle)))
 	storagetest.Expect(t, mustOpen(t, s.dir), model)
 }
 
-func TestAFlushedKeyLogBringsNothingBack(t *testing.T) {
+func TestAFlushedWALBringsNothingBack(t *testing.T) {
 	t.Parallel()
 	s, model := openIdle(t, t.TempDir()), storagetest.Model{}
 	fill(t, s, model, 0, 3, 50)
-	s.settle()
-	keyLog := filepath.Join(s.badgerDir(), "00001"+files.KeyLog)
-	content, err := os.ReadFile(keyLog)
+	s.checkpointAll()
+	wal := filepath.Join(s.badgerDir(), "00001.mem")
+	content, err := os.ReadFile(wal)
 	must(t, err)
 	must(t, s.reclaim())
 	model.Commit(t, s, func(b *storage.Batch) { b.Delete(seq(1)) })
-	s.settle()
-	must(t, errors.Join(s.reclaim(), s.Close(), os.WriteFile(keyLog, content, 0o600)))
+	s.checkpointAll()
+	must(t, errors.Join(s.reclaim(), s.Close(), os.WriteFile(wal, content, 0o600)))
 	storagetest.Expect(t, mustOpen(t, s.dir), model)
 }

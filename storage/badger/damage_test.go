@@ -22,8 +22,8 @@ func edit(t *testing.T, path string, change func([]byte) []byte) {
 	must(t, os.WriteFile(path, change(content), 0o600))
 }
 
-// spoil changes a byte in the middle of fill's record n, in the file that holds it.
-func spoil(t *testing.T, pattern string, n, size int) {
+// corrupt changes a byte in the middle of fill's record n, in the file that holds it.
+func corrupt(t *testing.T, pattern string, n, size int) {
 	t.Helper()
 	paths, _ := filepath.Glob(pattern)
 	for _, path := range paths {
@@ -93,15 +93,15 @@ func TestDamageIsReportedAtTheStart(t *testing.T) {
 	const size = 100 // short enough to stay in a table
 	journal := func(dir string) string { return filepath.Join(dir, journalFiles[1]) }
 	for name, damage := range map[string]func(t *testing.T, dir string){
-		"last commit, behind the mark": func(t *testing.T, dir string) { spoil(t, journal(dir), 104, size) },
+		"last commit, behind the mark": func(t *testing.T, dir string) { corrupt(t, journal(dir), 104, size) },
 		"earlier commit, ahead of the mark": func(t *testing.T, dir string) {
-			spoil(t, journal(dir), 102, size)
+			corrupt(t, journal(dir), 102, size)
 			rewindMark(t, dir, 100)
 		},
 		"journal missing": func(t *testing.T, dir string) { must(t, os.Remove(journal(dir))) },
 		"Badger missing":  func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, badgerFolder))) },
 		"block of a table": func(t *testing.T, dir string) {
-			spoil(t, filepath.Join(dir, badgerFolder, "*.sst"), 50, size)
+			corrupt(t, filepath.Join(dir, badgerFolder, "*.sst"), 50, size)
 		},
 		"table missing": func(t *testing.T, dir string) {
 			tables, _ := filepath.Glob(filepath.Join(dir, badgerFolder, "*.sst"))
@@ -116,7 +116,7 @@ func TestDamageIsReportedAtTheStart(t *testing.T) {
 			dir, model := t.TempDir(), storagetest.Model{}
 			s := mustOpen(t, dir)
 			fill(t, s, model, 0, 100, size)
-			s.settle()
+			s.checkpointAll()
 			fill(t, s, model, 100, 105, size)
 			must(t, s.Close())
 			damage(t, dir)
@@ -132,10 +132,10 @@ func TestDamagedValueLogIsReportedWhenRead(t *testing.T) {
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
 	fill(t, s, storagetest.Model{}, 0, 3, 5000)
-	s.settle()
+	s.checkpointAll()
 	must(t, s.Close())
 	must(t, mustOpen(t, dir).Close()) // so that the damage is not in the newest log, which a start checks
-	spoil(t, filepath.Join(dir, badgerFolder, "*.vlog"), 1, 5000)
+	corrupt(t, filepath.Join(dir, badgerFolder, "*.vlog"), 1, 5000)
 	_, err := mustOpen(t, dir).Read(seq(0), seq(2), 1<<20)
 	expectDamage(t, err)
 }
@@ -145,10 +145,10 @@ func TestDamagedJournalFailsReadsAndCheckpoints(t *testing.T) {
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
 	fill(t, s, storagetest.Model{}, 0, 3, 100)
-	spoil(t, filepath.Join(dir, journalFiles[0]), 1, 100)
+	corrupt(t, filepath.Join(dir, journalFiles[0]), 1, 100)
 	_, err := s.Read(seq(0), seq(2), 1<<20)
 	expectDamage(t, err)
-	s.settle()
+	s.checkpointAll()
 	expectDamage(t, s.Commit(new(storage.Batch)))
 }
 
@@ -222,7 +222,7 @@ func TestAManifestThatAPowerCutToreIsNoDamage(t *testing.T) {
 	dir, model := t.TempDir(), storagetest.Model{}
 	s := mustOpen(t, dir)
 	fill(t, s, model, 0, 3, 100)
-	s.settle()
+	s.checkpointAll()
 	must(t, s.Close())
 	edit(t, filepath.Join(dir, badgerFolder, "MANIFEST"), func(m []byte) []byte { return append(m, 0, 0, 0, 4, 9, 9, 9, 9, 0, 0, 0, 0) })
 	storagetest.Expect(t, mustOpen(t, dir), model)

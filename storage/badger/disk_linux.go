@@ -7,10 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// syncData skips the file's times, which would cost a commit of the file system's own journal.
+// syncData syncs a file without its timestamps, which would cost a commit of the file system's own journal.
 func syncData(file *os.File) error {
 	for {
-		if err := unix.Fdatasync(int(file.Fd())); !errors.Is(err, unix.EINTR) {
+		err := unix.Fdatasync(int(file.Fd()))
+		if !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// formatVersion covers the folder: its files, the journal's framing and Badger's major version.
+// formatVersion is the version of the data folder: its files, the journal's framing and Badger's major version.
 const formatVersion = 1
 
 const (
@@ -23,7 +23,7 @@ const (
 var errBadMark = errors.New("fails its checksum; it holds no messages, so delete it and start again")
 
 // The mark is a small file that holds the folder's format and the number of a
-// recent commit. A log that is cut short by damage looks just like one that
+// recent commit. A journal that is cut short by damage looks just like one that
 // ends there, and only a number kept outside it tells them apart.
 type mark struct {
 	file   *os.File
@@ -35,7 +35,8 @@ func readMark(path string) (uint64, error) {
 	file, err := os.Open(path)
 	if os.IsNotExist(err) {
 		return 0, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
@@ -48,7 +49,8 @@ func readMark(path string) (uint64, error) {
 	if !ours || len(b) < markSize || crc32.Checksum(b[:end], castagnoli) != binary.LittleEndian.Uint32(b[end:]) {
 		return 0, fmt.Errorf("%w: %s %w", storage.ErrDamaged, path, errBadMark)
 	}
-	if version := binary.LittleEndian.Uint32(rest); version > formatVersion {
+	version := binary.LittleEndian.Uint32(rest)
+	if version > formatVersion {
 		return 0, errNewerFormat(version)
 	}
 	return binary.LittleEndian.Uint64(rest[4:]), nil
@@ -63,7 +65,7 @@ func createMark(path string, commit uint64) (*mark, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &mark{file: file, commit: commit + 1}
+	m := &mark{file: file, commit: commit + 1} // The number differs, so that write does not skip the file.
 	return m, m.write(commit)
 }
 
@@ -74,7 +76,8 @@ func (m *mark) write(commit uint64) error {
 	}
 	b := binary.LittleEndian.AppendUint32([]byte(markMagic), formatVersion)
 	b = binary.LittleEndian.AppendUint64(b, commit)
-	if _, err := m.file.WriteAt(binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli)), 0); err != nil {
+	b = binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
+	if _, err := m.file.WriteAt(b, 0); err != nil {
 		return err
 	}
 	m.commit = commit
@@ -86,12 +89,13 @@ var metaKey = storage.Key{ID: 1}.Append(nil)
 // meta is the one record that the store keeps in Badger for itself.
 type meta struct {
 	salt       uint32
-	checkpoint uint64 // Badger holds every commit up to this one
+	checkpoint uint64 // Badger holds every commit up to this number.
 }
 
 func (m meta) encode() []byte {
 	b := binary.LittleEndian.AppendUint32(nil, formatVersion)
-	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint32(b, m.salt), m.checkpoint)
+	b = binary.LittleEndian.AppendUint32(b, m.salt)
+	return binary.LittleEndian.AppendUint64(b, m.checkpoint)
 }
 
 func (m *meta) decode(b []byte) error {

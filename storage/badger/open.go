@@ -9,16 +9,15 @@ import (
 	"math/bits"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/storage"
-	"github.com/trestle-mq/trestle/storage/badger/files"
+	"github.com/trestle-mq/trestle/storage/badger/internal/fsutil"
+	"github.com/trestle-mq/trestle/storage/badger/internal/workaround"
 )
 
 const (
@@ -29,34 +28,41 @@ const (
 
 var journalFiles = [2]string{"journal-0", "journal-1"}
 
-// Open opens the store in dir, creating it if need be, and locks the folder.
+// Open opens the store in dir, creating it if necessary, and locks the folder.
 func Open(dir string, log zerolog.Logger) (*Store, error) {
 	// Badger maps every file into memory, so a backlog would exhaust a 32-bit address space and then block each start.
 	if bits.UintSize < 64 {
 		return nil, fmt.Errorf("cannot open the data folder %s with a 32-bit build, which would run out of address space; "+
 			"run a 64-bit build on this folder, or use a database with --store", dir)
 	}
-	s := &Store{dir: dir, log: log, wake: make(chan struct{}, 1), closing: make(chan struct{})}
-	s.rotatable = sync.NewCond(&s.committing)
-	s.compactions = newCompactions(s.badgerDir(), s.failAloud)
+	s := &Store{
+		dir: dir, log: log, closing: make(chan struct{}),
+		committed: newSignal(), rotated: newSignal(), checkpointed: newSignal(),
+	}
+	s.canRotate = sync.NewCond(&s.commitMu)
 	if err := s.open(); err != nil {
 		if s.db != nil {
-			_ = s.compactions.unlessParked(s.release) // the first error is the one to tell
+			_ = s.closeFiles() // The first error is the one to report.
 		}
-		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOTDIR) {
-			err = fmt.Errorf("%w; make it a writable folder, or choose another with --data", err)
-		} else if errors.Is(err, errIsLocked) {
-			err = fmt.Errorf("%w, or choose another folder with --data", err)
-		}
-		return nil, fmt.Errorf("cannot open the data folder %s: %w", dir, s.withWayOut(err))
+		return nil, s.explainOpenError(err)
 	}
 	s.workers.Go(s.checkpointLoop)
 	s.workers.Go(s.reclaimLoop)
 	return s, nil
 }
 
+func (s *Store) explainOpenError(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.ENOTDIR):
+		err = fmt.Errorf("%w; make it a writable folder, or choose another with --data", err)
+	case errors.Is(err, workaround.ErrLocked):
+		err = fmt.Errorf("%w, or choose another folder with --data", err)
+	}
+	return fmt.Errorf("cannot open the data folder %s: %w", s.dir, s.withAdvice(err))
+}
+
 func (s *Store) open() error {
-	// The mark comes first, so that a folder of a newer format is left as it is.
+	// The mark is read first, so that a folder of a newer format is left as it is.
 	marked, err := readMark(filepath.Join(s.dir, markFile))
 	if err != nil {
 		return err
@@ -64,10 +70,11 @@ func (s *Store) open() error {
 	if err := os.MkdirAll(s.badgerDir(), 0o700); err != nil {
 		return err
 	}
-	if free := s.Free(); free < badgerHeadroom {
+	free := s.Free()
+	if free < badgerHeadroom {
 		return fmt.Errorf("its disk has %d KiB free; make room for at least %d MiB", free>>10, badgerHeadroom>>20)
 	}
-	if err := whileStarting(s.dir, s.startBadger); err != nil {
+	if err := withStartLock(s.dir, s.openBadger); err != nil {
 		return err
 	}
 	m, err := s.loadMeta()
@@ -79,85 +86,41 @@ func (s *Store) open() error {
 	if err != nil {
 		return err
 	}
-	if newest = max(newest, marked); last < newest {
-		return fmt.Errorf("%w: it had reached commit %d, but %s/, %s and %s are whole only up to %d",
+	newest = max(newest, marked)
+	if last < newest {
+		return fmt.Errorf("%w: it had reached commit %d, but %s/, %s and %s are complete only up to commit %d",
 			storage.ErrDamaged, newest, badgerFolder, journalFiles[0], journalFiles[1], last)
 	}
 	s.lastCommit.Store(last)
-	if s.mark, err = createMark(filepath.Join(s.dir, markFile), last); err != nil {
+	s.mark, err = createMark(filepath.Join(s.dir, markFile), last)
+	if err != nil {
 		return err
 	}
-	if err := syncDir(s.dir); err != nil {
+	if err := fsutil.SyncDir(s.dir); err != nil {
 		return err
 	}
-	_ = syncDir(filepath.Dir(s.dir)) // the parent may be closed to us, and then we did not create dir
+	_ = fsutil.SyncDir(filepath.Dir(s.dir)) // If this process may not open the parent, it did not create dir either.
 	return nil
 }
 
 func (s *Store) badgerDir() string { return filepath.Join(s.dir, badgerFolder) }
 
-func (s *Store) startBadger() error {
-	if err := checkUnlocked(s.dir); err != nil {
-		return err
-	}
-	if err := s.prepareBadger(); err != nil {
-		return err
-	}
-	return s.openBadger()
-}
+// memtableSize is a variable so that tests can reach a flush and a compaction with little data.
+var memtableSize int64 = 8 << 20
 
-func (s *Store) openBadger() error {
+func (s *Store) openBadger() (err error) {
 	settings := badgerdb.DefaultOptions(s.badgerDir()).
-		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
+		WithDetectConflicts(false).WithMetricsEnabled(false).WithBlockCacheSize(0).
 		WithValueThreshold(128).WithValueLogFileSize(valueLogSize).
-		WithMemTableSize(8 << 20).WithNumMemtables(2).
-		WithNumLevelZeroTables(2).WithNumLevelZeroTablesStall(8).WithNumCompactors(2).
-		WithCompression(options.None).WithBlockCacheSize(0).
-		// prepareBadger has checked the tables. A check at each read would make iterators skip a bad
-		// block in silence; without it, the record's own checksum reports the damage.
-		WithChecksumVerificationMode(options.NoVerification).
-		WithLogger(newBadgerLog(s))
-	// A compaction builds its tables in memory. So they stay small, and hold only the smallest values.
+		WithMemTableSize(memtableSize).WithBaseTableSize(memtableSize / 4).WithNumMemtables(2).
+		WithNumLevelZeroTables(2).WithNumLevelZeroTablesStall(8).WithNumCompactors(2)
+	// A compaction builds its tables in memory, so tables stay small at every level.
 	settings.TableSizeMultiplier = 1
-	// Open waits for room to queue each key log for its flush, and a flush may wait for a compaction, which waits for Open.
-	keyLogs, err := files.List(s.badgerDir(), files.KeyLog)
-	if err != nil {
-		return err
-	}
-	settings.NumMemtables = max(settings.NumMemtables, len(keyLogs))
-	var db *badgerdb.DB
-	err = s.compactions.unlessParked(func() (err error) {
-		db, err = badgerdb.Open(settings)
-		return err
-	})
-	switch {
-	case err == nil:
-		s.db = db
-		s.compactions.follow(db)
-		return nil
-	case strings.Contains(err.Error(), "Another process is using"):
-		return errLocked(s.dir)
-	case strings.Contains(err.Error(), "permission denied"):
-		return fs.ErrPermission
-	}
-	return errors.New(firstLine(err.Error()))
+	s.db, err = workaround.Open(settings, workaround.Config{CheckpointKey: metaKey, OnFailure: s.failAndLog, Log: s.log})
+	return err
 }
 
-var errIsLocked = errors.New("it is locked")
-
-func errLocked(dir string) error {
-	holder := "another process"
-	if pid, _ := os.ReadFile(filepath.Join(dir, badgerFolder, "LOCK")); len(pid) > 0 {
-		holder = "process " + strings.TrimSpace(string(pid))
-	}
-	return fmt.Errorf("%w by %s; stop that gateway", errIsLocked, holder)
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return line
-}
-
+// loadMeta reads the meta record, or writes the first one if the store is new.
 func (s *Store) loadMeta() (m meta, err error) {
 	err = s.db.View(func(txn *badgerdb.Txn) error {
 		item, err := txn.Get(metaKey)
@@ -169,7 +132,8 @@ func (s *Store) loadMeta() (m meta, err error) {
 	if !errors.Is(err, badgerdb.ErrKeyNotFound) {
 		return m, err
 	}
-	if info, err := os.Stat(filepath.Join(s.dir, journalFiles[0])); err == nil && info.Size() > 0 {
+	journal, err := os.Stat(filepath.Join(s.dir, journalFiles[0]))
+	if err == nil && journal.Size() > 0 {
 		return m, fmt.Errorf("%w: it has a journal, but %s/ is empty", storage.ErrDamaged, badgerFolder)
 	}
 	var salt [4]byte
@@ -178,39 +142,38 @@ func (s *Store) loadMeta() (m meta, err error) {
 	return m, s.writeMeta(m)
 }
 
-// replay indexes the journal's commits since the checkpoint. It returns the number
-// of the last one that follows without a gap, and the highest that it saw.
+// replay opens the journal, and indexes its commits since the checkpoint. It returns the number
+// of the last commit that follows without a gap, and the highest number that it saw.
 func (s *Store) replay(checkpoint uint64) (last, newest uint64, err error) {
-	var firsts [2]uint64
-	for i, seg := range []**segment{&s.active, &s.spare} {
-		if *seg, err = openSegment(filepath.Join(s.dir, journalFiles[i])); err != nil {
-			return 0, 0, err
-		}
-		if firsts[i], _, err = (*seg).commitAt(0, s.salt); err != nil {
-			return 0, 0, err
-		}
-	}
-	if firsts[1] == checkpoint+1 {
-		s.active, s.spare = s.spare, s.active
-	}
-	if last, err = s.active.replay(checkpoint, s.salt); err == nil {
-		last, err = s.spare.replay(last, s.salt)
-	}
+	var firstCommits [2]uint64
+	s.active, firstCommits[0], err = openSegment(filepath.Join(s.dir, journalFiles[0]), s.salt)
 	if err != nil {
 		return 0, 0, err
+	}
+	s.spare, firstCommits[1], err = openSegment(filepath.Join(s.dir, journalFiles[1]), s.salt)
+	if err != nil {
+		return 0, 0, err
+	}
+	if firstCommits[1] == checkpoint+1 {
+		s.active, s.spare = s.spare, s.active
+	}
+	last = checkpoint
+	for _, seg := range s.segments() {
+		last, err = seg.replay(last, s.salt)
+		if err != nil {
+			return 0, 0, err
+		}
 	}
 	if s.spare.end > 0 {
 		s.rotate()
 	}
-	newest = max(firsts[0], firsts[1])
-	for _, seg := range []*segment{s.active, s.sealed, s.spare} {
-		if seg != nil {
-			number, err := seg.afterBroken(s.salt)
-			if err != nil {
-				return 0, 0, err
-			}
-			newest = max(newest, number)
+	newest = max(firstCommits[0], firstCommits[1])
+	for _, seg := range s.segments() {
+		number, err := seg.commitAfterBroken(s.salt)
+		if err != nil {
+			return 0, 0, err
 		}
+		newest = max(newest, number)
 	}
 	return last, newest, nil
 }

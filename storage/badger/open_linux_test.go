@@ -25,7 +25,7 @@ func TestUnwritableFolder(t *testing.T) {
 func TestASecondStartChangesNothingWhileTheFirstIsUnderWay(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	must(t, whileStarting(dir, func() error {
+	must(t, withStartLock(dir, func() error {
 		_ = expectRefusal(t, dir, "locked", "starting")
 		return nil
 	}))

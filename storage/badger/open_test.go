@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"testing"
 
-	badgerdb "github.com/dgraph-io/badger/v4"
-
 	"github.com/trestle-mq/trestle/storage/storagetest"
 )
 
@@ -48,19 +46,17 @@ func TestNewerFormatInBadgerIsRefused(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := mustOpen(t, dir)
-	must(t, s.db.Update(func(txn *badgerdb.Txn) error {
-		return txn.Set(metaKey, binary.LittleEndian.AppendUint32(nil, formatVersion+1))
-	}))
+	must(t, s.setInBadger(metaKey, binary.LittleEndian.AppendUint32(nil, formatVersion+1)))
 	must(t, s.Close())
 	_ = expectRefusal(t, dir, "format 2", "run the newer release")
 }
 
-func TestEmptyLogFilesFromACrashAreMended(t *testing.T) {
+func TestEmptyLogFilesFromACrashAreRemoved(t *testing.T) {
 	t.Parallel()
 	dir, model := t.TempDir(), storagetest.Model{}
 	s := mustOpen(t, dir)
 	fill(t, s, model, 0, 3, 2000)
-	s.settle()
+	s.checkpointAll()
 	must(t, s.Close())
 	for _, name := range []string{"00009.mem", "000009.vlog"} {
 		must(t, os.WriteFile(filepath.Join(dir, badgerFolder, name), nil, 0o600))

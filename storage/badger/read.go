@@ -2,49 +2,47 @@ package badger
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
 	"github.com/tidwall/btree"
 
 	"github.com/trestle-mq/trestle/storage"
+	"github.com/trestle-mq/trestle/storage/badger/internal/workaround"
 )
 
 // Read implements storage.Store.
 func (s *Store) Read(first, last storage.Key, limit int) ([]storage.Record, error) {
-	s.recycling.RLock()
-	defer s.recycling.RUnlock()
-	if s.db.IsClosed() {
+	s.readMu.RLock()
+	defer s.readMu.RUnlock()
+	if s.released {
 		return nil, storage.ErrClosed
 	}
 	if first.Space == 0 {
 		first = storage.Key{Space: 1}
 	}
-	// Badger's snapshot comes first: while recycling is held, all that Badger
-	// gains is in the journal's snapshot too, and hidden by it.
-	txn := s.db.NewTransaction(false)
-	page := page{room: limit, store: s}
-	err := page.merge(txn, s.recent(first, last), first, last)
-	if !errors.Is(err, errNoKeyLog) {
-		txn.Discard()
+	// Badger's snapshot is taken before the journal's. While readMu is held, no segment is reused,
+	// so whatever Badger gains in between is in the journal's snapshot too.
+	p := page{room: limit, store: s}
+	err := s.db.View(func(txn *badgerdb.Txn) error {
+		return p.merge(txn, s.snapshotJournal(first, last), first, last)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the store in %s: %w", s.dir, s.withAdvice(err))
 	}
-	if err := errors.Join(err, s.compactions.vouch()); err != nil {
-		return nil, fmt.Errorf("cannot read the store in %s: %w", s.dir, s.withWayOut(err))
-	}
-	return page.records, nil
+	return p.records, nil
 }
 
-var errNoKeyLog = errors.New("a key log could not be created; check the disk and the limit of open files")
-
-// newIterator fails where Badger panics, as it does once it could not create a key log. Then txn cannot be discarded.
-func newIterator(txn *badgerdb.Txn, prefix []byte) (iterator *badgerdb.Iterator, err error) {
-	defer func() {
-		if recover() != nil {
-			err = errNoKeyLog
-		}
-	}()
-	return txn.NewIterator(badgerdb.IteratorOptions{Prefix: prefix}), nil
+// locate names the file that holds a stored value. It remembers the answer,
+// because the search is slow and a queue with a damaged record asks again and again.
+func (s *Store) locate(item *badgerdb.Item) string {
+	key := storage.ParseKey(item.Key())
+	path, known := s.located.Load(key)
+	if !known {
+		path = s.db.Locate(item)
+		s.located.Store(key, path)
+	}
+	return fmt.Sprint(path)
 }
 
 // A cursor walks one segment's index.
@@ -54,21 +52,21 @@ type cursor struct {
 	valid bool
 }
 
-// recentChanges walks the journal's last change to each key, in order, as of one moment.
-type recentChanges struct {
-	cursors [2]cursor // the active segment's, then the sealed one's
+// A journalSnapshot walks the journal's last change to each key, in order, as of one moment.
+type journalSnapshot struct {
+	cursors [2]cursor // The active segment's cursor comes first, because its changes are newer.
 	last    storage.Key
 }
 
-func (s *Store) recent(first, last storage.Key) *recentChanges {
-	r := &recentChanges{last: last}
-	s.indexing.Lock()
+func (s *Store) snapshotJournal(first, last storage.Key) *journalSnapshot {
+	r := &journalSnapshot{last: last}
+	s.indexMu.Lock()
 	// The copy shares the index's nodes until a commit changes them.
 	r.cursors[0] = cursor{in: s.active, iter: s.active.index.Copy().Iter()}
 	if s.sealed != nil {
 		r.cursors[1] = cursor{in: s.sealed, iter: s.sealed.index.Iter()}
 	}
-	s.indexing.Unlock()
+	s.indexMu.Unlock()
 	for i := range r.cursors {
 		c := &r.cursors[i]
 		c.valid = c.in != nil && c.iter.Seek(location{key: first})
@@ -77,9 +75,10 @@ func (s *Store) recent(first, last storage.Key) *recentChanges {
 }
 
 // peek returns the next change and its segment, which is nil at the end.
-func (r *recentChanges) peek() (at location, in *segment) {
+func (r *journalSnapshot) peek() (at location, in *segment) {
 	for i := range r.cursors {
-		if c := &r.cursors[i]; c.valid && (in == nil || c.iter.Item().key.Compare(at.key) < 0) {
+		c := &r.cursors[i]
+		if c.valid && (in == nil || c.iter.Item().key.Compare(at.key) < 0) {
 			at, in = c.iter.Item(), c.in
 		}
 	}
@@ -89,49 +88,59 @@ func (r *recentChanges) peek() (at location, in *segment) {
 	return at, in
 }
 
-func (r *recentChanges) skip(key storage.Key) {
+func (r *journalSnapshot) skip(key storage.Key) {
 	for i := range r.cursors {
-		if c := &r.cursors[i]; c.valid && c.iter.Item().key == key {
+		c := &r.cursors[i]
+		if c.valid && c.iter.Item().key == key {
 			c.valid = c.iter.Next()
 		}
 	}
 }
 
+// A page gathers the answer to a Read.
 type page struct {
 	store   *Store
 	records []storage.Record
-	room    int
+	room    int // room is what is left of the limit, in bytes.
 }
 
 func (p *page) full() bool { return p.room <= 0 && len(p.records) > 0 }
 
-// merge fills the page from both sources. A change in the journal hides what Badger has for its key.
-func (p *page) merge(txn *badgerdb.Txn, changes *recentChanges, first, last storage.Key) error {
-	if at, in := changes.peek(); first == last && in != nil {
-		return p.addRecent(at, in)
+// merge fills the page from the journal and from Badger. A change in the journal hides what Badger has for its key.
+func (p *page) merge(txn *badgerdb.Txn, journal *journalSnapshot, first, last storage.Key) error {
+	if first == last {
+		at, in := journal.peek()
+		if in != nil {
+			return p.addFromJournal(at, in)
+		}
 	}
 	from, to := first.Append(nil), last.Append(nil)
 	// Without a prefix, Badger looks ahead through the tombstones of whatever follows.
-	stored, err := newIterator(txn, commonPrefix(from, to))
+	stored, err := workaround.NewIterator(txn, commonPrefix(from, to))
 	if err != nil {
 		return err
 	}
 	defer stored.Close()
-	for stored.Seek(from); !p.full(); {
-		at, in := changes.peek()
-		order := 1 // of Badger's next key against the journal's
-		if stored.Valid() && bytes.Compare(stored.Item().Key(), to) <= 0 {
-			if order = -1; in != nil {
-				order = storage.ParseKey(stored.Item().Key()).Compare(at.key)
-			}
-		} else if in == nil {
-			break
+	stored.Seek(from)
+	for !p.full() {
+		at, in := journal.peek()
+		inBadger := stored.Valid() && bytes.Compare(stored.Item().Key(), to) <= 0
+		var order int // The order is negative if Badger's key comes first, and positive if the journal's does.
+		switch {
+		case inBadger && in != nil:
+			order = storage.ParseKey(stored.Item().Key()).Compare(at.key)
+		case inBadger:
+			order = -1
+		case in != nil:
+			order = 1
+		default:
+			return nil
 		}
 		if order < 0 {
-			err = p.addStored(stored.Item())
+			err = p.addFromBadger(stored.Item())
 		} else {
-			err = p.addRecent(at, in)
-			changes.skip(at.key)
+			err = p.addFromJournal(at, in)
+			journal.skip(at.key)
 		}
 		if err != nil {
 			return err
@@ -143,7 +152,7 @@ func (p *page) merge(txn *badgerdb.Txn, changes *recentChanges, first, last stor
 	return nil
 }
 
-func (p *page) addStored(item *badgerdb.Item) error {
+func (p *page) addFromBadger(item *badgerdb.Item) error {
 	// Badger answers a failed read with an empty value, which then fails its checksum.
 	sealed, err := item.ValueCopy(nil)
 	if err != nil {
@@ -155,7 +164,7 @@ func (p *page) addStored(item *badgerdb.Item) error {
 	return nil
 }
 
-func (p *page) addRecent(at location, in *segment) error {
+func (p *page) addFromJournal(at location, in *segment) error {
 	if at.deleted() {
 		return nil
 	}

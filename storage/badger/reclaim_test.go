@@ -1,19 +1,18 @@
 package badger
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
-	"github.com/rs/zerolog"
-
 	"github.com/trestle-mq/trestle/storage"
-	"github.com/trestle-mq/trestle/storage/badger/files"
+	"github.com/trestle-mq/trestle/storage/badger/internal/workaround"
 	"github.com/trestle-mq/trestle/storage/storagetest"
 )
 
@@ -24,7 +23,7 @@ func folderSize(dir string) (size int64) {
 				size += info.Size()
 			}
 		}
-		return nil // files come and go during the walk
+		return nil // Files come and go during the walk.
 	})
 	return size
 }
@@ -35,7 +34,7 @@ func TestSpaceIsGivenBack(t *testing.T) {
 	dir, model := t.TempDir(), storagetest.Model{}
 	s := mustOpen(t, dir)
 	fill(t, s, model, 0, count, size)
-	s.settle()
+	s.checkpointAll()
 	full := folderSize(dir)
 	// The survivors keep every value log partly alive.
 	model.Commit(t, s, func(b *storage.Batch) {
@@ -68,7 +67,7 @@ func withLogs(t *testing.T, counts ...int) (dir string, model storagetest.Model)
 	for _, count := range counts {
 		s := openIdle(t, dir)
 		fill(t, s, model, len(model), len(model)+count, recordSize)
-		s.settle()
+		s.checkpointAll()
 		must(t, s.Close())
 	}
 	return dir, model
@@ -81,13 +80,17 @@ func discard(t *testing.T, s *Store, model storagetest.Model, from, to int) {
 			b.Delete(seq(n))
 		}
 	})
-	s.settle()
+	s.checkpointAll()
+}
+
+func valueLogPath(s *Store, number uint32) string {
+	return filepath.Join(s.badgerDir(), fmt.Sprintf("%06d.vlog", number))
 }
 
 func expectLogs(t *testing.T, s *Store, want bool, numbers ...uint32) {
 	t.Helper()
 	for _, number := range numbers {
-		if _, err := os.Stat(files.ValueLogPath(s.badgerDir(), number)); (err == nil) != want {
+		if _, err := os.Stat(valueLogPath(s, number)); (err == nil) != want {
 			t.Errorf("value log %d: want it there: %t, and got %v", number, want, err)
 		}
 	}
@@ -100,7 +103,7 @@ func TestGarbageThatACrashLeftUncountedIsReclaimed(t *testing.T) {
 	discard(t, s, model, 0, 8)
 	must(t, s.compact())
 	must(t, s.Close())
-	must(t, os.Remove(filepath.Join(s.badgerDir(), files.GarbageFile)))
+	must(t, os.Remove(filepath.Join(s.badgerDir(), "DISCARD")))
 
 	s = openIdle(t, dir)
 	must(t, s.reclaim())
@@ -129,9 +132,10 @@ func TestALogThatIsGoneIsNoCandidate(t *testing.T) {
 	s := openIdle(t, dir)
 	discard(t, s, model, 0, 13)
 	must(t, s.compact())
-	must(t, os.Remove(files.ValueLogPath(s.badgerDir(), 1)))
-	candidates, err := files.Candidates(s.badgerDir())
-	if must(t, err); len(candidates) != 1 || candidates[0].Log != 2 {
+	must(t, os.Remove(valueLogPath(s, 1)))
+	candidates, err := s.db.Candidates()
+	must(t, err)
+	if len(candidates) != 1 || candidates[0].Log != 2 {
 		t.Errorf("got the candidates %v, want only the second log", candidates)
 	}
 }
@@ -142,7 +146,7 @@ func TestDamageAmongDeadValuesCostsNoLiveOne(t *testing.T) {
 	s := openIdle(t, dir)
 	discard(t, s, model, 0, 8)
 	for n := range 8 {
-		spoil(t, files.ValueLogPath(s.badgerDir(), 1), n, recordSize)
+		corrupt(t, valueLogPath(s, 1), n, recordSize)
 	}
 	must(t, s.reclaim())
 	expectLogs(t, s, false, 1)
@@ -154,23 +158,10 @@ func TestALogWithADamagedLiveValueIsKept(t *testing.T) {
 	dir, model := withLogs(t, 10, 20)
 	s := openIdle(t, dir)
 	discard(t, s, model, 2, 29)
-	spoil(t, files.ValueLogPath(s.badgerDir(), 1), 0, recordSize)
+	corrupt(t, valueLogPath(s, 1), 0, recordSize)
 	expectDamage(t, s.reclaim())
 	expectLogs(t, s, true, 1)
 	expectLogs(t, s, false, 2)
-}
-
-func TestAFailedSyncOfMovedValuesEndsTheProcess(t *testing.T) {
-	exits := 0
-	zerolog.FatalExitFunc = func() { exits++ }
-	defer func() { zerolog.FatalExitFunc = nil }()
-	for want, moving := range []bool{false, true} {
-		s := openIdle(t, t.TempDir())
-		s.moving.Store(moving)
-		if newBadgerLog(s).Errorf("Error while curlf sync: %v\n", syscall.EIO); exits != want || s.err() == nil {
-			t.Errorf("while moving is %t: %d exits, and the failure %v", moving, exits, s.err())
-		}
-	}
 }
 
 // A copy that kept its version would outlive its tombstone, if a compaction met that first.
@@ -180,15 +171,21 @@ func TestNoValueIsCopiedFromBehindItsTombstone(t *testing.T) {
 	s := openIdle(t, dir)
 	discard(t, s, model, 0, 6)
 	must(t, s.compact())
-	reader := s.db.NewTransaction(false) // it keeps the next tombstones from meeting their values
+	reader, err := s.db.NewTransaction() // It keeps the next tombstones from meeting their values.
+	must(t, err)
 	discard(t, s, model, 6, 8)
 	must(t, s.reclaim())
-	_, err := files.Scan(files.ValueLogPath(s.badgerDir(), 2), func(e files.Entry, _ files.Pointer) {
-		if key := storage.ParseKey(e.Key); model[key] == nil {
-			t.Errorf("the deleted record %v was copied", key)
-		}
-	})
+	newLog, err := os.Open(valueLogPath(s, 2))
 	must(t, err)
+	defer newLog.Close()
+	copies, err := io.ReadAll(io.LimitReader(newLog, 20*recordSize))
+	must(t, err)
+	for n := range 10 {
+		copied, live := bytes.Contains(copies, storagetest.Noise(uint64(n), recordSize)), model[seq(n)] != nil
+		if copied != live {
+			t.Errorf("record %d: copied is %t, and live is %t", n, copied, live)
+		}
+	}
 
 	reader.Discard()
 	must(t, s.reclaim())
@@ -213,7 +210,7 @@ func TestReclaimsBesideRandomChangesKeepEveryRecordAsItIs(t *testing.T) {
 					}
 				}
 			})
-			s.settle()
+			s.checkpointAll()
 		}
 		must(t, <-reclaimed)
 		must(t, s.reclaim())
@@ -227,9 +224,9 @@ func TestReclaimsBesideRandomChangesKeepEveryRecordAsItIs(t *testing.T) {
 
 func TestARoundMovesNoMoreThanItHasRoomFor(t *testing.T) {
 	t.Parallel()
-	candidates := []files.Candidate{{Log: 1, Size: 10, Dead: 9}, {Log: 2, Size: 10, Dead: 6}, {Log: 3, Size: 10, Dead: 4}}
+	candidates := []workaround.Candidate{{Log: 1, Size: 10, Dead: 9}, {Log: 2, Size: 10, Dead: 6}, {Log: 3, Size: 10, Dead: 4}}
 	for room, want := range map[int64]string{4: "map[1:true] true", 5: "map[1:true 2:true] false", 99: "map[1:true 2:true] false"} {
-		if got := fmt.Sprint(choose(candidates, room)); got != want {
+		if got := fmt.Sprint(chooseLogs(candidates, room)); got != want {
 			t.Errorf("with room for %d: got %s, want %s", room, got, want)
 		}
 	}

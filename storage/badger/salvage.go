@@ -1,194 +1,172 @@
 package badger
 
 import (
-	"bytes"
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/trestle-mq/trestle/storage"
-	"github.com/trestle-mq/trestle/storage/badger/files"
+	"github.com/trestle-mq/trestle/storage/badger/internal/workaround"
 )
 
 var _, lastKey = storage.SpaceRange(math.MaxUint8)
 
-// A finding is the newest version of a key that a salvage has seen.
-type finding struct {
-	key     storage.Key
-	version uint64
-	sealed  []byte        // nil for a deletion, or a value in a log
-	at      files.Pointer // of a value in a log
-}
-
-// A hole is a loss of keys, whose longer values may still be in the value logs.
-type hole struct {
-	storage.Loss
-	oldest uint64 // version that it may have held
-}
-
-type salvage struct {
-	dir, badgerDir string
-	found          *btree.BTreeG[finding]
-	holes          []hole
-	losses         []storage.Loss
-}
-
-// Salvage visits the readable records of a folder in order, and returns what it could not read. It changes nothing.
-// Where it cannot tell whether a record had been deleted, it visits it.
+// Salvage visits the readable records of a data folder in order, and returns what it could not read.
+// It changes nothing. If it cannot tell whether a record had been deleted, it visits that record.
 func Salvage(dir string, visit func(storage.Record) error) ([]storage.Loss, error) {
 	marked, err := readMark(filepath.Join(dir, markFile))
 	if err != nil && !errors.Is(err, errBadMark) {
 		return nil, err
 	}
-	if err := checkUnlocked(dir); err != nil {
-		return nil, err
-	}
-	s := &salvage{dir: dir, badgerDir: filepath.Join(dir, badgerFolder)}
-	s.found = btree.NewBTreeGOptions(func(a, b finding) bool { return a.key.Compare(b.key) < 0 }, btree.Options{NoLocks: true})
-	if err := errors.Join(s.readTables(), s.readKeyLogs(), s.fillHoles(), s.readJournal(marked)); err != nil {
-		return nil, err
-	}
-	if s.found.Len() == 0 {
-		return nil, errors.New("it holds no record; name a gateway's data folder")
-	}
-	s.found.Ascend(finding{key: storage.Key{Space: 1}}, func(f finding) bool {
-		if value, ok := s.value(f); ok {
-			err = visit(storage.Record{Key: f.key, Value: value})
-		}
-		return err == nil
-	})
-	return s.losses, err
-}
-
-func (s *salvage) note(e files.Entry, _ files.Pointer) {
-	if len(e.Key) != storage.KeySize {
-		return // Badger's own
-	}
-	f := finding{key: storage.ParseKey(e.Key), version: e.Version}
-	if at, elsewhere := e.Pointer(); elsewhere {
-		f.at = at
-	} else if !e.Deleted() {
-		f.sealed = bytes.Clone(e.Value)
-	}
-	s.keepIfNewer(f)
-}
-
-// keepIfNewer also prefers the later copy of a value that Badger's collector has moved.
-func (s *salvage) keepIfNewer(f finding) {
-	if old, had := s.found.Get(f); !had || old.version < f.version || old.version == f.version && old.at.Log < f.at.Log {
-		s.found.Set(f)
-	}
-}
-
-func (s *salvage) addHole(h hole) {
-	s.holes, s.losses = append(s.holes, h), append(s.losses, h.Loss)
-}
-
-func describeGap(gap files.Gap) string {
-	return fmt.Sprintf("cannot be read from byte %d to %d", gap.From, gap.To)
-}
-
-func (s *salvage) readTables() error {
-	paths, err := files.List(s.badgerDir, files.Table)
+	records, err := workaround.NewSalvage(filepath.Join(dir, badgerFolder), metaKey)
 	if err != nil {
+		return nil, err
+	}
+	if err := salvageJournal(dir, marked, records); err != nil {
+		return nil, err
+	}
+	if records.Len() == 0 {
+		return nil, errors.New("it holds no records; name a gateway's data folder")
+	}
+	err = records.Walk(storage.Key{Space: 1}, visit)
+	return records.Losses, err
+}
+
+// A foundCommit is a commit that a salvage has found in a journal file.
+type foundCommit struct {
+	file   string
+	number uint64
+	batch  []byte
+	valid  bool // If valid is false, the commit fails its checksum, and each record must be checked by its own.
+}
+
+// salvageJournal applies the commits that follow the checkpoint on top of the records from Badger.
+func salvageJournal(dir string, marked uint64, records *workaround.Salvage) error {
+	var m meta
+	err := m.decode(records.ShortValue(storage.ParseKey(metaKey)))
+	metaLost := errors.Is(err, storage.ErrDamaged)
+	if err != nil && !metaLost {
 		return err
 	}
-	manifest, manifestErr := files.ReadManifest(s.badgerDir, trustedManifest(s.badgerDir))
-	for _, path := range paths {
-		gaps, err := files.Scan(path, s.note)
-		if err != nil {
+	var commits []foundCommit
+	for _, name := range journalFiles {
+		path := filepath.Join(dir, name)
+		content, err := os.ReadFile(path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if manifestErr == nil && len(manifest.Tables) > 0 && !manifest.Tables[path] {
-			continue // a crash left it half written
+		if metaLost {
+			m.salt = recoverSalt(content)
 		}
-		for _, gap := range gaps {
-			loss := storage.Loss{File: path, Fault: describeGap(gap), Last: lastKey}
-			if len(gap.Before.Key) == storage.KeySize {
-				loss.First = storage.ParseKey(gap.Before.Key)
-			}
-			if len(gap.After.Key) == storage.KeySize {
-				loss.Last = storage.ParseKey(gap.After.Key)
-			}
-			s.addHole(hole{Loss: loss})
+		commits = append(commits, findCommits(path, content, m)...)
+	}
+	slices.SortFunc(commits, func(a, b foundCommit) int { return cmp.Compare(a.number, b.number) })
+	if len(commits) > 0 {
+		newest := commits[len(commits)-1]
+		if !newest.valid && newest.number > marked {
+			commits = commits[:len(commits)-1] // A crash tore this commit, so it was never confirmed.
 		}
 	}
-	for _, path := range slices.Sorted(maps.Keys(manifest.Tables)) {
-		if !slices.Contains(paths, path) {
-			s.addHole(hole{Loss: storage.Loss{File: path, Fault: "is missing, or else the manifest has lost its end", Last: lastKey}})
-		}
+
+	last := m.checkpoint
+	if metaLost && len(commits) > 0 {
+		last = commits[0].number - 1
 	}
+	for _, c := range commits {
+		reportMissing(records, dir, last+1, c.number-1)
+		c.applyTo(records)
+		last = c.number
+	}
+	reportMissing(records, dir, last+1, marked)
 	return nil
 }
 
-func (s *salvage) readKeyLogs() error {
-	paths, err := files.List(s.badgerDir, files.KeyLog)
-	for i, path := range paths {
-		checkpointed := 0
-		gaps, err := files.Scan(path, func(e files.Entry, at files.Pointer) {
-			if s.note(e, at); bytes.Equal(e.Key, metaKey) {
-				checkpointed = int(at.Offset)
-			}
-		})
-		if err != nil {
-			return err
-		}
-		for _, gap := range gaps {
-			h := hole{storage.Loss{File: path, Fault: describeGap(gap), Last: lastKey}, gap.Before.Version}
-			if i == len(paths)-1 && gap.From > checkpointed {
-				s.holes = append(s.holes, h) // a crash tore it, and the journal has the same changes or tells of their loss
-			} else {
-				s.addHole(h)
-			}
-		}
+func reportMissing(records *workaround.Salvage, dir string, first, last uint64) {
+	if first <= last {
+		fault := fmt.Sprintf("has no trace of commits %d to %d", first, last)
+		records.Losses = append(records.Losses, storage.Loss{File: dir, Fault: fault, Last: lastKey})
 	}
-	return err
 }
 
-// fillHoles reads the value logs, where each value has its key beside it.
-func (s *salvage) fillHoles() error {
-	if len(s.holes) == 0 {
-		return nil
+func (c foundCommit) applyTo(records *workaround.Salvage) {
+	if !c.valid {
+		fault := fmt.Sprintf("has only part of commit %d", c.number)
+		records.Losses = append(records.Losses, storage.Loss{File: c.file, Fault: fault, Last: lastKey})
 	}
-	paths, err := files.List(s.badgerDir, files.ValueLog)
-	for _, path := range paths {
-		if _, err := files.Scan(path, func(e files.Entry, at files.Pointer) {
-			if len(e.Key) != storage.KeySize {
-				return
-			}
-			key := storage.ParseKey(e.Key)
-			if slices.ContainsFunc(s.holes, func(h hole) bool {
-				return e.Version >= h.oldest && h.First.Compare(key) <= 0 && key.Compare(h.Last) <= 0
-			}) {
-				s.keepIfNewer(finding{key: key, version: e.Version, at: at})
-			}
-		}); err != nil {
-			return err
+	for change := range storage.Changes(c.batch) {
+		var sealed []byte
+		if change.Op != storage.OpDelete {
+			sealed = change.Sealed
+		}
+		// A deletion has no checksum of its own, so a broken commit deletes nothing.
+		// One record too many does less harm than one too few.
+		_, err := storage.Unseal(change.Key, sealed)
+		if c.valid || err == nil {
+			records.Override(change.Key, sealed)
 		}
 	}
-	return err
 }
 
-// value returns a finding's, or notes its loss.
-func (s *salvage) value(f finding) (value []byte, ok bool) {
-	var err error
-	loss := storage.Loss{File: s.badgerDir, Fault: "has a value that fails its checksum", First: f.key, Last: f.key}
-	if f.at.Log != 0 {
-		loss.File = files.ValueLogPath(s.badgerDir, f.at.Log)
-		if f.sealed, err = files.ReadValue(s.badgerDir, f.at); errors.Is(err, os.ErrNotExist) {
-			loss.Fault = "is missing"
+// parseCommit returns what the header at the start of b claims. It cuts the batch short where b ends.
+func parseCommit(b []byte) (number uint64, batch []byte, sum uint32) {
+	if len(b) < commitHeaderSize {
+		return 0, nil, 0
+	}
+	length := min(binary.LittleEndian.Uint64(b[8:]), uint64(len(b)-commitHeaderSize))
+	return binary.LittleEndian.Uint64(b), b[commitHeaderSize:][:length], binary.LittleEndian.Uint32(b[16:])
+}
+
+// findCommits searches a journal file for the commits after the checkpoint.
+// It skips what is left of the file's earlier turns, whose numbers are lower.
+func findCommits(file string, content []byte, m meta) (commits []foundCommit) {
+	const maxJump = 1 << 22 // The journal cannot hold this many commits.
+	last := m.checkpoint
+	expectedOffset := 0
+	for offset := 0; offset < len(content); offset++ {
+		number, batch, sum := parseCommit(content[offset:])
+		if number <= last || last > 0 && number-last > maxJump {
+			continue
 		}
-	} else if f.sealed == nil {
-		return nil, false
+		if len(batch) > 0 && (batch[0] == 0 || batch[0] > byte(storage.OpDelete)) {
+			continue
+		}
+		valid := commitChecksum(m.salt, content[offset:], batch) == sum
+		expected := offset == expectedOffset && (offset == 0 || number == last+1)
+		if valid || expected {
+			commits = append(commits, foundCommit{file: file, number: number, batch: batch, valid: valid})
+		}
+		if valid {
+			last = number
+			expectedOffset = offset + commitHeaderSize + len(batch)
+			offset = expectedOffset - 1
+		}
 	}
-	if value, err = storage.Unseal(f.key, f.sealed); err != nil {
-		s.losses = append(s.losses, loss)
+	if len(commits) > 1 && !commits[0].valid {
+		commits[0].number = commits[1].number - 1 // The first commit's own number may be what is damaged.
 	}
-	return value, err == nil
+	return commits
+}
+
+// recoverSalt finds the salt of a journal file when the meta record, which has the only copy, is lost.
+// The salt is the start value of each commit's CRC, and a CRC can be run backward from its result: the
+// top byte of the state identifies the table entry that the last step used. The file's first commit must be intact.
+func recoverSalt(content []byte) uint32 {
+	_, batch, sum := parseCommit(content)
+	var indexByTopByte [256]byte
+	for index, entry := range castagnoli {
+		indexByTopByte[entry>>24] = byte(index)
+	}
+	covered := slices.Concat(content[:min(16, len(content))], batch)
+	state := ^sum
+	for _, b := range slices.Backward(covered) {
+		index := indexByTopByte[state>>24]
+		state = (state^castagnoli[index])<<8 | uint32(index^b)
+	}
+	return ^state
 }

@@ -59,7 +59,7 @@ func killedFolder(t *testing.T) (folder, storagetest.Model) {
 			b.Delete(seq(7 * n))
 		})
 		if n%4 == 3 && n < 36 {
-			s.settle()
+			s.checkpointAll()
 		}
 		if n == 19 {
 			must(t, s.Close())
@@ -84,15 +84,15 @@ func TestNoDamageIsSilentAndTheRestIsSalvaged(t *testing.T) {
 			t.Run(fmt.Sprint(filepath.Base(path), "/", seed), func(t *testing.T) {
 				t.Parallel()
 				random, dir := rand.New(rand.NewPCG(uint64(seed), uint64(len(path)))), f.write(t, used)
-				harmed, at, flipped := filepath.Join(dir, path), random.IntN(max(used[path], 1)), seed%2 == 0 && used[path] > 0
+				damaged, at, flipped := filepath.Join(dir, path), random.IntN(max(used[path], 1)), seed%2 == 0 && used[path] > 0
 				if flipped {
-					file, err := os.OpenFile(harmed, os.O_WRONLY, 0)
+					file, err := os.OpenFile(damaged, os.O_WRONLY, 0)
 					must(t, err)
 					defer file.Close()
 					_, err = file.WriteAt([]byte{f[path][at] ^ 1<<random.IntN(8)}, int64(at))
 					must(t, err)
 				} else {
-					must(t, os.Truncate(harmed, int64(at)))
+					must(t, os.Truncate(damaged, int64(at)))
 				}
 				expectWholeOrReported(t, dir, filepath.Base(path), model)
 				if lost := expectSalvaged(t, dir, model); flipped && lost > 50 {
@@ -103,7 +103,7 @@ func TestNoDamageIsSilentAndTheRestIsSalvaged(t *testing.T) {
 	}
 }
 
-func expectWholeOrReported(t *testing.T, dir, harmed string, model storagetest.Model) {
+func expectWholeOrReported(t *testing.T, dir, damaged string, model storagetest.Model) {
 	s, err := Open(dir, zerolog.Nop())
 	if err == nil {
 		defer s.Close()
@@ -113,7 +113,7 @@ func expectWholeOrReported(t *testing.T, dir, harmed string, model storagetest.M
 		}
 	}
 	expectDamage(t, err)
-	if text := err.Error(); !strings.Contains(text, harmed) || !strings.Contains(text, "trestle salvage") && !strings.Contains(text, "delete it") {
+	if text := err.Error(); !strings.Contains(text, damaged) || !strings.Contains(text, "trestle salvage") && !strings.Contains(text, "delete it") {
 		t.Errorf("the error lacks the file or the way out: %v", err)
 	}
 }

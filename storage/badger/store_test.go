@@ -3,10 +3,13 @@ package badger
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	badgerdb "github.com/dgraph-io/badger/v4"
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/storage"
@@ -40,25 +43,20 @@ func fill(t testing.TB, s *Store, model storagetest.Model, from, to, size int) {
 
 // seal starts a checkpoint of all commits so far.
 func (s *Store) seal() {
-	s.committing.Lock()
-	defer s.committing.Unlock()
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
 	for s.active.end > 0 && s.err() == nil && !s.rotate() {
-		s.rotatable.Wait()
+		s.canRotate.Wait()
 	}
 }
 
-// settle returns once Badger holds all commits so far, or the store has failed.
-func (s *Store) settle() {
+// checkpointAll returns once Badger holds all commits so far, or the store has failed.
+func (s *Store) checkpointAll() {
 	s.seal()
-	s.committing.Lock()
-	defer s.committing.Unlock()
-	busy := func() bool {
-		s.indexing.Lock()
-		defer s.indexing.Unlock()
-		return s.sealed != nil
-	}
-	for busy() && s.err() == nil {
-		s.rotatable.Wait()
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	for s.sealedSegment() != nil && s.err() == nil {
+		s.canRotate.Wait()
 	}
 }
 
@@ -99,11 +97,11 @@ func TestContract(t *testing.T) {
 	})
 }
 
-// A restless store starts a checkpoint at every other commit, so that
+// A checkpointingStore starts a checkpoint at every other commit, so that
 // the contract's few records are spread over both segments and Badger.
-type restless struct{ *Store }
+type checkpointingStore struct{ *Store }
 
-func (r restless) Commit(batch *storage.Batch) error {
+func (r checkpointingStore) Commit(batch *storage.Batch) error {
 	err := r.Store.Commit(batch)
 	if r.lastCommit.Load()%2 == 1 {
 		r.seal()
@@ -115,7 +113,7 @@ func TestContractAcrossCheckpoints(t *testing.T) {
 	t.Parallel()
 	storagetest.Run(t, func(t *testing.T) storagetest.Open {
 		dir := t.TempDir()
-		return func() storage.Store { return restless{mustOpen(t, dir)} }
+		return func() storage.Store { return checkpointingStore{mustOpen(t, dir)} }
 	})
 }
 
@@ -139,7 +137,7 @@ func TestFailedWriteEndsAllCommits(t *testing.T) {
 		t.Fatalf("Commit = %v, want an error that names the folder", failure)
 	}
 	if err := s.Commit(&batch); !errors.Is(err, failure) {
-		t.Fatalf("with the disk mended, Commit = %v, want %v", err, failure)
+		t.Fatalf("with the disk fixed, Commit = %v, want %v", err, failure)
 	}
 	must(t, s.Close())
 	storagetest.Expect(t, mustOpen(t, dir), model)
@@ -165,11 +163,42 @@ func TestShortLivedRecordsNeverReachBadger(t *testing.T) {
 		b.Insert(seq(1), []byte("brief"))
 		b.Delete(seq(1))
 	})
-	before := s.db.MaxVersion()
-	s.settle()
-	if writes := s.db.MaxVersion() - before; writes != 1 {
+	version := func() (newest uint64) {
+		must(t, s.db.View(func(txn *badgerdb.Txn) error {
+			newest = txn.ReadTs()
+			return nil
+		}))
+		return newest
+	}
+	before := version()
+	s.checkpointAll()
+	writes := version() - before
+	if writes != 1 {
 		t.Fatalf("Badger took %d writes, want only the checkpoint's number", writes)
 	}
+}
+
+func TestACommitWakesAnIdleStore(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		s := mustOpen(t, dir)
+		for commit := range 2 {
+			time.Sleep(time.Minute) // The store's timers stop meanwhile.
+			fill(t, s, storagetest.Model{}, commit, commit+1, 10)
+			time.Sleep(markInterval)
+			synctest.Wait()
+			marked, err := readMark(filepath.Join(dir, markFile))
+			if marked != s.lastCommit.Load() || err != nil {
+				t.Errorf("the mark has commit %d and error %v, want commit %d", marked, err, s.lastCommit.Load())
+			}
+			time.Sleep(segmentAge)
+			synctest.Wait()
+			if !s.journalEmpty() {
+				t.Error("an old commit is still in the journal")
+			}
+		}
+	})
 }
 
 func BenchmarkCommit(b *testing.B) {

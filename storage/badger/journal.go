@@ -14,80 +14,99 @@ import (
 )
 
 const (
+	// segmentSize is the size at which a segment is sealed.
 	segmentSize = 16 << 20
 	// segmentRecords bounds the index's memory when records are tiny.
 	segmentRecords = 100_000
-	// A sync that only overwrites is about twice as quick as one that also grows
-	// the file, so a new file grows ahead of its commits, by this much.
+	// growthStep is how far a new file grows ahead of its commits.
+	// A sync that only overwrites is about twice as quick as one that also grows the file.
 	growthStep = 512 << 10
 
-	// A commit is its number, its length, a checksum of those and the batch, and the batch.
+	// A commit's header is its number, the length of its batch, and a checksum of those two and the batch.
 	commitHeaderSize = 8 + 8 + 4
-	joinedWriteLimit = 256 << 10
+	// maxJoinedWrite is the largest batch that is copied behind its header, to save a system call.
+	maxJoinedWrite = 256 << 10
 )
 
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	// Small pieces keep the page cache's units small, and a sync scans whole units.
+	// A file grows by writes of zeros. Small writes keep the page cache's units small, and a sync scans whole units.
 	zeros [32 << 10]byte
 )
 
 // A segment is one journal file, and an index of the last change that it holds for each key.
 type segment struct {
 	file    *os.File
-	size    int64     // of the file
-	end     int64     // of the commits; what follows is left from an earlier turn
-	last    uint64    // the number of its newest commit
-	started time.Time // when it took its first commit
+	size    int64     // size is the length of the file.
+	end     int64     // end is where the commits end. What follows is left from an earlier turn.
+	last    uint64    // last is the number of the newest commit.
+	started time.Time // started is the time of the first commit.
 	index   *btree.BTreeG[location]
-	joined  []byte
+	buffer  []byte // buffer is reused for each write.
 }
 
 // A location says where in a segment a key's sealed value is.
 type location struct {
 	key    storage.Key
 	offset int64
-	size   uint32 // 0 for a deletion
-	isNew  bool   // nothing older holds the key
+	size   uint32 // size is 0 for a deletion.
+	isNew  bool   // isNew means that neither Badger nor an older segment holds the key.
 }
 
 func (l location) deleted() bool { return l.size == 0 }
 
-func openSegment(path string) (*segment, error) {
+// openSegment opens or creates a journal file, and returns the number of its first commit, or 0.
+func openSegment(path string, salt uint32) (g *segment, firstCommit uint64, err error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	info, err := file.Stat()
 	if err != nil {
 		file.Close()
-		return nil, err
+		return nil, 0, err
 	}
 	less := func(a, b location) bool { return a.key.Compare(b.key) < 0 }
 	index := btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})
-	return &segment{file: file, size: info.Size(), index: index}, nil
+	g = &segment{file: file, size: info.Size(), index: index}
+	firstCommit, _, err = g.commitAt(0, salt)
+	if err != nil {
+		file.Close()
+		return nil, 0, err
+	}
+	return g, firstCommit, nil
+}
+
+// liveBytes returns the size of the values that a checkpoint of the segment would write.
+func (g *segment) liveBytes() (size int64) {
+	g.index.Scan(func(at location) bool {
+		size += int64(at.size)
+		return true
+	})
+	return size
 }
 
 func (g *segment) full() bool { return g.end >= segmentSize || g.index.Len() >= segmentRecords }
 
-// The salt is the store's secret, so that no message body left from an earlier turn can pass for a commit.
+// commitChecksum returns the checksum of a commit. The salt is the store's secret,
+// so that no message body left from an earlier turn can pass for a commit.
 func commitChecksum(salt uint32, header, batch []byte) uint32 {
 	return crc32.Update(crc32.Update(salt, castagnoli, header[:16]), castagnoli, batch)
 }
 
 // append writes and syncs one commit, and returns where its batch starts.
 func (g *segment) append(number uint64, salt uint32, batch []byte) (int64, error) {
-	head := binary.LittleEndian.AppendUint64(g.joined[:0], number)
+	head := binary.LittleEndian.AppendUint64(g.buffer[:0], number)
 	head = binary.LittleEndian.AppendUint64(head, uint64(len(batch)))
 	head = binary.LittleEndian.AppendUint32(head, commitChecksum(salt, head, batch))
 	start := g.end + commitHeaderSize
 	end := start + int64(len(batch))
-	if len(batch) <= joinedWriteLimit {
+	if len(batch) <= maxJoinedWrite {
 		head = append(head, batch...)
 	} else if _, err := g.file.WriteAt(batch, start); err != nil {
 		return 0, err
 	}
-	g.joined = head
+	g.buffer = head
 	if _, err := g.file.WriteAt(head, g.end); err != nil {
 		return 0, err
 	}
@@ -101,11 +120,13 @@ func (g *segment) append(number uint64, salt uint32, batch []byte) (int64, error
 	return start, nil
 }
 
-// growPast is only for speed, so a disk with no room for it is no failure.
+// growPast extends the file with zeros. That is only for speed, so it ignores errors such as a full disk.
 func (g *segment) growPast(end int64) {
-	for g.size = end; g.size < end+growthStep; {
+	g.size = end
+	for g.size < end+growthStep {
 		n, err := g.file.WriteAt(zeros[g.size%int64(len(zeros)):], g.size)
-		if g.size += int64(n); err != nil {
+		g.size += int64(n)
+		if err != nil {
 			return
 		}
 	}
@@ -118,23 +139,28 @@ func (g *segment) advance(number uint64, end int64) {
 	g.last, g.end = number, end
 }
 
-// note adds a batch that starts at offset to the index.
-func (g *segment) note(batch []byte, offset int64) {
+// addToIndex indexes a batch that starts at offset in the file.
+func (g *segment) addToIndex(batch []byte, offset int64) {
 	for change := range storage.Changes(batch) {
 		now := location{change.Key, offset + int64(change.Offset), uint32(len(change.Sealed)), change.Op == storage.OpInsert}
 		if change.Op == storage.OpDelete {
-			if before, had := g.index.Delete(now); !had || !before.isNew {
+			// A record that only this segment has held needs no tombstone.
+			before, found := g.index.Delete(now)
+			if !found || !before.isNew {
 				g.index.Set(now)
 			}
-		} else if before, had := g.index.Set(now); had && before.isNew != now.isNew {
+			continue
+		}
+		before, found := g.index.Set(now)
+		if found && before.isNew != now.isNew {
 			now.isNew = before.isNew
 			g.index.Set(now)
 		}
 	}
 }
 
-// commitAt reads the commit at offset. Where there is no whole one it returns number 0,
-// and as batch whatever the header there claims, if that fits the file.
+// commitAt reads the commit at offset. If there is no valid one it returns number 0,
+// and as the batch whatever the header there claims, provided that it fits the file.
 func (g *segment) commitAt(offset int64, salt uint32) (number uint64, batch []byte, err error) {
 	var header [commitHeaderSize]byte
 	room := g.size - offset - commitHeaderSize
@@ -158,9 +184,9 @@ func (g *segment) commitAt(offset int64, salt uint32) (number uint64, batch []by
 	return binary.LittleEndian.Uint64(header[:]), batch, nil
 }
 
-// afterBroken returns the number of the whole commit, if any, behind the one that ended a replay.
+// commitAfterBroken returns the number of the valid commit, if any, behind the one that ended a replay.
 // A crash tears only the last commit, so a newer one there shows damage that the mark is too old to show.
-func (g *segment) afterBroken(salt uint32) (uint64, error) {
+func (g *segment) commitAfterBroken(salt uint32) (uint64, error) {
 	_, broken, err := g.commitAt(g.end, salt)
 	if err != nil {
 		return 0, err
@@ -171,15 +197,16 @@ func (g *segment) afterBroken(salt uint32) (uint64, error) {
 
 // replay indexes the commits that follow number after, and returns the last one's number.
 func (g *segment) replay(after uint64, salt uint32) (uint64, error) {
-	for newest := g.end; ; {
+	newestOffset := g.end
+	for {
 		number, batch, err := g.commitAt(g.end, salt)
 		if err != nil {
 			return after, err
 		}
 		if number != after+1 {
-			return after, g.secure(newest)
+			return after, g.rewriteAndSync(newestOffset)
 		}
-		newest = g.end
+		newestOffset = g.end
 		// A checkpoint that was cut short has put some of these keys into Badger, so none counts as new.
 		start := g.end + commitHeaderSize
 		for change := range storage.Changes(batch) {
@@ -190,9 +217,9 @@ func (g *segment) replay(after uint64, salt uint32) (uint64, error) {
 	}
 }
 
-// secure puts the newest replayed commit, which starts at offset, on disk. A killed process may have
-// left it readable and unsynced. So may a failed sync, and then Linux writes its pages only if they change again.
-func (g *segment) secure(offset int64) error {
+// rewriteAndSync makes the newest replayed commit, which starts at offset, durable. A killed process may have left
+// it readable but unsynced. So may a failed sync, after which Linux writes its pages only if they change again.
+func (g *segment) rewriteAndSync(offset int64) error {
 	commit := io.NewSectionReader(g.file, offset, g.end-offset)
 	if _, err := io.Copy(io.NewOffsetWriter(g.file, offset), commit); err != nil {
 		return err
@@ -209,7 +236,7 @@ func (g *segment) sealedValue(at location) ([]byte, error) {
 	return sealed, nil
 }
 
-// reset readies the segment for another turn.
+// reset empties the segment for another turn, and shrinks a file that has grown far past its usual size.
 func (g *segment) reset() error {
 	g.index.Clear()
 	g.end = 0
