@@ -80,14 +80,14 @@ func restored(t *testing.T, file []byte) storage.Store {
 	return store
 }
 
-// A meddled store lets a test act around its calls.
-type meddled struct {
+// A hookedStore lets a test act around its calls.
+type hookedStore struct {
 	storage.Store
-	aroundRead func()       // runs before and after each read
-	committed  func() error // runs when a commit is visible, and gives its result
+	aroundRead func()       // aroundRead runs before and after each read.
+	committed  func() error // committed runs when a commit is visible, and gives its result.
 }
 
-func (s meddled) Read(first, last storage.Key, limit int) ([]storage.Record, error) {
+func (s hookedStore) Read(first, last storage.Key, limit int) ([]storage.Record, error) {
 	if s.aroundRead != nil {
 		s.aroundRead()
 		defer s.aroundRead()
@@ -95,20 +95,20 @@ func (s meddled) Read(first, last storage.Key, limit int) ([]storage.Record, err
 	return s.Store.Read(first, last, limit)
 }
 
-func (s meddled) Commit(batch *storage.Batch) error {
+func (s hookedStore) Commit(batch *storage.Batch) error {
 	if err := s.Store.Commit(batch); err != nil || s.committed == nil {
 		return err
 	}
 	return s.committed()
 }
 
-// A meddledFile calls before ahead of each write.
-type meddledFile struct {
+// A hookedFile calls before ahead of each write.
+type hookedFile struct {
 	bytes.Buffer
 	before func() error
 }
 
-func (f *meddledFile) Write(b []byte) (int, error) {
+func (f *hookedFile) Write(b []byte) (int, error) {
 	if err := f.before(); err != nil {
 		return 0, err
 	}

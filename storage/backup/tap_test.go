@@ -74,7 +74,7 @@ func TestTapIsAStore(t *testing.T) {
 
 func TestCommitsAtEveryStepOfABackup(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(200) {
+	for seed := range uint64(storagetest.Scale(20, 200)) {
 		random, next := rand.New(rand.NewPCG(seed, 0)), uint64(0)
 		var tap *Tap
 		commit := func(count int) {
@@ -83,9 +83,9 @@ func TestCommitsAtEveryStepOfABackup(t *testing.T) {
 				next++
 			}
 		}
-		tap = smallPages(meddled{Store: memory.New(), aroundRead: func() { commit(random.IntN(3)) }})
+		tap = smallPages(hookedStore{Store: memory.New(), aroundRead: func() { commit(random.IntN(3)) }})
 		commit(10)
-		file := &meddledFile{before: func() error { commit(random.IntN(3)); return nil }}
+		file := &hookedFile{before: func() error { commit(random.IntN(3)); return nil }}
 		must(t, tap.Write(t.Context(), file))
 		wantOneCommit(t, file.Bytes(), seed, 9)
 	}
@@ -100,7 +100,7 @@ func TestBackupsBesideAWriter(t *testing.T) {
 		var writer sync.WaitGroup
 		writer.Go(func() {
 			defer close(starts)
-			for n := uint64(1); n < 300; n++ {
+			for n := uint64(1); n < uint64(storagetest.Scale(100, 300)); n++ {
 				var batch storage.Batch
 				change(uint64(seed), n)(&batch)
 				if err := tap.Commit(&batch); err != nil {
@@ -128,16 +128,16 @@ func TestACommitThatOnlyTheLastPageSawIsAwaited(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			store, synced := memory.New(), make(chan error)
 			model := fill(t, store, 8, 20)
-			tap := smallPages(meddled{Store: store, committed: func() error { return <-synced }})
+			tap := smallPages(hookedStore{Store: store, committed: func() error { return <-synced }})
 			both := func(b *storage.Batch) {
 				b.Delete(numbered(0))
 				b.Delete(numbered(7))
 			}
 			proceed, result := make(chan struct{}), make(chan error, 1)
-			file := &meddledFile{before: func() error { <-proceed; return nil }}
+			file := &hookedFile{before: func() error { <-proceed; return nil }}
 			go func() { result <- tap.Write(t.Context(), file) }()
 			proceed <- struct{}{}
-			synctest.Wait() // the header is written, and the first page is read
+			synctest.Wait() // The header is written, and the first page is read.
 
 			var batch storage.Batch
 			both(&batch)
@@ -159,12 +159,12 @@ func TestACommitThatOnlyTheLastPageSawIsAwaited(t *testing.T) {
 func TestASlowReaderFailsOnlyItsBackup(t *testing.T) {
 	t.Parallel()
 	tap := smallPages(memory.New())
-	tap.mostPending = 1 << 20
+	tap.mostPending = 100 << 10
 	model := fill(t, tap, 100, 20)
-	rewrite := func(key storage.Key, times int) *meddledFile {
-		return &meddledFile{before: func() error {
+	rewrite := func(key storage.Key, times int) *hookedFile {
+		return &hookedFile{before: func() error {
 			for range times {
-				model.Commit(t, tap, func(b *storage.Batch) { b.Put(key, make([]byte, 100<<10)) })
+				model.Commit(t, tap, func(b *storage.Batch) { b.Put(key, make([]byte, 10<<10)) })
 			}
 			return nil
 		}}
@@ -183,7 +183,7 @@ func TestASlowReaderFailsOnlyItsBackup(t *testing.T) {
 func TestOneBackupAtATime(t *testing.T) {
 	t.Parallel()
 	tap := NewTap(memory.New())
-	must(t, tap.Write(t.Context(), &meddledFile{before: func() error {
+	must(t, tap.Write(t.Context(), &hookedFile{before: func() error {
 		var second bytes.Buffer
 		wantError(t, tap.Write(t.Context(), &second), ErrBusy)
 		if second.Len() > 0 {
@@ -204,8 +204,9 @@ func TestAFailedBackupIsNotSound(t *testing.T) {
 		fill(t, tap, 20, 20)
 		ctx, cancel := context.WithCancel(t.Context())
 		writes := 0
-		file := &meddledFile{before: func() error {
-			if writes++; writes == 3 {
+		file := &hookedFile{before: func() error {
+			writes++
+			if writes == 3 {
 				return fault(tap, cancel)
 			}
 			return nil
@@ -220,7 +221,7 @@ func TestAFailedBackupIsNotSound(t *testing.T) {
 func TestBadgerToMemoryAndBack(t *testing.T) {
 	t.Parallel()
 	first := NewTap(openBadger(t))
-	model := fill(t, first, 3000, 1000)
+	model := fill(t, first, storagetest.Scale(300, 3000), 1000)
 	model.Commit(t, first, func(b *storage.Batch) {
 		b.Put(numbered(1000), storagetest.Noise(1, storage.MaxValueSize))
 		b.Put(lastKey)

@@ -29,7 +29,8 @@ func corrupt(t *testing.T, pattern string, n, size int) {
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
 		must(t, err)
-		if at := bytes.Index(content, storagetest.Noise(uint64(n), size)); at >= 0 {
+		at := bytes.Index(content, storagetest.Noise(uint64(n), size))
+		if at >= 0 {
 			file, err := os.OpenFile(path, os.O_WRONLY, 0)
 			must(t, err)
 			_, err = file.WriteAt([]byte{^content[at+size/2]}, int64(at+size/2))
@@ -90,7 +91,7 @@ func TestTornLastCommitIsDroppedWhole(t *testing.T) {
 
 func TestDamageIsReportedAtTheStart(t *testing.T) {
 	t.Parallel()
-	const size = 100 // short enough to stay in a table
+	const size = 100 // A value this short stays in a table.
 	journal := func(dir string) string { return filepath.Join(dir, journalFiles[1]) }
 	for name, damage := range map[string]func(t *testing.T, dir string){
 		"last commit, behind the mark": func(t *testing.T, dir string) { corrupt(t, journal(dir), 104, size) },
@@ -120,7 +121,7 @@ func TestDamageIsReportedAtTheStart(t *testing.T) {
 			fill(t, s, model, 100, 105, size)
 			must(t, s.Close())
 			damage(t, dir)
-			for range 2 { // a refusal must not hide the damage from the next start
+			for range 2 { // A refusal must not hide the damage from the next start.
 				expectDamage(t, expectRefusal(t, dir))
 			}
 		})
@@ -134,7 +135,7 @@ func TestDamagedValueLogIsReportedWhenRead(t *testing.T) {
 	fill(t, s, storagetest.Model{}, 0, 3, 5000)
 	s.checkpointAll()
 	must(t, s.Close())
-	must(t, mustOpen(t, dir).Close()) // so that the damage is not in the newest log, which a start checks
+	must(t, mustOpen(t, dir).Close()) // This starts a new value log. A start checks only the newest.
 	corrupt(t, filepath.Join(dir, badgerFolder, "*.vlog"), 1, 5000)
 	_, err := mustOpen(t, dir).Read(seq(0), seq(2), 1<<20)
 	expectDamage(t, err)
@@ -187,7 +188,7 @@ func TestKillLosesNothingConfirmed(t *testing.T) {
 		}
 	}
 	dir := t.TempDir()
-	for kill := range 6 {
+	for kill := range storagetest.Scale(2, 6) {
 		writer := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 		writer.Env = append(os.Environ(), writerVariable+"="+dir)
 		out, err := writer.StdoutPipe()
@@ -201,7 +202,7 @@ func TestKillLosesNothingConfirmed(t *testing.T) {
 				must(t, writer.Process.Kill())
 			}
 		}
-		_ = writer.Wait() // it was killed
+		_ = writer.Wait() // The writer was killed.
 
 		s := mustOpen(t, dir)
 		stored := roundsIn(t, s)

@@ -5,52 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/badger/internal/workaround"
 	"github.com/trestle-mq/trestle/storage/storagetest"
 )
 
-func folderSize(dir string) (size int64) {
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-		}
-		return nil // Files come and go during the walk.
-	})
-	return size
-}
-
-func TestSpaceIsGivenBack(t *testing.T) {
-	t.Parallel()
-	const count, size = 112, 1 << 20
-	dir, model := t.TempDir(), storagetest.Model{}
-	s := mustOpen(t, dir)
-	fill(t, s, model, 0, count, size)
-	s.checkpointAll()
-	full := folderSize(dir)
-	// The survivors keep every value log partly alive.
-	model.Commit(t, s, func(b *storage.Batch) {
-		for n := range count {
-			if n%20 != 0 {
-				b.Delete(seq(n))
-			}
-		}
-	})
-	eventually(t, "the folder shrinks", func() bool { return folderSize(dir) < full-count*size/2 })
-	storagetest.Expect(t, s, model)
-	must(t, s.Close())
-	storagetest.Expect(t, mustOpen(t, dir), model)
-}
-
-const recordSize = 100 << 10
+const recordSize = 10 << 10
 
 // openIdle opens a store that reclaims only when the test says.
 func openIdle(t *testing.T, dir string) *Store {
@@ -94,6 +61,20 @@ func expectLogs(t *testing.T, s *Store, want bool, numbers ...uint32) {
 			t.Errorf("value log %d: want it there: %t, and got %v", number, want, err)
 		}
 	}
+}
+
+func TestDeletionsWakeAnIdleStoreToReclaim(t *testing.T) {
+	t.Parallel()
+	dir, model := withLogs(t, 10)
+	synctest.Test(t, func(t *testing.T) {
+		s := mustOpen(t, dir)
+		time.Sleep(3 * quietTime) // The store reclaims once, finds nothing, and goes to sleep.
+		expectLogs(t, s, true, 1)
+		s.garbage.Add(quietGarbage)
+		discard(t, s, model, 0, 10)
+		time.Sleep(3 * quietTime)
+		expectLogs(t, s, false, 1)
+	})
 }
 
 func TestGarbageThatACrashLeftUncountedIsReclaimed(t *testing.T) {
@@ -195,7 +176,8 @@ func TestNoValueIsCopiedFromBehindItsTombstone(t *testing.T) {
 
 func TestReclaimsBesideRandomChangesKeepEveryRecordAsItIs(t *testing.T) {
 	t.Parallel()
-	const keys, runs = 400, 5
+	const keys = 400
+	runs := storagetest.Scale(2, 5)
 	dir, model, random := t.TempDir(), storagetest.Model{}, rand.New(rand.NewPCG(1, 1))
 	for range runs {
 		s, reclaimed := openIdle(t, dir), make(chan error)
@@ -219,14 +201,15 @@ func TestReclaimsBesideRandomChangesKeepEveryRecordAsItIs(t *testing.T) {
 	}
 	s := openIdle(t, dir)
 	storagetest.Expect(t, s, model)
-	expectLogs(t, s, false, 1, 2)
+	expectLogs(t, s, false, 1, uint32(storagetest.Scale(1, 2)))
 }
 
 func TestARoundMovesNoMoreThanItHasRoomFor(t *testing.T) {
 	t.Parallel()
 	candidates := []workaround.Candidate{{Log: 1, Size: 10, Dead: 9}, {Log: 2, Size: 10, Dead: 6}, {Log: 3, Size: 10, Dead: 4}}
 	for room, want := range map[int64]string{4: "map[1:true] true", 5: "map[1:true 2:true] false", 99: "map[1:true 2:true] false"} {
-		if got := fmt.Sprint(chooseLogs(candidates, room)); got != want {
+		got := fmt.Sprint(chooseLogs(candidates, room))
+		if got != want {
 			t.Errorf("with room for %d: got %s, want %s", room, got, want)
 		}
 	}

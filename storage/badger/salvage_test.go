@@ -20,7 +20,7 @@ import (
 	"github.com/trestle-mq/trestle/storage/storagetest"
 )
 
-var harms = flag.Int("harms", 4, "how many times each file is damaged")
+var harms = flag.Int("harms", storagetest.Scale(2, 4), "how many times each file is damaged")
 
 // A folder is its files' contents, by path.
 type folder map[string][]byte
@@ -95,7 +95,8 @@ func TestNoDamageIsSilentAndTheRestIsSalvaged(t *testing.T) {
 					must(t, os.Truncate(damaged, int64(at)))
 				}
 				expectWholeOrReported(t, dir, filepath.Base(path), model)
-				if lost := expectSalvaged(t, dir, model); flipped && lost > 50 {
+				lost := expectSalvaged(t, dir, model)
+				if flipped && lost > 50 {
 					t.Errorf("one bit at byte %d cost %d records", at, lost)
 				}
 			})
@@ -103,17 +104,34 @@ func TestNoDamageIsSilentAndTheRestIsSalvaged(t *testing.T) {
 	}
 }
 
+func TestTheJournalIsSalvagedWithoutBadger(t *testing.T) {
+	t.Parallel()
+	dir, model := t.TempDir(), storagetest.Model{}
+	s := mustOpen(t, dir)
+	for n := range 4 {
+		fill(t, s, model, n, n+1, 50+n%2*250)
+	}
+	must(t, s.Close())
+	must(t, os.RemoveAll(s.badgerDir())) // The only stored copy of the salt goes with it.
+	losses, err := Salvage(dir, func(storage.Record) error { return nil })
+	if len(losses) > 0 || err != nil || expectSalvaged(t, dir, model) > 0 {
+		t.Errorf("got the losses %v and error %v, want every commit", losses, err)
+	}
+}
+
 func expectWholeOrReported(t *testing.T, dir, damaged string, model storagetest.Model) {
 	s, err := Open(dir, zerolog.Nop())
 	if err == nil {
 		defer s.Close()
-		if err = storage.Walk(s, storage.Key{}, lastKey, func(storage.Record) error { return nil }); err == nil {
+		err = storage.Walk(s, storage.Key{}, lastKey, func(storage.Record) error { return nil })
+		if err == nil {
 			storagetest.Expect(t, s, model)
 			return
 		}
 	}
 	expectDamage(t, err)
-	if text := err.Error(); !strings.Contains(text, damaged) || !strings.Contains(text, "trestle salvage") && !strings.Contains(text, "delete it") {
+	text := err.Error()
+	if !strings.Contains(text, damaged) || !strings.Contains(text, "trestle salvage") && !strings.Contains(text, "delete it") {
 		t.Errorf("the error lacks the file or the way out: %v", err)
 	}
 }
@@ -129,13 +147,15 @@ func expectSalvaged(t *testing.T, dir string, model storagetest.Model) (lost int
 		return slices.ContainsFunc(losses, func(l storage.Loss) bool { return l.First.Compare(key) <= 0 && key.Compare(l.Last) <= 0 })
 	}
 	for key, value := range saved {
-		if n := key.Seq; !bytes.Equal(value, storagetest.Noise(n, 50+int(n%2)*250)) || model[key] == nil && !reported(key) {
+		n := key.Seq
+		if !bytes.Equal(value, storagetest.Noise(n, 50+int(n%2)*250)) || model[key] == nil && !reported(key) {
 			t.Fatalf("record %s is saved wrong, or is back with no loss reported: %v", key, losses)
 		}
 	}
 	for key := range model {
 		if saved[key] == nil {
-			if lost++; !reported(key) {
+			lost++
+			if !reported(key) {
 				t.Fatalf("record %s is lost, and the report has only %v", key, losses)
 			}
 		}

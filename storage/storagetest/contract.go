@@ -1,4 +1,5 @@
-// Package storagetest is the test suite that every storage.Store must pass.
+// Package storagetest is the test suite that every storage.Store must pass, with a model
+// to compare a store against. A backend that passes Run can stand in for any other.
 package storagetest
 
 import (
@@ -16,6 +17,14 @@ import (
 // Open opens a store. The first call finds it empty, and each later one follows a Close.
 type Open func() storage.Store
 
+// Scale returns quick, or thorough if the tests are built with the tag long.
+func Scale(quick, thorough int) int {
+	if long {
+		return thorough
+	}
+	return quick
+}
+
 // Run tests a backend against the contract. Each call of create makes a place for a new store.
 func Run(t *testing.T, create func(*testing.T) Open) {
 	rules := map[string]func(*testing.T, Open){
@@ -30,7 +39,7 @@ func Run(t *testing.T, create func(*testing.T) Open) {
 		"a closed store refuses all work":     closedStoreRefuses,
 		"closing keeps every confirmed write": closeBesideCommits,
 	}
-	for seed := range uint64(3) {
+	for seed := range uint64(Scale(1, 3)) {
 		rules[fmt.Sprint("follows the model with seed ", seed)] = func(t *testing.T, open Open) { followsModel(t, open, seed) }
 	}
 	for name, rule := range rules {
@@ -102,32 +111,34 @@ func changesApplyInOrder(t *testing.T, open Open) {
 func readStopsAtLimit(t *testing.T, open Open) {
 	store, model := open(), Model{}
 	const size = storage.KeySize + 10
+	count := Scale(300, 3000)
 	model.Commit(t, store, func(b *storage.Batch) {
-		for n := range 3000 {
+		for n := range count {
 			b.Insert(seq(n), Noise(uint64(n), 10))
 		}
 	})
-	for _, limit := range []int{-1, 0, 1, size - 1, size, size + 1, 64 * size, 2999 * size, 2999*size + 1, math.MaxInt} {
+	for _, limit := range []int{-1, 0, 1, size - 1, size, size + 1, 64 * size, (count - 1) * size, (count-1)*size + 1, math.MaxInt} {
 		expectRead(t, store, model, seq(0), seq(5000), limit)
 	}
 }
 
-// The core takes a short answer to mean that a queue holds nothing more.
+// deletionsDoNotCutReads matters because the core takes a short answer to mean that a queue holds nothing more.
 func deletionsDoNotCutReads(t *testing.T, open Open) {
+	count := Scale(1000, 6000)
 	store, model := open(), Model{}
 	model.Commit(t, store, func(b *storage.Batch) {
-		for n := range 6000 {
+		for n := range count {
 			b.Put(seq(n), []byte("value"))
 		}
 	})
 	model.Commit(t, store, func(b *storage.Batch) {
-		for n := 1; n < 5990; n++ {
+		for n := 1; n < count-10; n++ {
 			b.Delete(seq(n))
 		}
 	})
-	expectRead(t, store, model, seq(0), seq(6000), 1<<20)
-	expectRead(t, store, model, seq(0), seq(6000), 100)
-	expectRead(t, store, model, seq(1), seq(6000), 1)
+	expectRead(t, store, model, seq(0), seq(count), 1<<20)
+	expectRead(t, store, model, seq(0), seq(count), 100)
+	expectRead(t, store, model, seq(1), seq(count), 1)
 }
 
 func valuesFit(t *testing.T, open Open) {
@@ -136,9 +147,9 @@ func valuesFit(t *testing.T, open Open) {
 		b.Put(seq(0))
 		b.Put(seq(1), []byte("'\"\\\x00\r\n\x1a?;$1 \xbf\x27"))
 		b.Put(seq(2), Noise(2, storage.MaxValueSize))
-		// SQL escaping doubles these, and together they pass any one packet or journal file.
+		// SQL escaping doubles these, and at their full size they together exceed any one packet or journal file.
 		for n, c := range []byte{0, '\'', '\\', 0} {
-			b.Insert(seq(3+n), bytes.Repeat([]byte{c}, storage.MaxValueSize))
+			b.Insert(seq(3+n), bytes.Repeat([]byte{c}, Scale(1<<10, storage.MaxValueSize)))
 		}
 	})
 	model.Commit(t, store, func(b *storage.Batch) { b.Put(seq(9), []byte("after")) })
@@ -148,7 +159,7 @@ func valuesFit(t *testing.T, open Open) {
 
 func manyChanges(t *testing.T, open Open) {
 	store, model := open(), Model{}
-	const count = 16_000 // more than one SQL statement or Badger transaction takes
+	count := Scale(2000, 16_000) // The full count is more than one SQL statement or Badger transaction takes.
 	model.Commit(t, store, func(b *storage.Batch) {
 		for n := range count {
 			b.Insert(seq(n), []byte{byte(n)})
@@ -163,7 +174,8 @@ func manyChanges(t *testing.T, open Open) {
 	Expect(t, restart(t, store, open), model)
 }
 
-// Every batch moves all records to the other end of a range and stamps them with its round.
+// readersSeeWholeBatches reads beside batches that each move all records
+// to the other end of a range, and stamp them with the number of the round.
 func readersSeeWholeBatches(t *testing.T, open Open) {
 	const count = 150
 	store, model := open(), Model{}
@@ -190,14 +202,15 @@ func readersSeeWholeBatches(t *testing.T, open Open) {
 					t.Errorf("Read gave %d records and error %v, want %d records", len(records), err, count)
 					return
 				}
-				if a, z := records[0].Value[0], records[count-1].Value[0]; a != z || a < oldest {
+				a, z := records[0].Value[0], records[count-1].Value[0]
+				if a != z || a < oldest {
 					t.Errorf("Read saw rounds %d and %d after round %d was confirmed", a, z, oldest)
 					return
 				}
 			}
 		})
 	}
-	for round := 1; round <= 40; round++ {
+	for round := 1; round <= Scale(10, 40); round++ {
 		move(round)
 		confirmed.Store(int32(round))
 	}
@@ -221,7 +234,8 @@ func failureEndsCommits(t *testing.T, open Open) {
 
 func closedStoreRefuses(t *testing.T, open Open) {
 	store := open()
-	if free := store.Free(); free <= 0 {
+	free := store.Free()
+	if free <= 0 {
 		t.Errorf("Free = %d", free)
 	}
 	if err := errors.Join(store.Close(), store.Close()); err != nil {
@@ -259,7 +273,8 @@ func closeBesideCommits(t *testing.T, open Open) {
 		t.Fatalf("Close: %v", err)
 	}
 	records, err := open().Read(seq(0), LastKey, math.MaxInt)
-	if extra := len(records) - confirmed; err != nil || confirmed < 10 || extra < 0 || extra > 1 {
+	extra := len(records) - confirmed
+	if err != nil || confirmed < 10 || extra < 0 || extra > 1 {
 		t.Fatalf("%d commits were confirmed, and %d are stored (error %v)", confirmed, len(records), err)
 	}
 }

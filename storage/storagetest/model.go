@@ -11,7 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// LastKey is the highest key. From the zero key to it is a whole store.
+// LastKey is the highest key. The range from the zero key to LastKey is a whole store.
 var LastKey = storage.Key{Space: math.MaxUint8, ID: math.MaxUint64, Lane: math.MaxUint8, Seq: math.MaxUint64}
 
 // A Model is what a store should hold.
@@ -32,7 +32,7 @@ func (m Model) Commit(t testing.TB, store storage.Store, fill func(*storage.Batc
 			m[change.Key] = bytes.Clone(change.Sealed[:len(change.Sealed)-storage.SealSize])
 		}
 	}
-	clear(batch.Bytes()) // a store that kept the batch now holds zeros
+	clear(batch.Bytes()) // A store that kept the batch now holds zeros.
 }
 
 func (m Model) read(first, last storage.Key, limit int) (records []storage.Record) {
@@ -67,14 +67,15 @@ func expectRead(t testing.TB, store storage.Store, m Model, first, last storage.
 	}
 	compare(t, got, m.read(first, last, limit))
 	for _, r := range got {
-		clear(r.Value) // it is ours, so no later read may show this
+		clear(r.Value) // The value belongs to the caller, so no later read may show this.
 	}
 }
 
 func compare(t testing.TB, got, want []storage.Record) {
 	t.Helper()
 	for i := range min(len(got), len(want)) {
-		if g, w := got[i], want[i]; g.Key != w.Key || !bytes.Equal(g.Value, w.Value) {
+		g, w := got[i], want[i]
+		if g.Key != w.Key || !bytes.Equal(g.Value, w.Value) {
 			t.Fatalf("record %d is %s with %d bytes %.16q, want %s with %d bytes %.16q",
 				i, g.Key, len(g.Value), g.Value, w.Key, len(w.Value), w.Value)
 		}
@@ -89,7 +90,7 @@ func Noise(seed uint64, size int) []byte {
 	var key [32]byte
 	copy(key[:], storage.Key{ID: seed}.Append(nil))
 	value := make([]byte, size)
-	_, _ = rand.NewChaCha8(key).Read(value) // it never fails
+	_, _ = rand.NewChaCha8(key).Read(value) // This read never fails.
 	return value
 }
 
@@ -117,12 +118,13 @@ func followsModel(t *testing.T, open Open, seed uint64) {
 			held[k] = choice >= 2
 		}
 	}
-	for step := 1; step <= 240; step++ {
+	steps := Scale(90, 240)
+	for step := 1; step <= steps; step++ {
 		model.Commit(t, store, fill)
 		expectRead(t, store, model, key(), key(), random.IntN(1<<random.IntN(18)))
 		one := key()
 		expectRead(t, store, model, one, one, 1)
-		if step%80 == 0 {
+		if step%(steps/3) == 0 {
 			store = restart(t, store, open)
 			Expect(t, store, model)
 		}

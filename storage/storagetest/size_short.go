@@ -1,0 +1,5 @@
+//go:build !long
+
+package storagetest
+
+const long = false
