@@ -11,14 +11,14 @@ import (
 // Op is what a Change does.
 type Op uint8
 
-// The values are stored, so they never change.
+// These are the operations. Their values are stored, so they never change.
 const (
 	OpPut    Op = 1
 	OpInsert Op = 2
 	OpDelete Op = 3
 )
 
-// SealSize is how much longer a sealed value is than the value.
+// SealSize is the length of the checksum that follows each stored value. The two together are a sealed value.
 const SealSize = 4
 
 const changeHeaderSize = 1 + KeySize + 4
@@ -39,7 +39,7 @@ type Change struct {
 	Offset int
 }
 
-// Put sets key to the parts, joined.
+// Put sets the value at key to the concatenation of the parts.
 func (b *Batch) Put(key Key, parts ...[]byte) { b.add(OpPut, key, parts) }
 
 // Insert is Put for a key that holds nothing. That promise lets a backend
@@ -57,7 +57,7 @@ func (b *Batch) add(op Op, key Key, parts [][]byte) {
 		size += len(part)
 	}
 	if size > cap(b.encoded)-start {
-		b.encoded = slices.Grow(b.encoded, max(size, start)) // append would copy a large batch five times over
+		b.encoded = slices.Grow(b.encoded, max(size, start)) // Growing by append would copy a large batch five times over.
 	}
 	buf := append(key.Append(append(b.encoded, byte(op))), 0, 0, 0, 0)
 	for _, part := range parts {
@@ -68,28 +68,29 @@ func (b *Batch) add(op Op, key Key, parts [][]byte) {
 	b.encoded = binary.LittleEndian.AppendUint32(buf, checksum(change[1:1+KeySize], change[changeHeaderSize:]))
 }
 
-// The key is part of the checksum, so that a good value in the wrong place is damage too.
+// checksum covers the key as well as the value, so that a good value in the wrong place counts as damage too.
 func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
 // Unseal checks a Change's Sealed bytes as they came back from a backend, and returns the value.
 func Unseal(key Key, sealed []byte) ([]byte, error) {
-	if end := len(sealed) - SealSize; end >= 0 &&
-		checksum(key.Append(nil), sealed[:end]) == binary.LittleEndian.Uint32(sealed[end:]) {
+	end := len(sealed) - SealSize
+	if end >= 0 && checksum(key.Append(nil), sealed[:end]) == binary.LittleEndian.Uint32(sealed[end:]) {
 		return sealed[:end:end], nil
 	}
 	return nil, fmt.Errorf("%w: record %s fails its checksum", ErrDamaged, key)
 }
 
-// Check is for backends. It refuses a change in space 0, and a value over longest bytes.
-func (b *Batch) Check(longest int) error {
+// Check refuses a change in space 0, and a value of more than maxValueSize bytes. Backends call it before a commit.
+func (b *Batch) Check(maxValueSize int) error {
 	for change := range Changes(b.encoded) {
 		if change.Key.Space == 0 {
-			return fmt.Errorf("record %s is in the space that the store keeps for itself", change.Key)
+			return fmt.Errorf("record %s is in space 0, which is reserved for the store", change.Key)
 		}
-		if size := len(change.Sealed) - SealSize; size > longest {
-			return fmt.Errorf("record %s has %d bytes, and the store takes %d at most", change.Key, size, longest)
+		size := len(change.Sealed) - SealSize
+		if size > maxValueSize {
+			return fmt.Errorf("record %s has %d bytes, and the store takes %d at most", change.Key, size, maxValueSize)
 		}
 	}
 	return nil
@@ -101,7 +102,7 @@ func (b *Batch) Size() int { return len(b.encoded) }
 // Bytes returns the encoded batch, valid until the batch changes.
 func (b *Batch) Bytes() []byte { return b.encoded }
 
-// Reset empties the batch. It keeps its memory, but much of it only while that is put to use.
+// Reset empties the batch. It keeps the buffer for reuse, unless that is very large or was mostly unused.
 func (b *Batch) Reset() {
 	if cap(b.encoded) > min(max(4<<20, 16*len(b.encoded)), 32<<20) {
 		b.encoded = nil
@@ -110,15 +111,18 @@ func (b *Batch) Reset() {
 }
 
 // Changes yields the changes in what Bytes returned, in order. It ends early
-// at bytes that are no change, so check them against a checksum first.
+// at bytes that are not a valid change, so check them against a checksum first.
 func Changes(encoded []byte) iter.Seq[Change] {
 	return func(yield func(Change) bool) {
 		for at := 0; len(encoded)-at >= changeHeaderSize; {
 			header := encoded[at:]
 			at += changeHeaderSize
 			size := int(binary.LittleEndian.Uint32(header[1+KeySize:]))
-			if size < 0 || size > len(encoded)-at ||
-				!yield(Change{Op(header[0]), ParseKey(header[1:]), encoded[at : at+size], at}) {
+			if size < 0 || size > len(encoded)-at {
+				return
+			}
+			change := Change{Op: Op(header[0]), Key: ParseKey(header[1:]), Sealed: encoded[at : at+size], Offset: at}
+			if !yield(change) {
 				return
 			}
 			at += size

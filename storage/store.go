@@ -3,6 +3,10 @@
 //
 // A store knows nothing of messages. The core decides what records mean, so
 // every backend holds the same ones and a copy of them is a whole gateway.
+//
+// This package owns the encoding of keys and batches, and the checksum of each record.
+// Every Store promises that a commit is durable once it returns, and that a damaged
+// record is reported as ErrDamaged and never returned as data.
 package storage
 
 import (
@@ -23,7 +27,7 @@ type Store interface {
 
 	// Read returns the first records with keys from first to last, both included.
 	// It stops after the record that brings their size to limit and no sooner, so
-	// a smaller answer is the whole range. It may run beside Commit, and sees whole
+	// a smaller answer is the whole range. It may run during a Commit, and sees whole
 	// batches only. The values belong to the caller. Space 0 reads as empty.
 	Read(first, last Key, limit int) ([]Record, error)
 
@@ -65,10 +69,10 @@ func (r Record) Size() int { return KeySize + len(r.Value) }
 // A Key orders records by its fields, in turn. Keys hold integers only, because
 // databases limit the length of a key and disagree on which names are equal.
 type Key struct {
-	Space uint8 // the kind of record; 0 is the backend's own
-	ID    uint64
-	Lane  uint8
-	Seq   uint64
+	Space uint8  // Space is the kind of record. Space 0 is reserved for the backend.
+	ID    uint64 // ID names the owner of the record, such as a queue.
+	Lane  uint8  // Lane divides the records of one owner into groups.
+	Seq   uint64 // Seq orders the records of one group.
 }
 
 // KeySize is the length of an encoded key.
@@ -84,7 +88,7 @@ func IDRange(space uint8, id uint64) (first, last Key) {
 	return Key{Space: space, ID: id}, Key{space, id, math.MaxUint8, math.MaxUint64}
 }
 
-// Append appends bytes that sort as keys do.
+// Append appends the encoded key to dst. Encoded keys sort in the same order as keys.
 func (k Key) Append(dst []byte) []byte {
 	dst = binary.BigEndian.AppendUint64(append(dst, k.Space), k.ID)
 	return binary.BigEndian.AppendUint64(append(dst, k.Lane), k.Seq)
@@ -108,14 +112,19 @@ func (k Key) Compare(other Key) int {
 	return cmp.Compare(k.Seq, other.Seq)
 }
 
-// Next returns the key that follows k.
+// Next returns the key that follows k. A field that overflows carries into the one before it.
 func (k Key) Next() Key {
-	if k.Seq++; k.Seq == 0 {
-		if k.Lane++; k.Lane == 0 {
-			if k.ID++; k.ID == 0 {
-				k.Space++
-			}
-		}
+	k.Seq++
+	if k.Seq != 0 {
+		return k
+	}
+	k.Lane++
+	if k.Lane != 0 {
+		return k
+	}
+	k.ID++
+	if k.ID == 0 {
+		k.Space++
 	}
 	return k
 }

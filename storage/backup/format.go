@@ -1,6 +1,8 @@
 // Package backup copies a running store into a stream, and a stream into an
 // empty store. It uses only the storage contract, so any store will do at either end.
 //
+// A backup never holds up a commit, and a restore writes nothing until the whole stream has passed its checksums.
+//
 // A stream is a list of puts and deletes that, applied in order, gives the
 // store as it was after one commit. docs/storage.md has its layout.
 package backup
@@ -16,13 +18,13 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// The magic, the version and their checksum start every version, so that a newer one is told from damage.
+// The magic, the version and their checksum start every version, so that a newer version is not mistaken for damage.
 const (
 	magic   = "TRESTLE-BACKUP"
 	version = 1
 )
 
-// The kinds of block and of entry. The values are stored, so they never change.
+// These are the kinds of block and of entry. Their values are stored, so they never change.
 const (
 	blockEntries = 1
 	blockTrailer = 2
@@ -36,9 +38,9 @@ const (
 	entryHeaderSize = 1 + storage.KeySize + 4
 	trailerSize     = 8 + 8
 
-	// A block ends with the entry that fills it.
-	fullBlock    = 1 << 20
-	longestBlock = fullBlock + entryHeaderSize + storage.MaxValueSize
+	// fullBlockSize is the size at which a block ends, after the entry that fills it.
+	fullBlockSize = 1 << 20
+	maxBlockSize  = fullBlockSize + entryHeaderSize + storage.MaxValueSize
 )
 
 var (
@@ -54,10 +56,10 @@ type entry struct {
 	deleted bool
 }
 
-// An encoder writes a stream. After a fault it writes nothing more, and err says why.
+// An encoder writes a stream. After an error it writes nothing more, and err says why.
 type encoder struct {
 	w       io.Writer
-	sum     uint32 // of all that is written, but for the checksums
+	sum     uint32 // sum covers all that has been written, apart from the checksums.
 	block   []byte
 	entries uint64
 	err     error
@@ -79,7 +81,8 @@ func (e *encoder) add(en entry) {
 	}
 	e.block = binary.BigEndian.AppendUint32(en.Key.Append(append(e.block, kind)), uint32(len(en.Value)))
 	e.block = append(e.block, en.Value...)
-	if e.entries++; len(e.block)-blockHeaderSize >= fullBlock {
+	e.entries++
+	if len(e.block)-blockHeaderSize >= fullBlockSize {
 		e.endBlock(blockEntries)
 	}
 }

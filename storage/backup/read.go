@@ -12,14 +12,14 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// Why a stream is refused.
+// These errors say why a stream is refused.
 var (
 	ErrNotBackup = errors.New("this is not a Trestle backup")
 	ErrNewer     = errors.New("the backup is from a newer release")
 	ErrDamaged   = errors.New("the backup is damaged")
 )
 
-// A Summary describes a sound backup.
+// A Summary describes a valid backup.
 type Summary struct {
 	Version int
 	// Taken is the moment whose state the backup holds.
@@ -43,26 +43,28 @@ func read(r io.Reader, visit func(entry) error, progress func(bytes int64)) (Sum
 	}
 	for {
 		kind, content, err := d.block()
-		switch {
-		case err != nil:
-		case kind == blockEntries:
+		if err != nil {
+			return Summary{}, err
+		}
+		switch kind {
+		case blockEntries:
 			err = d.entries(content, visit)
-		case kind == blockTrailer:
-			if err = d.trailer(content); err == nil {
-				progress(d.Size)
-				return d.Summary, nil
-			}
+		case blockTrailer:
+			err = d.trailer(content)
 		default:
-			err = d.damaged("a block is of no known kind")
+			err = d.damaged("a block has an unknown kind")
 		}
 		if err != nil {
 			return Summary{}, err
 		}
 		progress(d.Size)
+		if kind == blockTrailer {
+			return d.Summary, nil
+		}
 	}
 }
 
-// A decoder's Summary is of what it has read so far.
+// A decoder reads a stream. Its Summary describes what it has read so far.
 type decoder struct {
 	Summary
 	r   io.Reader
@@ -71,14 +73,16 @@ type decoder struct {
 
 func (d *decoder) header() error {
 	header := make([]byte, len(magic)+2)
-	err := d.take(header)
-	if got := min(int(d.Size), len(magic)); string(header[:got]) != magic[:got] {
+	err := d.readFull(header)
+	got := min(int(d.Size), len(magic))
+	if string(header[:got]) != magic[:got] {
 		return fmt.Errorf("%w; name a file that trestle backup wrote, and unpack it first if it is compressed", ErrNotBackup)
 	}
 	if err == nil {
-		err = d.check()
+		err = d.verifyChecksum()
 	}
-	switch d.Version = int(binary.BigEndian.Uint16(header[len(magic):])); {
+	d.Version = int(binary.BigEndian.Uint16(header[len(magic):]))
+	switch {
 	case err != nil:
 		return err
 	case d.Version > version:
@@ -91,18 +95,18 @@ func (d *decoder) header() error {
 
 func (d *decoder) block() (kind byte, content []byte, err error) {
 	var header [blockHeaderSize]byte
-	if err := d.take(header[:]); err != nil {
+	if err := d.readFull(header[:]); err != nil {
 		return 0, nil, err
 	}
 	size := binary.BigEndian.Uint32(header[1:])
-	if size > longestBlock {
+	if size > maxBlockSize {
 		return 0, nil, d.damaged("a block is too long")
 	}
 	d.buf = slices.Grow(d.buf[:0], int(size))[:size]
-	if err := d.take(d.buf); err != nil {
+	if err := d.readFull(d.buf); err != nil {
 		return 0, nil, err
 	}
-	return header[0], d.buf, d.check()
+	return header[0], d.buf, d.verifyChecksum()
 }
 
 func (d *decoder) entries(content []byte, visit func(entry) error) error {
@@ -127,20 +131,21 @@ func (d *decoder) entries(content []byte, visit func(entry) error) error {
 
 func (d *decoder) trailer(content []byte) error {
 	if len(content) != trailerSize || binary.BigEndian.Uint64(content) != uint64(d.Entries) {
-		return d.damaged("its trailer does not fit its content")
+		return d.damaged("its last block does not match the number of entries")
 	}
 	d.Taken = time.UnixMilli(int64(binary.BigEndian.Uint64(content[8:]))).UTC()
-	switch _, err := io.ReadFull(d.r, make([]byte, 1)); {
+	_, err := io.ReadFull(d.r, make([]byte, 1))
+	switch {
 	case err == nil:
-		return d.damaged("something follows its end")
+		return d.damaged("there is extra data after its end")
 	case !errors.Is(err, io.EOF):
 		return fmt.Errorf("cannot read the backup: %w", err)
 	}
 	return nil
 }
 
-// take fills b with bytes that the next checksum covers.
-func (d *decoder) take(b []byte) error {
+// readFull fills b with bytes that the next checksum covers.
+func (d *decoder) readFull(b []byte) error {
 	n, err := io.ReadFull(d.r, b)
 	d.Size += int64(n)
 	d.Checksum = crc32.Update(d.Checksum, castagnoli, b[:n])
@@ -153,14 +158,15 @@ func (d *decoder) take(b []byte) error {
 	return nil
 }
 
-// check reads a checksum. Later ones do not cover it: a CRC over its own
+// verifyChecksum reads and checks a checksum. Later ones do not cover it: a CRC over its own
 // value is a constant, which would let whole blocks go missing unnoticed.
-func (d *decoder) check() error {
+func (d *decoder) verifyChecksum() error {
 	var stored [4]byte
 	sum := d.Checksum
-	err := d.take(stored[:])
-	if d.Checksum = sum; err == nil && binary.BigEndian.Uint32(stored[:]) != sum {
-		return d.damaged("a checksum fails")
+	err := d.readFull(stored[:])
+	d.Checksum = sum
+	if err == nil && binary.BigEndian.Uint32(stored[:]) != sum {
+		return d.damaged("a checksum does not match")
 	}
 	return err
 }

@@ -14,10 +14,10 @@ const restoreBatchSize = 4 << 20
 // ErrNotEmpty refuses a store whose records a restore would destroy.
 var ErrNotEmpty = errors.New("the store is not empty; restore into a new folder or an empty database")
 
-// Hooks describe the one record that says whose a store is, and whether it may be opened.
+// Hooks describe the one record that holds a store's identity, and says whether the store may be opened.
 type Hooks struct {
 	Key storage.Key
-	// Unfinished is its value while a restore runs. Whoever opens stores must refuse that.
+	// Unfinished is that record's value while a restore runs. Whoever opens stores must refuse that.
 	Unfinished []byte
 	// Renew turns the backup's value, or nil if it has none, into the restored store's. An error refuses the backup.
 	Renew func(value []byte) ([]byte, error)
@@ -25,7 +25,7 @@ type Hooks struct {
 
 // Restore loads a backup into a store that is empty, or that an unfinished restore left.
 // It reads the backup twice, and changes nothing until the first reading has passed.
-// progress, which may be nil, rises over both readings from 0 to the backup's size.
+// If progress is not nil, it gets a number that rises over both readings from 0 to the backup's size.
 func Restore(open func() (io.ReadCloser, error), into storage.Store, progress func(bytes int64), hooks Hooks) error {
 	if progress == nil {
 		progress = func(int64) {}
@@ -36,7 +36,8 @@ func Restore(open func() (io.ReadCloser, error), into storage.Store, progress fu
 	var old []byte
 	verified, err := readFrom(open, func(e entry) error {
 		if e.Key == hooks.Key {
-			if old = nil; !e.deleted {
+			old = nil
+			if !e.deleted {
 				old = bytes.Clone(e.Value)
 			}
 		}
@@ -50,19 +51,22 @@ func Restore(open func() (io.ReadCloser, error), into storage.Store, progress fu
 		return err
 	}
 
-	l := &loader{store: into, spared: hooks.Key}
-	if err = l.begin(hooks.Unfinished); err == nil {
-		var loaded Summary
-		loaded, err = readFrom(open, l.apply, func(bytes int64) { progress((verified.Size + bytes) / 2) })
-		if err == nil && loaded != verified {
-			err = errors.New("the backup changed while it was read")
+	l := &loader{store: into, markerKey: hooks.Key}
+	load := func() error {
+		if err := l.begin(hooks.Unfinished); err != nil {
+			return err
 		}
-	}
-	if err == nil {
+		loaded, err := readFrom(open, l.apply, func(bytes int64) { progress((verified.Size + bytes) / 2) })
+		if err != nil {
+			return err
+		}
+		if loaded != verified {
+			return errors.New("the backup changed while it was read")
+		}
 		l.batch.Put(hooks.Key, renewed)
-		err = l.commit()
+		return l.commit()
 	}
-	if err != nil {
+	if err := load(); err != nil {
 		return fmt.Errorf("the restore is unfinished, and must be run again: %w", err)
 	}
 	return nil
@@ -89,16 +93,16 @@ func readFrom(open func() (io.ReadCloser, error), visit func(entry) error, progr
 	return read(r, visit, progress)
 }
 
-// A loader applies entries in batches, to every record but the spared one.
+// A loader applies entries in batches, to every record but the one that marks the store as unfinished.
 type loader struct {
-	store  storage.Store
-	spared storage.Key
-	batch  storage.Batch
+	store     storage.Store
+	markerKey storage.Key
+	batch     storage.Batch
 }
 
 // begin marks the store, and deletes what an earlier restore left.
 func (l *loader) begin(mark []byte) error {
-	l.batch.Put(l.spared, mark)
+	l.batch.Put(l.markerKey, mark)
 	if err := l.commit(); err != nil {
 		return err
 	}
@@ -109,7 +113,8 @@ func (l *loader) begin(mark []byte) error {
 
 func (l *loader) apply(e entry) error {
 	switch {
-	case e.Key == l.spared:
+	case e.Key == l.markerKey:
+		return nil
 	case e.deleted:
 		l.batch.Delete(e.Key)
 	default:

@@ -14,13 +14,13 @@ import (
 
 const (
 	pageSize = 1 << 20
-	// mostPending bounds the changes that wait for a backup's reader. One commit may go over it.
-	mostPending = 128 << 20
+	// maxPending bounds the changes that wait for a backup's reader. One commit may go over it.
+	maxPending = 128 << 20
 	// entryCost is the memory of a waiting change, apart from its value.
 	entryCost = 64
 )
 
-// Why a backup fails while its store is sound.
+// These errors say why a backup fails although its store is healthy.
 var (
 	ErrBusy    = errors.New("another backup is running; wait until it ends")
 	ErrTooSlow = errors.New("the backup is read more slowly than the store changes")
@@ -29,32 +29,32 @@ var (
 // A Tap is a store that can be copied while it is in use. Every commit must go through it.
 type Tap struct {
 	storage.Store
-	pageSize, mostPending int
+	pageSize, maxPending int
 
 	// mu guards what follows, and the capture's fields. It is never held across a call to the store or a write.
 	mu         sync.Mutex
 	committing bool
-	capture    *capture // nil while no backup runs
+	capture    *capture // capture is nil while no backup runs.
 }
 
 // A capture keeps, for one backup, the changes that its scan will not see.
 type capture struct {
-	// horizon is the last key that the scan may have read. It will find changes to later keys by itself.
-	horizon storage.Key
-	pending []entry
-	held    int // the cost of pending, and of what is taken from it but not yet written
+	// horizon is the last key that the scan may have read. The scan will find changes to later keys by itself.
+	horizon     storage.Key
+	pending     []entry
+	pendingCost int // pendingCost is the memory of pending, and of what is taken from it but not yet written.
 
-	ending bool          // the commit under way is the last
-	ended  chan struct{} // closed once nothing more is kept
+	ending bool          // ending means that the commit in progress is the last one to record.
+	ended  chan struct{} // ended is closed once nothing more is recorded.
 	err    error
 }
 
 // NewTap wraps store.
 func NewTap(store storage.Store) *Tap {
-	return &Tap{Store: store, pageSize: pageSize, mostPending: mostPending}
+	return &Tap{Store: store, pageSize: pageSize, maxPending: maxPending}
 }
 
-// Commit implements storage.Store. It never waits for a backup, nor fails for one.
+// Commit implements storage.Store. A backup never makes it wait or fail.
 func (t *Tap) Commit(batch *storage.Batch) error {
 	t.mu.Lock()
 	t.committing = true
@@ -67,19 +67,20 @@ func (t *Tap) Commit(batch *storage.Batch) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.committing = false
-	switch c := t.capture; {
+	c := t.capture
+	switch {
 	case c == nil || c.hasEnded():
 	case err != nil:
 		c.end(fmt.Errorf("the store failed during the backup: %w", err))
-	case c.held > t.mostPending:
-		c.end(fmt.Errorf("%w, and is over %d MiB behind; write it to a faster disk or network, or at a quieter time", ErrTooSlow, t.mostPending>>20))
+	case c.pendingCost > t.maxPending:
+		c.end(fmt.Errorf("%w, and is over %d MiB behind; write it to a faster disk or network, or at a quieter time", ErrTooSlow, t.maxPending>>20))
 	default:
-		c.keep(batch)
+		c.record(batch)
 	}
 	return err
 }
 
-func (c *capture) keep(batch *storage.Batch) {
+func (c *capture) record(batch *storage.Batch) {
 	for change := range storage.Changes(batch.Bytes()) {
 		if change.Key.Compare(c.horizon) > 0 {
 			continue
@@ -89,7 +90,7 @@ func (c *capture) keep(batch *storage.Batch) {
 			e.Value = bytes.Clone(change.Sealed[:len(change.Sealed)-storage.SealSize])
 		}
 		c.pending = append(c.pending, e)
-		c.held += entryCost + len(e.Value)
+		c.pendingCost += entryCost + len(e.Value)
 	}
 	if c.ending {
 		c.end(nil)
@@ -97,7 +98,8 @@ func (c *capture) keep(batch *storage.Batch) {
 }
 
 func (c *capture) end(err error) {
-	if c.err = err; err != nil {
+	c.err = err
+	if err != nil {
 		c.pending = nil
 	}
 	close(c.ended)
@@ -123,7 +125,8 @@ func (t *Tap) Write(ctx context.Context, w io.Writer) error {
 	defer t.detach()
 
 	out := newEncoder(w)
-	for from := firstKey; ; {
+	from := firstKey
+	for {
 		if err := errors.Join(ctx.Err(), out.err); err != nil {
 			return err
 		}
@@ -169,7 +172,8 @@ func (t *Tap) readPage(c *capture, from storage.Key) (page []storage.Record, end
 	t.mu.Lock()
 	c.horizon = lastKey
 	t.mu.Unlock()
-	if page, err = t.Read(from, lastKey, t.pageSize); err != nil {
+	page, err = t.Read(from, lastKey, t.pageSize)
+	if err != nil {
 		return nil, end, fmt.Errorf("cannot read the store for the backup: %w", err)
 	}
 	size := 0
@@ -185,7 +189,8 @@ func (t *Tap) readPage(c *capture, from storage.Key) (page []storage.Record, end
 // endCapture waits for a commit that is under way, since a page may already show part of it.
 func (t *Tap) endCapture(ctx context.Context, c *capture) error {
 	t.mu.Lock()
-	if c.ending = true; !t.committing && !c.hasEnded() {
+	c.ending = true
+	if !t.committing && !c.hasEnded() {
 		c.end(nil)
 	}
 	t.mu.Unlock()
@@ -200,7 +205,7 @@ func (t *Tap) endCapture(ctx context.Context, c *capture) error {
 // writePage writes a page and then the pending changes, which are as new as the page or newer.
 func (t *Tap) writePage(c *capture, out *encoder, page []storage.Record, end storage.Key) error {
 	t.mu.Lock()
-	changes, cost, err := c.pending, c.held, c.err
+	changes, cost, err := c.pending, c.pendingCost, c.err
 	c.pending, c.horizon = nil, end
 	t.mu.Unlock()
 	if err != nil {
@@ -217,7 +222,7 @@ func (t *Tap) writePage(c *capture, out *encoder, page []storage.Record, end sto
 	}
 	out.flush()
 	t.mu.Lock()
-	c.held -= cost
+	c.pendingCost -= cost
 	t.mu.Unlock()
 	return nil
 }

@@ -159,7 +159,7 @@ func TestACommitThatOnlyTheLastPageSawIsAwaited(t *testing.T) {
 func TestASlowReaderFailsOnlyItsBackup(t *testing.T) {
 	t.Parallel()
 	tap := smallPages(memory.New())
-	tap.mostPending = 100 << 10
+	tap.maxPending = 100 << 10
 	model := fill(t, tap, 100, 20)
 	rewrite := func(key storage.Key, times int) *hookedFile {
 		return &hookedFile{before: func() error {

@@ -2,7 +2,7 @@
 // memory, costs next to nothing to open, and starts no goroutine.
 //
 // It is stricter than the stores that a gateway runs on: it fails a commit that
-// inserts over a record or passes storage.MaxValueSize, so such a fault shows early.
+// inserts over a record or exceeds storage.MaxValueSize, so such a bug shows early.
 package memory
 
 import (
@@ -65,8 +65,9 @@ func (s *Store) apply(batch *storage.Batch) error {
 			continue
 		}
 		record.Value = bytes.Clone(change.Sealed[:len(change.Sealed)-storage.SealSize])
-		if _, had := next.Set(record); had && change.Op == storage.OpInsert {
-			return fmt.Errorf("record %s is inserted, but exists", change.Key)
+		_, existed := next.Set(record)
+		if existed && change.Op == storage.OpInsert {
+			return fmt.Errorf("record %s cannot be inserted, because it already exists", change.Key)
 		}
 	}
 	s.records = next

@@ -4,20 +4,23 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 )
 
 const (
+	// pollInterval is how often a standby asks for the lock. It cannot block on the lock instead,
+	// because no server announces that a lease has expired, and the standby must look for that too.
 	pollInterval  = 100 * time.Millisecond
 	retryInterval = 250 * time.Millisecond
-	// shortestAttempt leaves time to log in and make tables when the lease is short.
-	shortestAttempt = 3 * time.Second
+	// minAttemptTime leaves time to log in and make tables when the lease is short.
+	minAttemptTime = 3 * time.Second
 )
 
-// Acquire stands by until this member is the active one, and returns its Store.
-// It rides out a database that is away. It fails only when ctx ends or waiting
-// cannot help: another gateway's or a newer release's tables, an unfit server, or,
-// if this Group never got in, any error that does not pass by itself, such as a wrong login.
+// Acquire waits as a standby until this member is the active one, and returns its Store.
+// It keeps trying while the database is unreachable. It fails when ctx ends, when the tables belong
+// to another gateway or a newer release, and when the server is unsuitable. If this Group has never
+// joined, it also fails on any error that will not go away by itself, such as a wrong login.
 //
 // The Store outlives ctx. After it is lost, close it and call Acquire again.
 func (g *Group) Acquire(ctx context.Context) (*Store, error) {
@@ -39,7 +42,7 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 			if err := g.fatal(err); err != nil {
 				return nil, fmt.Errorf("cannot use the database %s: %w", g, err)
 			}
-			if c.changed(numbers.ReplaceAllString(err.Error(), "")) {
+			if c.causeChanged(numbers.ReplaceAllString(err.Error(), "")) {
 				g.options.Log.Warn().Err(err).Msg("waiting for the database")
 			}
 			pause = retryInterval
@@ -52,22 +55,23 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 	}
 }
 
-// numbers, such as ports and session ids, differ between errors that have one cause.
+// numbers matches ports, session ids and the like, which differ between errors that have one cause.
 var numbers = regexp.MustCompile(`[0-9]+`)
 
 // A candidate is the state of one Acquire.
 type candidate struct {
 	*Group
 	conn   session
-	schema string // that conn uses
-	cause  string // of the wait, as last logged
+	schema string // schema is the one that conn uses.
+	cause  string // cause is the reason for waiting that was logged last.
 
-	holder      int64 // the session last seen with the lock
+	holder      int64 // holder is the session that was last seen with the lock.
 	holderSince time.Time
-	announced   bool // whether the log has named that session's member
+	announced   bool // announced is set once the log has named that session's member.
 }
 
-func (c *candidate) changed(cause string) bool {
+// causeChanged records the reason for waiting, and reports whether it is new and so worth logging.
+func (c *candidate) causeChanged(cause string) bool {
 	before := c.cause
 	c.cause = cause
 	return cause != before
@@ -80,9 +84,9 @@ func (c *candidate) disconnect() {
 	}
 }
 
-// attempt returns neither a store nor an error while another member has the lock.
+// attempt tries once to become active. While another member has the lock, it returns neither a store nor an error.
 func (c *candidate) attempt(ctx context.Context) (*Store, error) {
-	bounded, cancel := context.WithTimeout(ctx, max(c.options.Lease, shortestAttempt))
+	bounded, cancel := context.WithTimeout(ctx, max(c.options.Lease, minAttemptTime))
 	defer cancel()
 	won, err := c.tryLock(bounded)
 	if err != nil {
@@ -106,10 +110,10 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 		err = store.claim(ctx)
 	}
 	if err != nil {
-		_ = store.Close() // it never fails
+		_ = store.Close() // Close never fails.
 		return nil, err
 	}
-	c.admitted.Store(true)
+	c.hasJoined.Store(true)
 	for _, risk := range risks {
 		c.options.Log.Warn().Str("setting", risk).Msg("the database can lose confirmed messages in a crash")
 	}
@@ -130,7 +134,7 @@ func (c *candidate) tryLock(ctx context.Context) (won bool, err error) {
 		if _, err := c.checkSchema(ctx, c.conn); err != nil {
 			return false, err
 		}
-		// A standby should learn of an unfit server at its start, and not when it is needed.
+		// A standby should learn of an unsuitable server at its start, and not when it is needed.
 		if _, err := c.checkServer(ctx); err != nil {
 			return false, err
 		}
@@ -139,7 +143,7 @@ func (c *candidate) tryLock(ctx context.Context) (won bool, err error) {
 	return won, err
 }
 
-// checkServer refuses an unfit server, and returns the risks that the options allow.
+// checkServer refuses an unsuitable server, and returns the risks that the options allow.
 func (c *candidate) checkServer(ctx context.Context) (risks []string, err error) {
 	if err := c.conn.inspect(ctx); err != nil {
 		return nil, err
@@ -150,7 +154,8 @@ func (c *candidate) checkServer(ctx context.Context) (risks []string, err error)
 // watch ends the session that has the lock, if its lease has run out.
 func (c *candidate) watch(ctx context.Context) error {
 	var holder, named int64
-	if err := c.conn.row(ctx, c.dialect.lockHolder).Scan(&holder); err != nil || holder == 0 {
+	err := c.conn.row(ctx, c.dialect.lockHolder).Scan(&holder)
+	if err != nil || holder == 0 {
 		return err
 	}
 	if holder != c.holder {
@@ -163,33 +168,44 @@ func (c *candidate) watch(ctx context.Context) error {
 	if leased && c.announced {
 		return nil
 	}
-	// A member of a release that takes no lease's lock has only the row's expiry to show.
+	// Older releases take no lock for their lease, so the row's expiry counts too.
 	member, expired := "", true
-	if err := c.conn.row(ctx, c.dialect.lease).Scan(&named, &member, &expired); err != nil && !c.absent(err) {
+	err = c.conn.row(ctx, c.dialect.lease).Scan(&named, &member, &expired)
+	if err != nil && !c.tablesMissing(err) {
 		return err
 	}
 	if leased || !expired {
-		c.admitted.Store(true)
+		c.hasJoined.Store(true)
 		c.announced = holder == named
-		if c.announced && c.changed("active "+member) {
+		if c.announced && c.causeChanged("active "+member) {
 			c.options.Log.Info().Str("active", member).Msg("standing by")
 		}
 		return nil
 	}
 	if holder != named {
-		// It has just won, and gets as long to put its name in the row as we would take.
-		if time.Since(c.holderSince) < max(c.options.Lease, shortestAttempt) {
+		// The holder has just won. It gets as long to put its name in the row as this member would take.
+		if time.Since(c.holderSince) < max(c.options.Lease, minAttemptTime) {
 			return nil
 		}
 		member = "unknown"
 	}
 	// The session may have just ended, or be another user's. Then the server's own timeouts are left to do it.
-	err := c.conn.exec(ctx, fmt.Sprintf(c.dialect.evict, holder))
-	if err != nil && c.dialect.classify(err) == faultConnection {
+	err = c.conn.exec(ctx, fmt.Sprintf(c.dialect.terminate, holder))
+	if err != nil && c.dialect.classify(err) == kindConnection {
 		return err
 	}
-	if c.changed(fmt.Sprint("expired ", holder)) {
+	if c.causeChanged(fmt.Sprint("expired ", holder)) {
 		c.options.Log.Warn().Err(err).Str("active", member).Msg("the active member's lease has run out; ending its session")
 	}
 	return nil
+}
+
+// checkSync rejects a database that may confirm a commit before it is on disk, unless the options allow that.
+func (g *Group) checkSync(ctx context.Context, conn session) (risks []string, err error) {
+	risks, err = conn.syncRisks(ctx)
+	if err != nil || len(risks) == 0 || g.options.AllowUnsynced {
+		return risks, err
+	}
+	return nil, setupError{fmt.Errorf("it can lose confirmed messages in a crash: %s; or accept that with allow_unsynced = true under [storage]",
+		strings.Join(risks, "; "))}
 }

@@ -1,5 +1,7 @@
 // Package sql is the shared store: records in PostgreSQL, MySQL or MariaDB, and
-// the election that lets one member of a group use them at a time.
+// the election that lets one member of a group use them at a time. It owns two tables
+// in the database, and promises that a commit is durable once it returns, and that a member
+// which has been replaced can commit nothing.
 //
 // The active member holds a session lock on the one connection that does all its
 // writing, so its death frees the lock at once. It also renews a lease on another
@@ -21,7 +23,7 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// The bounds and the default of Options.Lease.
+// These are the bounds and the default of Options.Lease.
 const (
 	MinLease     = 500 * time.Millisecond
 	DefaultLease = 3 * time.Second
@@ -48,9 +50,9 @@ type Group struct {
 	address string
 	dialect *dialect
 	connect connector
-	// admitted is set once the database has let this member in. From then on a
-	// refused login is more likely the database's passing state than a wrong URL.
-	admitted atomic.Bool
+	// hasJoined is set once the database has let this member in. From then on a
+	// refused login is more likely a temporary state of the database than a wrong URL.
+	hasJoined atomic.Bool
 }
 
 // Open checks the URL and the options. It does not connect, and no error shows the password.
@@ -60,7 +62,7 @@ func Open(rawURL string, options Options) (*Group, error) {
 		return nil, fmt.Errorf("a lease of %s is out of range; choose one from %s to %s", options.Lease, MinLease, MaxLease)
 	}
 	if options.Member == "" {
-		host, _ := os.Hostname() // the process id alone still helps
+		host, _ := os.Hostname() // Without a host name, the process id still helps.
 		options.Member = fmt.Sprintf("%s (process %d)", host, os.Getpid())
 	}
 	g := &Group{options: options}
@@ -79,7 +81,8 @@ func (g *Group) String() string { return g.address }
 
 const urlForm = "postgres://user:password@host:port/database or mysql://user:password@host:port/database"
 
-// parse quotes nothing of a URL that it cannot take apart, since any piece might be the password.
+// parse checks the URL and chooses the driver. Its errors quote nothing of
+// a URL that it cannot take apart, since any piece might be the password.
 func (g *Group) parse(rawURL string) error {
 	scheme, rest, _ := strings.Cut(rawURL, "://")
 	var configure func(*url.URL) (connector, error)

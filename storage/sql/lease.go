@@ -18,32 +18,34 @@ const renewalsPerLease = 6
 // the lease, because such a connection is also silent while a large commit is encoded and sent.
 func (g *Group) workTimeout() time.Duration { return max(3*g.options.Lease, 5*time.Second) }
 
-// Held reports whether this member still has the lease by its own monotonic clock. It costs
-// a reading of that clock. A member that wakes from a freeze gets false before any timer has
-// fired, so ask before acting on what is in memory. False is final, and closes Lost.
+// Held reports whether this member still has the lease by its own monotonic clock. It costs one
+// reading of that clock. A member that wakes from a freeze gets false before any timer has fired, so
+// call Held before acting on what is in memory. Once it has returned false it always will, and Lost is closed.
 func (s *Store) Held() bool { return s.check() == nil }
 
+// check returns the reason why the store has ended, and ends it if the lease has expired.
 func (s *Store) check() error {
 	if s.alive.Err() != nil {
 		return s.Err()
 	}
 	age := s.leaseAge()
 	if age >= s.group.options.Lease {
-		return s.lose(fmt.Errorf("its lease of %s was not renewed for %s: the database is away or slow, or this process was paused",
+		return s.lose(fmt.Errorf("its lease of %s was not renewed for %s: the database is unreachable or slow, or this process was paused",
 			s.group.options.Lease, age.Round(time.Millisecond)))
 	}
 	return nil
 }
 
-// leaseAge counts from before the renewal was sent, so the lease ends here no later than in the database.
+// leaseAge returns the time since the last renewal. It counts from before
+// that renewal was sent, so the lease ends here no later than in the database.
 func (s *Store) leaseAge() time.Duration {
 	return time.Since(s.leased) - time.Duration(s.renewed.Load())
 }
 
 func (s *Store) renewalInterval() time.Duration { return s.group.options.Lease / renewalsPerLease }
 
-// pause waits, and reports whether the store is still alive.
-func (s *Store) pause(d time.Duration) bool {
+// sleep waits for d or until the store ends, and reports whether the store is still alive.
+func (s *Store) sleep(d time.Duration) bool {
 	select {
 	case <-s.Lost():
 		return false
@@ -72,10 +74,11 @@ func (s *Store) takeLease(ctx context.Context, writerID int64) (session, error) 
 	return conn, nil
 }
 
-// watchLease never waits for the database, so it can end a store whose other goroutines all do.
+// watchLease ends the store when its lease expires. It never waits
+// for the database, so it works even while all other goroutines do.
 func (s *Store) watchLease() {
 	for s.Held() {
-		s.pause(s.group.options.Lease - s.leaseAge())
+		s.sleep(s.group.options.Lease - s.leaseAge())
 	}
 }
 
@@ -86,7 +89,7 @@ func (s *Store) renewLease(conn session, ids []int64) {
 	query := s.group.dialect.sessions(ids)
 	var lastActivity int64
 	progressed := time.Now()
-	for s.pause(s.renewalInterval()-s.leaseAge()) && s.Held() {
+	for s.sleep(s.renewalInterval()-s.leaseAge()) && s.Held() {
 		sent := time.Since(s.leased)
 		var open int
 		var activity int64
@@ -99,22 +102,22 @@ func (s *Store) renewLease(conn session, ids []int64) {
 		case err != nil:
 			_ = s.lose(err)
 		case open < len(ids):
-			_ = s.lose(errors.New("the database has ended one of its sessions"))
+			_ = s.lose(errors.New("the database has closed one of this member's connections"))
 		case time.Since(progressed) > s.group.workTimeout():
-			_ = s.lose(fmt.Errorf("one of its connections has made no progress for %s", s.group.workTimeout()))
+			_ = s.lose(fmt.Errorf("one of this member's connections has made no progress for %s", s.group.workTimeout()))
 		default:
 			s.renewed.Store(int64(sent))
 		}
 	}
 }
 
-// keepWriterAwake extends the expiry in the lease row while no commit does. A standby
+// extendLeaseRow extends the expiry in the lease row while no commit does. A standby
 // of a release that knows nothing of the lease's lock goes by that row alone.
-func (s *Store) keepWriterAwake() {
-	for s.pause(s.renewalInterval()) {
+func (s *Store) extendLeaseRow() {
+	for s.sleep(s.renewalInterval()) {
 		s.writing.Lock()
 		if s.extensionDue() {
-			_ = s.write(new(write)) // a failure ends the store
+			_ = s.write(new(write)) // A failure ends the store.
 		}
 		s.writing.Unlock()
 	}
@@ -124,10 +127,10 @@ func (s *Store) keepWriterAwake() {
 func (s *Store) extensionDue() bool { return time.Since(s.extended) >= s.renewalInterval() }
 
 // watchSettings ends the store if somebody turns the database's syncing off. It uses the readers in
-// turn, which also keeps the server from ending an idle one as it does a frozen member's.
+// turn, which also keeps the server's idle timeout from ending them.
 func (s *Store) watchSettings() {
-	for s.pause(s.renewalInterval()) {
-		_ = s.withReader(func(conn session) error { // a failure ends the store
+	for s.sleep(s.renewalInterval()) {
+		_ = s.withReader(func(conn session) error { // A failure ends the store.
 			_, err := s.group.checkSync(s.alive, conn)
 			return err
 		})

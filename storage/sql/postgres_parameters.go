@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// serverSettings may stand in a URL by their own names, and go to the server. Any other goes in options, as with libpq.
+// serverSettings lists the server's settings that a URL may name directly. Any other goes in options, as with libpq.
 var serverSettings = []string{
 	"application_name", "client_encoding", "datestyle", "idle_in_transaction_session_timeout", "lock_timeout",
 	"options", "role", "search_path", "statement_timeout", "synchronous_commit", "timezone",
@@ -90,7 +90,7 @@ func applyTCPParameters(config *pgconn.Config) error {
 	dialer := net.Dialer{
 		Timeout:   config.ConnectTimeout,
 		Control:   withUserTimeout(userTimeout),
-		KeepAlive: -1, // without this, a KeepAliveConfig that is not enabled would mean Go's defaults
+		KeepAlive: -1, // Without this, a KeepAliveConfig that is not enabled would mean Go's defaults.
 		KeepAliveConfig: net.KeepAliveConfig{
 			Enable:   enabled != 0,
 			Idle:     time.Duration(cmp.Or(idle, systemDefault)) * time.Second,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,7 +13,7 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// Reads have connections of their own, so that they never hold up a commit.
+// readerCount is the number of connections for reads. Reads have their own, so that they never hold up a commit.
 const readerCount = 2
 
 // ErrLost marks every error of a Store that has stopped being the active member's.
@@ -23,21 +24,24 @@ type Store struct {
 	group *Group
 	epoch int64
 
-	alive context.Context // ends with the reason, and aborts whatever waits for the database
+	alive context.Context // alive is cancelled when the store ends, which aborts every call to the database.
 	end   context.CancelCauseFunc
 
-	stopping chan struct{} // closed by StopWaiting
+	stopping chan struct{} // stopping is closed by StopWaiting.
 	stopOnce sync.Once
 
-	leased  time.Time    // when the lease's lock was asked for
-	renewed atomic.Int64 // time from leased until the last successful renewal was sent
+	leased  time.Time    // leased is when the lease's lock was requested.
+	renewed atomic.Int64 // renewed is the time from leased until the last successful renewal was sent.
 
-	writing  sync.Mutex
-	writer   session      // guarded by writing; has the group's lock
-	extended time.Time    // guarded by writing; when the lease row's expiry was last extended
-	readers  chan session // the idle ones
-	opened   atomic.Int32 // how many readers there are
-	deleted  atomic.Int64 // rows since the last vacuum
+	writing  sync.Mutex // writing guards writer and extended.
+	writer   session    // writer is the connection that holds the group's lock.
+	extended time.Time  // extended is when the lease row's expiry was last moved.
+
+	readers chan session // readers holds the read connections that are idle.
+	opened  atomic.Int32 // opened counts all read connections.
+
+	deleted    atomic.Int64  // deleted counts the rows deleted since the last vacuum.
+	wakeVacuum chan struct{} // wakeVacuum holds a token after a deletion.
 
 	workers sync.WaitGroup
 }
@@ -47,6 +51,7 @@ var _ storage.Store = (*Store)(nil)
 // newStore takes over the session that has the group's lock. The caller closes the store.
 func newStore(g *Group, writer session) *Store {
 	s := &Store{group: g, writer: writer, readers: make(chan session, readerCount), stopping: make(chan struct{})}
+	s.wakeVacuum = make(chan struct{}, 1)
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	s.workers.Go(func() {
 		<-s.Lost()
@@ -85,8 +90,8 @@ func (s *Store) connect(ctx context.Context, schema string) error {
 	return nil
 }
 
-// claim raises the epoch. That waits for the lease row's lock, so
-// every commit of the member before is decided by the time it returns.
+// claim raises the epoch. That waits for the lease row's lock, so every commit
+// of the previous active member has succeeded or failed by the time claim returns.
 func (s *Store) claim(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -107,7 +112,7 @@ func (s *Store) claim(ctx context.Context) error {
 	if err := cmp.Or(s.check(), err); err != nil {
 		return err
 	}
-	s.workers.Go(s.keepWriterAwake)
+	s.workers.Go(s.extendLeaseRow)
 	if g.dialect.vacuum != "" {
 		s.workers.Go(s.vacuumLoop)
 	}
@@ -132,7 +137,7 @@ func (s *Store) lose(cause error) error {
 
 // Commit implements storage.Store.
 func (s *Store) Commit(batch *storage.Batch) error {
-	if err := batch.Check(s.writer.longestValue()); err != nil {
+	if err := batch.Check(s.writer.maxValueSize()); err != nil {
 		return s.lose(err)
 	}
 	w := newWrite(batch)
@@ -141,7 +146,7 @@ func (s *Store) Commit(batch *storage.Batch) error {
 	return s.write(w)
 }
 
-// write also extends the lease row's expiry when that is due. The caller holds writing.
+// write runs one transaction, which also extends the lease row's expiry when that is due. The caller holds writing.
 func (s *Store) write(w *write) error {
 	if err := s.check(); err != nil {
 		return err
@@ -154,7 +159,13 @@ func (s *Store) write(w *write) error {
 	if err := s.run(s.writer, func() error { return s.writer.write(s.alive, w) }); err != nil {
 		return s.lose(err)
 	}
-	s.deleted.Add(int64(len(w.deletes)))
+	if len(w.deletes) > 0 {
+		s.deleted.Add(int64(len(w.deletes)))
+		select {
+		case s.wakeVacuum <- struct{}{}:
+		default:
+		}
+	}
 	return nil
 }
 
@@ -169,7 +180,7 @@ func (s *Store) Read(first, last storage.Key, limit int) ([]storage.Record, erro
 			p = page{limit: max(limit, 1)}
 			epoch, err := conn.read(s.alive, first, last, &p)
 			if err == nil && epoch != s.epoch {
-				return errDeposed // and the records may be the successor's
+				return errDeposed // The records may be those of the member that took over.
 			}
 			return err
 		})
@@ -180,7 +191,7 @@ func (s *Store) Read(first, last storage.Key, limit int) ([]storage.Record, erro
 	return p.records, nil
 }
 
-// withReader lends a connection. An error from use ends the store.
+// withReader calls use with an idle read connection. An error from use ends the store.
 func (s *Store) withReader(use func(session) error) error {
 	if err := s.check(); err != nil {
 		return err
@@ -197,7 +208,7 @@ func (s *Store) withReader(use func(session) error) error {
 	}
 }
 
-// Free implements storage.Store. SQL has no way to ask.
+// Free implements storage.Store. SQL has no way to ask for the free space, so Free returns storage.Unlimited.
 func (s *Store) Free() int64 { return storage.Unlimited }
 
 // Close lets a running commit finish, for a lease at most, and hands over to a standby at once.
@@ -212,4 +223,95 @@ func (s *Store) Close() error {
 		(<-s.readers).close()
 	}
 	return nil
+}
+
+// StopWaiting sets a time limit: from now on, a commit or read that has taken longer than a lease ends the store.
+// A member that is shutting down calls it, so that a table lock cannot keep its process alive.
+func (s *Store) StopWaiting() {
+	s.stopOnce.Do(func() { close(s.stopping) })
+}
+
+// run runs a transaction on conn for as long as the database needs, which may be the length of a dump.
+// It repeats a transaction that the server has rolled back to break a deadlock, since that outcome is known.
+func (s *Store) run(conn session, transaction func() error) error {
+	done := make(chan struct{})
+	defer close(done)
+	overdue := time.AfterFunc(s.group.options.Lease, func() { s.watchOverdue(done) })
+	defer overdue.Stop()
+	for {
+		err := transaction()
+		if err == nil || s.group.dialect.classify(err) != kindDeadlock {
+			return err
+		}
+		// MySQL would commit whatever is left of a transaction when the next one starts.
+		if err := conn.exec(s.alive, "ROLLBACK"); err != nil {
+			return err
+		}
+	}
+}
+
+// watchOverdue logs a transaction that has taken longer than a lease, and abandons it if the member shuts down.
+func (s *Store) watchOverdue(done <-chan struct{}) {
+	if !s.Held() {
+		return
+	}
+	log := s.group.options.Log
+	started := time.Now().Add(-s.group.options.Lease)
+	log.Warn().Msg("a transaction is waiting for the database, and clients wait with it; look for a table lock, such as one that a database dump holds")
+	select {
+	case <-s.stopping:
+		_ = s.lose(errAbandoned)
+	case <-done:
+		if s.Held() {
+			log.Info().Stringer("waited", time.Since(started).Round(time.Millisecond)).Msg("the database has finished the transaction")
+		}
+	}
+}
+
+// A write is a batch cut down to one change for each key, so that their order no longer matters.
+type write struct {
+	epoch   int64
+	renew   time.Duration // renew is how far to extend the lease, or 0.
+	puts    []storage.Change
+	deletes []storage.Change
+}
+
+func newWrite(batch *storage.Batch) *write {
+	changes := slices.AppendSeq(make([]storage.Change, 0, 8), storage.Changes(batch.Bytes()))
+	slices.SortFunc(changes, func(a, b storage.Change) int {
+		return cmp.Or(a.Key.Compare(b.Key), cmp.Compare(a.Offset, b.Offset))
+	})
+	w := &write{puts: changes[:0]}
+	for len(changes) > 0 {
+		count := 1
+		for count < len(changes) && changes[count].Key == changes[0].Key {
+			count++
+		}
+		first, last := changes[0], changes[count-1]
+		switch {
+		case last.Op != storage.OpDelete:
+			w.puts = append(w.puts, last)
+		case first.Op != storage.OpInsert:
+			w.deletes = append(w.deletes, last)
+		}
+		changes = changes[count:]
+	}
+	return w
+}
+
+// statementSize is about how many bytes of changes go into one statement.
+const statementSize = 1 << 20
+
+// nextStatement cuts off the changes for one statement: at least one, and at most rows.
+func nextStatement(changes []storage.Change, rows int) (now, later []storage.Change) {
+	count := 1
+	size := len(changes[0].Sealed)
+	for count < min(rows, len(changes)) {
+		size += len(changes[count].Sealed)
+		if size > statementSize {
+			break
+		}
+		count++
+	}
+	return changes[:count], changes[count:]
 }
