@@ -23,7 +23,8 @@ func FuzzChanges(f *testing.F) {
 			}
 			if value, err := storage.Unseal(change.Key, change.Sealed); err == nil {
 				var again storage.Batch
-				if again.Put(change.Key, value); !bytes.Equal(again.Bytes()[1:], encoded[start+1:end]) {
+				again.Put(change.Key, value)
+				if !bytes.Equal(again.Bytes()[1:], encoded[start+1:end]) {
 					t.Fatalf("%x is written again as %x", encoded[start:end], again.Bytes())
 				}
 			}

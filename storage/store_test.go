@@ -19,7 +19,8 @@ func TestNextCarries(t *testing.T) {
 		{1, 2, 255, top}:   {1, 3, 0, 0},
 		{1, top, 255, top}: {2, 0, 0, 0},
 	} {
-		if got := key.Next(); got != want {
+		got := key.Next()
+		if got != want {
 			t.Errorf("%s is followed by %s, want %s", key, got, want)
 		}
 		if key.Compare(want) >= 0 || bytes.Compare(key.Append(nil), want.Append(nil)) >= 0 {
@@ -58,7 +59,8 @@ func TestChangesEndAtACut(t *testing.T) {
 	first := batch.Size()
 	batch.Insert(storage.Key{Space: 2}, []byte("value"))
 	for cut := range batch.Size() {
-		if got, want := len(slices.Collect(storage.Changes(batch.Bytes()[:cut]))), min(cut/first, 1); got != want {
+		got, want := len(slices.Collect(storage.Changes(batch.Bytes()[:cut]))), min(cut/first, 1)
+		if got != want {
 			t.Errorf("%d bytes give %d changes, want %d", cut, got, want)
 		}
 	}

@@ -81,7 +81,8 @@ func TestEveryFlippedBitIsNoticed(t *testing.T) {
 	file := fixture(t)
 	for bit := range 8 * len(file) {
 		flipped, want := bytes.Clone(file), ErrDamaged
-		if flipped[bit/8] ^= 1 << (bit % 8); bit/8 < len(magic) {
+		flipped[bit/8] ^= 1 << (bit % 8)
+		if bit/8 < len(magic) {
 			want = ErrNotBackup
 		}
 		wantRefused(t, flipped, want)

@@ -177,8 +177,9 @@ func roundsIn(t *testing.T, s *Store) (n int) {
 
 func TestKillLosesNothingConfirmed(t *testing.T) {
 	t.Parallel()
-	if dir := os.Getenv(writerVariable); dir != "" {
-		s := mustOpen(t, dir)
+	writerDir := os.Getenv(writerVariable)
+	if writerDir != "" {
+		s := mustOpen(t, writerDir)
 		for n, end := roundsIn(t, s)+1, 100_000; n < end; n++ {
 			storagetest.Model{}.Commit(t, s, func(b *storage.Batch) { round(b, n) })
 			fmt.Println(n)

@@ -29,7 +29,8 @@ func TestASecondStartChangesNothingWhileTheFirstIsUnderWay(t *testing.T) {
 		_ = expectRefusal(t, dir, "locked", "starting")
 		return nil
 	}))
-	if left, err := os.ReadDir(filepath.Join(dir, badgerFolder)); len(left) > 0 || err != nil {
+	left, err := os.ReadDir(filepath.Join(dir, badgerFolder))
+	if len(left) > 0 || err != nil {
 		t.Errorf("the second start left %v, %v", left, err)
 	}
 	mustOpen(t, dir)

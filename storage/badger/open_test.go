@@ -37,7 +37,8 @@ func TestNewerFormatInTheMarkIsRefusedUntouched(t *testing.T) {
 	newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, castagnoli))
 	must(t, os.WriteFile(filepath.Join(dir, markFile), newer, 0o600))
 	_ = expectRefusal(t, dir, "format 2", "run the newer release")
-	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
+	entries, _ := os.ReadDir(dir)
+	if len(entries) != 1 {
 		t.Errorf("the folder now holds %v", entries)
 	}
 }

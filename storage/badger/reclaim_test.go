@@ -57,7 +57,8 @@ func valueLogPath(s *Store, number uint32) string {
 func expectLogs(t *testing.T, s *Store, want bool, numbers ...uint32) {
 	t.Helper()
 	for _, number := range numbers {
-		if _, err := os.Stat(valueLogPath(s, number)); (err == nil) != want {
+		_, err := os.Stat(valueLogPath(s, number))
+		if (err == nil) != want {
 			t.Errorf("value log %d: want it there: %t, and got %v", number, want, err)
 		}
 	}
@@ -185,7 +186,8 @@ func TestReclaimsBesideRandomChangesKeepEveryRecordAsItIs(t *testing.T) {
 		for range 10 {
 			model.Commit(t, s, func(b *storage.Batch) {
 				for range keys / 8 {
-					if key := seq(random.IntN(keys)); random.IntN(2) == 0 {
+					key := seq(random.IntN(keys))
+					if random.IntN(2) == 0 {
 						b.Delete(key)
 					} else {
 						b.Put(key, storagetest.Noise(random.Uint64(), random.IntN(2000)))

@@ -21,7 +21,8 @@ func TestCloseHandsOver(t *testing.T) {
 		standby.awaitLog(`"active":"first"`)
 		must(t, errors.Join(put(first, 1, nil), first.Err(), first.Close()))
 		second := takeover()
-		if <-first.Lost(); !errors.Is(first.Err(), storage.ErrClosed) || second.Epoch() != first.Epoch()+1 {
+		<-first.Lost()
+		if !errors.Is(first.Err(), storage.ErrClosed) || second.Epoch() != first.Epoch()+1 {
 			t.Errorf("Err = %v, and epoch %d follows %d", first.Err(), second.Epoch(), first.Epoch())
 		}
 		storagetest.Expect(t, second, storagetest.Model{seq(1): nil})
@@ -58,7 +59,8 @@ func TestIdleMemberKeepsItsPlace(t *testing.T) {
 		})
 		must(t, put(active, 1, nil))
 		storagetest.Expect(t, active, storagetest.Model{seq(1): nil})
-		if lines := standby.logged("\n"); !active.Held() || lines != 1 {
+		lines := standby.logged("\n")
+		if !active.Held() || lines != 1 {
 			t.Fatalf("Held = %t, and the standby logged %d lines", active.Held(), lines)
 		}
 	})
@@ -77,7 +79,7 @@ func TestPartitionEndsTheLease(t *testing.T) {
 		expectLost(t, old)
 		must(t, old.Close())
 		active := takeover()
-		proxy.Restore() // the commit arrives late
+		proxy.Restore() // The commit arrives late.
 		m.standBy()
 		storagetest.Expect(t, active, storagetest.Model{seq(1): nil})
 	})
@@ -202,7 +204,8 @@ func TestUnreachableDatabaseIsLoggedOncePerCause(t *testing.T) {
 		m := join(t, url, shortLease)
 		outcome := m.start()
 		eventually(t, "it has tried several times", func() bool { return proxy.Accepted() >= 8 })
-		if lines := m.logged("waiting for the database"); lines != 1 {
+		lines := m.logged("waiting for the database")
+		if lines != 1 {
 			t.Errorf("it logged %d lines, want 1", lines)
 		}
 		proxy.Restore()

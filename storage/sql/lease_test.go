@@ -71,7 +71,8 @@ func TestLongCommitKeepsTheLease(t *testing.T) {
 		}
 		must(t, put(active, 1, nil))
 		storagetest.Expect(t, active, storagetest.Model{seq(1): nil})
-		if lines := standby.logged("\n"); lines != 1 {
+		lines := standby.logged("\n")
+		if lines != 1 {
 			t.Fatalf("the standby logged %d lines, want only that it stands by", lines)
 		}
 	})
@@ -115,7 +116,8 @@ func TestTableLockStallsTheGroup(t *testing.T) {
 			storagetest.Expect(t, active, storagetest.Model{seq(1): nil})
 			m.awaitLog("look for a table lock")
 			m.awaitLog("has finished the transaction")
-			if lines := standby.logged("\n"); lines != 1 {
+			lines := standby.logged("\n")
+			if lines != 1 {
 				t.Fatalf("the standby logged %d lines, want only that it stands by", lines)
 			}
 		})

@@ -32,7 +32,8 @@ const (
 var servers []*databasetest.Server
 
 func TestMain(m *testing.M) {
-	if url := os.Getenv(memberVariable); url != "" {
+	url := os.Getenv(memberVariable)
+	if url != "" {
 		runMember(url)
 		return
 	}
@@ -151,7 +152,8 @@ func (m *member) start() func() (*sql.Store, error) {
 		store, err = m.Acquire(ctx)
 	})
 	m.t.Cleanup(func() {
-		if running.Wait(); store != nil {
+		running.Wait()
+		if store != nil {
 			store.Close()
 		}
 	})

@@ -48,7 +48,7 @@ func deposeBy(t *testing.T, db *databasetest.Database, lease time.Duration, sign
 	out, err := process.StdoutPipe()
 	must(t, err)
 	must(t, process.Start())
-	t.Cleanup(func() { _ = process.Wait() }) // it may have been killed
+	t.Cleanup(func() { _ = process.Wait() }) // The process may have been killed.
 	confirmed, lines := 0, bufio.NewScanner(out)
 	for confirmed < 20 && lines.Scan() {
 		confirmed++
@@ -64,11 +64,12 @@ func deposeBy(t *testing.T, db *databasetest.Database, lease time.Duration, sign
 		found[r.Key] = storagetest.Noise(uint64(len(found)+1), 2000)
 		return nil
 	}))
-	_ = process.Process.Signal(syscall.SIGCONT) // a killed process is past it
+	_ = process.Process.Signal(syscall.SIGCONT) // This fails for a process that was killed.
 	for lines.Scan() {
 		confirmed++
 	}
-	if extra := len(found) - confirmed; confirmed < 20 || extra < 0 || extra > 1 {
+	extra := len(found) - confirmed
+	if confirmed < 20 || extra < 0 || extra > 1 {
 		t.Fatalf("%d commits were confirmed, and the successor found %d", confirmed, len(found))
 	}
 	storagetest.Expect(t, active, found)

@@ -42,7 +42,7 @@ func TestErrorLateInABatchUndoesAllOfIt(t *testing.T) {
 		batch.Put(seq(2), make([]byte, 13-storage.SealSize))
 		expectLine(t, store.Commit(&batch), "unlucky")
 		expectLost(t, store)
-		storagetest.Expect(t, m.acquire(), model) // the lost store gave up the lock unasked
+		storagetest.Expect(t, m.acquire(), model) // The lost store has released the lock by itself.
 	})
 }
 
@@ -66,7 +66,8 @@ func TestSpaceIsGivenBack(t *testing.T) {
 			must(t, put(store, n, storagetest.Noise(uint64(n), size)))
 			deletions.Delete(seq(n))
 		}
-		if full := measure(); full < count*size {
+		full := measure()
+		if full < count*size {
 			t.Fatalf("the full table measures %d bytes", full)
 		}
 		must(t, store.Commit(&deletions))
