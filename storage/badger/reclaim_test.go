@@ -69,7 +69,7 @@ func TestDeletionsWakeAnIdleStoreToReclaim(t *testing.T) {
 	dir, model := withLogs(t, 10)
 	synctest.Test(t, func(t *testing.T) {
 		s := mustOpen(t, dir)
-		time.Sleep(3 * quietTime) // The store reclaims once, finds nothing, and goes to sleep.
+		time.Sleep(time.Minute) // The store reclaims once, finds nothing, and goes to sleep.
 		expectLogs(t, s, true, 1)
 		s.garbage.Add(quietGarbage)
 		discard(t, s, model, 0, 10)

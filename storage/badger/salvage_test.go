@@ -47,7 +47,7 @@ func (f folder) write(t *testing.T, used map[string]int) (dir string) {
 	return dir
 }
 
-// killedFolder has records of both sizes, and deletions, in tables, a key log, value logs and the journal.
+// killedFolder has records of both sizes, and deletions, in tables, a WAL, value logs and the journal.
 func killedFolder(t *testing.T) (folder, storagetest.Model) {
 	dir, model := t.TempDir(), storagetest.Model{}
 	s := mustOpen(t, dir)
