@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func optionsFor(g *gatewaytest.Gateway, scheme string, count int) *options {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/internal/apiclient"
-	"github.com/trestle-mq/trestle/internal/display"
+	"github.com/trestle-mq/trestle/internal/cli/apiclient"
+	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
 const defaultAPI = "http://127.0.0.1:8161"

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/internal/endpoint"
-	"github.com/trestle-mq/trestle/internal/pubsub"
+	"github.com/trestle-mq/trestle/internal/cli/endpoint"
+	"github.com/trestle-mq/trestle/internal/cli/pubsub"
 )
 
 // connectFlags are those of every command that talks to a gateway.

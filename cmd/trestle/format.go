@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/display"
+	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
 func printJSON(out io.Writer, value any) error {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/internal/activemq"
+	"github.com/trestle-mq/trestle/internal/importer/activemq"
 )
 
 func importCommand() *cobra.Command {

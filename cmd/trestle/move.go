@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/internal/pubsub"
+	"github.com/trestle-mq/trestle/internal/cli/pubsub"
 )
 
 func moveCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/internal/display"
-	"github.com/trestle-mq/trestle/internal/pubsub"
+	"github.com/trestle-mq/trestle/internal/cli/display"
+	"github.com/trestle-mq/trestle/internal/cli/pubsub"
 )
 
 // longestBody is MQTT's limit, and stops an endless input.

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/internal/display"
+	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
 // batchSize bounds one call, and with it the wait after Ctrl-C.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trestle-mq/trestle/core"
-	"github.com/trestle-mq/trestle/internal/display"
+	"github.com/trestle-mq/trestle/internal/cli/display"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/badger"
 )

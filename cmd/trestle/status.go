@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/internal/display"
+	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
 type status struct {

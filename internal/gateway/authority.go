@@ -8,8 +8,8 @@ import (
 	"net/netip"
 
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/auth"
-	"github.com/trestle-mq/trestle/protocols/admin"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 

@@ -10,10 +10,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/trestle-mq/trestle/internal/admin"
+	"github.com/trestle-mq/trestle/internal/admin/metrics"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/version"
-	"github.com/trestle-mq/trestle/protocols/admin"
-	"github.com/trestle-mq/trestle/protocols/admin/metrics"
 	"github.com/trestle-mq/trestle/protocols/transport"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/badger"

@@ -14,9 +14,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/trestle-mq/trestle/internal/admin"
+	"github.com/trestle-mq/trestle/internal/admin/console"
 	"github.com/trestle-mq/trestle/internal/config"
-	"github.com/trestle-mq/trestle/protocols/admin"
-	"github.com/trestle-mq/trestle/protocols/admin/console"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 

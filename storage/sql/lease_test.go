@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/sql"
 	"github.com/trestle-mq/trestle/storage/storagetest"

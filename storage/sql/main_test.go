@@ -17,7 +17,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/sql"
 )

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
 	"github.com/trestle-mq/trestle/storage/sql"
 	"github.com/trestle-mq/trestle/storage/storagetest"
 )

@@ -5,7 +5,7 @@ package sql_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/storagetest"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestConfirmedDurableSubscriptionCountsTwoHopsAway(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestNothingCrossesWithoutDemand(t *testing.T) {

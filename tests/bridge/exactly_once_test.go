@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func awaitInDoubt(t *testing.T, g *node, bridge string) {

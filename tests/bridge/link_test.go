@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestBothEndsListALink(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // nextMillisecond waits until the clock, by which gateways order their writes, has moved on.

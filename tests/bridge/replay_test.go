@@ -3,7 +3,7 @@ package bridge_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // retainMany leaves a value of a KiB at each of so many topics under state/.

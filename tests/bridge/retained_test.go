@@ -3,7 +3,7 @@ package bridge_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // wantRetained requires a new subscriber to be greeted with just this value, or with none if it is empty.

@@ -3,7 +3,7 @@ package bridge_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // forDistances runs a test with a far gateway one hop from a, and with one two hops away.

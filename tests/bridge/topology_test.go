@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // everyoneHearsOnce has each gateway publish in turn, to a subscriber at every gateway.

@@ -5,8 +5,8 @@ package cli_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestRestoreIntoAFailoverGroup(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func eachProtocol(t *testing.T, toml string, test func(t *testing.T, g gateway, url string)) {

@@ -3,7 +3,7 @@ package cli_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 const inAnHour = "AMQ_SCHEDULED_DELAY:3600000"

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // A terminal is a pseudo-terminal with a command on it.

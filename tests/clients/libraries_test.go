@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 var bodies = []string{"größe", "", "\x00\xff\n\nbinary\x00", strings.Repeat("long", 50_000)}

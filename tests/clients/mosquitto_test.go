@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestDeviceFeedsTwoWorkerGroupsThroughAKill(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestMonitorHasNoControls(t *testing.T) {

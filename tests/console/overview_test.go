@@ -9,9 +9,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
-	"github.com/trestle-mq/trestle/protocols/admin"
-	"github.com/trestle-mq/trestle/protocols/admin/console"
+	"github.com/trestle-mq/trestle/internal/admin"
+	"github.com/trestle-mq/trestle/internal/admin/console"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 

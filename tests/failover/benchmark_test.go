@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // Each of these benchmarks is one measurement, so run them with -benchtime 1x.

@@ -5,7 +5,7 @@ package failover_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // One pair is on PostgreSQL and the other on MariaDB, and each fails over as the sender and as the receiver.

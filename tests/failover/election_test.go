@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestStandbyAnswersOnlyHealthChecks(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 type member = gatewaytest.Member

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func wantRefused(t *testing.T, m *member, texts ...string) {

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/bridge/wire"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // keptFrames reads a version's fixtures, in which each line is a name and bytes in hexadecimal.

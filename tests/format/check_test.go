@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // check finds all that generate left in the stores. It must hold for every archive.

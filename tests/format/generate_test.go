@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // generate leaves every kind of record, partly in Badger's tables and value log, and partly in the journal alone.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 const (

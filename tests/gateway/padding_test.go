@@ -3,7 +3,7 @@ package gateway_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestCorrelationDataKeepsItsSpaces(t *testing.T) {

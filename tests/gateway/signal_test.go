@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestSignalStopsCleanly(t *testing.T) {

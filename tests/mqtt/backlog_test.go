@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 var ballast = strings.Repeat("x", 64<<10)

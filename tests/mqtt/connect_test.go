@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // Both: [MQTT-3.1.3-5], [MQTT-3.1.3-2].

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // It counts the whole process, so it does not run in parallel. The race detector would empty the pools.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // A sender keeps what the specification asks of a QoS 2 publisher: the last packet of each unfinished exchange.

@@ -3,7 +3,7 @@ package mqtt_test
 import (
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 const twoLosses = "delivery.max_lost_deliveries = 2"

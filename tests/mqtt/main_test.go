@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // TestMain runs more tests at once than there are cores, because many only wait for a timer of the gateway's.

@@ -7,7 +7,7 @@ import (
 
 	paho3 "github.com/eclipse/paho.mqtt.golang"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func receive[T any](t *testing.T, from <-chan T) (item T) {

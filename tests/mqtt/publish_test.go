@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // 3.1.1: [MQTT-3.8.4-6], [MQTT-2.3.1-5], [MQTT-2.3.1-6]. 5: [MQTT-3.8.4-8], [MQTT-2.2.1-2], [MQTT-2.2.1-5]. Both: [MQTT-3.3.4-1].

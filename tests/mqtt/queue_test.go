@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestQueueHoldsMessagesAcrossACrashUntilOneIsAcknowledged(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // retainMany leaves a value of 4 KiB at each of so many topics under cfg/.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // 3.1.1: [MQTT-4.7.1-2], [MQTT-4.7.1-3], [MQTT-1.5.3-3]. 5: [MQTT-4.7.1-1], [MQTT-4.7.1-2], [MQTT-1.5.4-3].

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // 5: [MQTT-3.2.2-1], [MQTT-3.1.2-28], [MQTT-3.2.2-22], [MQTT-3.1.2-26].

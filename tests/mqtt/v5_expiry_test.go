@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // willing connects a client whose will is its id, on the topic "gone".

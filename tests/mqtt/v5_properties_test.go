@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // expectProperties requires a packet to have just these properties. Only user properties have an order.

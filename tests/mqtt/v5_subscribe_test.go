@@ -3,7 +3,7 @@ package mqtt_test
 import (
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // 5: [MQTT-3.8.3-3].

@@ -6,7 +6,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func dialWebSocket(t *testing.T, g *gt.Gateway) *websocket.Conn {

@@ -3,7 +3,7 @@ package mqtt_test
 import (
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func withWill(g *gt.Gateway, v gt.MQTTVersion, id string) *gt.MQTT {

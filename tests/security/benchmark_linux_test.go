@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/internal/auth"
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // These run the real binary, and each once: go test ./tests/security -run '^$' -bench . -benchtime 1x

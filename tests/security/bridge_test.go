@@ -11,8 +11,8 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/internal/certtest"
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/certtest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func startNamed(t *testing.T, dir, name, schemes, toml string) site {

@@ -3,7 +3,7 @@ package security_test
 import (
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestDeniedQoS0PublishIsDroppedAndTheConnectionStays(t *testing.T) {

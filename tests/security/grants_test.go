@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/trestle-mq/trestle/core/name"
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestEverySpellingOfASubscriptionIsJudgedAlike(t *testing.T) {

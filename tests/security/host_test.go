@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // asInAContainer is the head of a gateway on every interface. The tests reach it over loopback.

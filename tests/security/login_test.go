@@ -11,7 +11,7 @@ import (
 
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/internal/config"
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // hashed has a hash of the lowest cost. A wrong login costs as much as a listed hash, so listing it keeps a test quick.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // TestMain fixes rapid's seed, unless RAPID_SEED or -rapid.seed gives one.

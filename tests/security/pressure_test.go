@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/certtest"
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/certtest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 var authority = certtest.NewAuthority()

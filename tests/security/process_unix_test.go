@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestSIGHUP(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func filters(words ...string) *rapid.Generator[string] {

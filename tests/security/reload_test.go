@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func lines(log, text string) int { return strings.Count(log, text) }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/trestle-mq/trestle/internal/certtest"
-	gt "github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/certtest"
+	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 const (

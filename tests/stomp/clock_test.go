@@ -12,7 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/core"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/protocols/stomp"
 	"github.com/trestle-mq/trestle/protocols/transport"
 	"github.com/trestle-mq/trestle/storage/badger"

@@ -3,7 +3,7 @@ package stomp_test
 import (
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // 1.2 "Header content-type". MQTT allows any text there, and Spring's decoder throws on one that is no MIME type.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/disk"
 	"github.com/trestle-mq/trestle/tests/torture/history"
 	"github.com/trestle-mq/trestle/tests/torture/supervisor"

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/disk"
 	"github.com/trestle-mq/trestle/tests/torture/load"
 	"github.com/trestle-mq/trestle/tests/torture/supervisor"

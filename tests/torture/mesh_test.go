@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/databasetest"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/history"
 	"github.com/trestle-mq/trestle/tests/torture/load"
 )

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/load"
 )
 

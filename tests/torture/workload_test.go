@@ -5,7 +5,7 @@ package torture_test
 import (
 	"fmt"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/load"
 )
 

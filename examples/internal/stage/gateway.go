@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // A Gateway is a `trestle serve` process that stands for one machine.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/trestle-mq/trestle/internal/certtest"
+	"github.com/trestle-mq/trestle/internal/testkit/certtest"
 )
 
 // Certify makes the stage an authority. Each gateway that starts from here on has ca.pem,

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/certtest"
-	"github.com/trestle-mq/trestle/internal/databasetest"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/certtest"
+	"github.com/trestle-mq/trestle/internal/testkit/databasetest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 const patience = 30 * time.Second

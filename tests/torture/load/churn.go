@@ -5,7 +5,7 @@ package load
 import (
 	"fmt"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // visits each make things under a name that is never used again, and leave nothing that the gateway is meant to keep.

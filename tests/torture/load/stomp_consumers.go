@@ -6,7 +6,7 @@ import (
 	"errors"
 	"os"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/history"
 )
 

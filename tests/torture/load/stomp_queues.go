@@ -8,7 +8,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/tests/torture/history"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func TestMoveAndPurgePick(t *testing.T) {

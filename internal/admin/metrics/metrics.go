@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/trestle-mq/trestle/protocols/admin"
+	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/storage"
 )
 

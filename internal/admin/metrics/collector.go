@@ -12,7 +12,7 @@ import (
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
-	"github.com/trestle-mq/trestle/protocols/admin"
+	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/storage"
 )
 

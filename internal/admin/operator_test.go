@@ -18,8 +18,8 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
-	"github.com/trestle-mq/trestle/protocols/admin"
+	"github.com/trestle-mq/trestle/internal/admin"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 const (

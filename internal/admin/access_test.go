@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trestle-mq/trestle/protocols/admin"
-	"github.com/trestle-mq/trestle/protocols/admin/metrics"
+	"github.com/trestle-mq/trestle/internal/admin"
+	"github.com/trestle-mq/trestle/internal/admin/metrics"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 	"github.com/eclipse/paho.golang/paho/session/state"
 
-	"github.com/trestle-mq/trestle/internal/endpoint"
+	"github.com/trestle-mq/trestle/internal/cli/endpoint"
 )
 
 const keepAliveSeconds = 60

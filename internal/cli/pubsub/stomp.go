@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/trestle-mq/trestle/internal/endpoint"
+	"github.com/trestle-mq/trestle/internal/cli/endpoint"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 

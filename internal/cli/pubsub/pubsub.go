@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/internal/display"
-	"github.com/trestle-mq/trestle/internal/endpoint"
+	"github.com/trestle-mq/trestle/internal/cli/display"
+	"github.com/trestle-mq/trestle/internal/cli/endpoint"
 	"github.com/trestle-mq/trestle/protocols/stomp"
 )
 

@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/trestle-mq/trestle/internal/display"
-	"github.com/trestle-mq/trestle/internal/endpoint"
+	"github.com/trestle-mq/trestle/internal/cli/display"
+	"github.com/trestle-mq/trestle/internal/cli/endpoint"
 )
 
 const (

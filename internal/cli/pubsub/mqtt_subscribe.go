@@ -14,7 +14,7 @@ import (
 	"github.com/eclipse/paho.golang/paho/session/state"
 
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/internal/endpoint"
+	"github.com/trestle-mq/trestle/internal/cli/endpoint"
 )
 
 func subscribeMQTT(ctx context.Context, e *endpoint.Endpoint, s Subscription) error {

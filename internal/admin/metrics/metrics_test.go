@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/trestle-mq/trestle/core/limit"
-	"github.com/trestle-mq/trestle/internal/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 func expect(t *testing.T, g *gatewaytest.Gateway, want map[string]float64) {
