@@ -1,14 +1,12 @@
-// Package bridge joins gateways: demand flows one way along a link, and messages the other.
+// Package bridge joins gateways into a network: demand flows one way along a link, and messages the other.
 //
-// Package routing decides who wants a message and which link leads there. This package
-// carries that out. It keeps the links, stands in for remote consumers in the core,
-// and numbers persistent messages so that each crosses exactly once.
+// It owns the state that all links share, and changes that one event at a time. The work is done by the packages below it:
+// routing decides who wants a message and which link leads there, forward puts the message into that link's outbox or has
+// it wait, link carries it across exactly once, and wire encodes it. docs/bridge-protocol.md describes the exchange.
 package bridge
 
 import (
 	"context"
-	"errors"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,28 +14,37 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/trestle-mq/trestle/bridge/forward"
+	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
-const tidyInterval = 10 * time.Second
+const (
+	// tidyInterval is how often the memory of idle flows and queues is freed.
+	tidyInterval = 10 * time.Second
+	// A network is settled once all of it has been in reach for settleTime.
+	settleTime = time.Hour
+)
 
-// A Bridge is a link that this gateway dials.
-type Bridge struct {
-	wire.Settings
-	// Peers are tried in turn. They are one gateway, or the members of one failover group.
-	Peers          []string
-	User, Password string
+// An Authority says who may open a link.
+type Authority interface {
+	// Authenticate is that of access.Authority.
+	Authenticate(access.Credentials) (user string, err error)
+	// PeerGrants returns what may cross a link that a gateway has opened as a user, or nil for anything.
+	PeerGrants(user, gateway string) (*link.Grants, error)
 }
 
 // Options are a Network's settings.
 type Options struct {
 	Name    string
 	Log     zerolog.Logger
-	Bridges []Bridge
-	// Dial connects to one of a bridge's Peers.
-	Dial func(ctx context.Context, bridge *Bridge, peer string) (net.Conn, error)
+	Bridges []link.Bridge
+	Dial    link.DialFunc
 	// Authority is nil if anyone may open a link.
 	Authority Authority
 	// HelloTimeout is how long an accepted connection has to say who it is.
@@ -45,163 +52,228 @@ type Options struct {
 }
 
 // A Network is one gateway's part in a network. It implements core.Network.
+//
+// Its lock order is forgetting, changing, the core's locks, mu, and then the locks of packages forward and link.
 type Network struct {
 	opts   Options
-	broker *core.Broker
-	epoch  uint64
+	broker core.Federation
+	env    link.Env
+	table  *forward.Table
 
-	// Lock order: forgetting, changing, the core's locks, mu, then those of links, holdings and wants.
+	// forgetting is held for a whole call of Forget.
 	forgetting sync.Mutex
 
 	// changing is held for one event and all that follows from it. It guards the fields below it.
 	changing  sync.Mutex
-	client    *core.Client
-	standIns  standIns
+	writer    *core.BridgeWriter
+	links     map[string]*linkState // by id
+	dialers   []*link.Dialer
+	proxies   *forward.Proxies
 	gaps      gaps
-	dialers   []*dialer
-	noted     noted
-	condemned string // the gateway that is being forgotten
+	stored    storedIDs
+	forgotten string // is the gateway that is being forgotten
 
-	// mu is taken to change these, besides changing. Readers need only one of the two.
+	// mu is taken to change state, besides changing. A reader needs only one of the two.
 	mu    sync.RWMutex
 	state *routing.State
-	links map[string]*link // by id
 
-	graph     atomic.Pointer[routing.Graph]
-	holdings  holdings
-	wants     wants
+	demand    localDemand
 	backfills backfills
-	answering atomic.Int32 // connections whose peers answer probes
 	// inReachSince is from when every known gateway could be reached both ways, in milliseconds since 1970, or 0.
 	inReachSince atomic.Int64
-	refusals     recentTexts
+	logged       recentTexts
 
 	stopped context.Context
-	stop    context.CancelFunc
+	stop    context.CancelCauseFunc
 	running sync.WaitGroup
 }
 
 // New returns a Network for core.Options. Call Start once the broker is open.
 func New(opts Options) *Network {
-	n := &Network{opts: opts, links: map[string]*link{}}
-	n.wants.wake, n.backfills.wake = make(chan struct{}, 1), make(chan struct{}, 1)
-	n.stopped, n.stop = context.WithCancel(context.Background())
+	n := &Network{opts: opts, links: map[string]*linkState{}}
+	n.env.Host, n.env.Log, n.env.Gateway = host{n}, opts.Log, opts.Name
+	n.gaps.init()
+	n.demand.init()
+	n.backfills.init()
+	n.stopped, n.stop = context.WithCancelCause(context.Background())
 	for i := range opts.Bridges {
-		n.dialers = append(n.dialers, n.newDialer(&opts.Bridges[i]))
+		n.dialers = append(n.dialers, n.env.NewDialer(n.stopped, &opts.Bridges[i], opts.Dial))
 	}
 	return n
 }
 
 // Open implements core.Network.
-func (n *Network) Open(b *core.Broker) error {
+func (n *Network) Open(broker core.Federation) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
-	n.broker, n.client = b, b.Connect(nil)
-	n.standIns.mover = n.client.NewMover()
-	if err := n.restore(); err != nil {
+	n.broker, n.env.Broker, n.writer = broker, broker, broker.NewWriter()
+	stored, err := n.readState()
+	if err != nil {
 		return err
 	}
-	n.holdings.restore(b)
-	n.drainHoldings()
+	n.state = routing.New(n.opts.Name, broker.Identity(), n.env.Epoch, broker.FeedOf)
+	n.table = forward.NewTable(broker, n.opts.Name, n.opts.Log)
+	n.setRoutes()
+	n.proxies = n.table.NewProxies(n.writer, n.state)
+	n.restoreGateways(stored)
+	n.reconfigureLinks()
+	n.proxies.DrainBacklogs()
 	n.advertise()
-	return n.client.Sync() // the epoch must be on disk before any peer hears it
+	return n.writer.Sync() // the epoch must be on disk before any peer hears it
 }
 
 // Start dials the bridges.
 func (n *Network) Start() {
-	n.running.Go(n.keepUp)
+	n.running.Go(n.run)
 	n.running.Go(n.sendBackfills)
 	for _, d := range n.dialers {
-		n.running.Go(d.run)
+		n.running.Go(d.Run)
 	}
 }
 
 // Close ends the dialled links, and all work. End the accepted connections first, and close the broker after.
 func (n *Network) Close() {
-	n.stop()
+	n.stop(core.ErrStopped)
 	n.running.Wait()
 	n.changing.Lock()
 	defer n.changing.Unlock()
-	if n.client != nil {
-		n.client.Close()
+	if n.writer != nil {
+		n.writer.Close()
 	}
 }
 
-func (n *Network) keepUp() {
+// run does the work that the core asks for while it holds its locks, and tidies.
+func (n *Network) run() {
 	tidy := time.NewTicker(tidyInterval)
 	defer tidy.Stop()
 	for {
 		select {
 		case <-n.stopped.Done():
 			return
-		case <-n.wants.wake:
+		case <-n.demand.changed:
 			n.change(n.advertise)
-		case <-n.holdings.needed:
-			n.makeNeededHoldings()
+		case <-n.table.Requested():
+			n.table.MakeRequestedQueues()
 		case <-tidy.C:
-			n.holdings.tidy()
+			n.table.ForgetDeletedQueues()
 			n.change(n.tidyLinks)
 		}
 	}
 }
 
-// change runs one event, and hands what it staged to the log.
+// change runs one event, and hands what that has staged to the commit log.
 func (n *Network) change(event func()) {
 	n.changing.Lock()
 	defer n.changing.Unlock()
 	event()
-	_ = n.client.Flush() // a failed store stops the whole gateway
+	_ = n.writer.Flush() // a failed store stops the whole gateway
 }
 
-// route gives the routing state an event, and does the work that follows. The caller holds n.changing.
-func (n *Network) route(event func(*routing.State) routing.Work) {
-	n.routeWith(event, func(*conn, *routing.Update) {})
-}
+// A routingEvent changes the routing state, and returns the work that follows.
+type routingEvent func(*routing.State) routing.Work
 
-// routeWith is route, and calls ahead just before it sends each update. It returns the backfills that it has started.
-func (n *Network) routeWith(event func(*routing.State) routing.Work, ahead func(*conn, *routing.Update)) []*backfill {
-	mark, before := n.broker.RetainedMark(), n.graph.Load()
+// route applies an event, and does its work. The caller holds n.changing.
+func (n *Network) route(event routingEvent) { n.routeProbed(event, "", nil) }
+
+// routeProbed is route for an event that changes a gateway's description. If echo is not nil, it waits for the peers
+// that are told of the change, for the backfills that the change starts, and for the commit of all that the network has staged.
+func (n *Network) routeProbed(event routingEvent, gateway string, echo *link.Echo) {
+	if echo != nil {
+		echo.Heard.Add()
+		echo.Fetched.Add()
+		defer n.writer.After(func() {
+			echo.Heard.Done()
+			echo.Fetched.Done()
+		})
+	}
+	mark, before := n.broker.RetainedMark(), n.state.Graph()
 	n.mu.Lock()
 	work := event(n.state)
-	n.graph.Store(n.state.Graph())
+	if n.state.Graph() != before {
+		n.setRoutes()
+	}
 	n.mu.Unlock()
 
-	var last *routing.Update
+	n.sendUpdates(work.Sends, gateway, echo)
+	n.logClashes(work.Clashes)
+	if len(work.Changed)+len(work.EdgesChanged)+len(work.Restarted) == 0 {
+		return
+	}
+	n.saveWork(&work)
+	groupEnd := core.GroupEnded
+	if n.forgotten != "" {
+		groupEnd = core.OwnerForgotten
+	}
+	n.proxies.Update(&work, groupEnd)
+	n.broker.Reroute()
+	for _, b := range n.planBackfills(&work, before, mark) {
+		if echo != nil && b.gateway == gateway {
+			n.backfills.notify(b, echo)
+		}
+	}
+	if len(work.EdgesChanged) > 0 {
+		n.wakeWaiters()
+		n.updateReach()
+	}
+}
+
+// setRoutes gives the forwarding table the present graph. The caller holds n.changing.
+func (n *Network) setRoutes() {
+	links := make(map[string]*link.Link, len(n.links))
+	for id, l := range n.links {
+		links[id] = l.Link
+	}
+	n.table.SetRoutes(n.state.Graph(), links)
+}
+
+// sendUpdates tells the peers. If echo is not nil, a probe goes ahead of each update about a gateway.
+func (n *Network) sendUpdates(sends []routing.Send, gateway string, echo *link.Echo) {
+	var encoded *routing.Update
 	var frames []byte
-	for _, send := range work.Sends {
-		if send.Update != last {
-			last, frames = send.Update, wire.AppendUpdate(frames[:0], send.Update)
+	for _, send := range sends {
+		if send.Update != encoded {
+			encoded, frames = send.Update, wire.AppendUpdate(frames[:0], send.Update)
 		}
 		c := n.links[send.Link].conn
-		ahead(c, send.Update)
-		c.socket.Tell(frames, errNotReading)
+		if echo != nil && send.Update.Gateway == gateway {
+			c.Probe(echo)
+		}
+		c.Tell(frames)
 	}
-	for _, gateway := range work.Clashes {
-		if n.refusals.isNew("clash " + gateway) {
+}
+
+func (n *Network) logClashes(gateways []string) {
+	for _, gateway := range gateways {
+		if n.logged.isNew("clash " + gateway) {
 			n.opts.Log.Warn().Str("gateway", gateway).
 				Msg("another store claims this gateway's name; unless its store was replaced, two gateways share the name, and one needs another")
 		}
 	}
-	if len(work.Changed)+len(work.Rewired)+len(work.Restarted) == 0 {
-		return nil
-	}
-	n.note(&work)
-	n.updateStandIns(&work)
-	n.broker.Reroute()
-	backfills := n.planBackfills(&work, before, mark)
-	if len(work.Rewired) > 0 {
-		n.wakeAll()
-		n.noteReach()
-	}
-	return backfills
 }
 
-// noteReach keeps inReachSince up to date. The caller holds n.changing.
-func (n *Network) noteReach() {
-	inReach := n.state.Graph().AllLive()
+// wakeWaiters offers every waiting message again, since its route may have changed. The caller holds n.changing.
+func (n *Network) wakeWaiters() {
+	var waiters []*queue.Consumer
 	for _, l := range n.links {
-		_, leadsBack := n.state.Graph().Unfiltered().Live[l.peer]
-		inReach = inReach && (l.retired || leadsBack)
+		waiters = l.TakeWaiters(waiters)
+	}
+	n.table.Wake(waiters)
+}
+
+// tidyLinks frees what idle flows hold. The caller holds n.changing.
+func (n *Network) tidyLinks() {
+	n.wakeWaiters() // the proxies that have been removed meanwhile do not wait again
+	for _, l := range n.links {
+		l.RetireIdleFlows()
+	}
+}
+
+// updateReach keeps inReachSince up to date. The caller holds n.changing.
+func (n *Network) updateReach() {
+	graph := n.state.Graph()
+	inReach := graph.AllLive()
+	for _, l := range n.links {
+		inReach = inReach && (l.retired || graph.Unfiltered().Reaches(l.Peer))
 	}
 	if inReach {
 		n.inReachSince.CompareAndSwap(0, time.Now().UnixMilli())
@@ -210,17 +282,43 @@ func (n *Network) noteReach() {
 	}
 }
 
-// Settled implements core.Network.
-func (n *Network) Settled() bool {
+// IsSettled implements core.Network.
+func (n *Network) IsSettled() bool {
 	since := n.inReachSince.Load()
-	return since != 0 && time.Since(time.UnixMilli(since)) > time.Hour &&
-		!slices.ContainsFunc(n.holdings.spools(), func(s *core.Spool) bool { return s.Bytes() > 0 })
+	if since == 0 || time.Since(time.UnixMilli(since)) <= settleTime {
+		return false
+	}
+	return !slices.ContainsFunc(n.table.Queues(), func(q *queue.Queue) bool { return q.Bytes() > 0 })
 }
 
 // Knows implements core.Network.
 func (n *Network) Knows(gateway string) bool {
-	_, known := n.graph.Load().Unfiltered().Known[gateway]
+	_, known := n.table.Graph().Unfiltered().Known[gateway]
 	return known
+}
+
+// Forwarder implements core.Network.
+func (n *Network) Forwarder(dest name.Name, consumerQueues []name.Name) core.Forwarder {
+	if dest.IsTemporary() { // its name says where it is, so it needs no demand
+		gateway, _, _ := dest.SplitTemporary()
+		if gateway == n.opts.Name {
+			return nil
+		}
+		return n.table.NewPlan(dest, wire.Envelope{Targets: []wire.Target{{Gateway: gateway}}})
+	}
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if len(n.state.Graph().Edges(n.opts.Name)) == 0 {
+		return nil
+	}
+	return n.table.ForTopic(dest, n.state.Claims(dest, consumerQueues))
+}
+
+// Subscribers implements core.Network.
+func (n *Network) Subscribers(topic name.Name) int {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.state.Subscribers(topic)
 }
 
 // recentTexts keeps a fault that repeats out of the log.
@@ -229,6 +327,7 @@ type recentTexts struct {
 	seen map[string]time.Time
 }
 
+// isNew reports whether it has not been true of a text within the last hour.
 func (r *recentTexts) isNew(text string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -242,14 +341,10 @@ func (r *recentTexts) isNew(text string) bool {
 	return true
 }
 
+// signal wakes whoever waits on a channel that has room for one value.
 func signal(ch chan struct{}) {
 	select {
 	case ch <- struct{}{}:
 	default:
 	}
 }
-
-var (
-	errReplaced   = errors.New("the peer connected again")
-	errNotReading = errors.New("the peer has stopped reading")
-)

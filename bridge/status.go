@@ -2,11 +2,11 @@ package bridge
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/bridge/link"
+	"github.com/trestle-mq/trestle/bridge/routing"
 )
 
 // A Status is a snapshot of one link, or of a bridge that has never had one.
@@ -14,74 +14,81 @@ type Status struct {
 	Name, Peer      string
 	Dialled, Duplex bool
 	Up              bool
-	Reason          string // why it is not up
+	Reason          string // says why it is not up
 	// MessagesOut and MessagesIn count from the gateway's start.
 	MessagesOut, MessagesIn int64
-	// Backlog is the messages that wait for the link, of which InDoubt may have crossed.
+	// Backlog counts the messages that wait for the link. InDoubt counts those among them that may have crossed.
 	Backlog, InDoubt int64
 }
 
-// Links returns every link's status, in the order of their names, then peers.
-func (n *Network) Links() []Status {
-	backlogs := n.backlogs()
+// Links returns the status of every link, in the order of their bridges' names, and then of their peers.
+func (n *Network) Links() (list []Status) {
+	waiting := n.table.Depths()
 	n.changing.Lock()
 	defer n.changing.Unlock()
-	var list []Status
+	unlinked := map[string]*link.Dialer{}
+	for _, d := range n.dialers {
+		unlinked[d.Bridge.Name] = d
+	}
 	for _, l := range n.links {
-		s := Status{
-			Name: l.settings.Name, Peer: l.peer, Dialled: l.dialled, Duplex: l.settings.Duplex, Reason: l.reason,
-			Up: l.conn != nil && l.conn.upAt.Load() != nil, MessagesOut: l.messagesOut.Load(), MessagesIn: l.messagesIn.Load(),
+		s := l.status(waiting[l.ID])
+		if d := unlinked[s.Name]; d != nil && l.Dialled && !l.retired {
+			delete(unlinked, s.Name)
+			s.Reason = dialReason(d)
 		}
-		s.InDoubt, _ = l.outbox.Depth()
-		if s.Backlog = s.InDoubt + backlogs[l.id]; l.retired {
-			s.Reason = "its bridge is no longer configured, and only its return can settle what is in doubt"
+		if s.Up {
+			s.Reason = ""
 		}
 		if !l.retired || s.InDoubt > 0 {
 			list = append(list, s)
 		}
 	}
-	for _, d := range n.dialers {
-		at := slices.IndexFunc(list, func(s Status) bool {
-			return s.Dialled && s.Name == d.bridge.Name && !n.links[linkID(s.Peer, s.Name, true)].retired
-		})
-		if at < 0 {
-			at, list = len(list), append(list, Status{Name: d.bridge.Name, Dialled: true, Duplex: d.bridge.Duplex})
-		}
-		list[at].Reason = *cmp.Or(d.reason.Load(), new("it is being dialled"))
-	}
-	for i := range list {
-		if list[i].Up {
-			list[i].Reason = ""
-		}
+	for _, d := range unlinked {
+		list = append(list, Status{Name: d.Bridge.Name, Dialled: true, Duplex: d.Bridge.Duplex, Reason: dialReason(d)})
 	}
 	slices.SortFunc(list, func(a, b Status) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(linkID(a.Peer, "", a.Dialled), linkID(b.Peer, "", b.Dialled)))
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(link.ID(a.Peer, "", a.Dialled), link.ID(b.Peer, "", b.Dialled)))
 	})
 	return list
 }
 
-// spools returns every holding.
-func (h *holdings) spools() (all []*core.Spool) {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	for _, s := range h.streams {
-		s.mu.Lock()
-		all = slices.AppendSeq(all, maps.Values(s.spools))
-		s.mu.Unlock()
+func dialReason(d *link.Dialer) string { return cmp.Or(d.Failure(), "it is being dialled") }
+
+// status takes the number of messages that wait for the link outside its outbox. The caller holds Network.changing.
+func (l *linkState) status(waiting int64) Status {
+	inDoubt, _ := l.Outbox.Depth()
+	s := Status{
+		Name: l.settings.Name, Peer: l.Peer, Dialled: l.Dialled, Duplex: l.settings.Duplex,
+		Up: l.conn != nil && l.conn.IsUp(), Reason: l.downReason,
+		MessagesOut: l.MessagesOut.Load(), MessagesIn: l.MessagesIn.Load(), Backlog: inDoubt + waiting, InDoubt: inDoubt,
 	}
-	return all
+	if l.retired {
+		s.Reason = "its bridge is no longer configured, and only its return can settle what is in doubt"
+	}
+	return s
 }
 
-// backlogs counts the messages in holdings, by the link that they would take.
-func (n *Network) backlogs() map[string]int64 {
-	graph, counts := n.graph.Load(), map[string]int64{}
-	for _, spool := range n.holdings.spools() {
-		_, gateway, dest := spool.Name().SplitHolding()
-		view := graph.For(dest)
-		if route := cmp.Or(view.Live[gateway], view.Known[gateway]); route.First != nil {
-			depth, _ := spool.Depth()
-			counts[route.First.Link] += depth
+// An Edge is one direction of a link, anywhere in the network.
+type Edge struct {
+	Bridge, From, To string
+	Live             bool
+}
+
+// Edges returns those that this gateway knows: its own, and those of the gateways that its messages can reach.
+func (n *Network) Edges() (list []Edge) {
+	graph := n.table.Graph()
+	for _, from := range append(graph.Gateways(), n.opts.Name) {
+		for _, e := range graph.Edges(from) {
+			list = append(list, Edge{bridgeOf(&e), from, e.To, e.Live})
 		}
 	}
-	return counts
+	return list
+}
+
+// bridgeOf returns the name of an edge's bridge, with which its link.ID begins.
+func bridgeOf(e *routing.Edge) string {
+	if end := strings.IndexAny(e.Link, "<>"); end >= 0 {
+		return e.Link[:end]
+	}
+	return e.Link
 }

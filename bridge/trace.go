@@ -3,177 +3,183 @@ package bridge
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// An Edge is one direction of a link, anywhere in the network.
-type Edge struct {
-	Bridge, From, To string
-	Live             bool
-}
+// A trace goes by the same claims and routes as a publish does. This file only puts those into words.
 
-// Edges returns those that this gateway knows: its own, and those of the gateways that its messages can reach.
-func (n *Network) Edges() (list []Edge) {
-	graph := n.graph.Load()
-	for _, from := range append(graph.Gateways(), n.opts.Name) {
-		for _, e := range graph.Edges(from) {
-			list = append(list, Edge{bridgeOf(&e), from, e.To, e.Live})
-		}
-	}
-	return list
-}
-
-func bridgeOf(e *routing.Edge) string {
-	if end := strings.IndexAny(e.Link, "<>"); end >= 0 {
-		return e.Link[:end]
-	}
-	return e.Link
-}
-
-// Trace says, for each other gateway, whether a message that is published here would get there. local is the core's part.
+// Trace says, for each other gateway, whether a message that is published here would get there. local is the core's part of the trace.
 func (n *Network) Trace(m *message.Message, local core.Trace) (stops []core.Stop) {
 	links := n.Links()
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	gateways := n.state.Graph().Gateways()
-	var claims []routing.Claim
+	t := tracer{state: n.state, self: n.opts.Name, message: m, local: local}
 	if m.Dest.Kind == name.Topic {
-		claims = n.state.Claims(m.Dest, local.Filled)
+		t.claims = n.state.Claims(m.Dest, local.ConsumerQueues)
 	}
+	gateways := n.state.Graph().Gateways()
 	for _, gateway := range gateways {
-		stop := n.traceTo(gateway, m, local, claims)
+		stop := t.stopAt(gateway)
 		stop.Kind, stop.Name = "gateway", gateway
 		stops = append(stops, stop)
 	}
 	for _, l := range links {
-		switch {
-		case l.Peer == "":
-			stops = append(stops, core.Stop{Kind: "gateway", Name: "the peer of " + l.Name, Reason: "link_down", Detail: "the bridge has never been up: " + l.Reason})
-		case !slices.Contains(gateways, l.Peer):
+		if l.Peer == "" || !slices.Contains(gateways, l.Peer) {
 			gateways = append(gateways, l.Peer)
-			stop := core.Stop{Kind: "gateway", Name: l.Peer, Reason: "one_way", Detail: "bridge " + l.Name + " is not duplex, and only brings messages here"}
-			if l.Dialled || l.Duplex {
-				stop.Reason, stop.Detail = "link_down", "bridge "+l.Name+" is down: "+l.Reason
-			}
-			stops = append(stops, stop)
+			stops = append(stops, stopWithoutEdge(l))
 		}
 	}
 	return stops
 }
 
-// A wish is what one gateway wants of one message.
-type wish struct {
-	wanted, waits bool      // waits is whether the message would wait for a link that is down
-	unmatched     string    // a selector that declines it
-	through       name.Name // a consumer queue that it has, and that is filled here
-	passedOver    name.Name // one that is filled at another gateway
+// stopWithoutEdge is for the peer of a link that no message can take.
+func stopWithoutEdge(l Status) core.Stop {
+	switch {
+	case l.Peer == "":
+		return core.Stop{Kind: "gateway", Name: "the peer of " + l.Name, Reason: "link_down", Detail: "the bridge has never been up: " + l.Reason}
+	case l.Dialled || l.Duplex:
+		return core.Stop{Kind: "gateway", Name: l.Peer, Reason: "link_down", Detail: "bridge " + l.Name + " is down: " + l.Reason}
+	default:
+		return core.Stop{Kind: "gateway", Name: l.Peer, Reason: "one_way", Detail: "bridge " + l.Name + " is not duplex, and only brings messages here"}
+	}
 }
 
-// wishForTopic goes by the same claims as a publish does.
-func (n *Network) wishForTopic(gateway string, m *message.Message, local core.Trace, claims []routing.Claim) (w wish) {
-	for _, c := range claims {
-		switch {
-		case c.Gateway != gateway, c.Retained && !m.Retain:
-		case c.Selector.Matches(local.Fields):
-			w.wanted, w.waits = true, m.Persistent()
-		default:
-			w.unmatched = c.Selector.String()
-		}
-	}
-	for i := range n.state.Interests(gateway) {
-		switch {
-		case i.Kind != core.GroupDemand || !i.Feed.Filter.Covers(m.Dest):
-		case slices.Contains(local.Filled, i.Name):
-			w.through = i.Name
-		default:
-			w.passedOver = i.Name
-		}
-	}
-	return w
+// A tracer follows one message. Its methods need Network.mu.
+type tracer struct {
+	state   *routing.State
+	self    string
+	message *message.Message
+	local   core.Trace
+	claims  []routing.Claim
 }
 
-func (n *Network) wishForQueue(gateway string, queue name.Name, local core.Trace) (w wish) {
-	for i := range n.state.Interests(gateway) {
-		switch {
-		case i.Kind != core.QueueDemand, i.Exact && i.Name != queue, !i.Name.Covers(queue):
-		case i.Parsed.Matches(local.Fields):
-			w.wanted = true
-		default:
-			w.unmatched = i.Selector
-		}
-	}
-	pushes := func(e routing.Edge) bool { return e.To == gateway && e.Pushes(queue) }
-	w.wanted = w.wanted || slices.ContainsFunc(n.state.Graph().Edges(n.opts.Name), pushes)
-	w.waits = w.wanted
-	return w
+// A demandMatch is how one gateway's demand stands to the message.
+type demandMatch struct {
+	wanted bool
+	waits  bool // says that the message would wait for a link that is down
+	// unmatched is a selector that declines the message.
+	unmatched string
+	// These are consumer queues that the gateway has, and whose one copy of the message would be made here, or at a third gateway.
+	filledHere, filledElsewhere name.Name
 }
 
-// traceTo needs n.mu, and so do the wishes.
-func (n *Network) traceTo(gateway string, m *message.Message, local core.Trace, claims []routing.Claim) core.Stop {
-	var w wish
+func (t *tracer) match(gateway string) demandMatch {
+	m := t.message
 	switch {
 	case m.Dest.IsTemporary():
 		owner, _, _ := m.Dest.SplitTemporary()
-		w = wish{wanted: owner == gateway, waits: owner == gateway && m.Persistent()}
+		return demandMatch{wanted: owner == gateway, waits: owner == gateway && m.Persistent()}
 	case m.Dest.Kind == name.Queue:
-		w = n.wishForQueue(gateway, m.Dest, local)
+		return t.matchQueue(gateway)
 	default:
-		w = n.wishForTopic(gateway, m, local, claims)
+		return t.matchTopic(gateway)
 	}
-	if !w.wanted && w.through.Path != "" {
-		return n.traceThrough(gateway, w.through, local)
+}
+
+func (t *tracer) matchTopic(gateway string) (match demandMatch) {
+	m := t.message
+	for _, claim := range t.claims {
+		if claim.Gateway != gateway {
+			continue
+		}
+		if claim.Wants(m.Retain, t.local.Fields) {
+			match.wanted, match.waits = true, m.Persistent()
+		} else if claim.Selector != nil {
+			match.unmatched = claim.Selector.String()
+		}
 	}
-	graph := n.state.Graph()
-	switch route, live := graph.For(m.Dest).Live[gateway]; {
+	for i := range t.state.Interests(gateway) {
+		if i.Kind != demand.Group || !i.Feed.Filter.Covers(m.Dest) {
+			continue
+		}
+		if slices.Contains(t.local.ConsumerQueues, i.Name) {
+			match.filledHere = i.Name
+		} else {
+			match.filledElsewhere = i.Name
+		}
+	}
+	return match
+}
+
+func (t *tracer) matchQueue(gateway string) (match demandMatch) {
+	dest := t.message.Dest
+	for i := range t.state.Interests(gateway) {
+		if i.Kind != demand.Queue || i.Exact && i.Name != dest || !i.Name.Covers(dest) {
+			continue
+		}
+		if i.Parsed.Matches(t.local.Fields) {
+			match.wanted = true
+		} else {
+			match.unmatched = i.Selector
+		}
+	}
+	pushes := func(e routing.Edge) bool { return e.To == gateway && e.Pushes(dest) }
+	match.wanted = match.wanted || slices.ContainsFunc(t.state.Graph().Edges(t.self), pushes)
+	match.waits = match.wanted
+	return match
+}
+
+func (t *tracer) stopAt(gateway string) core.Stop {
+	dest, graph, match := t.message.Dest, t.state.Graph(), t.match(gateway)
+	if !match.wanted && match.filledHere.Path != "" {
+		return t.stopBehindQueue(gateway, match.filledHere)
+	}
+	route, live := graph.For(dest).Live[gateway]
+	switch {
 	case !live:
-		return obstacleStop(graph.Obstacle(m.Dest, gateway), w.waits)
-	case w.wanted && local.Exclusive:
+		return stopAtObstacle(graph.Obstacle(dest, gateway), match.waits)
+	case match.wanted && t.local.Exclusive:
 		return core.Stop{Reason: "exclusive", Detail: "an exclusive consumer here has the queue"}
-	case w.wanted && m.Dest.Kind == name.Queue && !m.Dest.IsTemporary():
+	case match.wanted && dest.Kind == name.Queue && !dest.IsTemporary():
 		detail := "it competes for the queue's messages, over bridge " + bridgeOf(route.First)
 		if route.First.PreferLocal {
 			detail += "; consumers here come first"
 		}
 		return core.Stop{Gets: true, Reason: "queue", Detail: detail}
-	case w.wanted:
+	case match.wanted:
 		return core.Stop{Gets: true, Detail: fmt.Sprintf("over bridge %s, in %d hop(s)", bridgeOf(route.First), route.Hops)}
-	case w.unmatched != "":
-		return core.Stop{Reason: "selector", Detail: fmt.Sprintf("its selector %.200q does not match", w.unmatched)}
-	case w.passedOver.Path != "":
-		return core.Stop{Reason: "no_demand", Detail: fmt.Sprintf("its group's one copy would go to %.200s at another gateway", w.passedOver)}
+	case match.unmatched != "":
+		return core.Stop{Reason: "selector", Detail: fmt.Sprintf("its selector %.200q does not match", match.unmatched)}
+	case match.filledElsewhere.Path != "":
+		return core.Stop{Reason: "no_demand", Detail: fmt.Sprintf("its group's one copy would go to %.200s at another gateway", match.filledElsewhere)}
+	default:
+		return core.Stop{Reason: "no_demand", Detail: "no demand: nobody there is subscribed to it"}
 	}
-	return core.Stop{Reason: "no_demand", Detail: "no demand: nobody there is subscribed to it"}
 }
 
-// traceThrough is for a gateway that has a consumer queue whose copy here the message would fill.
-func (n *Network) traceThrough(gateway string, queue name.Name, local core.Trace) core.Stop {
-	graph, text := n.state.Graph(), queue.String()
-	if at := slices.IndexFunc(local.Stops, func(s core.Stop) bool { return s.Name == text && !s.Gets }); at >= 0 {
-		return core.Stop{Reason: local.Stops[at].Reason, Detail: fmt.Sprintf("it takes from %.200s here, which would not get the message", text)}
-	} else if _, live := graph.For(queue).Live[gateway]; !live {
-		return obstacleStop(graph.Obstacle(queue, gateway), true)
+// stopBehindQueue is for a gateway that has a consumer queue whose mirror here the message would fill.
+func (t *tracer) stopBehindQueue(gateway string, consumerQueue name.Name) core.Stop {
+	graph, title := t.state.Graph(), consumerQueue.String()
+	for _, stop := range t.local.Stops {
+		if stop.Name == title && !stop.Gets {
+			return core.Stop{Reason: stop.Reason, Detail: fmt.Sprintf("it takes from %.200s here, which would not get the message", title)}
+		}
 	}
-	return core.Stop{Gets: true, Reason: "queue", Detail: fmt.Sprintf("it would fill %.200s here, which that gateway's consumers share", text)}
+	if !graph.For(consumerQueue).Reaches(gateway) {
+		return stopAtObstacle(graph.Obstacle(consumerQueue, gateway), true)
+	}
+	return core.Stop{Gets: true, Reason: "queue", Detail: fmt.Sprintf("it would fill %.200s here, which that gateway's consumers share", title)}
 }
 
-func obstacleStop(o routing.Obstacle, waits bool) core.Stop {
+func stopAtObstacle(o routing.Obstacle, waits bool) core.Stop {
 	switch {
 	case o.Kind == routing.TooFar:
 		return core.Stop{Reason: "out_of_hops", Detail: "out of hops: it is further away than a bridge's network_ttl allows"}
 	case o.Edge == nil:
 		return core.Stop{Reason: "one_way", Detail: "no chain of bridges carries messages from here to there"}
+	}
+	edge := fmt.Sprintf("bridge %s from %s to %s", bridgeOf(o.Edge), o.From, o.Edge.To)
+	switch {
 	case o.Kind == routing.Filtered:
-		return core.Stop{Reason: "excluded", Detail: fmt.Sprintf("excluded by bridge %s from %s to %s: see its include, its exclude and its user's grants",
-			bridgeOf(o.Edge), o.From, o.Edge.To)}
+		return core.Stop{Reason: "excluded", Detail: "excluded by " + edge + ": see its include, its exclude and its user's grants"}
+	case waits:
+		return core.Stop{Reason: "link_down", Detail: "link down: " + edge + "; the message would wait on disk for it"}
+	default:
+		return core.Stop{Reason: "link_down", Detail: "link down: " + edge}
 	}
-	stop := core.Stop{Reason: "link_down", Detail: fmt.Sprintf("link down: bridge %s from %s to %s", bridgeOf(o.Edge), o.From, o.Edge.To)}
-	if waits {
-		stop.Detail += "; the message would wait on disk for it"
-	}
-	return stop
 }

@@ -7,130 +7,167 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// An Address is one or more destinations as a client spelled them, with their routes.
-// It belongs to that client's goroutine.
+const (
+	// routeCacheWeight bounds, in rough bytes, the routes that one client or writer remembers.
+	routeCacheWeight = 256 << 10
+	routeWeight      = 160
+	targetWeight     = 64
+	// A full cache starts afresh after missesPerRefill misses. To make room at each miss would cost more than the cache saves.
+	missesPerRefill = 1 << 16
+)
+
+// An Address is one or more destinations as a client spelled them, with their routes. It belongs to that client's goroutine.
 type Address struct {
 	text   string
 	routes []route
 }
 
-const (
-	// addressCacheWeight bounds, in rough bytes, the addresses that one client remembers.
-	addressCacheWeight = 256 << 10
-	// A full cache starts afresh after this many misses. To make room at each would cost more than the cache saves.
-	missesPerRefill = 1 << 16
-	targetWeight    = 64
-)
+// HasEnded reports whether the last message to the address was dropped, because it names a temporary destination that is gone.
+func (a *Address) HasEnded() bool { return len(a.routes) == 1 && a.routes[0].discards }
 
-// passing is the one Address that serves for all those that a full cache lacks, so that they leave next to no garbage.
-type passing struct {
+// An addressCache is the addresses that a client has used.
+type addressCache struct {
+	last   *Address
+	byText map[string]*Address
+	weight int
+	// uncached is set while the cache is full.
+	uncached *uncachedAddress
+}
+
+// An uncachedAddress is the one Address that serves for all those that a full cache lacks, so that they leave next to no garbage.
+type uncachedAddress struct {
 	Address
 	misses int
 }
 
-// Address returns the address that the client's Peer resolves text to, which is valid until the next call.
-// Recent ones cost one comparison or look-up.
+func (cache *addressCache) isUncached(a *Address) bool {
+	return cache.uncached != nil && a == &cache.uncached.Address
+}
+
+// Address returns the address that the client's Connection resolves a text to. It is valid until the next call.
+// A recent address costs one comparison or one look-up.
 func (c *Client) Address(text []byte) (*Address, error) {
-	if a := c.lastAddress; a != nil && a.text == string(text) {
-		return a, nil
+	cache := &c.addresses
+	if cache.last != nil && cache.last.text == string(text) {
+		return cache.last, nil
 	}
-	a := c.addresses[string(text)]
+	a := cache.byText[string(text)]
 	if a == nil {
 		a = c.vacantAddress()
 		if err := c.resolve(a, string(text)); err != nil {
 			return nil, err
 		}
-		c.remember(a)
+		cache.remember(a)
 	}
-	c.lastAddress = a
+	cache.last = a
 	return a, nil
 }
 
 func (c *Client) vacantAddress() *Address {
-	if c.addressWeight <= addressCacheWeight {
+	cache := &c.addresses
+	if cache.weight <= routeCacheWeight {
 		return new(Address)
 	}
-	if c.passing == nil {
-		c.passing = new(passing)
+	if cache.uncached == nil {
+		cache.uncached = new(uncachedAddress)
 	}
-	if c.passing.misses++; c.passing.misses > missesPerRefill {
-		clear(c.addresses)
-		c.addressWeight, c.passing = 0, nil
+	cache.uncached.misses++
+	if cache.uncached.misses > missesPerRefill {
+		clear(cache.byText)
+		cache.weight, cache.uncached = 0, nil
 		return new(Address)
 	}
-	c.countRoutes(c.Now()) // its routes may be waiting for that
-	return &c.passing.Address
+	c.countTopics() // its routes are about to be overwritten
+	return &cache.uncached.Address
 }
 
-// resolve leaves a as it was, if it fails.
+// resolve gives an address the routes for a text. If it fails, it leaves the address as it was.
 func (c *Client) resolve(a *Address, text string) error {
-	w := c.scratch()
-	names, err := c.peer.Resolve(w.names[:0], text)
+	s := c.scratch()
+	names, err := c.conn.Resolve(s.names[:0], text)
 	if err != nil {
 		return err
 	}
+	s.names = names
 	defer clear(names)
-	w.names = names
 	for _, n := range names {
 		if err := n.CheckPublish(); err != nil {
 			return err
 		}
 	}
-	if a.text = text; len(a.routes) != len(names) {
+	a.text = text
+	if len(a.routes) != len(names) {
 		a.routes = make([]route, len(names))
 	}
 	for i, n := range names {
-		a.routes[i] = route{dest: n, chosen: true, targets: a.routes[i].targets}
+		a.routes[i] = route{dest: n, sender: c, targets: a.routes[i].targets}
 	}
 	return nil
 }
 
-func (c *Client) isPassing(a *Address) bool { return c.passing != nil && a == &c.passing.Address }
-
-// keep returns an address that outlasts the next call of Address.
-func (c *Client) keep(a *Address) *Address {
-	if !c.isPassing(a) {
+// keepAddress returns an address that outlasts the next call of Address.
+func (c *Client) keepAddress(a *Address) *Address {
+	if !c.addresses.isUncached(a) {
 		return a
 	}
-	c.countRoutes(c.Now())
+	c.countTopics()
 	return &Address{a.text, slices.Clone(a.routes)}
 }
 
-func (c *Client) remember(a *Address) {
-	switch {
-	case c.lastAddress == nil, c.isPassing(a): // a device with one topic needs no map
-		return
-	case c.addresses == nil:
-		c.addresses = map[string]*Address{c.lastAddress.text: c.lastAddress}
-	}
-	c.addresses[a.text] = a
-	c.addressWeight += 2*len(a.text) + 160*len(a.routes)
-}
-
-// reweigh counts the targets that a route has gained, and empties a cache that they have made far too heavy.
-func (c *Client) reweigh(r *route, gained int) {
-	if c.passing != nil && len(c.passing.routes) > 0 && r == &c.passing.routes[0] {
+func (cache *addressCache) remember(a *Address) {
+	if cache.last == nil || cache.isUncached(a) { // a device that has one topic needs no map
 		return
 	}
-	if c.addressWeight = max(0, c.addressWeight+targetWeight*gained); c.addressWeight > 32*addressCacheWeight {
-		c.ownRoutes, c.addresses, c.passing, c.addressWeight = nil, nil, nil, 0
+	if cache.byText == nil {
+		cache.byText = map[string]*Address{cache.last.text: cache.last}
+	}
+	cache.byText[a.text] = a
+	cache.weight += 2*len(a.text) + routeWeight*len(a.routes)
+}
+
+// reweigh counts the targets that a route has gained, and empties the cache if they have made it far too heavy.
+func (cache *addressCache) reweigh(r *route, gained int) {
+	if cache.uncached != nil && len(cache.uncached.routes) > 0 && r == &cache.uncached.routes[0] {
+		return
+	}
+	cache.weight = max(0, cache.weight+targetWeight*gained)
+	if cache.weight > 32*routeCacheWeight {
+		*cache = addressCache{last: cache.last}
 	}
 }
 
-// ownRoute is Address for the broker's own messages, whose destinations have no spelling.
-func (c *Client) ownRoute(dest name.Name) *route {
-	r := c.ownRoutes[dest]
+// A routeCache is the routes of the messages that a Writer sends on the gateway's behalf, whose destinations have no spelling.
+type routeCache struct {
+	byDest map[name.Name]*route
+	weight int
+}
+
+// routeTo returns the writer's route to a destination, which is up to date.
+func (w *Writer) routeTo(dest name.Name) *route {
+	if w.routes == nil || w.routes.weight > routeCacheWeight {
+		w.routes = &routeCache{byDest: map[name.Name]*route{}}
+	}
+	r := w.routes.byDest[dest]
 	if r == nil {
-		if c.ownRoutes == nil || c.addressWeight > addressCacheWeight {
-			c.ownRoutes, c.addresses, c.lastAddress, c.passing, c.addressWeight = map[name.Name]*route{}, nil, nil, nil, 0
-		}
 		dest.Path = strings.Clone(dest.Path)
 		r = &route{dest: dest}
-		c.ownRoutes[dest] = r
-		c.addressWeight += len(dest.Path) + 160
+		w.routes.byDest[dest] = r
+		w.routes.weight += len(dest.Path) + routeWeight
 	}
+	before := len(r.targets)
+	w.freshen(r)
+	w.routes.weight += targetWeight * max(len(r.targets)-before, 0) / 32 // wide routes are few, and dear to work out again
 	return r
 }
 
-// HasEnded reports whether the last message to the address was dropped, because it names a temporary destination that is gone.
-func (a *Address) HasEnded() bool { return len(a.routes) == 1 && a.routes[0].discards }
+// freshen brings a route up to date.
+func (w *Writer) freshen(r *route) {
+	if r.err == nil && r.generation == w.broker.generation.Load() {
+		return
+	}
+	before := len(r.targets)
+	r.refresh(w)
+	if r.sender != nil {
+		r.sender.addresses.reweigh(r, len(r.targets)-before)
+	}
+}

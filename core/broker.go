@@ -1,11 +1,15 @@
-// Package core routes messages to destinations and tracks each delivery until it
-// is settled. It has no sockets and knows no wire format; adapters translate.
+// Package core is the broker: the name space of topics and queues, and the clients that publish and subscribe in it.
 //
-// A queue is the only thing that holds messages, and a binding ties a topic
-// filter to one. Subscribers, sessions and consumer queues are all made of those two.
+// A queue is the only thing that holds messages, and a binding ties a topic filter to a queue. Subscribers, sessions,
+// durable subscriptions and consumer queues are all made of those two. The core decides which queues a message goes to,
+// and package queue does the rest. The core has no socket and parses no frame. It does know the protocols' models,
+// such as MQTT's sessions and ActiveMQ's headers, since each feature is written once for all of them.
 //
-// What stands for durable state is confirmed only after the store has committed
-// it, and nothing stored is visible before that.
+// It promises that a reply which stands for durable state leaves only after the store has committed
+// that state, and that the work of one Writer takes effect in the order in which it was done.
+//
+// A protocol adapter uses a Client, a bridge uses Broker.Federation, and the HTTP API uses Broker.Admin.
+// docs/architecture.md follows one message through the code, and has the goroutines and the lock order.
 package core
 
 import (
@@ -19,39 +23,48 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/tidwall/btree"
 
+	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/commitlog"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/match"
-	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
+	"github.com/trestle-mq/trestle/core/retained"
+	"github.com/trestle-mq/trestle/core/scan"
+	"github.com/trestle-mq/trestle/core/schedule"
+	"github.com/trestle-mq/trestle/core/topicstats"
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// Errors that adapters turn into their protocol's own codes.
+// These are reasons for which the broker ends a connection.
 var (
 	ErrStopped   = errors.New("the gateway is stopping")
 	ErrTakenOver = errors.New("another connection took over this client id")
-	ErrTooSlow   = limit.SubscriberBytes.Errorf("the subscriber stopped reading, and its backlog is past limits.max_subscriber_bytes")
-	ErrFarBehind = limit.SpillBytes.Errorf("the subscriber's backlog is past limits.max_spill_bytes, or the disk has no room for it; acknowledge faster, or use a persistent session or a durable subscription")
-	ErrFull      = errors.New("no room")
-	ErrWait      = errors.New("the message has to wait for room or for its turn")
+	ErrKicked    = errors.New("an operator ended this connection")
 )
 
-// Options are a Broker's settings. Each is described in docs/configuration.md.
+// Options are what a Broker is opened with.
 type Options struct {
 	Name          string
 	Log           zerolog.Logger
-	VirtualTopics []VirtualTopic
-	Authority     Authority // nil lets anyone do anything
-	Network       Network   // nil for a gateway that stands alone
-	// Held says whether the gateway may still act on what it has in memory. It is nil if nothing can depose it.
-	Held func() bool
+	VirtualTopics []policy.VirtualTopic
+	// Authority is nil if anyone may do anything.
+	Authority access.Authority
+	// Network is nil for a gateway that stands alone.
+	Network Network
+	// HoldsLease reports whether a member of a failover group is still the active one. It is nil if nothing can depose the gateway.
+	HoldsLease func() bool
+}
 
-	// Reload changes the rest.
-	Policies []Policy
+// Settings are the options that a reload may change. docs/configuration.md describes each.
+type Settings struct {
+	Policies []policy.Policy
 
 	MaxRedeliveries    int
+	MaxLostDeliveries  int // 0 means no limit
 	RedeliveryDelay    time.Duration
 	MaxRedeliveryDelay time.Duration
-	MaxLostDeliveries  int // 0 means no limit
 
 	MaxTransactionMessages int
 	MaxTransactionBytes    int64
@@ -69,130 +82,177 @@ type Options struct {
 	MaxSessionBytes, MaxDelayedBytes, MaxRetainedMemory int64
 }
 
+// currentSettings are the Settings as they were last reloaded.
+type currentSettings struct {
+	Settings
+	policies *policy.Set
+}
+
 // A Broker is one gateway's destinations, over one store.
 type Broker struct {
-	// Refusals is for adapters too, which count each error that they tell a client.
+	// Refusals counts the errors that clients are told, by their reasons. Adapters add to it too.
 	Refusals limit.Counters
 
-	opts     Options // as of Open
-	settings atomic.Pointer[settings]
+	opts     Options
+	settings atomic.Pointer[currentSettings]
 	joined   atomic.Pointer[Network]
 	store    storage.Store
-	log      *commitLog
-	origin   uint64 // the Origin of this run's message ids
 	identity uint64
+	ids      record.IDs
 
-	clients registry
-
-	// Lock order: Broker.mu, queue.mu, Receiver.mu, then a Sink's own lock.
-	// The locks of the log, the topics and the retained values come last of all.
-	// None is held across a store call or a socket write, because one slow
-	// disk or client would then stall everyone.
-	mu       sync.RWMutex
-	named    btree.Map[string, *queue] // by Path
-	stored   btree.Map[uint64, *queue] // every queue that is not volatile, by id
-	bindings match.Table[*binding]
-	sessions map[string]*Session
-	lasting  int // persistent sessions and durable subscriptions
-
-	roaming     match.Table[*Source]         // subscriptions to queues by wildcard
-	wildQueues  match.Table[*queue]          // queues that have a wildcard in their name
-	subscribers map[string]map[string]*queue // the durable subscriptions, by client id and name
-	clientIDs   map[string]chan struct{}     // each is closed when its id is free again
-	tokens      map[string]struct{}          // of the clients that have temporary destinations
-
-	generation atomic.Uint64 // rises whenever a cached route may be out of date
-	rerouted   atomic.Uint64 // the generation that the Network last began
-	lastID     atomic.Uint64 // of queues, shared bodies and other records
-	messageSeq atomic.Uint64
-	diskLow    atomic.Bool
-	diskFree   atomic.Int64 // as last checked
-	throttled  atomic.Int64 // clients that wait for their publish rate
-
+	log       *commitlog.Log[*batch]
+	queues    *queue.Env
+	retained  *retained.Table
+	scheduler *schedule.Scheduler
+	topics    topicstats.Table
+	clients   registry
+	alerts    alerts
 	totals    totals
-	troubles  troubles
-	topics    topicTable
-	retained  retainedTable
-	memory    memory
-	bodies    loadedBodies
-	scheduler scheduler
-	janitor   chan struct{}
-	loaders   chan struct{} // a place for each read of the store under way
-	pagers    chan struct{} // a place for each page of a replay that is on its way in the background
-	spilling  sync.Map      // the ids of the volatile queues that have records, whose graves the janitor must leave
 
-	discardLog zerolog.Logger // sampled, since any client can cause its lines
+	// mu guards the name space. It also orders the commit log: a change to the name space is submitted
+	// under it, so that the store sees the changes in the order in which they were made.
+	// It is never held across a use of the store or of a socket.
+	mu sync.RWMutex
+	namespace
+	// generation rises whenever a cached route may be out of date. rerouted is the generation that the Network last began.
+	generation, rerouted atomic.Uint64
 
+	messageOrigin uint64 // is the Origin of this run's message ids
+	messageSeq    atomic.Uint64
+	disk          diskSpace
+	rateWaiters   atomic.Int64   // counts the clients that wait for their publish rate
+	replayPages   chan struct{}  // has a token for each page of a replay that is on its way in the background
+	discardLog    zerolog.Logger // is sampled, since any client can cause its lines
+
+	garbage    chan struct{} // wakes the garbage collector
 	stopMu     sync.Mutex
 	stopping   chan struct{}
 	background sync.WaitGroup
 }
 
-// Open loads a broker from the store, which must stay open until Close has returned.
-func Open(store storage.Store, opts Options) (*Broker, error) {
-	var seed [8]byte
-	rand.Read(seed[:])
-	b := &Broker{
-		clients: registry{byProtocol: map[string]int{}}, scheduler: scheduler{wake: make(chan struct{}, 1)},
-		subscribers: map[string]map[string]*queue{}, clientIDs: map[string]chan struct{}{}, tokens: map[string]struct{}{},
-		opts: opts, store: store, origin: binary.LittleEndian.Uint64(seed[:]),
-		sessions: map[string]*Session{},
-		janitor:  make(chan struct{}, 1), loaders: make(chan struct{}, 4), stopping: make(chan struct{}),
-	}
-	b.pagers = make(chan struct{}, 16)
-	b.discardLog = opts.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute})
-	b.generation.Store(1)
-	b.setLimits(opts)
-	b.log = newCommitLog(b)
-	resume, err := b.restore()
+// A namespace is everything that Broker.mu guards directly.
+type namespace struct {
+	named    btree.Map[string, *destination] // by Path
+	stored   btree.Map[uint64, *destination] // every durable one, by id
+	bindings match.Table[*binding]
+	// wildcardConsumers are the subscriptions to queues by wildcard, and wildcardQueues the queues whose own names have one.
+	wildcardConsumers match.Table[*Subscription]
+	wildcardQueues    match.Table[*destination]
+
+	sessions map[string]*Session
+	durables map[string]map[string]*destination // by client id, and then by the subscription's name
+	// privateCount counts the persistent sessions and the durable subscriptions.
+	privateCount int
+	clientIDs    map[string]chan struct{} // each channel is closed when its id is free again
+	tempTokens   map[string]struct{}      // those of the clients that have temporary destinations
+}
+
+// Open loads a broker from a store, which must stay open until Close has returned.
+func Open(store storage.Store, opts Options, settings Settings) (*Broker, error) {
+	b := newBroker(store, opts)
+	b.setSettings(settings)
+	wills, err := b.restore()
 	if err != nil {
 		return nil, err
 	}
-	if err := b.finishSplitCommit(); err != nil {
-		return nil, err
-	}
-	b.scheduler.tally = delayedTally{lastOld: b.lastID.Load(), next: storage.Key{Space: spaceDelayed, ID: 1}}
+	b.scheduler = schedule.New(schedule.Config{
+		Store: store, IDs: &b.ids, Log: opts.Log, Authority: opts.Authority,
+		NewPublisher: func() schedule.Publisher { return scheduleWriter{b.newWriter()} },
+		DiskLow:      b.queues.DiskLow.Load, HasLostStore: b.HasLostStore,
+	})
 	b.checkDisk()
-	b.log.start()
+	b.log.Start(b.newCommitter)
 	if opts.Network != nil {
 		err = b.Join(opts.Network)
 	}
 	if err == nil {
-		err = resume()
+		err = b.finishLastRun(wills)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	b.spawn(b.sweepLoop)
-	b.spawn(b.janitorLoop)
-	b.spawn(b.scheduleLoop)
+	b.spawn(b.collectGarbage)
+	b.spawn(func() { b.scheduler.Run(b.stopping) })
 	return b, nil
 }
 
-// Failed is closed when a commit has failed. Nothing is confirmed from then on, and Err says why.
-func (b *Broker) Failed() <-chan struct{} { return b.log.failed }
-
-// Err returns the error that closed Failed, or nil.
-func (b *Broker) Err() error {
-	select {
-	case <-b.log.failed:
-		return b.log.err
-	default:
-		return nil
+func newBroker(store storage.Store, opts Options) *Broker {
+	var origin [8]byte
+	rand.Read(origin[:])
+	b := &Broker{
+		opts: opts, store: store, messageOrigin: binary.LittleEndian.Uint64(origin[:]),
+		log:     commitlog.New[*batch](),
+		clients: registry{byProtocol: map[string]int{}},
+		namespace: namespace{
+			sessions: map[string]*Session{}, durables: map[string]map[string]*destination{},
+			clientIDs: map[string]chan struct{}{}, tempTokens: map[string]struct{}{},
+		},
+		replayPages: make(chan struct{}, maxReplayPages),
+		discardLog:  opts.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
+		garbage:     make(chan struct{}, 1), stopping: make(chan struct{}),
 	}
+	b.queues = queue.NewEnv(queueHost{b}, store, &b.ids, opts.Log)
+	b.retained = retained.NewTable(store, &b.ids)
+	b.generation.Store(1)
+	return b
 }
 
-// Close commits what is pending and stops the broker. Close every Client first.
+// Close commits what is pending, and stops the broker. Close every Client first.
 func (b *Broker) Close() error {
 	b.stopMu.Lock()
 	close(b.stopping)
 	b.stopMu.Unlock()
 	b.background.Wait()
-	b.log.stop()
+	b.log.Stop()
 	return b.Err()
 }
 
-// spawn runs task in a goroutine that Close waits for, unless Close has begun.
+// Failed is closed when a commit has failed. Nothing is confirmed from then on, and Err says why.
+func (b *Broker) Failed() <-chan struct{} { return b.log.Failed() }
+
+// Err returns the error that closed Failed, or nil.
+func (b *Broker) Err() error { return b.log.Err() }
+
+// HasLostStore reports whether the broker is about to be closed, because a commit has failed or the gateway
+// has been deposed. What it has in memory may then be ahead of the store, or behind it.
+func (b *Broker) HasLostStore() bool { return b.Err() != nil || b.isDeposed() }
+
+func (b *Broker) isDeposed() bool { return b.opts.HoldsLease != nil && !b.opts.HoldsLease() }
+
+// logStoreError begins a line about a failed use of the store. Once the store is lost every use fails, and the line is left out.
+func (b *Broker) logStoreError(err error) *zerolog.Event {
+	if b.HasLostStore() {
+		return nil
+	}
+	return b.opts.Log.Error().Err(err)
+}
+
+func (b *Broker) limits() *currentSettings { return b.settings.Load() }
+
+func (b *Broker) setSettings(s Settings) {
+	b.settings.Store(&currentSettings{s, policy.NewSet(s.Policies, s.MaxRedeliveries)})
+	b.queues.Limits.Store(&queue.Limits{
+		MaxSubscriberBytes: s.MaxSubscriberBytes, MaxSpillBytes: s.MaxSpillBytes, MaxLostDeliveries: s.MaxLostDeliveries,
+		RedeliveryDelay: s.RedeliveryDelay, MaxRedeliveryDelay: s.MaxRedeliveryDelay,
+	})
+}
+
+// Reload applies new settings to all queues and clients.
+func (b *Broker) Reload(settings Settings) {
+	b.setSettings(settings)
+	b.checkDisk()
+	// The write lock makes sure that a queue which is being made with the old settings is in the table first.
+	for _, d := range scan.Locked(&b.mu, &b.stored, 0) {
+		d.applyPolicy()
+	}
+	for d := range scan.Unlocked(b.mu.RLocker(), &b.stored, 0) {
+		d.Dispatch() // a lower bound drops messages now
+	}
+	b.generation.Add(1) // a route notes which of its targets have a quota
+}
+
+// spawn runs a task in a goroutine that Close waits for, unless Close has begun.
 func (b *Broker) spawn(task func()) {
 	b.stopMu.Lock()
 	defer b.stopMu.Unlock()
@@ -210,70 +270,10 @@ func (b *Broker) isStopping() bool {
 	}
 }
 
-func (b *Broker) deposed() bool { return b.opts.Held != nil && !b.opts.Held() }
-
-// HasLostStore reports whether the broker is about to be closed, for a reason that its owner logs.
-// What it has in memory may then be ahead of the store, or behind it.
-func (b *Broker) HasLostStore() bool { return b.Err() != nil || b.deposed() }
-
-// logStoreError begins a line about a failed use of the store. Once that is lost every use fails, and the line is left out.
-func (b *Broker) logStoreError(err error) *zerolog.Event {
-	if b.HasLostStore() {
-		return nil
-	}
-	return b.opts.Log.Error().Err(err)
-}
-
-func (b *Broker) newID() uint64 { return b.lastID.Add(1) }
-
-func now() int64 { return time.Now().UnixMilli() }
-
-// signal wakes whoever waits on a channel with room for one.
+// signal wakes whoever waits on a channel that has room for one value.
 func signal(ch chan struct{}) {
 	select {
 	case ch <- struct{}{}:
 	default:
 	}
-}
-
-// newQueue makes a queue that lives in the store. The caller holds b.mu.
-func (b *Broker) newQueue(id uint64, kind queueKind, n name.Name) *queue {
-	q := &queue{broker: b, id: id, kind: kind, name: n, lastUsed: now()}
-	q.vacated = q.lastUsed
-	q.govern()
-	if q.isPrivate() {
-		b.lasting++
-	}
-	b.stored.Set(id, q)
-	return q
-}
-
-// deleteQueue removes q with whatever it holds. The caller holds b.mu.
-func (b *Broker) deleteQueue(c *Client, q *queue, why string) {
-	if q.kind == namedQueue {
-		b.forgetNamed(q)
-	}
-	held := q.discard()
-	if q.durable() {
-		c.stage(op{encode: q.bury}) // first, since other gateways hear of the rest only after it
-	}
-	if q.subscriber != nil {
-		b.forgetSubscriber(q)
-	}
-	b.disown(c, q)
-	for _, bound := range q.feeds {
-		b.unbind(c, bound)
-	}
-	b.generation.Add(1)
-	if !q.durable() {
-		return
-	}
-	if held > 0 {
-		b.opts.Log.Info().Stringer("queue", q).Int64("messages", held).Msg("discarded a backlog: " + why)
-	}
-	b.stored.Delete(q.id)
-	if q.isPrivate() {
-		b.lasting--
-	}
-	c.submit()
 }

@@ -1,24 +1,23 @@
 package core
 
 import (
+	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/tidwall/btree"
+
+	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/match"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
-const (
-	// A unit is handed to the log once it weighs this much, without waiting for Flush.
-	unitWeight = 1 << 20
-	// A client stops while it has clientWeight in the log, or anything at all while the log has logWeight.
-	clientWeight = 4 << 20
-	logWeight    = 32 << 20
-	opWeight     = 64
-)
-
-// A Peer is the connection end of a Client.
-type Peer interface {
+// A Connection is the protocol adapter's end of a Client.
+type Connection interface {
 	// Resolve appends the names in a destination as the client spells it.
 	Resolve(names []name.Name, text string) ([]name.Name, error)
 	// Reply buffers bytes that were given to Client.Reply, and Flush sends them. Neither blocks.
@@ -26,7 +25,7 @@ type Peer interface {
 	Flush()
 	// Evict makes the connection end, for a reason that the client may be told. It does not block.
 	Evict(reason error)
-	// Wake says that the call that returned ErrWait is to be made again. It does not block or call the core.
+	// Wake says that the call that returned limit.ErrWait is to be made again. It does not block or call the core.
 	Wake()
 	// String names the connection in logs.
 	String() string
@@ -35,253 +34,182 @@ type Peer interface {
 // A Client is one connection's handle on the broker. One goroutine calls its methods,
 // and those of what it owns, and calls Flush whenever it has run out of input.
 type Client struct {
-	broker *Broker
-	peer   Peer
-	login  *login // nil for the gateway's own clients
+	Writer
 
-	access atomic.Pointer[Access] // nil lets it do anything
-	// screened is whether it may have subscriptions or a backlog outside its grants, so that each delivery is checked.
-	screened atomic.Bool
+	conn  Connection
+	login login
+	acl   atomic.Pointer[access.ACL] // is nil if the client may do anything
 
-	// These are guarded by Broker.mu.
-	sources    match.Set[*Source]
-	subscribed int               // their weight
-	alike      map[name.Name]int // their number by likeness, once there are many
+	addresses addressCache
+	flow      flowControl
 
-	work      *work // taken for the batch under way
-	unit      *unit // not yet in the log
-	acked     []held
-	resumes   []*Receiver
-	counted   []*route
-	published int64 // in the batch under way
-	// unsynced is whether it has changed something that the next reply must wait for.
-	unsynced bool
+	channels     match.Set[*Channel]
+	transactions match.Set[*Transaction]
+	// inTransactions is what all its open transactions hold together.
+	inTransactions transactionUsage
+	session        *Session
+	durableID      string // is the client id that its durable subscriptions belong to
+	tempToken      string // is in the names of its temporary destinations
+	closed         bool
 
-	pending  atomic.Int64 // the weight of its units in the log
-	progress chan struct{}
-	// postponed is made when one of its units first has a hold.
-	postponed atomic.Pointer[postponedReplies]
-	// deliveries numbers those that wait for an acknowledgement, across all its receivers.
-	deliveries atomic.Uint32
-
-	lastAddress   *Address
-	addresses     map[string]*Address
-	passing       *passing // set while addresses is full
-	ownRoutes     map[name.Name]*route
-	addressWeight int
-	lastTargets   []target // for its next route to share
-	nextSeq       uint64   // of the block of message ids that it has reserved
-
-	heldFor     time.Duration
-	lastHeld    time.Time
-	waiter      *waiter // set while it waits for room in a full queue
-	throttledAt int64
-	throttled   atomic.Bool // it waits for its publish rate
-	// outOfPatience has full queues refuse it at once, for the rest of a batch in which a wait has timed out.
-	outOfPatience bool
-	hungUp        bool
-
-	receivers match.Set[*Receiver]
-	session   *Session
-	id        string // that its durable subscriptions belong to
-	token     string // in the names of its temporary destinations
-	closed    bool
-
-	transactions   match.Set[*Transaction]
-	inTransactions usage
+	// Broker.mu guards these.
+	subscriptions      match.Set[*Subscription]
+	subscriptionWeight int
+	// classCounts counts the subscriptions of each subscriptionClass. It is nil until there are many.
+	classCounts map[name.Name]int
 }
 
-// Connect returns a Client for a new connection. One with no peer can neither name an Address nor Reply.
-func (b *Broker) Connect(peer Peer) *Client {
-	return &Client{broker: b, peer: peer, progress: make(chan struct{}, 1)}
+// Connect returns a Client for a new connection.
+func (b *Broker) Connect(conn Connection) *Client {
+	c := &Client{conn: conn}
+	c.init(b)
+	c.client, c.recipient.Client = c, c
+	return c
 }
 
-// internalClient is for the broker's own work, which has no peer and makes no replies.
-func (b *Broker) internalClient() *Client { return b.Connect(nil) }
+// String names the client's connection in logs.
+func (c *Client) String() string { return c.conn.String() }
 
-func (c *Client) scratch() *work {
-	if c.work == nil {
-		c.work = newWork()
+// Evict makes the client's connection end. It may be called from anywhere.
+func (c *Client) Evict(reason error) { c.conn.Evict(reason) }
+
+// An Identity says who a client is.
+type Identity struct {
+	Protocol string // such as "mqtt"
+	Version  string
+	ID       string // its client id, if it has one
+	Address  string
+}
+
+// A login is what is known of a client that has logged in. It never changes after Login.
+type login struct {
+	Identity
+	serial uint64 // is 0 until then
+	user   string
+	since  int64
+}
+
+// A registry is the clients that are logged in.
+type registry struct {
+	mu         sync.Mutex // comes before Broker.mu
+	bySerial   btree.Map[uint64, *Client]
+	byProtocol map[string]int
+}
+
+// Login lets a client in, or says why not. Nothing else that the client does may come before it.
+func (c *Client) Login(who Identity, credentials access.Credentials) (err error) {
+	b, clients := c.broker, &c.broker.clients
+	l := login{Identity: who, serial: b.ids.Next(), since: message.Now()}
+	if b.opts.Authority != nil {
+		l.user, err = b.opts.Authority.Authenticate(credentials)
 	}
-	return c.work
-}
-
-// Now returns the time of the batch under way, in milliseconds since 1970.
-func (c *Client) Now() int64 { return c.scratch().now }
-
-func (c *Client) openUnit() *unit {
-	c.endRun()
-	if c.unit == nil {
-		c.unit = units.Get().(*unit)
-		c.unit.client, c.unit.weight = c, opWeight
+	if err != nil {
+		return limit.Login.Mark(err)
 	}
-	return c.unit
+	clients.mu.Lock()
+	defer clients.mu.Unlock()
+	most := b.limits().MaxConnections
+	if limit.Exceeds(clients.bySerial.Len()+1, most) {
+		return limit.Connections.Errorf("%w for another connection: there are %d; close some, or raise limits.max_connections", limit.ErrFull, most)
+	}
+	if b.opts.Authority != nil { // the lock keeps a reload from coming between this and the registration
+		acl, err := b.opts.Authority.ACL(l.user, who.ID)
+		if err != nil {
+			return limit.Login.Mark(err)
+		}
+		c.acl.Store(acl)
+	}
+	c.login = l
+	c.recipient.Counter = &b.queues.Totals.Delivered
+	clients.bySerial.Set(l.serial, c)
+	clients.byProtocol[who.Protocol]++
+	return nil
 }
 
-func (c *Client) stage(o op) {
-	u := c.openUnit()
-	u.ops = append(u.ops, o)
-	u.weight += opWeight
-}
-
-// behind reports whether anything that the client did is not yet committed.
-func (c *Client) behind() bool { return c.unit != nil || c.pending.Load() > 0 }
-
-// Barrier makes the next reply wait until all that has happened so far is committed.
-func (c *Client) Barrier() { c.unsynced = true }
-
-// Reply sends b to the peer once everything before it is durable. Replies keep their order.
-func (c *Client) Reply(b []byte) {
-	if !c.mustWait() {
-		c.peer.Reply(b)
+func (c *Client) logout() {
+	if c.login.serial == 0 {
 		return
 	}
-	u := c.openUnit()
-	u.replies = append(u.replies, b...)
-	u.weight += len(b)
+	clients := &c.broker.clients
+	clients.mu.Lock()
+	defer clients.mu.Unlock()
+	clients.bySerial.Delete(c.login.serial)
+	clients.byProtocol[c.login.Protocol]--
 }
 
-func (c *Client) mustWait() bool {
-	c.endRun()
-	if len(c.acked) > 0 {
-		c.settleAcked()
+// Reply sends bytes to the client once everything that it did before is durable. Replies keep their order.
+func (c *Client) Reply(b []byte) {
+	if !c.mustWait() {
+		c.conn.Reply(b)
+		return
 	}
-	return c.unsynced || c.behind() || c.broker.HasLostStore()
+	batch := c.openBatch()
+	batch.replies = append(batch.replies, b...)
+	batch.weight += len(b)
 }
 
-// after calls task once everything before it is durable and its replies are queued.
-func (c *Client) after(task func(*work)) {
-	if c.mustWait() {
-		c.stage(op{then: task, afterReplies: true})
-	} else {
-		task(c.scratch())
-	}
-}
-
-// settleAcked settles a run of acknowledgements under one lock for each queue.
-func (c *Client) settleAcked() {
-	byQueue(c.acked,
-		func(q *queue, p place) { q.settle(p, &q.counts.Dequeued) },
-		func(q *queue) { c.unsynced = c.unsynced || q.durable() })
-	clear(c.acked)
-	c.acked = c.acked[:0]
-}
-
-// submit hands the open unit to the log. It never blocks.
-func (c *Client) submit() {
-	if u := c.unit; u != nil {
-		c.unit, c.unsynced = nil, false
-		c.pending.Add(int64(u.weight))
-		c.broker.log.submit(u)
-	}
-}
-
-// released is called by the log when it is done with some of what the client has submitted.
-func (c *Client) released(weight int) {
-	c.pending.Add(-int64(weight))
-	signal(c.progress)
-}
-
-// Flush ends a batch: it submits what is to be stored and sends what was delivered.
-// It waits while the client is too far ahead of the disk, or briefly of a subscriber.
+// Flush is Writer.Flush, for when the client has run out of input.
 func (c *Client) Flush() error {
-	c.outOfPatience = c.outOfPatience && c.hungUp
-	c.endBatch()
-	for {
-		pending := c.pending.Load()
-		if pending == 0 || pending < clientWeight && c.broker.log.weight.Load() < logWeight {
-			return nil
-		}
-		if err := c.awaitProgress(); err != nil {
-			return err
-		}
-	}
+	c.flow.timedOut = c.flow.timedOut && c.flow.hungUp
+	return c.Writer.Flush()
 }
 
-// Pace is Flush, if that is due.
-func (c *Client) Pace() error {
-	if c.FlushDue() {
-		return c.Flush()
-	}
-	return nil
-}
+// gatewaysReasons end a connection without saying anything about the message that its client was working on.
+var gatewaysReasons = []error{ErrStopped, ErrKicked, access.ErrBadLogin, queue.ErrTooSlow, queue.ErrFarBehind, limit.ErrFull}
 
-// FlushDue reports whether the client has done enough since the last Flush for a commit of its own.
-func (c *Client) FlushDue() bool {
-	return c.unit != nil && c.unit.weight >= unitWeight || c.work != nil && c.work.spilled >= unitWeight
-}
-
-func (c *Client) endBatch() {
-	c.endRun()
-	c.settleAcked()
-	if c.work != nil && c.work.spilled > 0 {
-		c.openUnit() // so that it waits for the disk, as if it had stored those messages itself
+// Lost is called ahead of Close for a connection that has ended without a goodbye. It counts that against the oldest delivery
+// that is not acknowledged, since the others were only prefetched, and dead-letters a message that has killed too many consumers.
+// If abandon is not nil, it is first given that delivery's tag. What it does is in the same commit.
+func (c *Client) Lost(reason error, abandon func(tag uint64)) {
+	isGateways := slices.ContainsFunc(gatewaysReasons, func(err error) bool { return errors.Is(reason, err) })
+	if c.closed || isGateways || c.broker.HasLostStore() {
+		return
 	}
-	c.submit()
-	for i, r := range c.resumes {
-		r.resumeDue, c.resumes[i] = false, nil
-		r.resume(c.scratch())
-	}
-	c.resumes = c.resumes[:0]
-	if w := c.work; w != nil {
-		c.countPublished(w.now)
-		w.letOthersAdd(c)
-		if w.flush(); len(w.congested) > 0 {
-			c.holdBack(w.congested)
-		}
-		c.work = nil
-		w.finish()
-	}
-}
-
-func (c *Client) awaitProgress() error {
-	select {
-	case <-c.progress:
-		return nil
-	case <-c.broker.log.failed:
-		return c.broker.Err()
-	}
-}
-
-// Sync is Flush, and waits until all that the client has done is durable and its replies are queued.
-func (c *Client) Sync() error {
-	if c.mustWait() {
-		c.openUnit()
-	}
-	c.endBatch()
-	for c.pending.Load() > 0 {
-		if err := c.awaitProgress(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Close gives back what the client has not acknowledged, ends its subscriptions,
-// and publishes its will if it still has one. Replies that are due still reach the peer.
-// It may be called more than once.
-func (c *Client) Close() {
-	c.stopWaiting()
 	c.halt()
-	for c.receivers.Len() > 0 {
-		c.receivers.Items()[0].Close()
+	var holder *Channel
+	var suspect queue.Unacked
+	for _, channel := range c.channels.Items() {
+		oldest, ok := channel.Oldest()
+		if ok && (holder == nil || oldest.Before(&suspect)) {
+			holder, suspect = channel, oldest
+		}
 	}
-	if c.session != nil && !c.closed {
-		c.session.leave()
+	if holder == nil || !suspect.CountLoss() {
+		return
 	}
-	c.endTemporaries()
-	c.releaseID()
-	c.logout()
-	c.closed = true
-	c.endBatch()
+	dead := holder.TakeKeepingPlace(suspect.Tag())
+	if abandon != nil && len(dead) > 0 {
+		abandon(suspect.Tag())
+	}
+	c.deadLetter(dead)
 }
 
 // halt stops the deliveries of a client that is about to close, and aborts its transactions.
 func (c *Client) halt() {
-	for _, r := range c.receivers.Items() {
-		r.Pause() // none of them must be handed what another gives back
+	for _, channel := range c.channels.Items() {
+		channel.Pause() // none of them must be handed what another one requeues
 	}
 	for c.transactions.Len() > 0 {
 		c.transactions.Items()[0].Abort()
 	}
+}
+
+// Close requeues what the client has not acknowledged, ends its subscriptions, and publishes its will if
+// it still has one. Replies that are due still reach the connection. Close may be called more than once.
+func (c *Client) Close() {
+	c.stopWaiting()
+	c.halt()
+	for c.channels.Len() > 0 {
+		c.channels.Items()[0].Close()
+	}
+	if !c.closed {
+		c.closed = true
+		if c.session != nil {
+			c.session.leave()
+		}
+		c.endTemporaries()
+		c.releaseDurableID()
+		c.logout()
+	}
+	c.endBatch()
 }

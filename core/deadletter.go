@@ -3,239 +3,192 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
-	"time"
 
+	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 )
 
-// The headers of a dead letter, which are ActiveMQ's.
+// These are the headers of a dead letter, which are ActiveMQ's.
 const (
 	HeaderOriginalDestination = "original-destination"
 	headerOriginalExpiration  = "originalExpiration"
 	headerFailureCause        = "dlqDeliveryFailureCause"
 )
 
-const (
-	deadLetterPrefix = "DLQ/"
-	// A queue hands out nothing more while this many of its messages are on their way to the dead-letter queue.
-	mostCondemned = 1024
-)
-
-// refuse counts a NACK against each delivery. It comes again after a delay, or if it has come too often, is dead-lettered.
-func (c *Client) refuse(deliveries []held) {
-	var doomed []held
-	byDelay := map[time.Duration][]held{}
-	byQueue(deliveries, func(q *queue, p place) {
-		if q.gone {
-			return
-		}
-		s := p.slot()
-		countUp(&s.Refusals)
-		q.markDirty(p.chunk)
-		switch {
-		case !q.durable() && int(s.Refusals) > q.rules.Load().maxRedeliveries:
-			q.settle(p, &q.counts.Dropped)
-		case q.refusedTooOften(p):
-			doomed = append(doomed, held{place: p})
-		default:
-			delay := c.broker.redeliveryDelay(s.Refusals)
-			byDelay[delay] = append(byDelay[delay], held{place: p})
-		}
-	}, func(q *queue) { c.unsynced = c.unsynced || q.durable() })
-
-	for delay, later := range byDelay {
-		if delay == 0 {
-			giveBack(c.scratch(), later)
-		} else {
-			giveBackAfter(delay, later)
-		}
-	}
-	c.deadLetter(doomed)
-}
-
-func giveBackAfter(delay time.Duration, deliveries []held) {
-	time.AfterFunc(delay, func() {
-		w := newWork()
-		giveBack(w, deliveries)
-		w.finish()
-	})
-}
-
-func (b *Broker) redeliveryDelay(refusals uint16) time.Duration {
-	delay := b.limits().RedeliveryDelay
-	for ; refusals > 1 && delay > 0 && delay < b.limits().MaxRedeliveryDelay; refusals-- {
-		delay *= 2
-	}
-	return min(delay, b.limits().MaxRedeliveryDelay)
-}
-
-// refusedTooOften is never true in a dead-letter queue, which would otherwise breed more of them. The caller holds q.mu.
-func (q *queue) refusedTooOften(p place) bool {
-	return int(p.slot().Refusals) > q.rules.Load().maxRedeliveries && q.hasDeadLetterQueue() && !q.name.IsBridge()
-}
-
-func (q *queue) hasDeadLetterQueue() bool {
-	if q.rules.Load().deadLetter.Path != "" {
-		return q.rules.Load().deadLetter != q.name
-	}
-	return q.isPrivate() || q.kind == namedQueue && !strings.HasPrefix(q.name.Path, deadLetterPrefix)
-}
-
-func (q *queue) deadLetterQueue() name.Name {
-	// A client chooses its id and its subscriptions' names, and a queue with wildcards would serve the consumers of others.
-	ofClient := func(id, title string) name.Name {
-		return defaultDeadLetterQueue(name.Name{Path: name.PathOf(strings.NewReplacer("*", "_", ">", "_").Replace(id + "." + title))})
-	}
-	switch {
-	case q.rules.Load().deadLetter.Path != "":
-		return q.rules.Load().deadLetter
-	case q.subscriber != nil:
-		return ofClient(q.subscriber.client, q.subscriber.name)
-	case q.session != nil:
-		return ofClient(q.session.id, "session")
-	case q.name.IsBridge():
-		_, _, dest := q.name.SplitHolding()
-		return defaultDeadLetterQueue(dest)
-	}
-	return defaultDeadLetterQueue(q.name)
-}
-
-func defaultDeadLetterQueue(of name.Name) name.Name {
-	path := deadLetterPrefix + of.Path
-	if of.IsTemporary() { // all share one, since each would leave a lasting queue behind
-		path = deadLetterPrefix + strings.TrimSuffix(name.TemporaryPrefix, name.Separator)
-	}
-	return name.Name{Kind: name.Queue, Path: strings.ToValidUTF8(path[:min(len(path), name.MaxLength)], "")}
-}
-
-func makeDeadLetter(m *message.Message, origin, to name.Name, cause string) {
-	m.Headers = m.Headers.Without(isDeadLetterHeader).AddText(HeaderOriginalDestination, origin.String()).
-		AddText(headerOriginalExpiration, strconv.FormatInt(m.Expires, 10)).AddText(headerFailureCause, cause)
-	m.Dest, m.Expires, m.Retain = to, 0, false
-}
-
-// condemn has an available message dead-lettered in the background. The caller holds q.mu.
-func (q *queue) condemn(p place) {
-	q.take(p)
-	if q.condemned = append(q.condemned, held{place: p}); len(q.condemned) == 1 {
-		q.broker.spawn(q.deadLetterCondemned)
-	}
-}
-
-func (q *queue) deadLetterCondemned() {
-	c := q.broker.internalClient()
-	for done, more := 0, true; more && !q.broker.isStopping(); {
-		var batch []held
-		q.update(func() {
-			q.condemned = slices.Clone(q.condemned[done:])
-			batch = slices.Clone(q.condemned)
-		})
-		c.deadLetter(batch)
-		done, more = len(batch), c.Sync() == nil && len(batch) > 0
-	}
-}
-
-// deadLetter moves taken messages to their dead-letter queues, each in one commit.
-// No quota refuses them, since the move takes no more space and there is nobody to tell.
-func (c *Client) deadLetter(deliveries []held) {
-	var loaded *chunk
-	var of *chunk
-	for i, h := range deliveries {
-		q := h.queue()
-		if h.chunk != of {
-			var err error
-			if loaded, err = q.readAgain(h.chunk); err != nil {
-				if !q.isGone() {
-					c.broker.logStoreError(err).Stringer("queue", q).Msg("cannot read a message to dead-letter it")
-					giveBackAfter(loadRetry, deliveries[i:i+1])
-				}
-				of = nil
-				continue
-			}
-			of = h.chunk
-		}
-		var e entry
-		_ = loaded.read(h.index, &e)
-		m, count := e.message, &q.counts.Dequeued
-		cause, expired := q.causeOfDeath(h.place, &m, c.Now())
-		if expired {
-			count = &q.counts.Expired
-		}
-		origin := m.Dest
-		if q.kind == namedQueue && !q.name.IsShare() && !q.name.IsBridge() {
-			origin = q.name
-		}
-		makeDeadLetter(&m, origin, q.deadLetterQueue(), cause)
-		if ref, ok := q.subscriptionRef(); ok {
-			m.Headers = ref.addTo(m.Headers)
-		}
-		r := c.ownRoute(m.Dest)
-		c.freshen(r)
-		_ = c.admit(r, &m, false) // a named queue always has a route
-		c.stageSettling(deliveries[i:i+1], func(*queue) *int64 { return count })
-		if c.Pace() != nil {
-			return // the log has failed
-		}
-	}
-}
-
-// deadLetterFor stages a dead letter of a destination that the message has never reached.
-func (c *Client) deadLetterFor(dest name.Name, m *message.Message, cause string) {
-	origin, to := dest, cmp.Or(c.broker.rulesFor(dest).deadLetter, defaultDeadLetterQueue(dest))
-	if dest.IsShare() {
-		origin = m.Dest
-	}
-	makeDeadLetter(m, origin, to, cause)
-	if dest.IsShare() {
-		m.Headers = shareRef(dest).addTo(m.Headers)
-	}
-	c.broker.totals.deadLettered.Add(1)
-	r := c.ownRoute(to)
-	c.freshen(r)
-	_ = c.admit(r, m, false) // a named queue always has a route
-}
-
 func isDeadLetterHeader(h message.Header) bool {
 	key := message.View(h.Key)
 	return h.Role == message.FailedAt || key == HeaderOriginalDestination || key == headerOriginalExpiration || key == headerFailureCause
 }
 
-func (q *queue) causeOfDeath(p place, m *message.Message, now int64) (cause string, expired bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.deadLettered++
-	q.broker.totals.deadLettered.Add(1)
-	if q.lostTooOften(p) {
-		return fmt.Sprintf("its consumer's connection was lost %d times, and max_lost_deliveries is %d", p.slot().Losses, q.broker.limits().MaxLostDeliveries), false
-	}
-	if m.Expired(now) {
-		return "expired", true
-	}
-	if q.abandoned {
-		return "its group ended at every gateway that had it", false
-	}
-	return fmt.Sprintf("refused %d times, and max_redeliveries is %d", p.slot().Refusals, q.rules.Load().maxRedeliveries), false
+// nack counts a negative acknowledgement against each delivery, and dead-letters those that have had too many.
+func (w *Writer) nack(deliveries []queue.Unacked) {
+	dead, durable := queue.Nack(w.scratch().Scratch, deliveries)
+	w.unsynced = w.unsynced || durable
+	w.deadLetter(dead)
 }
 
-func (q *queue) isGone() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.gone
+// DeadLetter implements queue.Owner.
+func (d *destination) DeadLetter(deliveries []queue.Unacked) bool {
+	w := d.broker.newWriter()
+	w.deadLetter(deliveries)
+	return w.Sync() == nil && !d.broker.isStopping()
 }
 
-// readAgain returns a copy of a chunk with its data, straight from the store.
-func (q *queue) readAgain(ch *chunk) (*chunk, error) {
-	lane := ch.lane.priority
-	chunks, _, err := q.broker.readChunks(q.id, lane, ch.first, ch.end(), loadSize)
-	if err == nil && len(chunks) == 0 {
-		err = damaged(chunkKey(q.id, lane, ch.end()-1), errMissing)
+// deadLetter moves acquired messages to their dead-letter queues. Each leaves its queue in the commit that adds it to the other.
+func (w *Writer) deadLetter(deliveries []queue.Unacked) {
+	if len(deliveries) == 0 {
+		return
 	}
+	for dead := range queue.ReadDeadLetters(deliveries, w.Now()) {
+		d := destinationOf(dead.Queue())
+		failedAt := d.subscriptionRef()
+		origin := d.Name()
+		if failedAt != nil || origin.IsBridge() {
+			origin = dead.Message.Dest
+		}
+		w.stageDeadLetter(&dead.Message, origin, failedAt, d.DeadLetterQueue(), dead.Cause)
+		w.settleInCommit([]queue.Unacked{dead.Unacked}, dead.Reason)
+		if w.Pace() != nil {
+			return // a commit has failed
+		}
+	}
+}
+
+// deadLetterFor stages a dead letter of a destination that the message has never reached.
+func (w *Writer) deadLetterFor(dest name.Name, m *message.Message, cause string) {
+	to := cmp.Or(w.broker.limits().policies.For(dest).DeadLetter, policy.DefaultDeadLetterQueue(dest))
+	w.broker.queues.Totals.DeadLettered.Add(1)
+	if dest.IsShare() {
+		w.stageDeadLetter(m, m.Dest, shareRef(dest), to, cause)
+	} else {
+		w.stageDeadLetter(m, dest, nil, to, cause)
+	}
+}
+
+// stageDeadLetter turns m into a dead letter, and stages it for a queue. No quota refuses
+// it, since the move takes no more space and there is nobody to tell.
+func (w *Writer) stageDeadLetter(m *message.Message, origin name.Name, failedAt *subscriptionRef, to name.Name, cause string) {
+	headers := m.Headers.Without(isDeadLetterHeader)
+	headers = headers.AddText(HeaderOriginalDestination, origin.String())
+	headers = headers.AddText(headerOriginalExpiration, strconv.FormatInt(m.Expires, 10))
+	headers = headers.AddText(headerFailureCause, cause)
+	if failedAt != nil {
+		headers = headers.AddRole(message.FailedAt, field.Writer{}.Uint(uint64(failedAt.kind)).Text(failedAt.clientID).Text(failedAt.name))
+	}
+	m.Headers, m.Dest, m.Expires, m.Retain = headers, to, 0, false
+	w.admitAlways(w.routeTo(to), m, message.History{})
+}
+
+// A subscriptionRef names a subscription whose dead letters have a topic as their original
+// destination. Each of them carries the ref too, so that a retry goes to nobody else on that topic.
+type subscriptionRef struct {
+	kind     record.Kind
+	clientID string
+	name     string // is that of a durable subscription, or the Path of a shared subscription's queue
+}
+
+func shareRef(queue name.Name) *subscriptionRef {
+	return &subscriptionRef{kind: record.KindNamed, name: queue.Path}
+}
+
+// subscriptionRef returns nil for a queue that a retry can send to by its name.
+func (d *destination) subscriptionRef() *subscriptionRef {
+	switch {
+	case d.durable != nil:
+		return &subscriptionRef{record.KindDurable, d.durable.clientID, d.durable.name}
+	case d.session != nil:
+		return &subscriptionRef{kind: record.KindSession, clientID: d.session.id}
+	case d.Name().IsShare():
+		return shareRef(d.Name())
+	}
+	return nil
+}
+
+// retryRoute returns the way back for a dead letter that lies in a queue, and takes the headers of its death off it.
+func (w *Writer) retryRoute(m *message.Message, liesIn name.Name) (*route, error) {
+	origin := m.Headers.Get(HeaderOriginalDestination)
+	if origin == nil {
+		return nil, fmt.Errorf("message %s is no dead letter, and does not say where it came from; name a destination", m.ID)
+	}
+	to := name.Parse(string(origin))
+	if err := to.CheckPublish(); err != nil {
+		return nil, err
+	}
+	only, err := w.broker.failedAt(m, to, liesIn)
 	if err != nil {
 		return nil, err
 	}
-	return chunks[0], nil
+	m.Headers = m.Headers.Without(isDeadLetterHeader)
+	if only == nil {
+		return w.routeTo(to), nil
+	}
+	r := &route{dest: to, only: only}
+	w.freshen(r)
+	return r, nil
+}
+
+// failedAt returns the subscription at which a dead letter of a topic failed, or nil if it is no subscription's.
+func (b *Broker) failedAt(m *message.Message, origin, liesIn name.Name) (*destination, error) {
+	if origin.Kind != name.Topic {
+		return nil, nil
+	}
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	encoded := m.Headers.Role(message.FailedAt)
+	if encoded == nil {
+		return b.soleSourceOf(liesIn, origin), nil
+	}
+	r := field.Read(encoded)
+	ref := subscriptionRef{record.Kind(r.Uint()), r.Text(), r.Text()}
+	var d *destination
+	switch {
+	case ref.kind == record.KindDurable:
+		d = b.durables[ref.clientID][ref.name]
+	case ref.kind == record.KindNamed:
+		d, _ = b.named.Get(ref.name)
+	case b.sessions[ref.clientID] != nil:
+		d = b.sessions[ref.clientID].dest
+	}
+	if d == nil || !d.isDurable() {
+		return nil, errSubscriptionEnded(origin)
+	}
+	return d, nil
+}
+
+// soleSourceOf is for a dead letter that names no subscription, as those of the first release do not.
+// It returns the one subscription of a topic whose dead letters go to a queue, or nil. The caller holds b.mu.
+func (b *Broker) soleSourceOf(deadLetterQueue, topic name.Name) (sole *destination) {
+	for _, bound := range b.bindings.Match(nil, topic.Path) {
+		d := bound.dest
+		if d.durable == nil && !d.Name().IsShare() || d == sole || d.DeadLetterQueue() != deadLetterQueue {
+			continue
+		}
+		if sole != nil {
+			return nil
+		}
+		sole = d
+	}
+	return sole
+}
+
+func errSubscriptionEnded(topic name.Name) error {
+	return fmt.Errorf("the subscription to %.200s at which the message failed has ended, or is at another gateway; name a destination to move it to", topic)
+}
+
+// findOnlyTarget is refresh for the route of a retry.
+func (r *route) findOnlyTarget(b *Broker) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	r.targets = b.matchTargets(nil, r.dest, func(bound *binding) bool { return bound.dest == r.only })
+	if len(r.targets) == 0 {
+		r.err = errSubscriptionEnded(r.dest)
+		return
+	}
+	t := &r.targets[0]
+	t.Filter, t.MaxQoS = nil, max(t.MaxQoS, 1) // the subscription has had the message once, and must not decline it now
 }

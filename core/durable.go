@@ -7,215 +7,234 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
-// claimPatience lets a client that reconnects at once find its old connection cleared away.
-const claimPatience = 500 * time.Millisecond
+// claimTimeout lets a client that reconnects at once wait until its old connection has been cleared away.
+const claimTimeout = 500 * time.Millisecond
 
-// A subscriberKey names a durable subscription.
-type subscriberKey struct{ client, name string }
+var errNoClientID = errors.New("a durable subscription needs a client-id in CONNECT")
 
-// A subscriber is a durable subscription: a private queue with a binding for each of its filters.
-type subscriber struct {
-	subscriberKey
-	filters  []name.Name
-	selector *selector.Selector
-	noLocal  bool
-	retained bool
-	user     string // who it belongs to; guarded by Broker.mu
+// A durableSubscription is a subscription in the sense of JMS that collects while its client
+// is away. It is a private queue, with a binding for each of its filters.
+type durableSubscription struct {
+	clientID, name string
+	filters        []name.Name
+	selector       *selector.Selector
+	noLocal        bool
+	retained       bool
+	user           string // is who it belongs to; Broker.mu guards it
+}
+
+// collectsLike reports whether two durable subscriptions collect the same messages.
+func (s *durableSubscription) collectsLike(other *durableSubscription) bool {
+	return slices.Equal(s.filters, other.filters) && s.selector.String() == other.selector.String() && s.noLocal == other.noLocal
+}
+
+func (s *durableSubscription) definition() record.QueueDef {
+	def := record.DurableDef{Name: s.name, Selector: s.selector.String(), NoLocal: s.noLocal, Retained: s.retained}
+	for _, filter := range s.filters {
+		def.Filters = append(def.Filters, filter.Path)
+	}
+	return record.QueueDef{Name: s.clientID, User: s.user, Durable: def}
+}
+
+func durableOf(def *record.QueueDef) (s *durableSubscription, err error) {
+	s = &durableSubscription{clientID: def.Name, name: def.Durable.Name, noLocal: def.Durable.NoLocal, retained: def.Durable.Retained, user: def.User}
+	for _, path := range def.Durable.Filters {
+		s.filters = append(s.filters, name.OfTopic(path))
+	}
+	s.selector, err = selector.Parse(def.Durable.Selector)
+	return s, err
 }
 
 // ClaimID gives the client the id that its durable subscriptions belong to, unless another client has it.
 // These ids and those of sessions are separate.
 func (c *Client) ClaimID(id string) error {
-	b := c.broker
-	patience := time.NewTimer(claimPatience)
-	defer patience.Stop()
+	timeout := time.NewTimer(claimTimeout)
+	defer timeout.Stop()
 	for {
-		b.mu.Lock()
-		if err := c.mayUseID(id); err != nil {
-			b.mu.Unlock()
+		released, err := c.tryClaimID(id)
+		if released == nil {
 			return err
-		}
-		released, taken := b.clientIDs[id]
-		if !taken {
-			b.clientIDs[id], c.id = make(chan struct{}), id
-		}
-		b.mu.Unlock()
-		if !taken {
-			return nil
 		}
 		select {
 		case <-released:
-		case <-patience.C:
+		case <-timeout.C:
 			return fmt.Errorf("client-id %.100q is in use by another connection; close that one, or choose another id", id)
 		}
 	}
 }
 
-// mayUseID keeps a user from locking another out of its durable subscriptions. The caller holds Broker.mu.
-func (c *Client) mayUseID(id string) error {
-	var refusal error
-	for _, q := range c.broker.subscribers[id] {
-		if q.subscriber.user == c.user() {
+// tryClaimID returns a channel if another client has the id. It is closed when that one lets go.
+func (c *Client) tryClaimID(id string) (released <-chan struct{}, err error) {
+	b := c.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := c.checkOwnerOfID(id); err != nil {
+		return nil, err
+	}
+	if released, taken := b.clientIDs[id]; taken {
+		return released, nil
+	}
+	b.clientIDs[id], c.durableID = make(chan struct{}), id
+	return nil, nil
+}
+
+// checkOwnerOfID keeps a user from locking another out of its durable subscriptions. The caller holds Broker.mu.
+func (c *Client) checkOwnerOfID(id string) (refusal error) {
+	for _, d := range c.broker.durables[id] {
+		if d.durable.user == c.login.user {
 			return nil
 		}
-		refusal = cmp.Or(refusal, c.mayUse(q.subscriber.user, id, "this client-id has a durable subscription that"))
+		refusal = cmp.Or(refusal, c.checkOwner(d.durable.user, id, "this client-id has a durable subscription that"))
 	}
 	return refusal
 }
 
-func (c *Client) releaseID() {
-	if b := c.broker; c.id != "" && !c.closed {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		close(b.clientIDs[c.id])
-		delete(b.clientIDs, c.id)
+func (c *Client) releaseDurableID() {
+	if c.durableID == "" {
+		return
 	}
+	b := c.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	close(b.clientIDs[c.durableID])
+	delete(b.clientIDs, c.durableID)
 }
 
-var errNoClientID = errors.New("a durable subscription needs a client-id in CONNECT")
-
-// SubscribeDurably is Subscribe for a subscription that collects the topics of some filters
+// SubscribeDurably is Subscribe for a subscription that has a name, and collects the topics of some filters
 // while its client is away. One that was made with other filters or another selector starts afresh.
-func (r *Receiver) SubscribeDurably(source *Source, title string, filters []name.Name) error {
-	c, b := r.client, r.client.broker
-	if c.id == "" {
+func (ch *Channel) SubscribeDurably(sub *Subscription, title string, filters []name.Name) error {
+	c, b, w := ch.client, ch.client.broker, &ch.client.Writer
+	if err := c.checkDurableFilters(filters); err != nil {
+		return err
+	}
+	firstPages := make([]prefetched, len(filters))
+	for i := 0; sub.Retained && i < len(filters); i++ {
+		firstPages[i] = b.prefetchFirstPage(nil, filters[i])
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.roomForSubscription(sub.Name, c.subscriptionWeight+len(filters)*sub.weight(), false); err != nil {
+		return err
+	}
+	d, isNew, err := c.openDurable(&durableSubscription{
+		clientID: c.durableID, name: title, filters: filters, selector: sub.Selector, noLocal: sub.NoLocal, retained: sub.Retained,
+	})
+	if err != nil {
+		return err
+	}
+	ch.adopt(sub)
+	sub.attach(d)
+	for i, bound := range d.feeds {
+		c.recheckACL(bound.topics)
+		w.awaitDemand(bound.topicDemand())
+		if isNew && sub.Retained {
+			bound.startReplay(w, firstPages[i])
+		}
+	}
+	w.submit()
+	return nil
+}
+
+func (c *Client) checkDurableFilters(filters []name.Name) error {
+	if c.durableID == "" {
 		return errNoClientID
 	}
 	for _, filter := range filters {
 		if err := c.CheckSubscribe(filter); err != nil {
 			return err
-		} else if filter.Kind != name.Topic || filter.IsTemporary() {
+		}
+		if filter.Kind != name.Topic || filter.IsTemporary() {
 			return fmt.Errorf("a durable subscription needs a lasting topic, which %.200s is not; leave its name out", filter)
 		}
 	}
-	want := &subscriber{subscriberKey{c.id, title}, filters, source.Selector, source.NoLocal, source.Retained, ""}
-	values := make([]prefetched, len(filters))
-	for i := 0; source.Retained && i < len(filters); i++ {
-		values[i] = b.prefetchFirstPage(nil, filters[i])
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	q := b.subscribers[c.id][title]
-	err := b.roomForSubscription(source.Name, c.subscribed+len(filters)*source.weight(), false)
-	if err == nil && q == nil {
+	return nil
+}
+
+// openDurable returns the destination of a durable subscription, which is made or replaced if need be. The caller holds Broker.mu.
+func (c *Client) openDurable(wanted *durableSubscription) (d *destination, isNew bool, err error) {
+	b := c.broker
+	d = b.durables[wanted.clientID][wanted.name]
+	if d == nil {
 		err = b.roomForSession()
-	} else if err == nil {
-		err = c.mayUse(q.subscriber.user, c.id, "this durable subscription")
+	} else {
+		err = c.checkOwner(d.durable.user, wanted.clientID, "this durable subscription")
 	}
 	if err != nil {
-		return err
+		return nil, false, err
 	}
-	if q != nil && q.consumed.Load() {
-		return fmt.Errorf("durable subscription %.100q is in use on this connection; unsubscribe first", title)
+	if d != nil && d.HasConsumer() {
+		return nil, false, fmt.Errorf("durable subscription %.100q is in use on this connection; unsubscribe first", wanted.name)
 	}
-	if q != nil && !q.subscriber.sameAs(want) {
-		b.deleteQueue(c, q, "it was subscribed again with another topic or selector")
-		q = nil
+	if d != nil && !d.durable.collectsLike(wanted) {
+		b.deleteDestination(&c.Writer, d, "it was subscribed again with another topic or selector")
+		d = nil
 	}
-	isNew := q == nil
+	isNew = d == nil
 	if isNew {
-		q = b.newSubscriber(b.newID(), want)
+		d = b.newDurable(b.ids.Next(), wanted)
 	}
-	if user := c.user(); isNew || user != "" && user != q.subscriber.user {
-		q.subscriber.user = user
-		c.stage(op{encode: func(c *commit) {
-			q.stored.session.user = user
-			q.define(c)
-		}})
+	user := c.login.user
+	if isNew || user != "" && user != d.durable.user {
+		d.durable.user = user
+		c.stage(d.define(d.durable.definition()))
 	} else {
 		c.Barrier() // the connection that made it may not have waited for its commit
 	}
-	r.adopt(source)
-	source.consume(q)
-	for i, bound := range q.feeds {
-		c.screenIfBarred(bound.filter)
-		c.awaitDemand(bound.topicDemand())
-		if isNew && source.Retained {
-			b.replayRetained(c, bound, values[i])
-		}
-	}
-	c.submit()
-	return nil
+	return d, isNew, nil
 }
 
 // DeleteDurable removes one of the client's durable subscriptions, with its backlog.
 func (c *Client) DeleteDurable(title string) error {
-	if c.id == "" {
+	if c.durableID == "" {
 		return errNoClientID
 	}
 	b := c.broker
 	c.endRun()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	q := b.subscribers[c.id][title]
-	if q == nil {
-		return fmt.Errorf("client-id %.100q has no durable subscription named %.100q", c.id, title)
+	d := b.durables[c.durableID][title]
+	if d == nil {
+		return fmt.Errorf("client-id %.100q has no durable subscription named %.100q", c.durableID, title)
 	}
-	if err := c.mayUse(q.subscriber.user, c.id, "this durable subscription"); err != nil {
+	if err := c.checkOwner(d.durable.user, c.durableID, "this durable subscription"); err != nil {
 		return err
 	}
-	if q.consumed.Load() {
+	if d.HasConsumer() {
 		return fmt.Errorf("durable subscription %.100q is in use; unsubscribe by its id alone first", title)
 	}
-	b.deleteQueue(c, q, "its durable subscription was removed")
+	b.deleteDestination(&c.Writer, d, "its durable subscription was removed")
 	return nil
 }
 
-// forgetSubscriber takes a durable subscription that is being deleted out of the name space. The caller holds b.mu.
-func (b *Broker) forgetSubscriber(q *queue) {
-	ofClient := b.subscribers[q.subscriber.client]
-	delete(ofClient, q.subscriber.name)
-	if len(ofClient) == 0 {
-		delete(b.subscribers, q.subscriber.client)
+// newDurable makes the destination of a durable subscription, and binds it. The caller holds b.mu.
+func (b *Broker) newDurable(id uint64, s *durableSubscription) *destination {
+	label := fmt.Sprintf("durable subscription %.100q of %.100q", s.name, s.clientID)
+	d := b.add(&destination{kind: record.KindDurable, durable: s}, id, name.Name{}, label)
+	if b.durables[s.clientID] == nil {
+		b.durables[s.clientID] = map[string]*destination{}
 	}
-}
-
-func (s *subscriber) sameAs(other *subscriber) bool {
-	return slices.Equal(s.filters, other.filters) && s.selector.String() == other.selector.String() && s.noLocal == other.noLocal
-}
-
-// newSubscriber needs b.mu.
-func (b *Broker) newSubscriber(id uint64, s *subscriber) *queue {
-	q := b.newQueue(id, subscriberQueue, name.Name{})
-	q.subscriber, q.label = s, fmt.Sprintf("durable subscription %.100q of %.100q", s.name, s.client)
-	q.govern()
-	if b.subscribers[s.client] == nil {
-		b.subscribers[s.client] = map[string]*queue{}
-	}
-	b.subscribers[s.client][s.name] = q
+	b.durables[s.clientID][s.name] = d
 	for _, filter := range s.filters {
-		bound := &binding{queue: q, filter: filter, maxQoS: 2, sieve: sieveOf(s.selector), wantsRetained: s.retained}
+		bound := &binding{dest: d, topics: filter, filter: selectorFilter(s.selector), maxQoS: 2, wantsRetained: s.retained}
 		if s.noLocal {
-			bound.isLocal = func(from *Client) bool { return from.id == s.client }
+			bound.excludes = func(from *Client) bool { return from.durableID == s.clientID }
 		}
-		q.feeds = append(q.feeds, bound)
+		d.feeds = append(d.feeds, bound)
 		b.bind(bound)
 	}
-	return q
+	return d
 }
 
-func (s *subscriber) append(w field.Writer) field.Writer {
-	w = w.Text(s.client).Text(s.name).Text(s.selector.String()).Bool(s.noLocal).Bool(s.retained).Uint(uint64(len(s.filters)))
-	for _, filter := range s.filters {
-		w = w.Text(filter.Path)
+// forgetDurable takes a durable subscription that is being deleted out of the name space. The caller holds b.mu.
+func (b *Broker) forgetDurable(d *destination) {
+	ofClient := b.durables[d.durable.clientID]
+	delete(ofClient, d.durable.name)
+	if len(ofClient) == 0 {
+		delete(b.durables, d.durable.clientID)
 	}
-	return w
-}
-
-func readSubscriber(r *field.Reader) (s *subscriber, err error) {
-	s = &subscriber{subscriberKey: subscriberKey{r.Text(), r.Text()}}
-	s.selector, err = selector.Parse(r.Text())
-	s.noLocal, s.retained = r.Bool(), r.Bool()
-	for range r.Count() {
-		s.filters = append(s.filters, name.Name{Kind: name.Topic, Path: r.Text()})
-	}
-	if len(s.filters) == 0 {
-		return nil, field.ErrMalformed
-	}
-	return s, err
 }

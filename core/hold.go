@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"slices"
 	"sync"
+
+	"github.com/trestle-mq/trestle/core/demand"
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
-// holdWeight is roughly the memory of a hold, with its goroutine.
+// holdWeight is roughly the memory that a hold takes.
 const holdWeight = 4 << 10
 
-// A hold keeps a unit's replies back until other gateways have answered, so that a subscription is confirmed only
+// A hold keeps a batch's replies back until other gateways have answered, so that a subscription is confirmed only
 // once it counts there. The client is read meanwhile, so a stream of subscriptions shares the wait.
 type hold struct {
 	answers []<-chan struct{}
@@ -17,112 +20,105 @@ type hold struct {
 	replays []*replay
 }
 
-// postponedReplies are those of a client's committed units that wait for a hold, or behind one that does.
+// postponedReplies are those of a client's committed batches that wait for a hold, or behind one that does.
 type postponedReplies struct {
-	mu    sync.Mutex
-	units []postponedUnit
+	mu      sync.Mutex
+	batches []postponedBatch
 }
 
-type postponedUnit struct {
+type postponedBatch struct {
 	hold    *hold
 	replies []byte
-	tasks   []func(*work)
+	tasks   []func(*queue.Scratch) // follow the replies
 }
 
-func (u *postponedUnit) weight() int {
-	if u.hold != nil {
-		return holdWeight + len(u.replies)
+func (b *postponedBatch) weight() int {
+	if b.hold != nil {
+		return holdWeight + len(b.replies)
 	}
-	return opWeight + len(u.replies)
+	return opWeight + len(b.replies)
 }
 
-// awaitDemand has the client's next reply wait until the gateways that can be reached have a durable demand.
-func (c *Client) awaitDemand(d Demand) {
+// awaitDemand has a client's next reply wait until the gateways that can be reached know of a demand, if that is durable.
+func (w *Writer) awaitDemand(d demand.Demand) {
 	if !d.Durable {
 		return
 	}
-	if answer := c.broker.awaited(d); answer != nil {
-		c.holdFor(answer)
+	if answer := w.broker.awaited(d); answer != nil {
+		w.holdFor(answer)
 	}
 }
 
-// awaited is Network.Awaited, and nil for a gateway that stands alone.
-func (b *Broker) awaited(d Demand) <-chan struct{} {
-	if network := b.network(); network != nil {
-		return network.Awaited(d)
+// holdFor has the replies of a client's open batch, and all its later ones, wait for an answer.
+func (w *Writer) holdFor(answer <-chan struct{}) *hold {
+	if w.postponed.Load() == nil {
+		w.postponed.Store(new(postponedReplies))
 	}
-	return nil
+	b := w.openBatch()
+	if b.hold == nil {
+		b.hold = new(hold)
+	}
+	if !slices.Contains(b.hold.answers, answer) {
+		b.hold.answers = append(b.hold.answers, answer)
+	}
+	return b.hold
 }
 
-// holdFor has the replies of the open unit, and all later ones, wait for an answer.
-func (c *Client) holdFor(answer <-chan struct{}) *hold {
-	if c.postponed.Load() == nil {
-		c.postponed.Store(new(postponedReplies))
-	}
-	u := c.openUnit()
-	if u.hold == nil {
-		u.hold = new(hold)
-	}
-	if !slices.Contains(u.hold.answers, answer) {
-		u.hold.answers = append(u.hold.answers, answer)
-	}
-	return u.hold
-}
-
-// postpone is called by the log for a unit that is committed. It reports whether it has taken over
-// the unit's replies, and the tasks that follow them. The client counts as behind until those are done.
-func (c *Client) postpone(u *unit) bool {
-	p := c.postponed.Load()
+// postpone is called for a batch that is committed. It reports whether it has taken over the
+// batch's replies, and the tasks that follow them. The writer counts as behind until those are done.
+func (w *Writer) postpone(b *batch) bool {
+	p := w.postponed.Load()
 	if p == nil {
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if u.hold == nil && len(p.units) == 0 {
+	if b.hold == nil && len(p.batches) == 0 {
 		return false
 	}
-	kept := postponedUnit{hold: u.hold, replies: bytes.Clone(u.replies)}
-	for i := range u.ops {
-		if u.ops[i].afterReplies {
-			kept.tasks = append(kept.tasks, u.ops[i].then)
+	kept := postponedBatch{hold: b.hold, replies: bytes.Clone(b.replies)}
+	for i := range b.ops {
+		if b.ops[i].afterReplies {
+			kept.tasks = append(kept.tasks, b.ops[i].committed)
 		}
 	}
-	c.pending.Add(int64(kept.weight()))
-	p.units = append(p.units, kept)
-	if len(p.units) == 1 {
-		go c.sendPostponed(p)
+	w.pending.Add(int64(kept.weight()))
+	p.batches = append(p.batches, kept)
+	if len(p.batches) == 1 {
+		go w.sendPostponed(p)
 	}
 	return true
 }
 
-// sendPostponed runs for as long as the client has postponed units. The Network bounds each wait.
-func (c *Client) sendPostponed(p *postponedReplies) {
+// sendPostponed runs for as long as a client has postponed batches. The Network bounds each wait.
+func (w *Writer) sendPostponed(p *postponedReplies) {
 	for more := true; more; {
 		p.mu.Lock()
-		u := p.units[0]
+		b := p.batches[0]
 		p.mu.Unlock()
-		if u.hold != nil {
-			c.broker.await(u.hold)
+		if b.hold != nil {
+			w.broker.await(b.hold)
 		}
-		if len(u.replies) > 0 {
-			c.peer.Reply(u.replies)
+		if len(b.replies) > 0 {
+			w.client.conn.Reply(b.replies)
 		}
-		w := newWork()
-		for _, task := range u.tasks {
-			task(w)
+		s := queue.NewScratch()
+		for _, task := range b.tasks {
+			task(s)
 		}
-		w.finish()
-		c.peer.Flush()
+		s.Release()
+		w.client.conn.Flush()
 
 		p.mu.Lock()
-		p.units[0] = postponedUnit{}
-		p.units = p.units[1:]
-		more = len(p.units) > 0
+		p.batches[0] = postponedBatch{}
+		p.batches = p.batches[1:]
+		more = len(p.batches) > 0
 		p.mu.Unlock()
-		c.released(u.weight())
+		w.released(b.weight())
 	}
 }
 
+// await waits for a hold's answers, and then until the first pages of its replays are in their queues.
 func (b *Broker) await(h *hold) {
 	for _, answer := range h.answers {
 		<-answer
@@ -133,12 +129,12 @@ func (b *Broker) await(h *hold) {
 	done := make(chan struct{})
 	b.spawn(func() {
 		defer close(done)
-		c := b.internalClient()
+		w := b.newWriter()
 		for _, r := range h.replays {
-			r.stageHeldPage(c)
-			_ = c.Pace() // a failed store stops the whole gateway
+			r.stageHeldPage(w)
+			_ = w.Pace() // a failed commit stops the whole gateway
 		}
-		_ = c.Sync()
+		_ = w.Sync()
 	})
 	select {
 	case <-done:

@@ -1,131 +1,72 @@
 package core
 
 import (
+	"crypto/rand"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/record"
 )
 
-// Everything here needs Broker.mu, unless it says otherwise.
+// This file is the named queues, temporary ones included. Everything here needs Broker.mu, unless it says otherwise.
 
-// namedQueue returns the queue with this name, made if need be.
-func (b *Broker) namedQueue(n name.Name) *queue {
-	if q, ok := b.named.Get(n.Path); ok {
-		return q
+// errGone is wrapped by the error for a temporary destination whose connection has ended.
+var errGone = errors.New("is gone: the connection that had it has ended")
+
+// namedQueue returns the queue that has a name, which is made if need be.
+func (b *Broker) namedQueue(n name.Name) *destination {
+	if d, ok := b.named.Get(n.Path); ok {
+		return d
 	}
 	n.Path = strings.Clone(n.Path)
-	return b.newNamedQueue(b.newID(), n)
+	return b.newNamedQueue(b.ids.Next(), n)
 }
 
-func (b *Broker) newNamedQueue(id uint64, n name.Name) *queue {
-	q := b.newQueue(id, namedQueue, n)
-	b.named.Set(n.Path, q)
-	for _, source := range b.roaming.Match(nil, n.Path) {
-		if source.Name.Covers(n) {
-			source.consume(q)
+// newNamedQueue makes a queue, and attaches the subscriptions that reach it by a wildcard.
+func (b *Broker) newNamedQueue(id uint64, n name.Name) *destination {
+	isWildcard := n.IsFilter() && b.FeedOf(n) == nil && !n.IsBridge()
+	d := b.add(&destination{kind: record.KindNamed, isWildcard: isWildcard}, id, n, "")
+	b.named.Set(n.Path, d)
+	for _, sub := range b.wildcardConsumers.Match(nil, n.Path) {
+		if sub.Name.Covers(n) {
+			sub.attach(d)
 		}
 	}
-	// A queue that a sender named with a wildcard serves the consumers of every name that it matches.
-	if q.wild = n.IsFilter() && b.FeedOf(n) == nil && !n.IsBridge(); q.wild {
-		b.wildQueues.Add(n.Path, q)
-		for _, other := range b.queuesUnder(n) {
-			for _, source := range other.ownSources() {
-				source.consume(q)
-			}
+	if !isWildcard {
+		return d
+	}
+	b.wildcardQueues.Add(n.Path, d)
+	for _, other := range b.queuesUnder(n) {
+		for _, sub := range other.exactSubscriptions() {
+			sub.attach(d)
 		}
 	}
-	return q
+	return d
 }
 
-// queuesUnder returns the named queues that a filter covers.
-func (b *Broker) queuesUnder(filter name.Name) (found []*queue) {
-	prefix := filter.LiteralPrefix()
-	b.named.Ascend(prefix, func(path string, q *queue) bool {
-		if filter.Covers(q.name) {
-			found = append(found, q)
-		}
-		return strings.HasPrefix(path, prefix)
-	})
-	return found
-}
-
-// ownSources returns the subscriptions that take from q and name it exactly.
-func (q *queue) ownSources() (sources []*Source) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, c := range q.consumers {
-		if c.browsing == nil && c.source.Name == q.name {
-			sources = append(sources, c.source)
-		}
+// findQueue returns the queue that has a name, or nil. It takes b.mu itself.
+func (b *Broker) findQueue(n name.Name) *destination {
+	if n.Kind != name.Queue {
+		return nil
 	}
-	return sources
-}
-
-// consumeQueues attaches a source to the queues that its name stands for.
-func (b *Broker) consumeQueues(c *Client, source *Source) {
-	n := source.Name
-	single := !n.IsFilter() || b.FeedOf(n) != nil
-	if source.Remote != nil {
-		single = source.Remote.Exact
-	}
-	switch {
-	case source.Browse:
-		for _, q := range b.queuesUnder(n) {
-			if !single || q.name == n {
-				source.consume(q)
-			}
-		}
-		if len(source.consumers) == 0 {
-			source.consume(b.newVolatileQueue("an empty browse"))
-		}
-	case single:
-		q := b.namedQueue(n)
-		if source.Remote == nil {
-			if b.collect(c, q); n.IsShare() {
-				source.share = b.joinShare(n)
-			}
-		}
-		source.consume(q)
-		for _, wild := range b.wildQueues.Match(nil, n.Path) {
-			source.consume(wild)
-		}
-	default:
-		source.roams = true
-		b.roaming.Add(n.Path, source)
-		for _, q := range b.queuesUnder(n) {
-			source.consume(q)
-		}
-	}
-}
-
-// isSubscribedByName reports whether a consumer keeps q from being removed when idle. The caller holds q.mu.
-func (q *queue) isSubscribedByName() bool {
-	return slices.ContainsFunc(q.consumers, func(c *consumer) bool { return c.browsing != nil || !c.source.roams && !q.wild })
-}
-
-// forgetNamed takes a queue that is being deleted out of the name space, and away from its consumers.
-func (b *Broker) forgetNamed(q *queue) {
-	b.named.Delete(q.name.Path)
-	if q.wild {
-		b.wildQueues.Remove(q.name.Path, q)
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, c := range q.consumers {
-		delete(c.source.consumers, q)
-	}
-}
-
-// lookUpQueue returns the queue that messages for this name go to, made if need be. It takes Broker.mu itself.
-// A limited caller is refused a queue past MaxDestinations.
-func (b *Broker) lookUpQueue(n name.Name, limited bool) (*queue, error) {
 	b.mu.RLock()
-	q, ok := b.named.Get(n.Path)
-	ready := ok && !q.needsFeed()
+	defer b.mu.RUnlock()
+	d, _ := b.named.Get(n.Path)
+	return d
+}
+
+// queueForSending returns the queue that the messages for a name go to, which is made if need be.
+// A limited caller is refused a queue past MaxDestinations. It takes b.mu itself.
+func (b *Broker) queueForSending(n name.Name, limited bool) (*destination, error) {
+	b.mu.RLock()
+	d, exists := b.named.Get(n.Path)
+	ready := exists && !d.needsFeed()
 	b.mu.RUnlock()
 	if ready {
-		return q, nil
+		return d, nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -135,24 +76,133 @@ func (b *Broker) lookUpQueue(n name.Name, limited bool) (*queue, error) {
 	if err := b.roomForQueue(n); err != nil && limited {
 		return nil, err
 	}
-	q = b.namedQueue(n)
-	b.collectForSender(q)
-	return q, nil
+	d = b.namedQueue(n)
+	b.collectForSender(d)
+	return d, nil
 }
 
-// deleteForLocals deletes a named queue. What stands for another gateway there finds an empty queue in its place.
-func (b *Broker) deleteForLocals(c *Client, q *queue, why string) {
-	remote := slices.DeleteFunc(q.ownSources(), func(s *Source) bool { return s.Remote == nil || s.roams })
-	b.deleteQueue(c, q, why)
-	if len(remote) == 0 && !q.mirrored {
+// queuesUnder returns the named queues that a filter covers.
+func (b *Broker) queuesUnder(filter name.Name) (found []*destination) {
+	for _, d := range b.queuesWithPrefix(filter.LiteralPrefix(), filter.IsFilter()) {
+		if filter.Covers(d.Name()) {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// queuesWithPrefix returns the named queues whose Paths begin with a prefix, or without all, only the first of them.
+func (b *Broker) queuesWithPrefix(prefix string, all bool) (found []*destination) {
+	b.named.Ascend(prefix, func(path string, d *destination) bool {
+		if !strings.HasPrefix(path, prefix) {
+			return false
+		}
+		found = append(found, d)
+		return all
+	})
+	return found
+}
+
+// exactSubscriptions returns the subscriptions that take messages from the queue, and have its very name.
+func (d *destination) exactSubscriptions() []*Subscription {
+	return slices.DeleteFunc(slices.Clone(d.subscriptions.Items()), func(sub *Subscription) bool {
+		return sub.Browse != nil || sub.Name != d.Name()
+	})
+}
+
+// isSubscribedByName reports whether a subscription keeps the queue from being removed when it is idle.
+func (d *destination) isSubscribedByName() bool {
+	return slices.ContainsFunc(d.subscriptions.Items(), func(sub *Subscription) bool {
+		return sub.Browse != nil || !sub.isWildcard && !d.isWildcard
+	})
+}
+
+// forgetNamed takes a queue that is being deleted out of the name space, and away from its subscriptions.
+func (b *Broker) forgetNamed(d *destination) {
+	b.named.Delete(d.Name().Path)
+	if d.isWildcard {
+		b.wildcardQueues.Remove(d.Name().Path, d)
+	}
+	for _, sub := range d.subscriptions.Items() {
+		delete(sub.consumers, d)
+	}
+}
+
+// deleteKeepingProxies deletes a named queue. If other gateways consume from it or have its group,
+// it is made again, empty, and their proxy consumers are attached to the new one.
+func (b *Broker) deleteKeepingProxies(w *Writer, d *destination, why string) {
+	proxies := slices.DeleteFunc(d.exactSubscriptions(), func(sub *Subscription) bool { return sub.Proxy == nil || sub.isWildcard })
+	b.deleteDestination(w, d, why)
+	if len(proxies) == 0 && !d.mirrored {
 		return
 	}
-	fresh := b.namedQueue(q.name)
-	for _, source := range remote {
-		source.consume(fresh)
+	fresh := b.namedQueue(d.Name())
+	for _, sub := range proxies {
+		sub.attach(fresh)
 	}
-	fresh.mirrored = q.mirrored
-	if q.mirrored {
-		b.feed(fresh, Feed{q.feeds[0].filter, q.selectorAware})
+	fresh.mirrored = d.mirrored
+	if d.mirrored {
+		b.feed(fresh, d.currentFeed())
+	}
+}
+
+// Temporary returns the name of one of the client's temporary destinations. Only the client
+// can subscribe to it, and it is gone when the client is. It takes Broker.mu itself.
+func (c *Client) Temporary(kind name.Kind, path string) name.Name {
+	b := c.broker
+	if c.tempToken == "" {
+		c.tempToken = rand.Text()[:16] // whoever knows it may send there
+		b.mu.Lock()
+		b.tempTokens[c.tempToken] = struct{}{}
+		b.mu.Unlock()
+	}
+	return name.Temporary(kind, b.opts.Name, c.tempToken, path)
+}
+
+// ownsTemporary needs no lock.
+func (c *Client) ownsTemporary(n name.Name) bool {
+	gateway, token, _ := n.SplitTemporary()
+	return gateway == c.broker.opts.Name && token == c.tempToken && token != ""
+}
+
+// checkTemporary refuses a temporary destination whose connection has ended.
+func (b *Broker) checkTemporary(n name.Name) error {
+	if !n.IsTemporary() {
+		return nil
+	}
+	gateway, token, _ := n.SplitTemporary()
+	_, open := b.tempTokens[token]
+	if !open || gateway != b.opts.Name {
+		return fmt.Errorf("temporary destination %.200s %w", n, errGone)
+	}
+	return nil
+}
+
+// isElsewhere reports whether n is a temporary destination of another gateway that messages can reach. It needs no lock.
+func (b *Broker) isElsewhere(n name.Name) bool {
+	if !n.IsTemporary() || b.network() == nil {
+		return false
+	}
+	gateway, _, _ := n.SplitTemporary()
+	return gateway != b.opts.Name && b.network().Knows(gateway)
+}
+
+// endTemporaries deletes the temporary destinations of a client that is closing. It takes Broker.mu itself.
+func (c *Client) endTemporaries() {
+	if c.tempToken == "" {
+		return
+	}
+	b := c.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.tempTokens, c.tempToken)
+	b.generation.Add(1)
+	b.deleteTemporaries(&c.Writer, name.Temporary(name.Queue, b.opts.Name, c.tempToken, "").Path)
+	c.tempToken = ""
+}
+
+func (b *Broker) deleteTemporaries(w *Writer, prefix string) {
+	for _, d := range b.queuesWithPrefix(prefix, true) {
+		b.deleteDestination(w, d, "it was temporary, and its connection ended")
 	}
 }

@@ -1,19 +1,22 @@
 package core
 
 import (
-	"math"
+	"errors"
 
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/schedule"
+	"github.com/trestle-mq/trestle/storage"
 )
 
-// idBlock is how many message ids a client reserves at once, so that publishers share no counter.
+// idBlock is how many message ids a writer reserves at once, so that publishers share no counter.
 const idBlock = 1 << 10
 
-// Publish sends m to each destination of an address, all or none. It sets m's id
-// and destination, and its timestamp if that is 0. It keeps no reference to m.
-// The message is safe once a Reply made after this has left.
+// Publish sends m to each destination of an address, all or none. It sets m's id and destination, and its
+// timestamp if that is 0. It keeps no reference to m. The message is safe once a Reply made after this has left.
 //
-// ErrWait means that nothing was done, and that the same call is to be made again after the Peer's Wake.
+// limit.ErrWait means that nothing was done, and that the same call is to be made again after the Connection's Wake.
 func (c *Client) Publish(a *Address, m *message.Message) error {
 	if err := c.Pace(); err != nil {
 		return err
@@ -21,190 +24,257 @@ func (c *Client) Publish(a *Address, m *message.Message) error {
 	if err := c.keepRate(); err != nil {
 		return err
 	}
-	w := c.scratch()
+	now := c.Now()
 	if m.Timestamp == 0 {
-		m.Timestamp = w.now
+		m.Timestamp = now
 	}
-	if len(a.routes) > 1 || mayBeScheduled(m) {
+	if len(a.routes) > 1 || schedule.MayHavePlan(m) {
 		return c.waitIfFull(c.atomically(func() error { return c.stageAll(a, m) }))
 	}
 	r := &a.routes[0]
 	if err := c.prepare(r, m); err != nil {
 		return c.waitIfFull(err)
 	}
-	if m.QoS >= r.storesFrom || m.Retain || c.behind() {
-		return c.waitIfFull(c.admit(r, m, true))
+	if c.needsLog(r, m) {
+		return c.waitIfFull(c.admit(r, m, c.turn()))
 	}
-
 	c.stopWaiting()
-	c.count(r)
 	c.deliverTransient(r, m)
 	return nil
 }
 
-// deliverTransient is for a message that no target of its route stores.
-func (c *Client) deliverTransient(r *route, m *message.Message) {
-	if r.varies {
-		c.deliverAtOnce(m, c.targetsFor(r, m))
-	} else {
-		c.deliverSoon(m, r.targets)
-	}
-}
-
-func (c *Client) deliverAtOnce(m *message.Message, targets []target) {
-	if c.endRun(); c.unit != nil {
-		c.stageMessage(m, c.unit.keep(targets))
-		return
-	}
-	w := c.scratch()
-	w.begin(m)
-	var late []target
-	for i := range targets {
-		if !w.deliver(&targets[i], false) {
-			late = append(late, targets[i])
-		}
-	}
-	if late != nil {
-		c.stageMessage(m, late)
-	}
-}
-
-// prepare brings the route up to date, and makes m a new message for its destination.
-func (c *Client) prepare(r *route, m *message.Message) error {
-	c.freshen(r)
-	m.ID, m.Dest = c.newMessageID(), r.dest
+// prepare brings a route up to date, and makes m a new message for the route's destination.
+func (w *Writer) prepare(r *route, m *message.Message) error {
+	w.freshen(r)
+	m.ID, m.Dest = w.newMessageID(), r.dest
 	return r.err
 }
 
-func (c *Client) freshen(r *route) {
-	if r.err != nil || r.generation != c.broker.generation.Load() {
-		before := len(r.targets)
-		r.refresh(c.broker, c)
-		c.reweigh(r, len(r.targets)-before)
+func (w *Writer) newMessageID() message.ID {
+	if w.nextSeq%idBlock == 0 {
+		w.nextSeq = w.broker.messageSeq.Add(idBlock) - idBlock
 	}
+	w.nextSeq++
+	return message.ID{Origin: w.broker.messageOrigin, Seq: w.nextSeq}
 }
 
-func (c *Client) newMessageID() message.ID {
-	if c.nextSeq%idBlock == 0 {
-		c.nextSeq = c.broker.messageSeq.Add(idBlock) - idBlock
-	}
-	c.nextSeq++
-	return message.ID{Origin: c.broker.origin, Seq: c.nextSeq}
+// needsLog reports whether a message goes through the commit log: to be stored, or to stay behind the writer's earlier work.
+func (w *Writer) needsLog(r *route, m *message.Message) bool {
+	return m.QoS >= r.storesFrom || m.Retain || w.isBehind()
 }
 
-// targetsFor returns those of the route's targets that want m. If the route varies, they are valid until the next call.
-func (c *Client) targetsFor(r *route, m *message.Message) []target {
+// targetsFor returns those of a route's targets that want m. If the route varies, they are valid until the next call.
+func (w *Writer) targetsFor(r *route, m *message.Message) []queue.Target {
 	if !r.variesFor(m) {
 		return r.targets
 	}
-	w := c.scratch()
-	if w.targets = sift(w.targets[:0], r.targets, m, &w.fields); r.onward != nil {
-		w.legs = r.onward.Legs(w.legs[:0], m, &w.fields)
-		w.targets = appendLegs(w.targets, w.legs)
+	s := w.scratch()
+	fields := s.Fields(m)
+	s.targets = queue.AppendPassing(s.targets[:0], r.targets, fields)
+	if r.forwarder != nil {
+		s.hops = r.forwarder.Hops(s.hops[:0], m, fields)
+		s.targets = queue.AppendHops(s.targets, s.hops)
 	}
-	return w.targets
+	return s.targets
 }
 
-func (c *Client) stageAll(a *Address, m *message.Message) error {
-	plan, err := scheduleOf(m)
+// deliverTransient hands a message that nothing stores straight to its subscribers, or gathers it into a run for many of them.
+func (w *Writer) deliverTransient(r *route, m *message.Message) {
+	w.count(r)
+	s, targets := w.scratch(), w.targetsFor(r, m)
+	joinsRun := !r.varies && queue.SuitsRun(m, targets)
+	if s.HasRun() && (!joinsRun || !s.FitsRun(m, targets)) {
+		w.deliverRun()
+	}
+	switch {
+	case w.batch != nil: // an earlier message of the run has had to go through the log
+		w.stageMessage(m, w.batch.keepTargets(targets))
+	case joinsRun:
+		s.AddToRun(m, targets)
+	default:
+		if late := s.Deliver(m, targets); late != nil {
+			w.stageMessage(m, late)
+		}
+	}
+}
+
+// endRun delivers the messages that deliverTransient has gathered. It comes before the writer's next step of any other kind.
+func (w *Writer) endRun() {
+	if w.work != nil && w.work.HasRun() {
+		w.deliverRun()
+	}
+}
+
+func (w *Writer) deliverRun() {
+	w.work.DeliverRun(func(m *message.Message, late []queue.Target) { w.stageMessage(m, late) })
+}
+
+// admit claims room for a message in its route's queues, and adds it to the batch. With a nil turn, no limit refuses it.
+func (w *Writer) admit(r *route, m *message.Message, turn *queue.Turn) error {
+	b, retains := w.broker, r.retains(m)
+	if turn != nil && b.queues.DiskLow.Load() && (m.QoS >= r.storesFrom || m.Retain && len(m.Body) > 0) {
+		return b.noRoomOnDisk(r.dest)
+	}
+	if turn != nil && retains {
+		if err := b.roomForRetained(m); err != nil {
+			return err
+		}
+	}
+	if r.stamps(m) {
+		m = w.scratch().withBlankStamp(m)
+	}
+	targets, err := w.reserve(r, m, turn)
 	if err != nil {
 		return err
 	}
-	for i := range a.routes {
-		r := &a.routes[i]
-		if err = c.prepare(r, m); err == nil && plan.holdsBack() {
-			err = c.schedule(m, plan)
-		} else if err == nil {
-			err = c.admit(r, m, true)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// admit finds a message room in its route's queues, and adds it to the open unit.
-// Unless it is limited, no quota refuses it.
-func (c *Client) admit(r *route, m *message.Message, limited bool) error {
-	if limited && c.broker.diskLow.Load() && (m.QoS >= r.storesFrom || m.Retain && len(m.Body) > 0) {
-		return c.broker.diskFull(r.dest)
-	}
-	retains := r.retains(m)
-	if limited && retains {
-		if err := c.broker.roomForRetained(m); err != nil {
-			return err
-		}
-	}
-	if r.stampSize(m) > 0 {
-		m = c.scratch().withStamp(m)
-	}
-	targets := c.targetsFor(r, m)
-	var from *Client
-	if limited {
-		from = c
-	}
-	for r.reserves || r.variesFor(m) {
-		err := reserve(targets, m, from)
-		if err == nil {
-			break
-		} else if !isStale(err) {
-			return err
-		}
-		if r.refresh(c.broker, c); r.err != nil {
-			return r.err
-		}
-		targets = c.targetsFor(r, m)
-	}
 	if r.variesFor(m) {
-		targets = c.openUnit().keep(targets)
+		targets = w.openBatch().keepTargets(targets)
 	}
-	c.count(r)
-	if o := c.stageMessage(m, targets); retains && (r.arrival == nil || r.arrival.Here) {
-		o.retention = &retention{c, r.generation, r.arrival}
+	w.count(r)
+	o := w.stageMessage(m, targets)
+	if retains && (r.inbound == nil || r.inbound.Here) {
+		o.retention = &retention{w, r.generation, r.inbound}
 	}
 	return nil
 }
 
-func (c *Client) stageMessage(m *message.Message, targets []target) *op {
-	u := c.openUnit()
-	start := len(u.buf)
-	u.buf = m.Append(u.buf)
-	u.ops = append(u.ops, op{start: start, end: len(u.buf), targets: targets})
-	// A body that many queues get is stored once.
-	copies := int64(len(targets)) * int64(copyWeight+min(m.Size(), len(m.Dest.Path)+len(m.Headers)+2*shortestSharedBody))
-	u.weight = int(min(int64(u.weight+opWeight+m.Size())+copies, math.MaxInt32/2))
-	return &u.ops[len(u.ops)-1]
+// reserve returns a message's targets once it has claimed room in them. If a queue has just been deleted, it routes the message again.
+func (w *Writer) reserve(r *route, m *message.Message, turn *queue.Turn) ([]queue.Target, error) {
+	for {
+		targets := w.targetsFor(r, m)
+		if !r.reserves && !r.variesFor(m) {
+			return targets, nil
+		}
+		err := queue.Reserve(targets, m, turn)
+		if err == nil || !errors.Is(err, queue.ErrDeleted) {
+			return targets, err
+		}
+		r.refresh(w)
+		if r.err != nil {
+			return nil, r.err
+		}
+	}
 }
 
-// atomically runs stage, which adds to the open unit, and takes its additions back if it fails.
-func (c *Client) atomically(stage func() error) error {
-	u := c.openUnit()
-	ops, size, weight := len(u.ops), len(u.buf), u.weight
-	c.countPublished(c.Now())
-	err := stage()
-	if err != nil {
-		var m message.Message
-		for _, o := range u.ops[ops:] {
-			if o.end > 0 && m.Decode(u.buf[o.start:o.end]) == nil {
-				returnRoom(o.targets, &m)
-			}
+// admitAlways is admit for a message that keeps its id and its history, and that nothing may refuse.
+// Its route must be one that cannot fail, as an inbound route or that of a lasting named queue is.
+func (w *Writer) admitAlways(r *route, m *message.Message, history message.History) {
+	if w.admit(r, m, nil) == nil {
+		w.batch.ops[len(w.batch.ops)-1].history = history
+	}
+}
+
+// stageAll stages a message for each destination of an address, or schedules it for them.
+func (c *Client) stageAll(a *Address, m *message.Message) error {
+	plan, err := schedule.PlanOf(m)
+	for i := 0; i < len(a.routes) && err == nil; i++ {
+		r := &a.routes[i]
+		err = c.prepare(r, m)
+		switch {
+		case err != nil:
+		case plan.IsImmediate():
+			err = c.admit(r, m, c.turn())
+		default:
+			err = c.schedule(m, plan)
 		}
-		c.uncount()
-		clear(u.ops[ops:])
-		u.ops, u.buf, u.weight = u.ops[:ops], u.buf[:size], weight
 	}
 	return err
 }
 
-// publishOwn stages a message that the broker sends on someone's behalf, under a new id.
-func (c *Client) publishOwn(m *message.Message, limited bool) error {
-	r := c.ownRoute(m.Dest)
-	if err := c.prepare(r, m); err != nil {
+func (c *Client) schedule(m *message.Message, plan schedule.Plan) error {
+	if err := c.broker.roomForDelayed(m); err != nil {
+		return err
+	}
+	c.broker.scheduler.Add(scheduleWriter{&c.Writer}, m, plan, schedule.Sender{User: c.login.user, ClientID: c.login.ID})
+	return nil
+}
+
+// atomically runs stage, which adds to the batch, and takes those additions back if it fails.
+func (w *Writer) atomically(stage func() error) error {
+	b := w.openBatch()
+	ops, size, weight := len(b.ops), len(b.encoded), b.weight
+	w.countPublished()
+	err := stage()
+	if err == nil {
+		return nil
+	}
+	var m message.Message
+	for _, o := range b.ops[ops:] {
+		if o.isMessage() && m.Decode(b.encoded[o.start:o.end]) == nil {
+			queue.Unreserve(o.targets, &m)
+		}
+	}
+	w.forgetCounts()
+	clear(b.ops[ops:])
+	b.ops, b.encoded, b.weight = b.ops[:ops], b.encoded[:size], weight
+	return err
+}
+
+// publishOwn stages a message that the gateway sends on someone's behalf, under a new id. With a nil turn, no limit refuses it.
+func (w *Writer) publishOwn(m *message.Message, turn *queue.Turn) error {
+	r := w.routeTo(m.Dest)
+	if err := w.prepare(r, m); err != nil {
 		return err
 	}
 	if m.Timestamp == 0 {
-		m.Timestamp = c.Now()
+		m.Timestamp = w.Now()
 	}
-	return c.admit(r, m, limited)
+	return w.admit(r, m, turn)
 }
+
+// count notes a publish. The counters that publishers share are updated once, at the end of the batch.
+func (w *Writer) count(r *route) {
+	if r.sender != nil {
+		w.published++
+	}
+	if r.discards {
+		w.broker.totals.droppedForEnded.Add(1)
+	}
+	r.published++
+	if r.published == 1 && r.dest.Kind == name.Topic && (r.inbound == nil || r.inbound.Here && !r.inbound.Replay) {
+		w.counted = append(w.counted, r)
+	}
+}
+
+func (w *Writer) countPublished() {
+	if w.published > 0 {
+		w.broker.totals.published.Add(w.published)
+		w.published = 0
+	}
+	w.countTopics()
+}
+
+func (w *Writer) countTopics() {
+	for i, r := range w.counted {
+		r.stats = w.broker.topics.Count(r.stats, r.dest.Path, r.published, r.published*int64(len(r.targets)), w.Now())
+		r.published, w.counted[i] = 0, nil
+	}
+	w.counted = w.counted[:0]
+}
+
+// forgetCounts drops the publishes since the last countPublished.
+func (w *Writer) forgetCounts() {
+	for i, r := range w.counted {
+		r.published, w.counted[i] = 0, nil
+	}
+	w.counted, w.published = w.counted[:0], 0
+}
+
+// A scheduleWriter is a Writer as package schedule sees it. It implements schedule.Publisher.
+type scheduleWriter struct{ *Writer }
+
+func (w scheduleWriter) Stage(weight int, write func(*storage.Batch), committed func()) {
+	o := op{write: func(c *commit) { write(c.batch) }}
+	if committed != nil {
+		o.committed = func(*queue.Scratch) { committed() }
+	}
+	w.stageWeighing(weight, o)
+}
+
+func (w scheduleWriter) Publish(m *message.Message, turn *queue.Turn) error {
+	return w.publishOwn(m, turn)
+}
+func (w scheduleWriter) DeadLetter(m *message.Message, cause string) {
+	w.deadLetterFor(m.Dest, m, cause)
+}
+func (w scheduleWriter) Dropped(reason error) { w.broker.countDropped(reason) }

@@ -2,44 +2,47 @@ package core
 
 import (
 	"container/list"
-	"strings"
+	"sync"
 
-	"github.com/trestle-mq/trestle/core/field"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/record"
+	"github.com/trestle-mq/trestle/core/retained"
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// A replay sends a subscription retained values, a page at a time. The next page is read when the subscriber
-// has taken the last. A durable queue's replay has a record, so that it goes on after a restart.
-// A binding has at most one. It is guarded by queue.mu.
+// A replay sends a binding's subscriber retained values, a page at a time. The next page is read when the subscriber
+// has taken the last. The replay of a durable destination has a record, so that it goes on after a restart.
+// A binding has at most one. Its destination's replays.mu guards it, and the methods here need that unless they take it.
 type replay struct {
-	queue   *queue
+	dest    *destination
 	binding *binding
 	id      uint64
 	pass    replayPass
 	next    replayPass    // gathers the topics that become due while pass is under way
-	element *list.Element // its place among the queue's waiting replays, or nil while a page is on its way
-	// resumedAt is an id from when its session's client last came back. The session has missed the values of QoS 0 before that.
-	resumedAt uint64
-	ended     bool
+	element *list.Element // is its place among the waiting replays, or nil while a page is on its way
+	// returnedAt is an id from when its session's client last came back. The session has missed the values of QoS 0 before that.
+	returnedAt uint64
+	ended      bool
 
-	saved, stale bool // the committer owns these: it has a record, and is in commit.replays
+	// These belong to the goroutine that is writing a commit.
+	hasRecord, isStale bool
 }
 
-// A replayPass is one walk through a range of topics. The zero pass is none.
+// A replayPass is one walk through a range of topics. The zero replayPass is none.
 type replayPass struct {
 	from, to string // an empty to is no bound
 	// A subscription's first pass sends the values whose versions are up to upTo, since newer ones reach it live.
 	// A later pass sends the values and clearings that became due above after, and up to upTo.
 	after, upTo uint64
-	// allClearings is set in a later pass that a restart has interrupted, since no record says which were due.
+	// allClearings is set in a later pass that a restart has interrupted, since no record says which clearings were due.
 	allClearings bool
 }
 
 func (p *replayPass) exists() bool  { return p.upTo != 0 }
 func (p *replayPass) isFirst() bool { return p.after == 0 }
 
-// include widens a later pass to a topic that has just become due.
+// include widens a later pass to a topic that has become due.
 func (p *replayPass) include(path string, due uint64) {
 	if !p.exists() {
 		*p = replayPass{from: path, to: path, after: due - 1}
@@ -47,249 +50,233 @@ func (p *replayPass) include(path string, due uint64) {
 	p.from, p.to, p.upTo = min(p.from, path), max(p.to, path), due
 }
 
-// replays are those of one queue. They are guarded by queue.mu.
+// replays are the unfinished replays of one destination.
 type replays struct {
-	waiting list.List // of *replay
-	paged   int       // bytes that are on their way to the backlog
-	paging  bool      // a page is on its way in the background
-	after   cursor    // where the last page ended
+	// mu comes after Broker.mu, and before the queue's lock.
+	mu      sync.Mutex
+	waiting *list.List // has the replays whose next page is due; it is nil until one is
+	// inFlight is the bytes of the pages that are on their way to the queue.
+	inFlight int
+	// busy says that a page is on its way in the background, or that the queue will ask for one.
+	busy bool
 }
 
-func (q *queue) ensureReplays() *replays {
-	if q.replays == nil {
-		q.replays = new(replays)
-	}
-	return q.replays
-}
-
-// query returns what picks the replay's next page. The caller holds q.mu.
-func (r *replay) query() tableQuery {
-	p, resumedAt, maxQoS, start := r.pass, r.resumedAt, r.binding.maxQoS, now()
-	return tableQuery{filter: r.binding.filter, from: p.from, to: p.to, bytes: r.queue.pageBytes(), wanted: func(value *retained) bool {
+// query returns what picks the replay's next page.
+func (r *replay) query() retained.Query {
+	p, returnedAt, maxQoS, now := r.pass, r.returnedAt, r.binding.maxQoS, message.Now()
+	wanted := func(e *retained.Entry) bool {
 		if !p.isFirst() {
-			return p.after < value.due && value.due <= p.upTo || p.allClearings && !value.isLive(start)
+			return p.after < e.Due && e.Due <= p.upTo || p.allClearings && !e.IsLive(now)
 		}
-		missed := value.version <= resumedAt && value.due == 0 && min(value.qos, maxQoS) == 0
-		return value.isLive(start) && (value.version <= p.upTo || missed)
-	}}
+		missed := e.Version <= returnedAt && e.Due == 0 && min(e.QoS, maxQoS) == 0
+		return e.IsLive(now) && (e.Version <= p.upTo || missed)
+	}
+	pageBytes, _ := r.dest.pageRoom()
+	return retained.Query{Filter: r.binding.topics, From: p.from, To: p.to, Bytes: pageBytes, Wanted: wanted}
 }
 
-// replayRetained starts the replay of a binding that was just bound. The caller holds b.mu,
-// so the first page is in the log ahead of any live message for that binding.
-func (b *Broker) replayRetained(c *Client, bound *binding, values prefetched) {
-	b.retained.mu.Lock()
-	upTo, exists := b.lastID.Load(), b.retained.hasAny(bound.filter)
-	b.retained.mu.Unlock()
-	if !exists {
+// startReplay starts the replay of a binding that has just been bound, and takes replays.mu. The caller
+// holds Broker.mu, so the first page is in the commit log ahead of any live message for that binding.
+func (bound *binding) startReplay(w *Writer, firstPage prefetched) {
+	b, d := w.broker, bound.dest
+	mayMatch, upTo := b.retained.MayMatch(bound.topics)
+	if !mayMatch {
 		return
 	}
-	c.endRun()
-	q, fetch := bound.queue, b.awaited(bound.retainedDemand())
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	r := &replay{queue: q, binding: bound, id: b.newID(), pass: replayPass{upTo: upTo}}
+	w.endRun()
+	fetch := b.awaited(bound.retainedDemand())
+	d.replays.mu.Lock()
+	defer d.replays.mu.Unlock()
+	r := &replay{dest: d, binding: bound, id: b.ids.Next(), pass: replayPass{upTo: upTo}}
 	bound.replay = r
+	_, crowded := d.pageRoom()
 	switch {
 	case fetch != nil: // another gateway may have newer values than these
-		h := c.holdFor(fetch)
+		h := w.holdFor(fetch)
 		h.replays = append(h.replays, r)
-	case q.isCrowded():
+	case crowded:
 		r.wait()
-		q.continueReplay() // all that the queue holds may be sent already, and then nothing pumps it
 	default:
-		r.stageFirstPage(c, values)
-		c.submit()
+		r.stageFirstPage(w, firstPage)
+		w.submit()
 		return
 	}
-	if q.durable() {
-		c.stage(op{encode: r.markStale})
+	if d.isDurable() {
+		w.stage(op{write: r.markStale})
 	}
 }
 
-// replayAgain has a topic's present entry sent to some bindings, by their replays.
+// replayAgain has a topic's present entry sent to some bindings, by their replays. It takes their replays.mu.
 func (c *commit) replayAgain(path string, bindings []*binding) {
-	b := c.broker
-	b.retained.mu.Lock()
-	due := b.newID()
-	value, _ := b.retained.byPath.Get(path)
-	value.due = due
-	b.retained.mu.Unlock()
-	path = strings.Clone(path)
+	e := c.retained.MarkDue(path)
 	for _, bound := range bindings {
-		q := bound.queue
-		q.mu.Lock()
-		switch {
-		case bound.removed:
-		case bound.replay == nil:
-			bound.replay = &replay{queue: q, binding: bound, id: b.newID()}
-			bound.replay.pass.include(path, due)
-			bound.replay.wait()
-			q.continueReplay()
-		default:
-			bound.replay.next.include(path, due)
-		}
-		if r := bound.replay; r != nil && q.durable() {
-			r.markStale(c)
-		}
-		q.mu.Unlock()
+		bound.replayEntry(c, &e)
 	}
 }
 
-// hasYetToReplay reports whether the binding's first pass has not reached a value, so that its subscriber has never seen that.
-func (bound *binding) hasYetToReplay(path string, value *retained) bool {
-	bound.queue.mu.Lock()
-	defer bound.queue.mu.Unlock()
+func (bound *binding) replayEntry(c *commit, e *retained.Entry) {
+	d := bound.dest
+	d.replays.mu.Lock()
+	defer d.replays.mu.Unlock()
+	if bound.removed {
+		return
+	}
+	if bound.replay == nil {
+		bound.replay = &replay{dest: d, binding: bound, id: c.broker.ids.Next()}
+		bound.replay.pass.include(e.Path, e.Due)
+		bound.replay.wait()
+	} else {
+		bound.replay.next.include(e.Path, e.Due)
+	}
+	if d.isDurable() {
+		bound.replay.markStale(c)
+	}
+}
+
+// hasYetToReplay reports whether the binding's first pass has not reached an entry, so that its subscriber has never seen that. It takes replays.mu.
+func (bound *binding) hasYetToReplay(e *retained.Entry) bool {
+	bound.dest.replays.mu.Lock()
+	defer bound.dest.replays.mu.Unlock()
 	r := bound.replay
-	return r != nil && r.pass.isFirst() && r.pass.from <= path && value.version <= r.pass.upTo
+	return r != nil && r.pass.isFirst() && r.pass.from <= e.Path && e.Version <= r.pass.upTo
 }
 
-// wait has the replay go on once the subscriber has taken what the queue holds now. The caller holds q.mu.
+// wait puts the replay behind the destination's others that have a page due.
 func (r *replay) wait() {
-	r.element = r.queue.ensureReplays().waiting.PushBack(r)
-	r.queue.markPageEnd()
+	all := &r.dest.replays
+	if all.waiting == nil {
+		all.waiting = list.New()
+	}
+	r.element = all.waiting.PushBack(r)
+	r.dest.requestPage()
 }
 
-// markPageEnd puts the next page of any replay behind what the queue holds now. The caller holds q.mu.
-func (q *queue) markPageEnd() {
-	for _, l := range q.lanes {
-		q.replays.after[l.priority] = l.tail
+// requestPage has the next waiting replay send a page, once the subscriber has been sent what the queue holds now.
+func (d *destination) requestPage() {
+	all := &d.replays
+	if !all.busy && all.waiting != nil && all.waiting.Len() > 0 {
+		all.busy = true
+		d.AfterDelivered(d.sendNextPage)
 	}
 }
 
-// continueReplay asks for another page, if one is due. The caller holds q.mu.
-func (q *queue) continueReplay() {
-	all := q.replays
-	switch {
-	case all == nil || all.paging:
-	case all.waiting.Len() == 0 && all.paged == 0:
-		q.replays = nil
-	case all.waiting.Len() > 0 && len(q.consumers) == 1 && q.hasReached(q.consumers[0].cursor, &all.after):
-		r := all.waiting.Remove(all.waiting.Front()).(*replay)
-		r.element, all.paging = nil, true
-		q.broker.spawn(r.sendPage)
-	}
-}
-
-func (q *queue) hasReached(c, goal *cursor) bool {
-	for _, l := range q.lanes {
-		if max(c[l.priority], l.head) < goal[l.priority] {
-			return false
-		}
-	}
-	return true
-}
-
-// endReplay is for a binding that is being removed.
-func (bound *binding) endReplay(c *Client) {
-	q := bound.queue
-	q.mu.Lock()
+// endReplay is for a binding that is being removed. It takes replays.mu.
+func (bound *binding) endReplay(w *Writer) {
+	d := bound.dest
+	d.replays.mu.Lock()
 	r := bound.replay
 	bound.removed, bound.replay = true, nil
 	if r != nil {
 		r.ended = true
-		if r.element != nil && q.replays != nil {
-			q.replays.waiting.Remove(r.element)
+		if r.element != nil {
+			d.replays.waiting.Remove(r.element)
 		}
 	}
-	q.mu.Unlock()
-	if r != nil && q.durable() {
-		c.stage(op{encode: r.markStale})
+	d.replays.mu.Unlock()
+	if r != nil && d.isDurable() {
+		w.stage(op{write: r.markStale})
 	}
 }
 
-// inheritReplay takes over the unfinished replay of the binding that this one replaces.
+// inheritReplay takes over the unfinished replay of the binding that this one replaces. It takes replays.mu.
 func (bound *binding) inheritReplay(old *binding) {
-	bound.queue.mu.Lock()
-	defer bound.queue.mu.Unlock()
+	bound.dest.replays.mu.Lock()
+	defer bound.dest.replays.mu.Unlock()
 	if old.replay != nil && bound.replay == nil {
 		bound.replay, old.replay = old.replay, nil
 		bound.replay.binding = bound
 	}
 }
 
-// resumeReplays is for the queue of a session whose client has come back.
-func (q *queue) resumeReplays() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.replays == nil {
+// noteReturn tells the replays of a session that its client has come back. It takes replays.mu.
+func (d *destination) noteReturn() {
+	d.replays.mu.Lock()
+	defer d.replays.mu.Unlock()
+	if d.replays.waiting == nil {
 		return
 	}
-	for e := q.replays.waiting.Front(); e != nil; e = e.Next() {
-		e.Value.(*replay).resumedAt = q.broker.lastID.Load()
+	for e := d.replays.waiting.Front(); e != nil; e = e.Next() {
+		e.Value.(*replay).returnedAt = d.broker.ids.Last()
 	}
 }
 
-// markStale has the commit bring the replay's record up to date.
+// markStale has the commit bring the replay's record up to date. It needs no lock.
 func (r *replay) markStale(c *commit) {
-	if !r.stale {
-		r.stale = true
+	if !r.isStale {
+		r.isStale = true
 		c.replays = append(c.replays, r)
 	}
 }
 
-// saveReplays writes the records of the stale replays. Two passes are stored as one first pass over both
-// ranges, since no record says which values are due. So after a restart a value may come once more.
-// The range of the later passes follows, in which the clearings are to be sent too.
+// saveReplays writes or deletes the records of the stale replays.
 func (c *commit) saveReplays() {
 	for _, r := range c.replays {
-		q := r.queue
-		q.mu.Lock()
-		ended, filter, p, next := r.ended, r.binding.filter, r.pass, r.next
-		q.mu.Unlock()
-		later := next
-		if p.exists() && !p.isFirst() {
-			later.include(p.from, p.upTo)
-			later.include(p.to, p.upTo)
-		}
-		if next.exists() {
-			p.from, p.upTo = min(p.from, next.from), next.upTo
-			if p.to != "" {
-				p.to = max(p.to, next.to)
-			}
-		}
-		key, needed := storage.Key{Space: spaceReplay, ID: q.id, Seq: r.id}, !ended && !q.stored.buried
+		d := r.dest
+		d.replays.mu.Lock()
+		needed, remaining := !r.ended && !c.queues.HasDeleted(&d.Queue), r.remaining()
+		d.replays.mu.Unlock()
+		key := storage.Key{Space: record.SpaceReplay, ID: d.ID(), Seq: r.id}
 		if needed {
-			record := c.fields().Text(filter.Path).Text(p.from).Text(p.to).Uint(p.upTo)
-			if later.exists() {
-				record = record.Text(later.from).Text(later.to)
-			}
-			c.batch.Put(key, record)
-		} else if r.saved {
+			c.batch.Put(key, remaining.Append(c.queues.Fields()))
+		} else if r.hasRecord {
 			c.batch.Delete(key)
 		}
-		r.saved, r.stale = needed, false
+		r.hasRecord, r.isStale = needed, false
 	}
 	c.replays = nil
 }
 
-// restoreReplay deletes the record of a replay whose subscription is gone, as a salvage may leave one.
-func (b *Broker) restoreReplay(record storage.Record) error {
-	fields := field.Read(record.Value)
-	filter := topicNamed(fields.Text())
-	r := &replay{id: record.Key.Seq, saved: true, pass: replayPass{from: fields.Text(), to: fields.Text(), upTo: fields.Uint()}}
-	if fields.More() {
-		r.next = replayPass{from: fields.Text(), to: fields.Text(), after: r.pass.upTo, upTo: r.pass.upTo, allClearings: true}
+// remaining returns the replay's record. No record says which entries are due, so that has both passes as one
+// first pass over both ranges, and the range of the later passes. After a restart a value may therefore come once more.
+func (r *replay) remaining() record.Replay {
+	both, later := r.pass, r.next
+	if both.exists() && !both.isFirst() {
+		later.include(both.from, both.upTo)
+		later.include(both.to, both.upTo)
 	}
-	if q, ok := b.stored.Get(record.Key.ID); ok {
-		r.queue, r.binding = q, q.bindingFor(filter)
+	if r.next.exists() {
+		both.from, both.upTo = min(both.from, r.next.from), r.next.upTo
+		if both.to != "" {
+			both.to = max(both.to, r.next.to)
+		}
 	}
-	if r.binding == nil {
-		b.log.do(op{encode: func(c *commit) { c.batch.Delete(record.Key) }})
-	} else if fields.Err() == nil {
-		r.binding.replay = r
-		r.wait()
+	return record.Replay{
+		Filter: r.binding.topics.Path, From: both.from, To: both.to, UpTo: both.upTo,
+		ClearingsFrom: later.from, ClearingsTo: later.to,
 	}
-	return damaged(record.Key, fields.Err())
 }
 
-// bindingFor returns the queue's binding for a filter, if that has no replay yet.
-func (q *queue) bindingFor(filter name.Name) *binding {
-	bindings := q.feeds
-	if q.session != nil && q.session.subscriptions[filter] != nil {
-		bindings = []*binding{q.session.subscriptions[filter].binding}
+// restoreReplay resumes the replay that a record describes. It deletes the record if its subscription is gone, as it may be after a salvage.
+func (b *Broker) restoreReplay(rec storage.Record) error {
+	var stored record.Replay
+	if err := stored.Decode(rec.Value); err != nil {
+		return record.Damaged(rec.Key, err)
 	}
-	for _, bound := range bindings {
-		if bound.filter == filter && bound.replay == nil {
+	var bound *binding
+	if d, ok := b.stored.Get(rec.Key.ID); ok {
+		bound = d.bindingFor(name.OfTopic(stored.Filter))
+	}
+	if bound == nil || bound.replay != nil {
+		b.submitOp(0, op{write: func(c *commit) { c.batch.Delete(rec.Key) }})
+		return nil
+	}
+	r := &replay{dest: bound.dest, binding: bound, id: rec.Key.Seq, hasRecord: true}
+	r.pass = replayPass{from: stored.From, to: stored.To, upTo: stored.UpTo}
+	if stored.ClearingsTo != "" {
+		r.next = replayPass{from: stored.ClearingsFrom, to: stored.ClearingsTo, after: stored.UpTo, upTo: stored.UpTo, allClearings: true}
+	}
+	bound.replay = r
+	r.wait()
+	return nil
+}
+
+// bindingFor returns the destination's binding for a topic filter, or nil. The caller holds Broker.mu.
+func (d *destination) bindingFor(topics name.Name) *binding {
+	if d.session != nil && d.session.subscriptions[topics] != nil {
+		return d.session.subscriptions[topics].binding
+	}
+	for _, bound := range d.feeds {
+		if bound.topics == topics {
 			return bound
 		}
 	}

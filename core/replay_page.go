@@ -7,203 +7,196 @@ import (
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/retained"
+	"github.com/trestle-mq/trestle/core/selector"
 )
 
-// A page of a replay is made in two steps, so that the committer never waits for a read. First the values
-// that are only on disk are read, outside the log. Then an op picks the page again, in the order of the log,
+// A page of a replay is made in two steps, so that no commit waits for a read. First the values that are only
+// on disk are read, outside the commit log. Then an op picks the page again, in the order of the log,
 // and sends it as far as its values are at hand. What has been replaced in between is not sent.
 
-const longestPage = 1 << 20
+const (
+	maxPageBytes = 1 << 20
+	// At most maxReplayPages pages are on their way in the background, across all replays.
+	maxReplayPages = 16
+)
 
-// prefetched are the values that have been read for a page.
+// prefetched is the values that have been read for a page.
 type prefetched struct {
-	byVersion map[uint64][]byte // nil for one that could not be read
+	byVersion map[uint64][]byte // has nil for a value that could not be read
 	failure   error
 	size      int // of the whole page
 }
 
-// pageBytes returns the size of the queue's next page. The caller holds q.mu.
-func (q *queue) pageBytes() int {
-	if q.durable() {
-		return longestPage
-	}
-	return int(min(longestPage, max(q.memoryShare()/2, 1)))
+// pageRoom returns the size of the destination's next page, and whether it is crowded. A new replay then waits
+// for the subscriber, so that one which keeps subscribing cannot pile pages up. The caller holds replays.mu.
+func (d *destination) pageRoom() (pageBytes int, crowded bool) {
+	room, pageLimit := d.ReplayRoom()
+	return int(min(maxPageBytes, pageLimit)), room < int64(d.replays.inFlight)
 }
 
-// isCrowded reports whether a new replay is to wait for the subscriber, so that one that
-// keeps subscribing cannot pile pages up. The caller holds q.mu.
-func (q *queue) isCrowded() bool {
-	held, most := q.size, q.broker.limits().MaxSubscriberBytes
-	if q.replays != nil {
-		held += int64(q.replays.paged)
+// prefetchFirstPage reads for a subscription that is about to be made, to a destination or with nil to a new one. The caller holds no lock.
+func (b *Broker) prefetchFirstPage(d *destination, filter name.Name) prefetched {
+	pageBytes, crowded := maxPageBytes, false
+	if d != nil {
+		d.replays.mu.Lock()
+		pageBytes, crowded = d.pageRoom()
+		d.replays.mu.Unlock()
 	}
-	if !q.durable() {
-		most = q.memoryShare()
-	}
-	return held > most/2
-}
-
-// prefetchFirstPage reads for a subscription that is about to be made, to q or with nil to a new queue. The caller holds no lock.
-func (b *Broker) prefetchFirstPage(q *queue, filter name.Name) prefetched {
-	if filter.Kind != name.Topic {
+	if filter.Kind != name.Topic || crowded {
 		return prefetched{}
 	}
-	start := now()
-	query := tableQuery{filter: filter, bytes: longestPage, wanted: func(value *retained) bool { return value.isLive(start) }}
-	if q != nil {
-		q.mu.Lock()
-		crowded := q.isCrowded()
-		query.bytes = q.pageBytes()
-		q.mu.Unlock()
-		if crowded {
-			return prefetched{}
-		}
-	}
-	return b.prefetch(query, true)
+	now := message.Now()
+	return b.prefetch(retained.Query{Filter: filter, Bytes: pageBytes, Wanted: func(e *retained.Entry) bool { return e.IsLive(now) }}, true)
 }
 
 // prefetch reads the values of a page that are only on disk. If that is optional it reads
-// none while the log is full, since any number of clients may subscribe at once.
-func (b *Broker) prefetch(query tableQuery, optional bool) prefetched {
-	page := b.retained.page(query)
-	values := prefetched{size: page.size}
-	onDisk := slices.DeleteFunc(page.entries, func(e tableEntry) bool { return e.encoded != nil })
+// none while the commit log is full, since any number of clients may subscribe at once.
+func (b *Broker) prefetch(query retained.Query, optional bool) prefetched {
+	page := b.retained.Page(query)
+	values := prefetched{size: page.Size}
+	onDisk := slices.DeleteFunc(page.Entries, func(e retained.Entry) bool { return e.InMemory() != nil })
 	if len(onDisk) == 0 {
 		return values
 	}
-	b.loaders <- struct{}{}
-	defer func() { <-b.loaders }()
-	if optional && b.log.weight.Load() >= logWeight {
-		return values
-	}
-	values.byVersion = make(map[uint64][]byte, len(onDisk))
-	for i := range onDisk {
-		encoded, err := onDisk[i].read(b.store)
-		values.byVersion[onDisk[i].version], values.failure = encoded, cmp.Or(err, values.failure)
-	}
+	b.queues.LimitReads(func() {
+		if optional && b.log.Weight() >= maxLogWeight {
+			return
+		}
+		values.byVersion = make(map[uint64][]byte, len(onDisk))
+		for i := range onDisk {
+			encoded, err := b.retained.Read(&onDisk[i])
+			values.byVersion[onDisk[i].Version] = encoded
+			values.failure = cmp.Or(err, values.failure)
+		}
+	})
 	return values
 }
 
-// stageFirstPage keeps live messages behind the page until it is in the backlog. The caller holds q.mu.
-func (r *replay) stageFirstPage(c *Client, values prefetched) {
-	q := r.queue
-	q.gates++
-	q.direct.Store(nil)
-	c.stage(r.page(values, func() { q.gates-- }))
-	c.unit.weight += values.size
-}
-
-// stageHeldPage is for a first page that has waited for the other gateways' values.
-func (r *replay) stageHeldPage(c *Client) {
-	q := r.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if r.ended || q.gone {
-		return
-	}
-	if q.isCrowded() {
-		r.wait()
-		q.continueReplay()
-		return
-	}
+// prefetchUnlocked reads the replay's next page. The caller holds replays.mu, which is given up meanwhile.
+func (r *replay) prefetchUnlocked(optional bool) prefetched {
 	query := r.query()
-	q.mu.Unlock()
-	values := q.broker.prefetch(query, true)
-	q.mu.Lock()
-	r.stageFirstPage(c, values)
+	r.dest.replays.mu.Unlock()
+	defer r.dest.replays.mu.Lock()
+	return r.dest.broker.prefetch(query, optional)
 }
 
-// sendPage sends a page in the background.
-func (r *replay) sendPage() {
-	q, b := r.queue, r.queue.broker
-	q.mu.Lock()
-	demand := r.binding.retainedDemand()
-	q.mu.Unlock()
-	if fetch := b.awaited(demand); fetch != nil {
+// stageFirstPage keeps live messages behind the page until that is in the queue. The caller holds replays.mu.
+func (r *replay) stageFirstPage(w *Writer, values prefetched) {
+	r.dest.CloseGate()
+	w.stageWeighing(values.size, r.page(values, r.dest.OpenGate))
+}
+
+// stageHeldPage is stageFirstPage for a replay that has waited for the other gateways' values. It takes replays.mu.
+func (r *replay) stageHeldPage(w *Writer) {
+	r.dest.replays.mu.Lock()
+	defer r.dest.replays.mu.Unlock()
+	if r.ended {
+		return
+	}
+	_, crowded := r.dest.pageRoom()
+	if crowded {
+		r.wait()
+		return
+	}
+	r.stageFirstPage(w, r.prefetchUnlocked(true))
+}
+
+// sendNextPage runs in the background. It sends a page of the replay that has waited longest.
+func (d *destination) sendNextPage() {
+	b, all := d.broker, &d.replays
+	all.mu.Lock()
+	if all.waiting.Len() == 0 { // they have ended meanwhile
+		all.busy = false
+		all.mu.Unlock()
+		return
+	}
+	r := all.waiting.Remove(all.waiting.Front()).(*replay)
+	r.element = nil
+	wanted := r.binding.retainedDemand()
+	all.mu.Unlock()
+
+	if fetch := b.awaited(wanted); fetch != nil {
 		<-fetch
 	}
 	select {
-	case b.pagers <- struct{}{}:
+	case b.replayPages <- struct{}{}:
 	case <-b.stopping:
 		return
 	}
-	q.mu.Lock()
-	query := r.query()
-	q.mu.Unlock()
-	values := b.prefetch(query, false)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	b.log.doWeighing(values.size, r.page(values, func() {
-		<-b.pagers
-		q.ensureReplays().paging = false
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	values := r.prefetchUnlocked(false)
+	b.submitOp(values.size, r.page(values, func(*queue.Scratch) {
+		<-b.replayPages
+		all.busy = false
 	}))
 }
 
-// page returns the op that sends the replay's next page, and then calls done under the queue's lock. The caller holds q.mu.
-func (r *replay) page(values prefetched, done func()) op {
-	q, t := r.queue, r.binding.target()
-	t.replay = true
-	q.ensureReplays().paged += values.size
+// page returns the op that sends the replay's next page, and then calls done with replays.mu held. The caller holds that too.
+func (r *replay) page(values prefetched, done func(*queue.Scratch)) op {
+	d, target := r.dest, r.binding.target()
+	target.Replay = true
+	d.replays.inFlight += values.size
 	var picked [][]byte
-	return op{
-		encode: func(c *commit) {
-			picked = r.pick(c, values)
-			if !q.durable() {
-				return
-			}
-			r.markStale(c)
-			for m, encoded := range t.replayed(picked) {
-				c.store(m.Message, encoded, []target{m.target}, History{})
-			}
-		},
-		then: func(w *work) {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			done()
-			if q.gone {
-				return
-			}
-			if !q.durable() {
-				q.appendReplayed(w, t, picked)
-			}
-			q.ensureReplays().paged -= values.size
-			q.markPageEnd()
-			if !r.ended {
-				r.wait()
-			}
-			q.pump(w)
-		},
+	write := func(c *commit) {
+		picked = r.pick(values)
+		if !d.isDurable() {
+			return
+		}
+		r.markStale(c)
+		var encoded []byte
+		for m := range replayed(&target, picked) {
+			encoded = m.Append(encoded[:0])
+			c.queues.Store(m, encoded, []queue.Target{target}, message.History{})
+		}
 	}
+	committed := func(s *queue.Scratch) {
+		if !d.isDurable() {
+			target.AppendRetained(s, replayed(&target, picked))
+		}
+		d.replays.mu.Lock()
+		defer d.replays.mu.Unlock()
+		d.replays.inFlight -= values.size
+		done(s)
+		if !r.ended {
+			r.wait()
+		}
+		d.requestPage()
+	}
+	return op{write: write, committed: committed}
 }
 
-// pick returns the encoded values of the next page that are at hand, and moves the replay past them.
-func (r *replay) pick(c *commit, values prefetched) (picked [][]byte) {
-	q := r.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if r.ended || q.gone {
+// pick returns the encoded entries of the next page that are at hand, and moves the replay past them. It takes replays.mu.
+func (r *replay) pick(values prefetched) (picked [][]byte) {
+	b, now := r.dest.broker, message.Now()
+	r.dest.replays.mu.Lock()
+	defer r.dest.replays.mu.Unlock()
+	if r.ended {
 		return nil
 	}
-	page := c.broker.retained.page(r.query())
-	for _, e := range page.entries {
-		encoded, atHand := e.encoded, true
-		if !e.cleared && !e.isLive(now()) && !r.pass.isFirst() {
-			encoded = clearingOf(e.path, &e.retained).Append(nil) // the subscriber may have been left with an older value
+	page := b.retained.Page(r.query())
+	for i := range page.Entries {
+		e := &page.Entries[i]
+		encoded, atHand := e.InMemory(), true
+		if !e.Cleared && !e.IsLive(now) && !r.pass.isFirst() {
+			encoded = e.AsClearing() // the subscriber may have been left with an older value
 		} else if encoded == nil {
-			encoded, atHand = values.byVersion[e.version]
+			encoded, atHand = values.byVersion[e.Version]
 		}
 		if !atHand {
-			page.next, page.more = e.path, true
+			page.Next = e.Path
 			break
 		}
 		if encoded == nil {
-			c.broker.logStoreError(values.failure).Stringer("topic", topicNamed(e.path)).Msg("a subscriber misses a retained value that cannot be read")
+			b.logStoreError(values.failure).Stringer("topic", name.OfTopic(e.Path)).Msg("a subscriber misses a retained value that cannot be read")
 			continue
 		}
 		picked = append(picked, encoded)
 	}
-	if page.more {
-		r.pass.from = page.next
+	if page.Next != "" {
+		r.pass.from = page.Next
 		return picked
 	}
 	r.pass, r.next = r.next, replayPass{}
@@ -213,45 +206,16 @@ func (r *replay) pick(c *commit, values prefetched) (picked [][]byte) {
 	return picked
 }
 
-// A replayedMessage is a retained value or a clearing, with the target that marks it for its subscriber.
-type replayedMessage struct {
-	*message.Message
-	target target
-}
-
-// replayed yields the picked values that the target's selector matches, each with its encoding. A message is valid until the next.
-func (t target) replayed(picked [][]byte) iter.Seq2[replayedMessage, []byte] {
-	return func(yield func(replayedMessage, []byte) bool) {
+// replayed yields the messages of the picked entries that pass a target's filter. Each is valid until the next.
+func replayed(target *queue.Target, picked [][]byte) iter.Seq[*message.Message] {
+	return func(yield func(*message.Message) bool) {
 		var m message.Message
+		fields := &selector.MessageFields{Message: &m}
 		for _, encoded := range picked {
-			if decodeRetained(&m, encoded) != nil || !t.sieve.passes(t.queue, &fields{Message: &m}) {
-				continue
-			}
-			marking := t
-			if len(m.Body) > 0 {
-				marking.keepRetain = true
-			} else {
-				encoded = m.Append(nil) // a clearing looks as it would have live
-			}
-			if !yield(replayedMessage{&m, marking}, encoded) {
+			passes := retained.Decode(&m, encoded) == nil && target.Judge(fields) == queue.Gets
+			if passes && !yield(&m) {
 				return
 			}
 		}
-	}
-}
-
-// appendReplayed adds a page to a volatile queue. No limit drops its values, since the subscriber sets the pace. The caller holds q.mu.
-func (q *queue) appendReplayed(w *work, t target, picked [][]byte) {
-	q.measureLag(w.now)
-	if q.lag.closing {
-		return
-	}
-	for m := range t.replayed(picked) {
-		var body *heldBody
-		if len(m.Body) >= shortestHeldBody {
-			body = &heldBody{bytes: m.Body} // a retained value never changes
-		}
-		q.appendVolatile(m.Message, m.target.marks(m.Message), body)
-		q.spillIfCrowded(w)
 	}
 }

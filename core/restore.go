@@ -3,187 +3,188 @@ package core
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
-	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// An id is the number of the run that made it, then a counter, so none is used twice and none needs storing.
-const idCounterBits = 40
-
-// restore reads what the store holds, but for messages. It returns the part of a start that needs the log.
-func (b *Broker) restore() (resume func() error, err error) {
+// restore rebuilds the name space from the store, without reading a message. Nothing else
+// runs yet, so it takes no lock. It returns the stored wills, which finishLastRun deals with.
+func (b *Broker) restore() (wills []*will, err error) {
 	if err := b.beginRun(); err != nil {
 		return nil, err
 	}
-	var wills []*will
+	restoreWill := func(r storage.Record) error {
+		w := &will{id: r.Key.ID, size: len(r.Value)}
+		wills = append(wills, w)
+		return record.Damaged(r.Key, w.Decode(r.Value))
+	}
 	steps := []struct {
 		space uint8
 		visit func(storage.Record) error
 	}{
-		{spaceQueue, b.restoreQueue},
-		{spaceHead, b.forQueue(func(q *queue, r storage.Record) error {
-			err := q.restoreHead(r.Value)
-			b.totals.backlogMessages.Add(q.depth)
-			b.totals.backlogBytes.Add(q.size)
-			return damaged(r.Key, err)
-		})},
-		{spaceBinding, b.forSession((*Session).restoreSubscription)},
-		{spacePacket, b.forSession((*Session).restoreExchange)},
-		{spaceRetained, joinPieces(b.store, b.restoreRetained)},
-		{spaceReplay, b.restoreReplay},
-		{spaceWill, joinPieces(b.store, func(r storage.Record) error {
-			w, err := restoreWill(r)
-			wills = append(wills, w)
-			return err
-		})},
+		{record.SpaceQueue, b.restoreDestination},
+		{record.SpaceHead, b.forDestination((*destination).restoreHead)},
+		{record.SpaceSubscription, b.forSession((*Session).restoreSubscription)},
+		{record.SpaceHandshake, b.forSession((*Session).restoreHandshake)},
+		{record.SpaceReplay, b.restoreReplay},
+		{record.SpaceWill, record.JoinPieces(b.store, restoreWill)},
 	}
 	for _, step := range steps {
-		if err := walkSpace(b.store, step.space, step.visit); err != nil {
+		if err := record.Walk(b.store, step.space, step.visit); err != nil {
 			return nil, err
 		}
 	}
-	return func() error { return b.resume(wills) }, nil
+	if err := b.retained.Load(); err != nil {
+		return nil, err
+	}
+	return wills, b.queues.FinishSplitCommit(func(id uint64) *queue.Queue {
+		if d, ok := b.stored.Get(id); ok {
+			return &d.Queue
+		}
+		return nil
+	})
 }
 
-// beginRun checks the store's format and counts this run.
+// beginRun checks the store's format, and counts this run.
 func (b *Broker) beginRun() error {
-	record, found, err := storage.Get(b.store, metaKey)
+	value, found, err := storage.Get(b.store, record.MetaKey)
+	meta := record.Meta{Identity: b.messageOrigin} // a new store takes any random number
+	if err == nil && found {
+		err = meta.Decode(value)
+	}
+	if errors.As(err, new(record.NewerFormatError)) {
+		return fmt.Errorf("cannot open the store: %w", err)
+	}
 	if err != nil {
 		return err
 	}
-	m := meta{identity: b.origin}
-	if found {
-		if m, err = decodeMeta(record); errors.As(err, new(newerRecordsError)) {
-			return fmt.Errorf("cannot open the store: %w", err)
-		} else if err != nil {
-			return err
-		}
-	}
-	m.format, m.runs = recordFormat, m.runs+1
-	b.identity = m.identity
-	b.lastID.Store(m.runs << idCounterBits)
+	meta.Format = record.Format
+	meta.Runs++
+	b.identity = meta.Identity
+	b.ids.BeginRun(meta.Runs)
 	var batch storage.Batch
-	batch.Put(metaKey, m.encode())
+	batch.Put(record.MetaKey, meta.Append(nil))
 	return b.store.Commit(&batch)
 }
 
-// resume ends the connections that the last run did not get to end.
-func (b *Broker) resume(wills []*will) error {
-	c := b.internalClient()
-	b.mu.Lock()
-	for _, s := range b.sessions {
-		if s.leftAt == 0 {
-			s.leftAt = c.Now()
-			s.doubtDeliveries()
-			s.save(c)
-		}
+func (b *Broker) restoreDestination(r storage.Record) error {
+	var def record.QueueDef
+	if err := def.Decode(r.Value); err != nil {
+		return record.Damaged(r.Key, err)
 	}
-	b.DropCopies(name.Name{})
-	b.deleteTemporaries(c, name.TemporaryPrefix)
-	for _, q := range b.queuesUnder(name.Name{Kind: name.Queue, Path: name.SharePrefix + name.AnyLevels}) {
-		if q.owned && q.members == 0 {
-			b.endShare(c, q)
+	var d *destination
+	switch def.Kind {
+	case record.KindNamed:
+		d = b.newNamedQueue(r.Key.ID, name.OfQueue(def.Name))
+		if def.Collects && !b.own(d) {
+			b.opts.Log.Warn().Stringer("queue", d).Msg("a consumer queue no longer collects: no [[virtual_topic]] fits its name")
 		}
-	}
-	for _, q := range b.named.Values() {
-		if q.reserved.Load() > 0 {
-			b.collectForSender(q)
-		}
-	}
-	wills = slices.DeleteFunc(wills, func(w *will) bool {
-		s := b.sessions[w.session]
-		if s == nil || s.will != nil || w.delay == 0 {
-			return false
-		}
-		s.will = w
-		s.delayWill(c)
-		return true
-	})
-	c.submit() // ahead of any will whose timer has run out already
-	b.mu.Unlock()
-	for _, w := range wills {
-		w.publish(c)
-		if err := c.Flush(); err != nil {
-			return err
-		}
-	}
-	return c.Sync()
-}
-
-// define writes the record that says what the queue is.
-func (q *queue) define(c *commit) {
-	if q.stored.buried {
-		return
-	}
-	w := c.fields().Uint(uint64(q.kind))
-	switch q.kind {
-	case namedQueue:
-		w = w.Text(q.name.Path).Bool(q.stored.collects)
-	case sessionQueue:
-		w = w.Text(q.session.id).Int(q.stored.session.expiry.Milliseconds()).Int(q.stored.session.leftAt).Text(q.stored.session.user)
-		if q.stored.session.doubtedTo > 0 {
-			w = w.Uint(q.stored.session.doubtedTo)
-		}
-	case subscriberQueue:
-		w = q.subscriber.append(w).Text(q.stored.session.user)
-	case outboxQueue:
-		w = w.Text(q.label)
-	}
-	c.batch.Put(storage.Key{Space: spaceQueue, ID: q.id}, w)
-	q.stored.defined = true
-}
-
-func (b *Broker) restoreQueue(record storage.Record) error {
-	var q *queue
-	r := field.Read(record.Value)
-	switch kind := queueKind(r.Uint()); kind {
-	case namedQueue:
-		q = b.newNamedQueue(record.Key.ID, name.Name{Kind: name.Queue, Path: r.Text()})
-		if q.stored.collects = r.Bool(); q.stored.collects && !b.startCollecting(q) {
-			b.opts.Log.Warn().Stringer("queue", q).Msg("a consumer queue no longer collects: no [[virtual_topic]] fits its name")
-		}
-	case sessionQueue:
-		s := b.newSession(r.Text(), true, record.Key.ID)
-		s.expiry, s.leftAt, s.user = time.Duration(r.Int())*time.Millisecond, r.Int(), r.Text()
-		if r.More() {
-			s.doubtedTo = r.Uint()
-		}
-		q = s.queue
-	case subscriberQueue:
-		s, err := readSubscriber(&r)
+	case record.KindSession:
+		s := b.newSession(def.Name, true, r.Key.ID)
+		s.user, s.expiry, s.leftAt, s.doubtedTo = def.User, def.Session.Expiry, def.Session.LeftAt, def.Session.DoubtedTo
+		d = s.dest
+	case record.KindDurable:
+		durable, err := durableOf(&def)
 		if err != nil {
-			return damaged(record.Key, err)
+			return record.Damaged(r.Key, err)
 		}
-		s.user = r.Text()
-		q = b.newSubscriber(record.Key.ID, s)
-	case outboxQueue:
-		q = b.newOutbox(record.Key.ID, r.Text())
+		d = b.newDurable(r.Key.ID, durable)
 	default:
-		return damaged(record.Key, errors.New("unknown kind of queue"))
+		d = b.add(&destination{kind: record.KindOutbox}, r.Key.ID, name.Name{}, def.Name)
 	}
-	q.stored.defined = true
-	return damaged(record.Key, r.Err())
+	d.MarkDefined()
+	return nil
 }
 
-// forQueue skips the records of deleted queues, which the janitor has yet to reach.
-func (b *Broker) forQueue(visit func(*queue, storage.Record) error) func(storage.Record) error {
+// forDestination skips the records of deleted queues, which the garbage collector has yet to reach.
+func (b *Broker) forDestination(visit func(*destination, storage.Record) error) func(storage.Record) error {
 	return func(r storage.Record) error {
-		if q, ok := b.stored.Get(r.Key.ID); ok {
-			return visit(q, r)
+		d, ok := b.stored.Get(r.Key.ID)
+		if !ok {
+			return nil
 		}
-		return nil
+		return record.Damaged(r.Key, visit(d, r))
 	}
 }
 
 func (b *Broker) forSession(visit func(*Session, storage.Record) error) func(storage.Record) error {
-	return b.forQueue(func(q *queue, r storage.Record) error {
-		if q.session == nil {
-			return damaged(r.Key, errors.New("its queue is no session's"))
+	return b.forDestination(func(d *destination, r storage.Record) error {
+		if d.session == nil {
+			return errors.New("its queue is no session's")
 		}
-		return visit(q.session, r)
+		return visit(d.session, r)
 	})
+}
+
+func (d *destination) restoreHead(r storage.Record) error {
+	var head record.Head
+	err := head.Decode(r.Value)
+	d.Restore(&head)
+	return err
+}
+
+func (s *Session) restoreSubscription(r storage.Record) error {
+	sub := &sessionSubscription{recordID: r.Key.Seq}
+	if err := sub.Decode(r.Value); err != nil {
+		return err
+	}
+	s.add(sub)
+	return nil
+}
+
+func (s *Session) restoreHandshake(r storage.Record) error {
+	var h record.Handshake
+	err := h.Decode(r.Value)
+	s.rememberHandshake(Direction(r.Key.Lane&1), uint16(r.Key.Seq), h.Rank)
+	return err
+}
+
+// finishLastRun ends the connections that the last run did not get to end. It is the part of a start that needs the commit log.
+func (b *Broker) finishLastRun(wills []*will) error {
+	w := b.newWriter()
+	for _, due := range b.endLastConnections(w, wills) {
+		due.publish(w)
+		if err := w.Flush(); err != nil {
+			return err
+		}
+	}
+	return w.Sync()
+}
+
+// endLastConnections returns the wills that are to be published at once.
+func (b *Broker) endLastConnections(w *Writer, wills []*will) (due []*will) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range b.sessions {
+		if s.leftAt == 0 { // its client was connected at a crash, and may have been sent anything that it holds
+			s.leftAt, s.doubtedTo = w.Now(), s.dest.Tail()
+			s.save(w)
+		}
+		if s.doubtedTo > 1 {
+			s.dest.DoubtDeliveries(s.doubtedTo)
+		}
+	}
+	b.dropCopies(name.Name{}, "")
+	b.deleteTemporaries(w, name.TemporaryPrefix)
+	for _, d := range b.named.Values() {
+		if d.Name().IsShare() && d.owned && d.members == 0 {
+			b.endShare(w, d)
+		} else if d.Bytes() > 0 {
+			b.collectForSender(d)
+		}
+	}
+	for _, stored := range wills {
+		s := b.sessions[stored.ClientID]
+		if s == nil || s.will != nil || stored.Delay == 0 {
+			due = append(due, stored)
+			continue
+		}
+		s.will = stored
+		s.beginWillDelay(w)
+	}
+	w.submit() // this goes ahead of any will whose timer has run out already
+	return due
 }

@@ -6,168 +6,215 @@ import (
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/selector"
+	"github.com/trestle-mq/trestle/core/topicstats"
 )
 
-// A binding sends the topics that match a filter to a queue. It never changes; a new one replaces it.
+// A binding sends the messages of the topics that match a filter to a destination. To change one, another replaces it.
 type binding struct {
-	queue          *queue
-	filter         name.Name
+	dest           *destination
+	topics         name.Name
+	filter         *queue.Filter // tests each message, or is nil
 	maxQoS         uint8
-	keepRetain     bool               // live messages keep their retain flag
-	isLocal        func(*Client) bool // picks the publishers whose messages are left out, or is nil
-	sieve          *sieve
+	keepRetain     bool // live messages keep their retain flag
 	wantsRetained  bool
 	subscriptionID uint32
+	// excludes picks the publishers whose messages are left out, for MQTT's and JMS's no-local. It may be nil.
+	excludes func(*Client) bool
 
-	// Only these change, under queue.mu.
-	replay  *replay // nil unless one is unfinished
+	// Only these change. The destination's replays.mu guards them.
+	replay  *replay // is nil unless one is unfinished
 	removed bool
 }
 
-// bind and unbind need b.mu.
+// selectorFilter returns nil for a nil selector.
+func selectorFilter(s *selector.Selector) *queue.Filter {
+	if s == nil {
+		return nil
+	}
+	return &queue.Filter{Selector: s}
+}
+
+// bind needs b.mu.
 func (b *Broker) bind(bound *binding) {
-	b.bindings.Add(bound.filter.Path, bound)
-	b.topics.subscribe(bound.filter, 1)
-	b.wantBinding(bound)
+	b.bindings.Add(bound.topics.Path, bound)
+	b.topics.Subscribe(bound.topics, 1)
+	b.advertiseBinding(bound)
 	b.generation.Add(1)
 }
 
-func (b *Broker) unbind(c *Client, bound *binding) {
-	bound.endReplay(c)
-	b.bindings.Remove(bound.filter.Path, bound)
-	b.topics.subscribe(bound.filter, -1)
-	b.withdrawBinding(c, bound)
+// unbind needs b.mu.
+func (b *Broker) unbind(w *Writer, bound *binding) {
+	bound.endReplay(w)
+	b.bindings.Remove(bound.topics.Path, bound)
+	b.topics.Subscribe(bound.topics, -1)
+	b.withdrawBinding(w, bound)
 	b.generation.Add(1)
 }
 
-// A target is one queue that a message goes to, with all that queue's matching bindings merged.
-type target struct {
-	queue           *queue
-	maxQoS          uint8
-	keepRetain      bool
-	wantsRetained   bool
-	hasQuota        bool // it is a session or a durable subscription that refuses messages when it is full
-	replay          bool // the message is a retained value, which a session stores whatever its QoS
-	subscriptionIDs []uint32
-	sieve           *sieve
-	leg             *Leg
-}
-
-func (bound *binding) target() target {
-	t := target{queue: bound.queue, maxQoS: bound.maxQoS, keepRetain: bound.keepRetain, wantsRetained: bound.wantsRetained, sieve: bound.sieve}
-	t.hasQuota = bound.queue.isPrivate() && bound.queue.quota.Load() > 0
+func (bound *binding) target() queue.Target {
+	q := &bound.dest.Queue
+	t := queue.Target{
+		Queue: q, Filter: bound.filter, MaxQoS: bound.maxQoS,
+		KeepRetain: bound.keepRetain, WantsRetained: bound.wantsRetained, Reserves: q.Reserves(),
+	}
 	if bound.subscriptionID != 0 {
-		t.subscriptionIDs = []uint32{bound.subscriptionID}
+		t.SubscriptionIDs = []uint32{bound.subscriptionID}
 	}
 	return t
 }
 
-func (t target) same(other target) bool {
-	return t.queue == other.queue && t.maxQoS == other.maxQoS && t.keepRetain == other.keepRetain &&
-		t.hasQuota == other.hasQuota && t.sieve == other.sieve && slices.Equal(t.subscriptionIDs, other.subscriptionIDs)
+// target returns the target of a message that is sent to a named queue itself.
+func (d *destination) target() queue.Target {
+	return queue.Target{Queue: &d.Queue, MaxQoS: 2, Reserves: true}
 }
 
-func (t *target) marks(m *message.Message) marks {
-	marked := marks{qos: min(m.QoS, t.maxQoS), retain: m.Retain && t.keepRetain, subscriptionIDs: t.subscriptionIDs}
-	if t.leg != nil {
-		marked.envelope = t.leg.Envelope
+// hasSeveralBindings reports whether one message may match more than one of the destination's bindings. The caller holds Broker.mu.
+func (d *destination) hasSeveralBindings() bool {
+	return len(d.feeds) > 1 || d.session != nil && len(d.session.subscriptions) > 1
+}
+
+// matchTargets fills an empty slice with one target for each destination that has a wanted binding for a topic.
+// It merges the bindings of one destination. The caller holds b.mu.
+func (b *Broker) matchTargets(targets []queue.Target, topic name.Name, wanted func(*binding) bool) []queue.Target {
+	var few [8]*binding
+	matches := b.bindings.Match(few[:0], topic.Path)
+	targets = slices.Grow(targets, len(matches))
+	var indexes map[*destination]int // stays nil for a short list, which is searched instead
+	if len(matches) > len(few) {
+		indexes = map[*destination]int{}
 	}
-	return marked
+	for _, bound := range matches {
+		if !wanted(bound) {
+			continue
+		}
+		d, at, merges := bound.dest, 0, false
+		if indexes == nil {
+			at = slices.IndexFunc(targets, func(t queue.Target) bool { return t.Queue == &d.Queue })
+			merges = at >= 0
+		} else if d.hasSeveralBindings() {
+			at, merges = indexes[d]
+			if !merges {
+				indexes[d] = len(targets)
+			}
+		}
+		if !merges {
+			targets = append(targets, bound.target())
+			continue
+		}
+		t := &targets[at]
+		t.MaxQoS = max(t.MaxQoS, bound.maxQoS)
+		t.KeepRetain = t.KeepRetain || bound.keepRetain
+		t.WantsRetained = t.WantsRetained || bound.wantsRetained
+		t.SubscriptionIDs = append(t.SubscriptionIDs, bound.target().SubscriptionIDs...)
+	}
+	return targets
 }
 
-// A route is where the messages that one client sends to one destination go.
+// A route is where the messages that one Writer sends to one destination name go. It is worked out once for many messages.
 type route struct {
-	dest       name.Name
-	generation uint64   // 0 until it is first worked out
-	targets    []target // shared with ops in the log, so never changed in place
-	// storesFrom is the lowest QoS at which some target stores a message, or 3.
-	storesFrom uint8
-	reserves   bool   // some target admits messages by reservation
-	varies     bool   // not every message goes to every target
-	err        error  // why nothing can be sent there
-	chosen     bool   // by a client, so that its grants and the limits apply
-	discards   bool   // its destination has ended, so that its messages are counted as dropped
-	only       *queue // the one subscription that its messages are for, if they are retried
-	onward     Onward
-	arrival    *Arrival // if its messages come from another gateway
-	topic      *topic
-	published  int64 // not yet added to topic
+	dest name.Name
+	// At most one of these three is set. They say where the messages come from, if not from the gateway itself.
+	sender  *Client       // has chosen dest, so that its ACL and the limits apply
+	inbound *InboundRoute // brings them from another gateway
+	only    *destination  // is the one subscription that they are for, since they are its dead letters
+
+	// The rest is what refresh has worked out, as of a generation of the broker. That is 0 at first.
+	generation uint64
+	targets    []queue.Target // is shared with ops in the commit log, so it is never changed in place
+	forwarder  Forwarder      // chooses the hops to other gateways, or is nil
+	err        error          // is why nothing can be sent there
+	storesFrom uint8          // is the lowest QoS at which some target stores a message
+	reserves   bool           // some target needs its room claimed
+	varies     bool           // not every message goes to every target
+	discards   bool           // the destination has ended, so that its messages are counted as dropped
+
+	stats     *topicstats.Topic
+	published int64 // has yet to be added to stats
 }
 
-// variesFor reports whether m's targets have to be worked out for it alone.
-func (r *route) variesFor(m *message.Message) bool { return r.varies || m.Retain && r.onward != nil }
+// variesFor reports whether a message's targets have to be worked out for it alone.
+func (r *route) variesFor(m *message.Message) bool { return r.varies || m.Retain && r.forwarder != nil }
 
-// refresh works the route out again. from is the publisher.
-func (r *route) refresh(b *Broker, from *Client) {
-	if r.arrival != nil {
-		r.findArrivalTargets(b)
-	} else {
-		r.findTargets(b, from)
+// refresh works the route out again.
+func (r *route) refresh(w *Writer) {
+	b, before := w.broker, r.targets
+	// The generation is read first, since a later one could hide a change that comes while this runs.
+	r.generation = b.generation.Load()
+	r.targets, r.forwarder, r.err, r.discards = nil, nil, nil, false
+	switch {
+	case r.inbound != nil:
+		r.findInboundTargets(b)
+	case r.only != nil:
+		r.findOnlyTarget(b)
+	default:
+		r.findTargets(w, before)
 	}
 	// A reply to a requester that has left is no fault of its sender's, who must go on to acknowledge the request.
-	if r.chosen && errors.Is(r.err, errGone) {
+	if r.sender != nil && errors.Is(r.err, errGone) {
 		r.err = nil
 		r.discard(b)
 	}
-	r.storesFrom, r.reserves, r.varies = 3, false, false
-	if r.onward != nil && r.onward.Wanted() {
+	r.storesFrom, r.reserves, r.varies = queue.NeverStored, false, false
+	if r.forwarder != nil && r.forwarder.HasDemand() {
 		r.storesFrom, r.varies = 1, true
 	}
 	for i := range r.targets {
 		t := &r.targets[i]
-		r.varies = r.varies || t.sieve != nil
-		r.reserves = r.reserves || t.queue.kind == namedQueue || t.hasQuota
-		switch t.queue.kind {
-		case volatileQueue:
-		case sessionQueue:
-			if t.maxQoS > 0 {
-				r.storesFrom = min(r.storesFrom, 1)
-			}
-		default:
-			r.storesFrom = 0
-		}
+		r.storesFrom = min(r.storesFrom, t.StoresFrom())
+		r.reserves = r.reserves || t.Reserves
+		r.varies = r.varies || t.Filter != nil
 	}
 }
 
-func (r *route) findTargets(b *Broker, from *Client) {
-	before := r.targets
-	r.targets, r.generation, r.err, r.onward, r.discards = nil, b.generation.Load(), nil, nil, false
-	if r.chosen {
-		if r.err = from.CheckPublish(r.dest); r.err != nil {
-			return
-		}
+// findTargets is refresh for messages that enter the network here. before is the route's last list of targets.
+func (r *route) findTargets(w *Writer, before []queue.Target) {
+	b := w.broker
+	if r.sender != nil {
+		r.err = r.sender.CheckPublish(r.dest)
 	}
 	switch {
-	case r.only != nil:
-		r.findOnlyTarget(b)
-		return
-	case b.isElsewhere(r.dest):
+	case r.err != nil, b.isElsewhere(r.dest):
 	case r.dest.Kind == name.Queue:
-		var q *queue
-		if q, r.err = b.lookUpQueue(r.dest, r.chosen); r.err == nil {
-			r.targets = append(r.targets, target{queue: q, maxQoS: 2})
+		var d *destination
+		d, r.err = b.queueForSending(r.dest, r.sender != nil)
+		if r.err == nil {
+			r.targets = []queue.Target{d.target()}
 		}
-		return // its remote consumers take from it here
+		return // other gateways' proxy consumers take the messages from the queue here
 	default:
-		var few [4]target
-		found, _, err := b.matchTargets(few[:0], r.dest, from.reaches) // a later generation would hide a reload since the check
-		// Neighbouring topics mostly go the same way, and so does one topic from generation to generation.
-		if r.targets, r.err = before, err; !slices.EqualFunc(found, before, target.same) {
-			if !slices.EqualFunc(found, from.lastTargets, target.same) {
-				from.lastTargets = slices.Clone(found)
-			}
-			r.targets = from.lastTargets
-		}
+		var few [4]queue.Target
+		b.mu.RLock()
+		found := b.matchTargets(few[:0], r.dest, w.reaches)
+		r.err = b.checkTemporary(r.dest)
+		b.mu.RUnlock()
+		r.targets = w.reuseTargets(found, before)
 	}
 	if b.network() != nil && r.err == nil {
-		var filled []name.Name
-		for _, t := range r.targets {
-			if t.queue.kind == namedQueue {
-				filled = append(filled, t.queue.name)
-			}
-		}
-		r.onward = b.network().Onward(r.dest, filled)
+		r.forwarder = b.network().Forwarder(r.dest, consumerQueuesOf(r.targets))
 	}
+}
+
+// reuseTargets returns a list that equals found, and that lasts. Neighbouring topics mostly go
+// the same way, and so does one topic from generation to generation, so it seldom needs to allocate.
+func (w *Writer) reuseTargets(found, before []queue.Target) []queue.Target {
+	if slices.EqualFunc(found, before, queue.Target.Equal) {
+		return before
+	}
+	if !slices.EqualFunc(found, w.lastTargets, queue.Target.Equal) {
+		w.lastTargets = slices.Clone(found)
+	}
+	return w.lastTargets
+}
+
+func consumerQueuesOf(targets []queue.Target) (names []name.Name) {
+	for _, t := range targets {
+		if t.Queue.Properties().Shared {
+			names = append(names, t.Queue.Name())
+		}
+	}
+	return names
 }
 
 // discard makes the route one whose messages are dropped.
@@ -176,45 +223,7 @@ func (r *route) discard(b *Broker) {
 	b.discardLog.Info().Stringer("destination", r.dest).Msg("dropping messages for a temporary destination or shared subscription that has ended")
 }
 
-// reaches reports whether the client's messages go to a binding.
-func (c *Client) reaches(bound *binding) bool { return bound.isLocal == nil || !bound.isLocal(c) }
-
-// matchTargets fills an empty slice with one target for each queue with a wanted binding that matches the topic.
-func (b *Broker) matchTargets(targets []target, topic name.Name, wanted func(*binding) bool) (_ []target, generation uint64, err error) {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	return b.boundTargets(targets, topic, wanted), b.generation.Load(), b.checkTemporary(topic)
-}
-
-// boundTargets is matchTargets for a caller that holds b.mu.
-func (b *Broker) boundTargets(targets []target, topic name.Name, wanted func(*binding) bool) []target {
-	var few [8]*binding
-	matches := b.bindings.Match(few[:0], topic.Path)
-	targets = slices.Grow(targets, len(matches))
-	var byQueue map[*queue]int // for queues that have several bindings; a short list is searched instead
-	if len(matches) > len(few) {
-		byQueue = map[*queue]int{}
-	}
-	for _, bound := range matches {
-		q := bound.queue
-		if !wanted(bound) {
-			continue
-		}
-		at := -1
-		if byQueue == nil {
-			at = slices.IndexFunc(targets, func(t target) bool { return t.queue == q })
-		} else if len(q.feeds) > 1 || q.session != nil && len(q.session.subscriptions) > 1 {
-			if at = byQueue[q] - 1; at < 0 {
-				byQueue[q] = len(targets) + 1
-			}
-		}
-		if at < 0 {
-			targets = append(targets, bound.target())
-			continue
-		}
-		t := &targets[at]
-		t.maxQoS, t.keepRetain = max(t.maxQoS, bound.maxQoS), t.keepRetain || bound.keepRetain
-		t.subscriptionIDs = append(t.subscriptionIDs, bound.target().subscriptionIDs...)
-	}
-	return targets
+// reaches reports whether the writer's messages go to a binding.
+func (w *Writer) reaches(bound *binding) bool {
+	return bound.excludes == nil || w.client == nil || !bound.excludes(w.client)
 }

@@ -2,46 +2,39 @@ package core
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// A Session is what a client id owns: subscriptions, one backlog for its topics, packet ids and a will.
-// While it has a client, its methods are for that client's goroutine.
+// A Session is what an MQTT client id owns: subscriptions, one backlog for all its topics, unfinished
+// QoS 2 handshakes and a will. While it has a client, its methods are for that client's goroutine.
 type Session struct {
 	broker *Broker
 	id     string
-	queue  *queue
+	dest   *destination // is durable if the session is persistent
 
-	// These are written under Broker.mu.
-	user          string // who it belongs to
-	subscribed    int    // the weight of its subscriptions
-	client        *Client
-	left          chan struct{} // closed when client has left; made by whoever waits for that
-	expiry        time.Duration
-	leftAt        int64
-	subscriptions map[name.Name]*subscription
+	// These change under Broker.mu.
+	user               string // is who it belongs to
+	client             *Client
+	left               chan struct{} // is closed when client has left; whoever waits for that makes it
+	expiry             time.Duration
+	leftAt             int64 // is 0 while it has a client
+	doubtedTo          uint64
+	subscriptions      map[name.Name]*sessionSubscription
+	subscriptionWeight int
 
-	// screenedTo is the end of the part of the backlog that came under other grants than the client's. It is guarded by queue.mu.
-	screenedTo uint64
-	// doubtedTo is the end of the part of the backlog that may have been sent just before a crash. It changes only at a start.
-	doubtedTo uint64
-
-	receiver *Receiver
-	consumer *consumer
-	packets  [2]map[uint16]uint64 // by direction: the ids of unfinished exchanges, each with its rank
-	will     *will                // guarded by Broker.mu while there is no client
-}
-
-// A sessionRecord is the part of a Session that its queue's record holds.
-type sessionRecord struct {
-	user      string
-	expiry    time.Duration
-	leftAt    int64 // 0 while it has a client
-	doubtedTo uint64
+	channel  *Channel
+	consumer *queue.Consumer
+	// handshakes has, for each Direction, the rank of each packet id whose handshake is unfinished.
+	handshakes [2]map[uint16]uint64
+	will       *will // is guarded by Broker.mu while there is no client
 }
 
 // SessionOptions say which session a client wants.
@@ -49,65 +42,55 @@ type SessionOptions struct {
 	ID string
 	// Fresh discards any session that the id has.
 	Fresh bool
-	// Expiry is how long the session outlives its connection, up to Options.SessionExpiry.
+	// Expiry is how long the session outlives its connection, up to Settings.SessionExpiry.
 	Expiry time.Duration
 }
 
-// OpenSession gives the client the session of an id, and reports whether it was there already.
+// OpenSession gives the client the session of an id, and reports whether that was there already.
 // A client that has it is evicted first, and has published its will by the time this returns.
-// Deliveries go to r, which should be paused until the client has been told.
-func (c *Client) OpenSession(r *Receiver, opts SessionOptions) (s *Session, resumed bool, err error) {
-	b := c.broker
-	if s, err = c.lockSession(opts.ID); err != nil {
+// Deliveries go to the channel, which should be paused until the client has been told.
+func (c *Client) OpenSession(ch *Channel, opts SessionOptions) (s *Session, resumed bool, err error) {
+	b, w := c.broker, &c.Writer
+	s, err = c.lockSession(opts.ID)
+	if err != nil {
 		return nil, false, err
 	}
-	var due *will
+	var dueWill *will
 	defer func() {
-		if b.mu.Unlock(); due != nil {
-			due.publish(c)
+		b.mu.Unlock()
+		if dueWill != nil {
+			dueWill.publish(w)
 		}
 	}()
-	ends := s != nil && (opts.Fresh || s.expired(c.Now()))
 	if s == nil && opts.Expiry > 0 {
 		if err := b.roomForSession(); err != nil {
 			return nil, false, err
 		}
 	}
 	if s != nil {
-		due = s.settleWill(c, ends)
+		ends := opts.Fresh || s.hasExpired(c.Now())
+		dueWill = s.endWillDelay(w, ends)
+		resumed = !ends
+		if ends {
+			s.end(w, "its session was replaced by a fresh one")
+		}
 	}
-	if ends {
-		s.end(c, "its session was replaced by a fresh one")
-		s = nil
+	if !resumed {
+		s = b.newSession(opts.ID, opts.Expiry > 0, b.ids.Next())
 	}
-	if resumed = s != nil; !resumed {
-		s = b.newSession(opts.ID, opts.Expiry > 0, b.newID())
-	}
-	c.session, s.client, s.receiver = s, c, r
-	s.expiry, s.leftAt = min(opts.Expiry, b.limits().SessionExpiry), 0
-	s.user = cmp.Or(c.user(), s.user)
-	// Its subscriptions and backlog are from whatever its grants were then.
-	for filter := range s.subscriptions {
-		c.screenIfBarred(filter)
-	}
-	s.screenBacklog()
-	s.queue.resumeReplays()
-	s.consumer = s.queue.attach(r, nil)
-	for _, sub := range s.subscriptions {
-		s.consume(sub)
-	}
-	s.save(c)
+	s.expiry = min(opts.Expiry, b.limits().SessionExpiry)
+	s.connect(ch)
 	return s, resumed, nil
 }
 
-// lockSession takes b.mu, and returns the id's session once it has no client, or nil.
+// lockSession returns the session of an id once that has no client, or nil if there is none. Unless it fails, it returns with Broker.mu held.
 func (c *Client) lockSession(id string) (*Session, error) {
 	b := c.broker
 	for {
 		b.mu.Lock()
 		s := b.sessions[id]
-		if s != nil && !s.expired(c.Now()) {
-			if err := c.mayUse(s.user, id, "the session of this client id"); err != nil {
+		if s != nil && !s.hasExpired(c.Now()) {
+			if err := c.checkOwner(s.user, id, "the session of this client id"); err != nil {
 				b.mu.Unlock()
 				return nil, err
 			}
@@ -120,11 +103,11 @@ func (c *Client) lockSession(id string) (*Session, error) {
 		}
 		holder, left := s.client, s.left
 		b.mu.Unlock()
-		holder.peer.Evict(ErrTakenOver)
+		holder.Evict(ErrTakenOver)
 		select {
 		case <-left:
-			c.openUnit() // what this client does goes through the log, behind the other's will
-		case <-b.log.failed:
+			c.openBatch() // what this client does then goes through the commit log, behind the other's will
+		case <-b.Failed():
 			return nil, b.Err()
 		}
 	}
@@ -133,66 +116,79 @@ func (c *Client) lockSession(id string) (*Session, error) {
 // newSession needs b.mu.
 func (b *Broker) newSession(id string, persistent bool, queueID uint64) *Session {
 	s := &Session{broker: b, id: id}
-	if label := "session " + strconv.Quote(id); persistent {
-		s.queue = b.newQueue(queueID, sessionQueue, name.Name{})
-		s.queue.label = label
-	} else {
-		s.queue = b.newVolatileQueue(label)
+	kind := record.KindBuffer
+	if persistent {
+		kind = record.KindSession
 	}
-	s.queue.session = s
+	s.dest = b.add(&destination{kind: kind, session: s}, queueID, name.Name{}, "session "+strconv.Quote(id))
 	b.sessions[id] = s
 	return s
 }
 
-// Expiry returns how long the session will outlive its connection.
-func (s *Session) Expiry() time.Duration { return s.expiry }
+// connect gives the session to a channel's client. The caller holds Broker.mu.
+func (s *Session) connect(ch *Channel) {
+	c := ch.client
+	c.session, s.client, s.channel = s, c, ch
+	s.leftAt, s.user = 0, cmp.Or(c.login.user, s.user)
+	// The session's subscriptions and its backlog are from whatever the ACL was at the time.
+	for filter := range s.subscriptions {
+		c.recheckACL(filter)
+	}
+	s.dest.CheckBacklogAgainstACL()
+	s.dest.noteReturn()
+	s.consumer = s.dest.Attach(ch.Window, nil)
+	for _, sub := range s.subscriptions {
+		s.startConsuming(sub)
+	}
+	s.save(&c.Writer)
+}
 
-// SetExpiry changes Expiry.
+// SetExpiry changes how long the session will outlive its connection.
 func (s *Session) SetExpiry(expiry time.Duration) {
 	s.broker.mu.Lock()
 	defer s.broker.mu.Unlock()
 	s.expiry = min(expiry, s.broker.limits().SessionExpiry)
 }
 
-func (s *Session) expired(now int64) bool {
-	return s.client == nil && now-s.leftAt >= min(s.expiry, s.broker.limits().SessionExpiry).Milliseconds()
+// expiresAt is for a session that has no client. The caller holds Broker.mu.
+func (s *Session) expiresAt() int64 {
+	return s.leftAt + min(s.expiry, s.broker.limits().SessionExpiry).Milliseconds()
 }
 
-// save stores the session's own record. The caller holds Broker.mu, which keeps the log in the order of events.
-func (s *Session) save(c *Client) {
-	if q := s.queue; q.durable() {
-		record := sessionRecord{s.user, s.expiry, s.leftAt, s.doubtedTo}
-		c.stage(op{encode: func(c *commit) {
-			q.stored.session = record
-			q.define(c)
-		}})
-		c.submit()
+func (s *Session) hasExpired(now int64) bool { return s.client == nil && now >= s.expiresAt() }
+
+// save stores a persistent session's definition. The caller holds Broker.mu.
+func (s *Session) save(w *Writer) {
+	if !s.dest.isDurable() {
+		return
 	}
+	state := record.SessionDef{Expiry: s.expiry, LeftAt: s.leftAt, DoubtedTo: s.doubtedTo}
+	w.stage(s.dest.define(record.QueueDef{Name: s.id, User: s.user, Session: state}))
+	w.submit()
 }
 
-// leave is the end of the session's connection, whose receivers are closed already.
+// leave is the end of the session's connection, whose channels are closed already.
 func (s *Session) leave() {
-	c, b := s.client, s.broker
-	s.consumer.detach(c.scratch())
-	if s.will != nil && c.CheckPublish(s.will.dest()) != nil { // its grant has been withdrawn
+	c, b, w := s.client, s.broker, &s.client.Writer
+	s.consumer.Detach(c.scratch().Scratch)
+	if s.will != nil && c.CheckPublish(s.will.message().Dest) != nil { // its grant has been withdrawn
 		s.DropWill()
 	}
 	if s.will != nil && s.willDelay() == 0 {
-		s.will.publish(c)
+		s.will.publish(w)
 		s.will = nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if s.will != nil {
-		s.delayWill(c)
+		s.beginWillDelay(w)
 	}
-	s.client, s.receiver, s.consumer, s.leftAt = nil, nil, nil, c.Now()
-	if s.expiry > 0 && s.queue.durable() {
-		s.save(c)
+	s.client, s.channel, s.consumer, s.leftAt = nil, nil, nil, c.Now()
+	if s.expiry > 0 && s.dest.isDurable() {
+		s.save(w)
 	} else {
-		s.end(c, "its session ended with its connection")
+		s.end(w, "its session ended with its connection")
 	}
-	c.submit()
 	if s.left != nil {
 		close(s.left)
 		s.left = nil
@@ -200,26 +196,226 @@ func (s *Session) leave() {
 }
 
 // end deletes a session that has no client. The caller holds Broker.mu.
-func (s *Session) end(c *Client, why string) {
+func (s *Session) end(w *Writer, why string) {
 	delete(s.broker.sessions, s.id)
-	s.broker.deleteQueue(c, s.queue, why)
+	s.broker.deleteDestination(w, s.dest, why)
 	for _, sub := range s.subscriptions {
-		s.drop(c, sub)
+		s.release(w, sub)
 	}
-	c.submit()
+	w.submit()
 }
 
-// change stores a record of a persistent session, or with a nil value deletes it.
-func (s *Session) change(key storage.Key, value []byte) {
-	if !s.queue.durable() {
+// put stores one of a persistent session's records, or with a nil value deletes it. It fills in the key's ID.
+func (s *Session) put(key storage.Key, value []byte) {
+	if s.dest.isDurable() {
+		key.ID = s.dest.ID()
+		s.client.stagePut(key, value)
+	}
+}
+
+// RetainHandling says when a session's subscription is sent the retained values that it matches.
+type RetainHandling uint8
+
+// The values are MQTT's.
+const (
+	SendRetained      RetainHandling = 0
+	SendRetainedIfNew RetainHandling = 1
+	SendNoRetained    RetainHandling = 2
+)
+
+// A SessionFilter is what a Session subscribes to, with MQTT's options. Its Name tells it from the session's others.
+type SessionFilter struct {
+	Name       name.Name
+	MaxQoS     uint8
+	NoLocal    bool
+	KeepRetain bool
+	ID         uint32
+}
+
+// A sessionSubscription to topics feeds the session's own backlog through a binding. One to
+// a queue or a shared subscription consumes from that, while the session has a client.
+type sessionSubscription struct {
+	record.Subscription
+	recordID uint64
+	binding  *binding
+	consumer *Subscription
+	share    *destination // is the queue of a shared subscription, which it keeps alive
+}
+
+func (sub *sessionSubscription) key() storage.Key {
+	return storage.Key{Space: record.SpaceSubscription, Seq: sub.recordID}
+}
+
+// Subscribe adds a subscription, or replaces the one that has the same name.
+// A Delivery from a queue has the subscription's ID as the Label of its Options.
+func (s *Session) Subscribe(f SessionFilter, handling RetainHandling) error {
+	c, b, w := s.client, s.broker, &s.client.Writer
+	if err := c.CheckSubscribe(f.Name); err != nil {
+		return err
+	}
+	var firstPage prefetched
+	if handling != SendNoRetained {
+		firstPage = b.prefetchFirstPage(s.dest, f.Name)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old := s.subscriptions[f.Name]
+	if old == nil {
+		err := cmp.Or(b.roomForSubscription(f.Name, s.subscriptionWeight+subscriptionWeight(f.Name, 0), true), c.roomInClass(f.Name))
+		if err != nil {
+			return err
+		}
+	}
+	sub := &sessionSubscription{recordID: b.ids.Next(), Subscription: record.Subscription{
+		Name: f.Name, MaxQoS: f.MaxQoS, NoLocal: f.NoLocal, KeepRetain: f.KeepRetain, ID: f.ID, Retained: handling != SendNoRetained,
+	}}
+	replays := handling == SendRetained || handling == SendRetainedIfNew && old == nil
+	c.recheckACL(f.Name)
+	s.add(sub)
+	s.startConsuming(sub)
+	if old != nil {
+		sub.recordID = old.recordID
+		if !replays && sub.binding != nil {
+			sub.binding.inheritReplay(old.binding)
+		}
+		s.release(w, old)
+	}
+	s.put(sub.key(), sub.Append(nil))
+	if sub.binding == nil {
+		return nil
+	}
+	w.awaitDemand(sub.binding.topicDemand())
+	if replays {
+		sub.binding.startReplay(w, firstPage)
+	}
+	return nil
+}
+
+// Unsubscribe removes a subscription, and reports whether there was one.
+func (s *Session) Unsubscribe(n name.Name) bool {
+	b := s.broker
+	s.client.endRun()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	sub := s.subscriptions[n]
+	if sub == nil {
+		return false
+	}
+	delete(s.subscriptions, n)
+	policies := b.limits().policies
+	if policies.For(n) != policies.Defaults() {
+		s.dest.applyPolicy()
+	}
+	s.put(sub.key(), nil)
+	s.release(&s.client.Writer, sub)
+	return true
+}
+
+// add makes a subscription the session's, and binds it. The caller holds Broker.mu.
+func (s *Session) add(sub *sessionSubscription) {
+	b := s.broker
+	if s.subscriptions == nil {
+		s.subscriptions = map[name.Name]*sessionSubscription{}
+	}
+	s.subscriptions[sub.Name] = sub
+	s.subscriptionWeight += subscriptionWeight(sub.Name, 0)
+	if sub.Name.IsShare() {
+		sub.share = b.joinShare(sub.Name)
+	}
+	if sub.Name.Kind != name.Topic {
 		return
 	}
-	key.ID = s.queue.id
-	s.client.stage(op{encode: func(c *commit) {
-		if value == nil {
-			c.batch.Delete(key)
-		} else {
-			c.batch.Put(key, value)
-		}
-	}})
+	if s.dest.isDurable() {
+		limits := b.limits()
+		s.dest.setRules(limits.policies.ForSession(s.dest.rules.Load(), sub.Name, limits.MaxSessionBytes))
+	}
+	sub.binding = &binding{
+		dest: s.dest, topics: sub.Name, maxQoS: sub.MaxQoS,
+		keepRetain: sub.KeepRetain, subscriptionID: sub.ID, wantsRetained: sub.Retained,
+	}
+	if sub.NoLocal {
+		sub.binding.excludes = func(from *Client) bool { return from.session == s }
+	}
+	b.bind(sub.binding)
+}
+
+// startConsuming attaches a subscription to its queues, if it is one to queues. The caller holds Broker.mu.
+func (s *Session) startConsuming(sub *sessionSubscription) {
+	if sub.binding != nil {
+		return
+	}
+	options := queue.ConsumerOptions{Name: sub.Name, MaxQoS: sub.MaxQoS, KeepRetain: sub.KeepRetain, Label: sub.ID}
+	sub.consumer = &Subscription{ConsumerOptions: options}
+	s.channel.subscribeToQueues(sub.consumer)
+}
+
+// release undoes add and startConsuming, but leaves the map of subscriptions alone. The caller holds Broker.mu.
+func (s *Session) release(w *Writer, sub *sessionSubscription) {
+	s.subscriptionWeight -= subscriptionWeight(sub.Name, 0)
+	if sub.binding != nil {
+		s.broker.unbind(w, sub.binding)
+	} else if s.channel != nil {
+		s.channel.unsubscribe(sub.consumer)
+	}
+	if sub.share != nil {
+		s.broker.leaveShare(w, sub.share)
+	}
+}
+
+// A Direction tells the two kinds of QoS 2 handshake that a Session remembers by packet id.
+type Direction uint8
+
+// The values are stored, so they never change.
+const (
+	// Inbound is for a message that the client has published, and may send again.
+	Inbound Direction = 0
+	// Outbound is for a delivery that the client has received, and is being told to release.
+	Outbound Direction = 1
+)
+
+func handshakeKey(dir Direction, id uint16) storage.Key {
+	return storage.Key{Space: record.SpaceHandshake, Lane: uint8(dir), Seq: uint64(id)}
+}
+
+// HasHandshake reports whether the handshake of a packet id is unfinished.
+func (s *Session) HasHandshake(dir Direction, id uint16) bool {
+	_, ok := s.handshakes[dir][id]
+	return ok
+}
+
+// Handshakes returns the packet ids of the unfinished handshakes, the oldest first.
+func (s *Session) Handshakes(dir Direction) []uint16 {
+	ranks := s.handshakes[dir]
+	return slices.SortedFunc(maps.Keys(ranks), func(a, b uint16) int { return cmp.Compare(ranks[a], ranks[b]) })
+}
+
+// BeginHandshake remembers a packet id. If it comes right after a Publish, both are in the same commit.
+func (s *Session) BeginHandshake(dir Direction, id uint16) {
+	h := record.Handshake{Rank: s.broker.ids.Next()}
+	s.rememberHandshake(dir, id, h.Rank)
+	s.put(handshakeKey(dir, id), h.Append(nil))
+}
+
+func (s *Session) rememberHandshake(dir Direction, id uint16, rank uint64) {
+	if s.handshakes[dir] == nil {
+		s.handshakes[dir] = map[uint16]uint64{}
+	}
+	s.handshakes[dir][id] = rank
+}
+
+// EndHandshake forgets a packet id, and reports whether it was known.
+func (s *Session) EndHandshake(dir Direction, id uint16) bool {
+	if !s.HasHandshake(dir, id) {
+		return false
+	}
+	delete(s.handshakes[dir], id)
+	s.put(handshakeKey(dir, id), nil)
+	return true
+}
+
+// Release settles a delivery and begins its Outbound handshake, in one commit.
+// The delivery's place in the window stays occupied until the channel's Refund.
+func (s *Session) Release(tag uint64, id uint16) {
+	s.client.settleInCommit(s.channel.TakeKeepingPlace(tag), queue.Consumed)
+	s.BeginHandshake(Outbound, id)
 }

@@ -2,154 +2,253 @@ package core
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/core/selector"
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
-// A Source is one thing that a Receiver subscribes to. Its exported fields
-// are set before Subscribe, and never change after.
-type Source struct {
-	Name     name.Name // a topic, a queue, or a filter of either
-	MaxQoS   uint8
-	Selector *selector.Selector
-	// Label is the adapter's own, for a Delivery to find again.
-	Label any
-	// LabelSize is the bytes that the adapter keeps for the subscription.
-	LabelSize int
+// A Channel is a prefetch window of a client, and the subscriptions that deliver into it. STOMP has
+// one for each subscription, and MQTT one for the connection. It belongs to its Client's goroutine.
+type Channel struct {
+	*queue.Window
+	client        *Client
+	subscriptions map[*Subscription]struct{}
+}
 
+// NewChannel returns a Channel that has at most prefetch deliveries unacknowledged.
+func (c *Client) NewChannel(sink queue.Sink, mode queue.AckMode, prefetch int) *Channel {
+	ch := &Channel{Window: c.recipient.NewWindow(sink, mode, prefetch), client: c}
+	c.channels.Add(ch)
+	return ch
+}
+
+// Pause holds deliveries back until the replies that are made before the matching Unpause have left.
+func (ch *Channel) Pause() {
+	ch.client.endRun()
+	ch.Window.Pause()
+}
+
+// Unpause ends a Pause.
+func (ch *Channel) Unpause() { ch.ResumeAfter(ch.Window.Unpause) }
+
+// ResumeAfter waits, without blocking, until all that the client has done is durable and its
+// replies are queued. Then it calls task, perhaps in another goroutine, and offers messages again.
+func (ch *Channel) ResumeAfter(task func()) {
+	ch.client.afterReplies(func(s *queue.Scratch) {
+		task()
+		ch.ResumeIn(s)
+	})
+}
+
+// Nack refuses a delivery, and with cumulative all earlier ones. An unknown tag is ignored.
+func (ch *Channel) Nack(tag uint64, cumulative bool) { ch.client.nack(ch.Take(tag, cumulative)) }
+
+// Close ends the channel's subscriptions, and requeues what it has not acknowledged.
+func (ch *Channel) Close() {
+	c := ch.client
+	ch.Pause()
+	c.settleAcks()
+	ch.Window.Close(c.scratch().Scratch)
+	if len(ch.subscriptions) > 0 {
+		c.broker.mu.Lock()
+		for sub := range ch.subscriptions {
+			ch.unsubscribe(sub)
+		}
+		c.broker.mu.Unlock()
+	}
+	c.channels.Remove(ch)
+}
+
+// A Subscription is one topic, queue or filter that a Channel takes messages from.
+// Its exported fields are set before Subscribe, and never change afterwards.
+type Subscription struct {
+	queue.ConsumerOptions
+	// LabelSize is the bytes that the adapter keeps for the subscription, which count toward the limits.
+	LabelSize int
 	// Retained asks for the retained values of a topic filter, ahead of its live messages.
 	Retained bool
 	// NoLocal leaves out what the same client publishes to a topic.
 	NoLocal bool
-	// KeepRetain shows a member of a shared subscription the retain flag that a message was published with.
-	KeepRetain bool
 
-	// Exclusive takes all of a queue's messages, unless an earlier exclusive consumer does.
-	Exclusive bool
-	// Priority ranks a queue's consumers. A lower one gets only what the higher have no room for.
-	Priority int
-	// Browse shows what a queue holds and takes nothing. Its receiver must be one of AckNone.
-	Browse bool
-	// Remote is set if the consumer is at another gateway. Its receiver must be a mover.
-	Remote *Remote
-
-	// The rest is guarded by Broker.mu.
-	receiver  *Receiver
-	consumers map[*queue]*consumer
-	binding   *binding // of a topic filter, to a volatile queue of its own
-	errand    *errand  // if it is an operator's
-	criteria  uint64   // of its Demand, if it takes from queues; it never changes
-	roams     bool     // it takes from every queue that its filter matches
-	barred    bool     // its client's grants no longer cover its queues, so it draws nothing from other gateways
-	share     *queue   // the shared subscription that it is a member of
+	// Broker.mu guards the rest.
+	window    *queue.Window
+	consumers map[*destination]*queue.Consumer
+	binding   *binding     // ties a topic filter to a buffer of the subscription's own
+	share     *destination // is the shared subscription that it is a member of
+	// admits says which queues a proxy consumer takes from. It is nil for any other subscription.
+	admits     func(queue name.Name) bool
+	isWildcard bool // it takes from every queue that its filter matches
+	denied     bool // its client's ACL no longer covers its queues, so it draws nothing from other gateways
 }
 
-// Subscribe starts deliveries from a source. If that made durable state, the client's next reply waits for it.
-func (r *Receiver) Subscribe(source *Source) error {
-	if err := r.client.CheckSubscribe(source.Name); err != nil && source.Remote == nil {
+func (sub *Subscription) weight() int {
+	return subscriptionWeight(sub.Name, len(sub.Selector.String())+sub.LabelSize)
+}
+
+// Subscribe starts the deliveries of a subscription. If that makes durable state, the client's next reply waits for it.
+func (ch *Channel) Subscribe(sub *Subscription) error {
+	c, b := ch.client, ch.client.broker
+	if err := c.CheckSubscribe(sub.Name); err != nil {
 		return err
 	}
-	if source.Browse && source.Name.Kind != name.Queue {
-		return fmt.Errorf("%.200s is a topic, and only a queue can be browsed", source.Name)
+	if sub.Browse != nil && sub.Name.Kind != name.Queue {
+		return fmt.Errorf("%.200s is a topic, and only a queue can be browsed", sub.Name)
 	}
-	var values prefetched
-	if source.Retained {
-		values = r.client.broker.prefetchFirstPage(nil, source.Name)
+	var firstPage prefetched
+	if sub.Retained {
+		firstPage = b.prefetchFirstPage(nil, sub.Name)
 	}
-	r.client.broker.mu.Lock()
-	defer r.client.broker.mu.Unlock()
-	if c := r.client; source.Remote == nil {
-		if err := c.broker.roomForSubscription(source.Name, c.subscribed+source.weight(), !source.Browse); err != nil {
-			return err
-		}
-		if err := c.roomForAlike(source.Name); err != nil {
-			return err
-		}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.roomForSubscription(sub.Name, c.subscriptionWeight+sub.weight(), sub.Browse == nil); err != nil {
+		return err
 	}
-	r.subscribe(source)
-	if source.binding != nil && source.Retained {
-		r.client.broker.replayRetained(r.client, source.binding, values)
+	if err := c.roomInClass(sub.Name); err != nil {
+		return err
+	}
+	if sub.Name.Kind == name.Queue {
+		ch.subscribeToQueues(sub)
+	} else {
+		ch.subscribeToTopics(sub, firstPage)
 	}
 	return nil
 }
 
-// subscribe and unsubscribe need Broker.mu.
-func (r *Receiver) subscribe(source *Source) {
-	c, b := r.client, r.client.broker
-	r.adopt(source)
-	if source.Name.Kind == name.Queue {
-		source.criteria = new(source.queueDemand()).Criteria()
-		b.consumeQueues(c, source)
-		b.wantQueue(source, 1)
+// Unsubscribe stops the deliveries of a subscription. Those that have been made can still be acknowledged.
+func (ch *Channel) Unsubscribe(sub *Subscription) {
+	ch.client.broker.mu.Lock()
+	defer ch.client.broker.mu.Unlock()
+	ch.unsubscribe(sub)
+}
+
+// Everything below needs Broker.mu.
+
+// adopt makes a subscription the channel's.
+func (ch *Channel) adopt(sub *Subscription) {
+	c := ch.client
+	sub.begin(ch.Window)
+	sub.denied = sub.Name.Kind == name.Queue && !c.MayReceive(sub.Name)
+	if ch.subscriptions == nil {
+		ch.subscriptions = map[*Subscription]struct{}{}
+	}
+	ch.subscriptions[sub] = struct{}{}
+	c.subscriptions.Add(sub)
+	c.countInClass(sub, 1)
+	c.subscriptionWeight += sub.weight()
+}
+
+// subscribeToTopics gives a subscription a buffer of its own, and binds that to its topics.
+func (ch *Channel) subscribeToTopics(sub *Subscription, firstPage prefetched) {
+	c, b := ch.client, ch.client.broker
+	ch.adopt(sub)
+	c.recheckACL(sub.Name)
+	d := b.newBuffer(c.String() + " on " + sub.Name.String())
+	sub.attach(d)
+	sub.binding = &binding{dest: d, topics: sub.Name, filter: selectorFilter(sub.Selector), maxQoS: sub.MaxQoS, wantsRetained: sub.Retained}
+	if sub.NoLocal {
+		sub.binding.excludes = func(from *Client) bool { return from == c }
+	}
+	b.bind(sub.binding)
+	if sub.Retained {
+		sub.binding.startReplay(&c.Writer, firstPage)
+	}
+}
+
+// subscribeToQueues attaches a subscription to the queues that its name stands for.
+func (ch *Channel) subscribeToQueues(sub *Subscription) {
+	w, b, n := &ch.client.Writer, ch.client.broker, sub.Name
+	ch.adopt(sub)
+	sub.Criteria = new(sub.queueDemand()).Criteria()
+	switch {
+	case sub.Browse != nil:
+		b.attachBrowser(sub)
+	case b.namesOneQueue(n):
+		d := b.namedQueue(n)
+		b.collectForSubscriber(w, d)
+		if n.IsShare() {
+			sub.share = b.joinShare(n)
+		}
+		b.attachByName(sub, d)
+	default:
+		b.attachByWildcard(sub)
+	}
+	b.advertiseConsumer(sub, 1)
+}
+
+func (b *Broker) attachBrowser(sub *Subscription) {
+	one := b.namesOneQueue(sub.Name)
+	for _, d := range b.queuesUnder(sub.Name) {
+		if !one || d.Name() == sub.Name {
+			sub.attach(d)
+		}
+	}
+	if len(sub.consumers) == 0 { // the browser must still be told that it has seen everything
+		sub.attach(b.newBuffer("an empty browse"))
+	}
+}
+
+// attachByName attaches a subscription to the queue of its name, and to those whose names match that by a wildcard.
+func (b *Broker) attachByName(sub *Subscription, d *destination) {
+	sub.attach(d)
+	for _, wildcard := range b.wildcardQueues.Match(nil, sub.Name.Path) {
+		sub.attach(wildcard)
+	}
+}
+
+// attachByWildcard attaches a subscription to every queue that its filter matches, now and later.
+func (b *Broker) attachByWildcard(sub *Subscription) {
+	sub.isWildcard = true
+	b.wildcardConsumers.Add(sub.Name.Path, sub)
+	for _, d := range b.queuesUnder(sub.Name) {
+		sub.attach(d)
+	}
+}
+
+// begin readies a subscription for attach. Its deliveries start at the end of the batch of the window's writer.
+func (sub *Subscription) begin(window *queue.Window) {
+	sub.window, sub.consumers = window, map[*destination]*queue.Consumer{}
+	window.ResumeLater()
+}
+
+// attach gives the subscription a consumer at a destination, unless it has one there.
+func (sub *Subscription) attach(d *destination) {
+	if sub.consumers[d] != nil || sub.admits != nil && !sub.admits(d.Name()) {
 		return
 	}
-	c.screenIfBarred(source.Name)
-	q := b.newVolatileQueue(c.peer.String() + " on " + source.Name.String())
-	source.consume(q)
-	source.binding = &binding{queue: q, filter: source.Name, maxQoS: source.MaxQoS, sieve: sieveOf(source.Selector), wantsRetained: source.Retained}
-	if source.NoLocal {
-		source.binding.isLocal = func(from *Client) bool { return from == c }
-	}
-	b.bind(source.binding)
-}
-
-func (r *Receiver) adopt(source *Source) {
-	source.receiver, source.consumers = r, map[*queue]*consumer{}
-	if r.sources == nil {
-		r.sources = map[*Source]struct{}{}
-	}
-	r.sources[source] = struct{}{}
-	r.client.sources.Add(source)
-	r.client.countAlike(source, 1)
-	source.barred = source.Name.Kind == name.Queue && !r.client.mayReceive(source.Name)
-	r.client.subscribed += source.weight()
-	r.resumeLater()
-}
-
-func (s *Source) consume(q *queue) {
-	if s.consumers[q] == nil && (s.Remote == nil || s.Remote.Admits(q.name)) {
-		s.consumers[q] = q.attach(s.receiver, s)
+	sub.consumers[d] = d.Attach(sub.window, &sub.ConsumerOptions)
+	if d.isNamed() {
+		d.subscriptions.Add(sub)
 	}
 }
 
-func (b *Broker) newVolatileQueue(label string) *queue {
-	q := &queue{broker: b, id: b.newID(), kind: volatileQueue, label: label}
-	q.govern()
-	return q
+func (ch *Channel) unsubscribe(sub *Subscription) {
+	c, b := ch.client, ch.client.broker
+	delete(ch.subscriptions, sub)
+	c.subscriptions.Remove(sub)
+	c.countInClass(sub, -1)
+	c.subscriptionWeight -= sub.weight()
+	b.advertiseConsumer(sub, -1)
+	if sub.binding != nil {
+		b.unbind(&c.Writer, sub.binding)
+	}
+	b.detach(&c.Writer, sub)
+	if sub.share != nil {
+		b.leaveShare(&c.Writer, sub.share)
+	}
 }
 
-// Unsubscribe stops deliveries from a source. Those already made can still be acknowledged.
-func (r *Receiver) Unsubscribe(source *Source) {
-	r.client.broker.mu.Lock()
-	defer r.client.broker.mu.Unlock()
-	r.unsubscribe(source)
-}
-
-func (r *Receiver) unsubscribe(source *Source) {
-	c, b := r.client, r.client.broker
-	delete(r.sources, source)
-	c.sources.Remove(source)
-	c.countAlike(source, -1)
-	c.subscribed -= source.weight()
-	b.wantQueue(source, -1)
-	if source.binding != nil {
-		b.unbind(c, source.binding)
+// detach removes all consumers of a subscription, and deletes a buffer that it has read.
+func (b *Broker) detach(w *Writer, sub *Subscription) {
+	if sub.isWildcard {
+		b.wildcardConsumers.Remove(sub.Name.Path, sub)
 	}
-	if source.roams {
-		b.roaming.Remove(source.Name.Path, source)
-	}
-	for q, consumer := range source.consumers {
-		if !q.durable() {
-			q.discard()
+	for d, consumer := range sub.consumers {
+		if !d.isDurable() {
+			d.Delete()
 		}
-		consumer.detach(c.scratch())
+		d.subscriptions.Remove(sub)
+		consumer.Detach(w.scratch().Scratch)
 	}
-	r.mu.Lock()
-	r.needCredit = slices.DeleteFunc(r.needCredit, func(c *consumer) bool { return c.source == source })
-	r.mu.Unlock()
-	if source.consumers = nil; source.share != nil {
-		b.leaveShare(c, source.share)
-	}
+	sub.consumers = nil
+	sub.window.ForgetWaiting(&sub.ConsumerOptions)
 }

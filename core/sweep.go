@@ -1,17 +1,23 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/scan"
+)
 
 const (
 	sweepInterval = time.Second
-	// Each sweep visits sweepBatches times sweepBatch queues, and the next goes on from there.
-	sweepBatch   = 500
-	sweepBatches = 100
+	// One sweep visits maxSwept destinations, and the next goes on from there. It flushes after each sweepBatch of them.
+	maxSwept   = 50_000
+	sweepBatch = 500
 )
 
-// sweepLoop does for all queues what would otherwise need a timer in each.
+// sweepLoop does for all destinations what would otherwise need a timer in each.
 func (b *Broker) sweepLoop() {
-	c := b.internalClient()
+	w := b.newWriter()
 	tick := time.NewTicker(sweepInterval)
 	defer tick.Stop()
 	var next uint64
@@ -21,92 +27,62 @@ func (b *Broker) sweepLoop() {
 			return
 		case <-tick.C:
 		}
+		now := message.Now()
 		b.checkDisk()
-		b.topics.sweep(now())
-		b.sweepRetained(now())
-		b.troubles.sweep(now())
-		for range sweepBatches {
-			if next = b.sweep(c, next); c.Flush() != nil || next == 0 {
-				break
-			}
-		}
+		b.topics.Sweep(now)
+		b.sweepRetained(now)
+		b.alerts.sweep(now)
+		next = b.sweepDestinations(w, next)
+		_ = w.Flush() // a failed commit stops the whole gateway
 	}
 }
 
-// sweep visits a batch of queues, and returns the id to go on from, or 0 after the last.
-func (b *Broker) sweep(c *Client, from uint64) (next uint64) {
-	var batch, unwanted []*queue
-	b.mu.RLock()
-	b.stored.Ascend(from, func(id uint64, q *queue) bool {
-		if len(batch) == sweepBatch {
-			next = id
-			return false
+// sweepDestinations visits the durable destinations from an id on. It returns the id to go on from, or 0 after the last.
+func (b *Broker) sweepDestinations(w *Writer, from uint64) (next uint64) {
+	count := 0
+	for d := range scan.Unlocked(b.mu.RLocker(), &b.stored, from) {
+		if count == maxSwept || count%sweepBatch == 0 && w.Flush() != nil {
+			return d.ID()
 		}
-		if batch = append(batch, q); q.session != nil && q.session.expired(c.Now()) {
-			unwanted = append(unwanted, q)
-		}
-		return true
-	})
-	b.mu.RUnlock()
-	for _, q := range batch {
-		if q.tidy(c.scratch()) {
-			unwanted = append(unwanted, q)
+		count++
+		report := d.Sweep(w.scratch().Scratch)
+		d.raiseAlerts(&report, w.Now())
+		if d.mayBeUnwanted(&report, w.Now()) {
+			b.removeIfUnwanted(w, d)
 		}
 	}
-	for _, q := range unwanted {
-		b.removeIfUnwanted(c, q)
-	}
-	return next
+	return 0
 }
 
-// tidy frees what a queue that stands still has in memory, and reports whether it looks unused.
-func (q *queue) tidy(w *work) (unused bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.lookForTrouble(w.now)
-	q.reportDrops()
-	q.reapIfDue(w)
-	if q.busy {
-		q.lastUsed = w.now
-	} else {
-		q.overflow = false
-		q.evict(0, nil)
-	}
-	q.busy = false
+// mayBeUnwanted reports whether the destination is an expired session, or an idle queue that nobody uses.
+func (d *destination) mayBeUnwanted(report *queue.SweepReport, now int64) bool {
+	b := d.broker
 	// The empty queue of a shared subscription has no use once its group is over, however recent that is.
-	idle := q.name.IsShare() || w.now-q.lastUsed >= q.broker.limits().IdleQueueTimeout.Milliseconds()
-	return q.kind == namedQueue && q.depth == 0 && idle && !q.isSubscribedByName()
+	idle := d.Name().IsShare() || now-report.LastUsed >= b.limits().IdleQueueTimeout.Milliseconds()
+	if d.session == nil && (!d.isNamed() || report.Depth > 0 || !idle) {
+		return false
+	}
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return d.isUnwanted(now)
 }
 
-func (b *Broker) removeIfUnwanted(c *Client, q *queue) {
+// isUnwanted is the part of mayBeUnwanted that needs Broker.mu.
+func (d *destination) isUnwanted(now int64) bool {
+	if s := d.session; s != nil {
+		return d.broker.sessions[s.id] == s && s.hasExpired(now)
+	}
+	return len(d.feeds) == 0 && d.members == 0 && !d.isSubscribedByName()
+}
+
+func (b *Broker) removeIfUnwanted(w *Writer, d *destination) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s := q.session; s != nil {
-		if b.sessions[s.id] == s && s.expired(c.Now()) {
-			s.end(c, "its session expired")
-		}
-		return
-	}
-	q.mu.Lock()
-	wanted := len(q.feeds) > 0 || q.members > 0 || q.isSubscribedByName()
-	q.mu.Unlock()
-	if !wanted && q.reserved.CompareAndSwap(0, deletedReservation) {
-		b.deleteQueue(c, q, "it was unused")
-	}
-}
-
-// checkDisk notes whether publishes are to be refused.
-func (b *Broker) checkDisk() {
-	free := b.store.Free()
-	b.diskFree.Store(free)
-	low := free < b.limits().DiskReserve
-	if b.diskLow.Swap(low) == low {
-		return
-	}
-	if low {
-		b.opts.Log.Error().Int64("free", free).Int64("disk_reserve", b.limits().DiskReserve).
-			Msg("the disk is below its reserve: messages that would be stored are refused, and consumers go on")
-	} else {
-		b.opts.Log.Info().Int64("free", free).Msg("the disk is above its reserve again")
+	switch {
+	case !d.isUnwanted(w.Now()):
+	case d.session != nil:
+		d.session.end(w, "its session expired")
+	case d.CloseIfEmpty():
+		b.deleteDestination(w, d, "it was unused")
 	}
 }

@@ -8,8 +8,13 @@ import (
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/core/selector"
 )
+
+// A trace finds a message's targets as a publish does, and asks package queue for the
+// verdicts that a delivery would act on. This file only puts those into words.
 
 // A Stop is one place that a message would reach, or would not.
 type Stop struct {
@@ -17,7 +22,7 @@ type Stop struct {
 	Kind string
 	Name string
 	Gets bool
-	// Reason is a word for programs: why it would not, or what is special if it would. Detail is a sentence for people.
+	// Reason is a word for programs: why the message would not get there, or what is special if it would. Detail is a sentence for people.
 	Reason, Detail string
 }
 
@@ -25,134 +30,115 @@ type Stop struct {
 type Trace struct {
 	Stops []Stop
 
-	// The rest is for the Network's part. Filled are the consumer queues whose filters match, and Fields is the message as a selector sees it.
-	Filled []name.Name
+	// The rest is for the bridges' part of the trace.
+
+	// ConsumerQueues are those whose filters match the message's topic.
+	ConsumerQueues []name.Name
+	// Fields is the message as a selector sees it.
 	Fields selector.Fields
 	// Exclusive says that a consumer here has the queue to itself.
 	Exclusive bool
 }
 
+// verdictStops has the words for each verdict.
+var verdictStops = map[queue.Verdict]Stop{
+	queue.Gets:              {Gets: true},
+	queue.NotSelected:       {Reason: "selector", Detail: "its selector %.200q does not match"},
+	queue.NoConsumerSelects: {Reason: "selector", Detail: "it is selector_aware, and no connected consumer's selector matches"},
+	queue.Offline:           {Reason: "offline", Detail: "nobody is connected, and only persistent messages are kept for it"},
+	queue.NoRoom:            {Reason: "full", Detail: "it is at its policy's max_bytes, so the whole publish would wait or fail"},
+	queue.DiskLow:           {Reason: "full", Detail: "the disk has less than limits.disk_reserve free, so the whole publish would fail"},
+	queue.HeldUp:            {Gets: true, Reason: "waits", Detail: "it would keep the message behind others that cannot be read; the log says why"},
+	queue.NoConsumer:        {Gets: true, Reason: "waits", Detail: "it would keep the message until a consumer comes"},
+	queue.Suspended:         {Reason: "grant", Detail: "its grant has been withdrawn"},
+	queue.NotExclusive:      {Reason: "exclusive", Detail: "an exclusive consumer has the queue"},
+	queue.GroupOfAnother:    {Reason: "exclusive", Detail: "another consumer has the message's group"},
+	queue.WindowFull:        {Gets: true, Reason: "waits", Detail: "its window is full, so it gets nothing until it acknowledges"},
+}
+
+func newStop(kind, title string, verdict queue.Verdict, condition *selector.Selector) Stop {
+	stop := verdictStops[verdict]
+	stop.Kind, stop.Name = kind, title
+	if verdict == queue.NotSelected {
+		stop.Detail = fmt.Sprintf(stop.Detail, condition)
+	}
+	return stop
+}
+
 // Trace says what would become of m if it were published to its Dest now. It changes nothing.
-func (b *Broker) Trace(m *message.Message) (Trace, error) {
-	f := &fields{Message: m}
-	t := Trace{Fields: f}
+func (a Admin) Trace(m *message.Message) (Trace, error) {
+	b, fields := a.broker, &selector.MessageFields{Message: m}
+	t := Trace{Fields: fields}
 	if b.isElsewhere(m.Dest) {
 		return t, nil
 	}
 	b.mu.RLock()
-	err := b.checkTemporary(m.Dest)
+	defer b.mu.RUnlock()
 	if m.Dest.Kind == name.Queue {
-		t.traceQueue(b, f)
+		t.traceQueue(b, fields)
 	} else {
-		t.traceTopic(b, f)
+		t.traceTopic(b, fields)
 	}
-	b.mu.RUnlock()
-	if m.Dest.Kind == name.Topic {
-		slices.SortFunc(t.Stops, func(a, b Stop) int { return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name)) })
-	}
-	return t, err
+	return t, b.checkTemporary(m.Dest)
 }
 
-// traceTopic needs b.mu. A queue with several matching filters is one stop, and gets the message if any of them lets it.
-func (t *Trace) traceTopic(b *Broker, f *fields) {
-	listed := map[*queue]int{}
-	for _, bound := range b.bindings.Match(nil, f.Dest.Path) {
-		q, stop := bound.queue, traceBinding(bound, f)
-		if at, ok := listed[q]; !ok {
-			listed[q], t.Stops = len(t.Stops), append(t.Stops, stop)
-		} else if stop.Gets {
-			t.Stops[at] = stop
+// traceTopic needs b.mu.
+func (t *Trace) traceTopic(b *Broker, f *selector.MessageFields) {
+	targets := b.matchTargets(nil, f.Dest, func(*binding) bool { return true })
+	t.ConsumerQueues = consumerQueuesOf(targets)
+	for _, target := range targets {
+		d := destinationOf(target.Queue)
+		kind := kindNames[d.kind]
+		if d.Name().IsShare() {
+			kind = "share"
+		} else if d.isNamed() {
+			kind = "consumer_queue"
 		}
-		if q.kind == namedQueue {
-			t.Filled = append(t.Filled, q.name)
+		var condition *selector.Selector
+		if target.Filter != nil {
+			condition = target.Filter.Selector
 		}
+		t.Stops = append(t.Stops, newStop(kind, d.String(), target.Trace(f), condition))
 	}
-}
-
-const (
-	diskIsLow = "the disk has less than limits.disk_reserve free, so the whole publish would fail"
-	heldUp    = "it would keep the message behind others that cannot be read; the log says why"
-)
-
-func traceBinding(bound *binding, f *fields) Stop {
-	q := bound.queue
-	s := Stop{Kind: kindNames[q.kind], Name: q.String()}
-	if q.name.IsShare() {
-		s.Kind = "share"
-	} else if q.kind == namedQueue {
-		s.Kind = "consumer_queue"
-	}
-	absent, passes := !q.consumed.Load(), bound.sieve.passes(q, f)
-	switch {
-	case !passes && bound.sieve.selector != nil:
-		s.Reason, s.Detail = "selector", fmt.Sprintf("its selector %.200q does not match", bound.sieve.selector)
-	case !passes && bound.sieve.consumersOnly:
-		s.Reason, s.Detail = "selector", "it is selector_aware, and no connected consumer's selector matches"
-	case !passes, absent && q.kind == sessionQueue && min(f.QoS, bound.maxQoS) == 0:
-		s.Reason, s.Detail = "offline", "nobody is connected, and only persistent messages are kept for it"
-	case q.room() < int64(f.Size()):
-		s.Reason, s.Detail = "full", "it is at its policy's max_bytes, so the whole publish would wait or fail"
-	case q.durable() && q.broker.diskLow.Load() && (q.kind != sessionQueue || f.Persistent() && bound.maxQoS > 0):
-		s.Reason, s.Detail = "full", diskIsLow
-	case q.isHeldUp():
-		s.Gets, s.Reason, s.Detail = true, "waits", heldUp
-	case absent:
-		s.Gets, s.Reason, s.Detail = true, "waits", "it would keep the message until a consumer comes"
-	default:
-		s.Gets = true
-	}
-	return s
+	slices.SortFunc(t.Stops, func(a, b Stop) int { return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name)) })
 }
 
 // traceQueue needs b.mu.
-func (t *Trace) traceQueue(b *Broker, f *fields) {
-	stop := Stop{Kind: "queue", Name: f.Dest.String(), Gets: true, Reason: "waits", Detail: "no consumer here wants the message, so it would wait"}
-	var consumers []Stop
-	q, exists := b.named.Get(f.Dest.Path)
+func (t *Trace) traceQueue(b *Broker, f *selector.MessageFields) {
+	var consumers []queue.ConsumerVerdict
+	d, exists := b.named.Get(f.Dest.Path)
+	waits := "no consumer here wants the message, so it would wait"
 	if exists {
-		q.mu.Lock()
-		for _, c := range q.consumers {
-			if c.browsing == nil && !c.isRemote() {
-				consumers = append(consumers, traceConsumer(c, q.exclusive, f))
-			}
-		}
-		t.Exclusive = q.exclusive != nil
-		q.mu.Unlock()
+		consumers, t.Exclusive = d.TraceConsumers(f.Message)
 	} else {
-		stop.Detail = "the queue does not exist yet, and would be made"
-		for _, source := range b.roaming.Match(nil, f.Dest.Path) {
-			if source.Remote == nil && source.Name.Covers(f.Dest) {
-				c := &consumer{receiver: source.receiver, selector: source.Selector, suspended: !source.receiver.client.mayReceive(f.Dest)}
-				consumers = append(consumers, traceConsumer(c, nil, f))
-			}
-		}
+		d, consumers = b.traceNewQueue(f.Message)
+		waits = "the queue does not exist yet, and would be made"
 	}
+	t.Stops = make([]Stop, 1, 1+len(consumers))
+	for _, c := range consumers {
+		t.Stops = append(t.Stops, newStop("consumer", c.Client.String(), c.Verdict, c.Selector))
+	}
+	verdict := new(d.target()).Trace(f)
+	stop := newStop("queue", f.Dest.String(), verdict, nil)
 	switch {
-	case b.diskLow.Load():
-		stop.Gets, stop.Reason, stop.Detail = false, "full", diskIsLow
-	case exists && q.room() < int64(f.Size()):
-		stop.Gets, stop.Reason, stop.Detail = false, "full", "it is at its policy's max_bytes, so the publish would wait or fail"
-	case exists && q.isHeldUp():
-		stop.Detail = heldUp
-	case slices.ContainsFunc(consumers, func(s Stop) bool { return s.Gets }):
+	case verdict != queue.Gets && verdict != queue.NoConsumer:
+	case slices.ContainsFunc(t.Stops, func(s Stop) bool { return s.Gets }):
 		stop.Reason, stop.Detail = "", "one of its consumers would get the message"
+	default:
+		stop.Reason, stop.Detail = "waits", waits
 	}
-	t.Stops = append([]Stop{stop}, consumers...)
+	t.Stops[0] = stop
 }
 
-func traceConsumer(c, exclusive *consumer, f *fields) Stop {
-	s := Stop{Kind: "consumer", Name: c.receiver.client.peer.String()}
-	switch {
-	case c.suspended:
-		s.Reason, s.Detail = "grant", "its grant has been withdrawn"
-	case !c.selector.Matches(f):
-		s.Reason, s.Detail = "selector", fmt.Sprintf("its selector %.200q does not match", c.selector)
-	case exclusive != nil && exclusive != c:
-		s.Reason, s.Detail = "exclusive", "an exclusive consumer has the queue"
-	case c.receiver.free() == 0:
-		s.Gets, s.Reason, s.Detail = true, "waits", "its window is full, so it gets nothing until it acknowledges"
-	default:
-		s.Gets = true
+// traceNewQueue returns the queue that a message would make, outside the name space, and the verdicts of the wildcard consumers that it would get.
+func (b *Broker) traceNewQueue(m *message.Message) (d *destination, consumers []queue.ConsumerVerdict) {
+	d = &destination{broker: b, kind: record.KindNamed}
+	d.Init(b.queues, queue.Config{Properties: propertiesOf[d.kind], Name: m.Dest, Owner: d})
+	d.applyPolicy()
+	for _, sub := range b.wildcardConsumers.Match(nil, m.Dest.Path) {
+		if sub.Proxy == nil && sub.Name.Covers(m.Dest) {
+			consumers = append(consumers, d.TraceAttached(sub.window, &sub.ConsumerOptions, m))
+		}
 	}
-	return s
+	return d, consumers
 }

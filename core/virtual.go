@@ -3,152 +3,183 @@ package core
 import (
 	"strings"
 
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 )
 
-// A VirtualTopic says which queues collect the messages of which topics:
-// those named by Prefix, followed by a topic or a filter that lies inside Topic.
-type VirtualTopic struct {
-	Topic  name.Name
-	Prefix name.Name
-	// SelectorAware has such a queue collect only what one of its connected consumers wants.
-	SelectorAware bool
-}
+// This file is the named queues that a binding fills: the consumer queues of virtual topics, and the queues of MQTT's
+// shared subscriptions. Such a queue is owned if its group exists at this gateway, and mirrored if that exists at another.
+// It collects in either case. Everything here needs Broker.mu, unless it is exported.
 
-// collects returns the topic filter that a queue of this name would collect, if any.
-func (v *VirtualTopic) collects(queue name.Name) (name.Name, bool) {
-	levels := strings.SplitN(queue.Path, name.Separator, strings.Count(v.Prefix.Path, name.Separator)+2)
-	filter := name.Name{Kind: name.Topic, Path: levels[len(levels)-1]}
-	if len(filter.Path) == len(queue.Path) || filter.Path == "" {
-		return name.Name{}, false
-	}
-	prefix := name.Name{Kind: name.Queue, Path: queue.Path[:len(queue.Path)-len(filter.Path)-1]}
-	return filter, !prefix.IsFilter() && v.Prefix.Covers(prefix) && v.Topic.Covers(filter)
-}
-
-// A Feed is what fills a consumer queue, or the queue of a shared subscription.
-type Feed struct {
-	Filter        name.Name
-	SelectorAware bool
-}
-
-// FeedOf returns what a queue of this name would collect, or nil.
-func (b *Broker) FeedOf(queue name.Name) *Feed {
-	if queue.IsShare() {
-		_, filter := queue.SplitShare()
-		return &Feed{Filter: filter}
-	}
-	for i := range b.opts.VirtualTopics {
-		v := &b.opts.VirtualTopics[i]
-		if filter, ok := v.collects(queue); ok {
-			return &Feed{filter, v.SelectorAware}
-		}
-	}
-	return nil
-}
+// FeedOf returns what a queue of this name collects, or nil if it is an ordinary queue.
+func (b *Broker) FeedOf(n name.Name) *policy.Feed { return policy.FeedOf(b.opts.VirtualTopics, n) }
 
 // ConcreteQueue returns the name of the consumer queue that a delivery comes from, with the message's topic in place of the queue's filter.
-func (d *Delivery) ConcreteQueue() name.Name {
+func (b *Broker) ConcreteQueue(d *queue.Delivery) name.Name {
 	n := d.Queue
-	if feed := d.Source.receiver.client.broker.FeedOf(n); feed != nil {
+	if feed := b.FeedOf(n); feed != nil {
 		n.Path = strings.TrimSuffix(n.Path, feed.Filter.Path) + d.Dest.Path
 	}
 	return n
 }
 
-// Everything below needs b.mu.
-
-// collect is for a queue that a client has subscribed to. If it is a consumer queue it collects
-// from here on, and the client's next reply waits until that is stored, and known to the other gateways.
-func (b *Broker) collect(c *Client, q *queue) {
-	if q.owned {
-		c.Barrier() // whoever started it may be waiting for the same commit
-	} else if b.startCollecting(q) {
-		c.stage(q.saveOwned())
-		c.submit()
+// collectForSubscriber is for a queue that a client has subscribed to. If it is a consumer queue it collects from here on,
+// and the client's next reply waits until that is stored and known to the other gateways.
+func (b *Broker) collectForSubscriber(w *Writer, d *destination) {
+	if d.owned {
+		w.Barrier() // whoever started it may be waiting for the same commit
+	} else if b.own(d) {
+		w.stage(d.saveOwned())
+		w.submit()
 	}
-	if q.owned {
-		c.awaitDemand(q.groupDemand())
+	if d.owned {
+		w.awaitDemand(d.groupDemand())
 	}
-}
-
-// needsFeed reports whether q has a consumer queue's name, and nothing fills it yet.
-func (q *queue) needsFeed() bool {
-	b := q.broker
-	return len(q.feeds) == 0 && !q.name.IsShare() && !q.name.IsBridge() && !q.name.IsTemporary() &&
-		b.FeedOf(q.name) != nil && !b.holdsDeadLetters(q.name)
 }
 
 // collectForSender is for a queue that something is sent or moved to. A consumer queue
 // that is listed and holds messages would be expected to collect, and must not leave a gap.
-func (b *Broker) collectForSender(q *queue) {
-	if q.needsFeed() && b.startCollecting(q) {
-		b.log.do(q.saveOwned())
+func (b *Broker) collectForSender(d *destination) {
+	if d.needsFeed() && b.own(d) {
+		b.submitOp(0, d.saveOwned())
 	}
 }
 
-// saveOwned returns the op that stores whether the queue collects for a group of this gateway's.
-func (q *queue) saveOwned() op {
-	owned := q.owned
-	return op{encode: func(c *commit) {
-		q.stored.collects = owned
-		q.define(c)
-	}}
+// needsFeed reports whether the queue has a consumer queue's name, and nothing fills it yet.
+func (d *destination) needsFeed() bool {
+	b, n := d.broker, d.Name()
+	isReserved := n.IsShare() || n.IsBridge() || n.IsTemporary()
+	return len(d.feeds) == 0 && !isReserved && b.FeedOf(n) != nil && !b.limits().policies.IsDeadLetterQueue(n)
 }
 
-func (b *Broker) startCollecting(q *queue) bool {
-	if feed := b.FeedOf(q.name); feed != nil {
-		q.owned = true
-		b.feed(q, *feed)
-		b.want(q.groupDemand(), 1, 0)
+func (d *destination) saveOwned() op {
+	return d.define(record.QueueDef{Name: d.Name().Path, Collects: d.owned})
+}
+
+func (d *destination) groupDemand() demand.Demand {
+	return demand.Demand{Kind: demand.Group, Name: d.Name(), Durable: true, Feed: *d.broker.FeedOf(d.Name())}
+}
+
+// own makes a queue's group exist at this gateway. It reports false, and does nothing, for an ordinary queue.
+func (b *Broker) own(d *destination) bool {
+	feed := b.FeedOf(d.Name())
+	if feed == nil {
+		return false
 	}
-	return q.owned
+	d.owned = true
+	b.feed(d, *feed)
+	b.advertise(d.groupDemand(), 1, 0)
+	return true
 }
 
-func (b *Broker) disown(c *Client, q *queue) {
-	if q.owned {
-		q.owned = false
-		b.withdraw(c, q.groupDemand())
+func (b *Broker) disown(w *Writer, d *destination) {
+	if d.owned {
+		d.owned = false
+		b.withdraw(w, d.groupDemand())
 	}
 }
 
-func (b *Broker) feed(q *queue, feed Feed) {
-	if len(q.feeds) > 0 {
+// feed binds a queue to the topics that fill it, unless it is bound already.
+func (b *Broker) feed(d *destination, feed policy.Feed) {
+	if len(d.feeds) > 0 {
 		return
 	}
-	bound := &binding{queue: q, filter: feed.Filter, maxQoS: 2}
-	q.mu.Lock()
-	q.selectorAware, q.abandoned = feed.SelectorAware, false
-	q.consumersChanged()
-	q.mu.Unlock()
+	d.SetSelectorAware(feed.SelectorAware)
+	d.SetAbandoned(false)
+	bound := &binding{dest: d, topics: feed.Filter, maxQoS: 2}
 	if feed.SelectorAware {
-		bound.sieve = &sieve{consumersOnly: true}
-	} else if q.name.IsShare() {
-		bound.sieve, bound.keepRetain = &sieve{transientIfConsumed: true}, true
+		bound.filter = &queue.Filter{SelectorAware: true}
+	} else if d.Name().IsShare() {
+		bound.filter, bound.keepRetain = &queue.Filter{TransientIfConsumed: true}, true
 	}
-	q.feeds = []*binding{bound}
+	d.feeds = []*binding{bound}
 	b.bind(bound)
 }
 
-// joinShare keeps the queue of a shared subscription alive until the matching leaveShare.
-func (b *Broker) joinShare(n name.Name) *queue {
-	q := b.namedQueue(n)
-	q.members++
-	return q
+// currentFeed returns what feed was given.
+func (d *destination) currentFeed() policy.Feed {
+	bound := d.feeds[0]
+	return policy.Feed{Filter: bound.topics, SelectorAware: bound.filter != nil && bound.filter.SelectorAware}
 }
 
-func (b *Broker) leaveShare(c *Client, q *queue) {
-	if q.members--; q.members == 0 {
-		b.endShare(c, q)
+// joinShare keeps the queue of a shared subscription alive until the matching leaveShare.
+func (b *Broker) joinShare(n name.Name) *destination {
+	d := b.namedQueue(n)
+	d.members++
+	return d
+}
+
+func (b *Broker) leaveShare(w *Writer, d *destination) {
+	d.members--
+	if d.members == 0 {
+		b.endShare(w, d)
 	}
 }
 
-func (b *Broker) endShare(c *Client, q *queue) {
-	if !q.mirrored {
-		b.deleteQueue(c, q, "its shared subscription lost its last member")
+// endShare is for a shared subscription that has no member here any more.
+func (b *Broker) endShare(w *Writer, d *destination) {
+	if !d.mirrored {
+		b.deleteDestination(w, d, "its shared subscription lost its last member")
 		return
 	}
-	b.disown(c, q) // the group goes on at another gateway
-	c.stage(q.saveOwned())
-	c.submit()
+	b.disown(w, d) // the group goes on at another gateway
+	w.stage(d.saveOwned())
+	w.submit()
+}
+
+// Mirror has a queue collect for a group that exists at another gateway.
+// Whatever that gateway says, the queue collects only the topics that end its name.
+func (f Federation) Mirror(n name.Name, feed policy.Feed) {
+	b := f.broker
+	if own := b.FeedOf(n); own != nil {
+		feed.Filter = own.Filter
+	} else if !strings.HasSuffix(n.Path, name.Separator+feed.Filter.Path) {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d := b.namedQueue(n)
+	d.mirrored = true
+	b.feed(d, feed)
+}
+
+// A MirrorEnd is why a Mirror ends. It decides what becomes of the messages that only the mirror collected.
+type MirrorEnd uint8
+
+const (
+	// OwnerOutOfReach leaves them in the queue: the group goes on, but no link carries its queue.
+	OwnerOutOfReach MirrorEnd = iota
+	// GroupEnded deletes those of a shared subscription, as its last member's gateway does, and dead-letters those of a consumer queue.
+	GroupEnded
+	// OwnerForgotten dead-letters them.
+	OwnerForgotten
+)
+
+// Unmirror ends a Mirror.
+func (f Federation) Unmirror(n name.Name, why MirrorEnd) {
+	b := f.broker
+	w := b.newWriter()
+	defer w.endBatch()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d, ok := b.named.Get(n.Path)
+	if !ok {
+		return
+	}
+	d.mirrored = false
+	if d.owned {
+		return
+	}
+	if why == GroupEnded && n.IsShare() && d.members == 0 {
+		b.deleteKeepingProxies(w, d, "its shared subscription lost its last member")
+		return
+	}
+	for _, bound := range d.feeds {
+		b.unbind(w, bound)
+	}
+	d.feeds = nil
+	d.SetAbandoned(why != OwnerOutOfReach)
 }

@@ -1,198 +1,138 @@
 package core
 
 import (
-	"cmp"
 	"errors"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/trestle-mq/trestle/core/limit"
+	"github.com/trestle-mq/trestle/core/queue"
 )
+
+// This file is producer flow control: a publish may have to wait for room in a full queue, or for its user's publish rate.
+// The client's goroutine never blocks here. It is given limit.ErrWait, and its Connection is woken when another try makes sense.
 
 const (
-	// hangupPatience is how long a publish may wait for room once its client has gone, if others are waiting for that client's end.
-	hangupPatience = time.Second
+	// hangupTimeout is how long a publish may wait for room once its client has gone, if others are waiting for that client's end.
+	hangupTimeout = time.Second
 	// The more clients wait for their publish rate, the less often each tries again, so that together they take little of the processors.
-	shortestRateWait = 5 * time.Millisecond
-	rateWaitSpacing  = 100 * time.Microsecond
-	longestRateWait  = time.Second
+	minRateWait     = 5 * time.Millisecond
+	rateWaitSpacing = 100 * time.Microsecond
+	maxRateWait     = time.Second
 )
 
-// A line is the publishers that wait for room in one queue, the longest waiting first. It is guarded by queue.mu.
-// Only the first is woken, and no publisher passes it, so that small messages cannot starve a large one.
-type line struct{ waiters []*waiter }
+// flowControl is the state of a client's waiting.
+type flowControl struct {
+	turn queue.Turn
+	wait *roomWait // is set while a publish waits for room
+	// timedOut has full queues refuse the client at once, for the rest of a batch in which a wait has timed out.
+	timedOut bool
+	hungUp   bool
 
-// A waiter is a publisher's place in a line.
-type waiter struct {
-	ticket   uint64 // its rank, which it keeps if it has to change lines
-	wake     func() // must not block or call the core
+	rateCountedAt int64       // is when a wait for the publish rate was last counted
+	awaitsRate    atomic.Bool // says that a timer will wake the client for its rate
+}
+
+// A roomWait is one publish's or transaction's wait for room.
+type roomWait struct {
+	queue.Waiter
 	deadline int64
-	timer    *time.Timer // nil for the scheduler, which waits for as long as it takes
-	queue    *queue      // in whose line it stands, or nil
-
-	// These are guarded by that queue's lock.
-	size  int64
-	woken bool
+	timer    *time.Timer
 }
 
-func compareTickets(a, b *waiter) int { return cmp.Compare(a.ticket, b.ticket) }
-
-// join puts the waiter into the line of the queue that has refused it, where it may stand already.
-func (w *waiter) join(full *fullQueue) {
-	q := full.queue
-	if w.queue != q {
-		w.leave()
+// turn returns how the client stands toward the others that wait for room.
+func (c *Client) turn() *queue.Turn {
+	f := &c.flow
+	f.turn = queue.Turn{Overdue: f.timedOut}
+	if f.wait != nil {
+		f.turn = queue.Turn{Waiter: &f.wait.Waiter, Overdue: c.Now() >= f.wait.deadline}
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if w.queue == nil {
-		q.line.CompareAndSwap(nil, new(line))
-		l := q.line.Load()
-		at, _ := slices.BinarySearchFunc(l.waiters, w, compareTickets)
-		l.waiters = slices.Insert(l.waiters, at, w)
-	}
-	w.queue, w.size, w.woken = q, full.size, false
-	q.wakeFirstInLine() // room may have come since the refusal
+	return &f.turn
 }
 
-// leave takes the waiter out of its line, and lets the next one try.
-func (w *waiter) leave() {
-	q := w.queue
-	if q == nil {
-		return
-	}
-	w.queue = nil
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l := q.line.Load()
-	at, _ := slices.BinarySearchFunc(l.waiters, w, compareTickets)
-	switch {
-	case len(l.waiters) == 1:
-		q.line.Store(nil)
-	case at == 0:
-		l.waiters[0] = nil
-		l.waiters = l.waiters[1:]
-	default:
-		l.waiters = slices.Delete(l.waiters, at, at+1)
-	}
-	q.wakeFirstInLine()
-}
-
-// isDue reports whether another try can end the wait.
-func (w *waiter) isDue() bool {
-	q := w.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.line.Load().waiters[0] == w && q.canAnswer(w)
-}
-
-// canAnswer reports whether the queue would now take a waiter's messages, or refuse them for good. The caller holds q.mu.
-func (q *queue) canAnswer(w *waiter) bool {
-	return q.room() >= w.size || q.gone || w.size > q.quota.Load() || !q.blocks() && w.timer != nil
-}
-
-// wakeFirstInLine is called whenever room may have come. The caller holds q.mu.
-func (q *queue) wakeFirstInLine() {
-	l := q.line.Load()
-	if l == nil {
-		return
-	}
-	first := l.waiters[0]
-	if !first.woken && q.canAnswer(first) {
-		first.woken = true
-		first.wake()
-	}
-}
-
-// mustYield reports whether the room in a queue is for a publisher that has waited longer.
-// A client whose time is up takes what room there is, since it would otherwise be refused by a queue that is not full.
-func (c *Client) mustYield(q *queue) bool {
-	if q.line.Load() == nil || !q.blocks() || c.outOfPatience || c.waiter != nil && c.Now() >= c.waiter.deadline {
-		return false
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l := q.line.Load()
-	return l != nil && (c.waiter == nil || l.waiters[0].ticket < c.waiter.ticket)
-}
-
-// waitIfFull turns the refusal of a queue that blocks its producers into ErrWait, until the client has waited long enough.
+// waitIfFull turns the refusal of a queue that blocks its producers into limit.ErrWait, until the client has waited long enough.
 func (c *Client) waitIfFull(err error) error {
+	f := &c.flow
 	if err == nil {
 		c.stopWaiting()
 		return nil
 	}
-	full, isFull := errors.AsType[*fullQueue](err)
-	if !isFull || !full.queue.blocks() || full.neverFits() || c.outOfPatience {
+	full, isFull := errors.AsType[*queue.FullError](err)
+	if !isFull || !full.Blocks() || full.NeverFits() || f.timedOut {
 		c.stopWaiting()
 		return err
 	}
-	if c.waiter == nil {
+	if f.wait == nil {
 		timeout := c.broker.limits().FullQueueTimeout
-		c.waiter = &waiter{
-			ticket: c.broker.newID(), wake: c.peer.Wake,
-			deadline: c.Now() + timeout.Milliseconds(), timer: time.AfterFunc(timeout, c.peer.Wake),
+		f.wait = &roomWait{
+			Waiter:   queue.Waiter{Ticket: c.broker.ids.Next(), Wake: c.conn.Wake},
+			deadline: c.Now() + timeout.Milliseconds(), timer: time.AfterFunc(timeout, c.conn.Wake),
 		}
 	}
-	if c.Now() >= c.waiter.deadline {
+	if c.Now() >= f.wait.deadline {
 		c.stopWaiting()
-		c.outOfPatience = true // the publishes behind this one have waited as long
+		f.timedOut = true // the publishes behind this one have waited as long
 		return err
 	}
-	c.waiter.join(full)
-	return ErrWait
+	f.wait.Join(full)
+	return limit.ErrWait
 }
 
 // keepsWaiting reports whether the client waits for room, and another try would be in vain.
 func (c *Client) keepsWaiting() bool {
-	return c.waiter != nil && c.Now() < c.waiter.deadline && !c.waiter.isDue()
+	wait := c.flow.wait
+	return wait != nil && c.Now() < wait.deadline && !wait.IsDue()
 }
 
 func (c *Client) stopWaiting() {
-	if c.waiter != nil {
-		c.waiter.timer.Stop()
-		c.waiter.leave()
-		c.waiter = nil
+	if c.flow.wait != nil {
+		c.flow.wait.end()
+		c.flow.wait = nil
 	}
 }
 
-// Hangup follows an ErrWait, and says that the peer has gone without a goodbye. If it has left a will or
+func (w *roomWait) end() {
+	w.timer.Stop()
+	w.Leave()
+}
+
+// Hangup follows a limit.ErrWait, and says that the peer has gone without a goodbye. If it has left a will or
 // subscriptions, which others are waiting for, its publishes go on only while the queue keeps making room.
 func (c *Client) Hangup() {
-	c.hungUp = true
-	w, deadline := c.waiter, c.Now()+hangupPatience.Milliseconds()
-	if w == nil || w.deadline <= deadline || !c.isWaitedFor() {
+	c.flow.hungUp = true
+	wait, deadline := c.flow.wait, c.Now()+hangupTimeout.Milliseconds()
+	if wait == nil || wait.deadline <= deadline || !c.isWaitedFor() {
 		return
 	}
-	w.deadline = deadline
-	w.timer.Reset(hangupPatience)
+	wait.deadline = deadline
+	wait.timer.Reset(hangupTimeout)
 }
 
 func (c *Client) isWaitedFor() bool {
 	c.broker.mu.RLock()
 	defer c.broker.mu.RUnlock()
 	s := c.session
-	return c.sources.Len() > 0 || c.id != "" || s != nil && (s.will != nil || len(s.subscriptions) > 0)
+	return c.subscriptions.Len() > 0 || c.durableID != "" || s != nil && (s.will != nil || len(s.subscriptions) > 0)
 }
 
-// keepRate returns ErrWait while the client's user is over its publish rate.
+// keepRate returns limit.ErrWait while the client's user is over its publish rate.
 func (c *Client) keepRate() error {
-	b, access := c.broker, c.access.Load()
-	// A message that waits for room has had its place.
-	if access == nil || access.MayPublishNow == nil || c.waiter != nil || access.MayPublishNow() {
+	b, f, acl := c.broker, &c.flow, c.acl.Load()
+	// A message that waits for room has been counted against the rate already.
+	if acl == nil || acl.MayPublishNow == nil || f.wait != nil || acl.MayPublishNow() {
 		return nil
 	}
-	if c.Now()-c.throttledAt >= time.Second.Milliseconds() {
-		c.throttledAt = c.Now()
+	if c.Now()-f.rateCountedAt >= time.Second.Milliseconds() {
+		f.rateCountedAt = c.Now()
 		b.Refusals[limit.PublishRate].Add(1)
 	}
-	if c.throttled.CompareAndSwap(false, true) {
-		wait := time.Duration(b.throttled.Add(1)) * rateWaitSpacing
-		time.AfterFunc(min(max(wait, shortestRateWait), longestRateWait), func() {
-			b.throttled.Add(-1)
-			c.throttled.Store(false)
-			c.peer.Wake()
+	if f.awaitsRate.CompareAndSwap(false, true) {
+		wait := time.Duration(b.rateWaiters.Add(1)) * rateWaitSpacing
+		time.AfterFunc(min(max(wait, minRateWait), maxRateWait), func() {
+			b.rateWaiters.Add(-1)
+			f.awaitsRate.Store(false)
+			c.conn.Wake()
 		})
 	}
-	return ErrWait
+	return limit.ErrWait
 }

@@ -3,10 +3,8 @@ package core
 import (
 	"time"
 
-	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
-	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/storage"
+	"github.com/trestle-mq/trestle/core/record"
 )
 
 // A Will is a message to publish when a session's connection is lost.
@@ -19,122 +17,113 @@ type Will struct {
 	Lifetime time.Duration
 }
 
-// A will is stored from the start, so that it is also published after a crash of the gateway.
+// A will is stored from the start of its connection, so that it is also published after a crash of the gateway.
 type will struct {
-	id              uint64
-	session         string
-	delay, lifetime time.Duration
-	due             int64 // 0 while the client is connected
-	encoded         []byte
-	size            int // of its record
-	timer           *time.Timer
+	record.Will
+	// id and size are those of its record.
+	id    uint64
+	size  int
+	timer *time.Timer
 }
 
-func (w *will) key() storage.Key { return storage.Key{Space: spaceWill, ID: w.id} }
-
-func (w *will) dest() name.Name {
-	var m message.Message
-	_ = m.Decode(w.encoded) // encoded here, or checked when it was restored
-	return m.Dest
+func (w *will) message() *message.Message {
+	m := new(message.Message)
+	_ = m.Decode(w.Message) // it was encoded here, or checked when it was restored
+	return m
 }
 
 // SetWill gives the session's connection a will. Its destination must pass Client.CheckPublish.
-func (s *Session) SetWill(want Will) {
-	s.will = &will{session: s.id, delay: want.Delay, lifetime: want.Lifetime, encoded: want.Message.Append(nil)}
-	s.will.save(s.client)
+func (s *Session) SetWill(wanted Will) {
+	s.will = &will{Will: record.Will{ClientID: s.id, Delay: wanted.Delay, Lifetime: wanted.Lifetime, Message: wanted.Message.Append(nil)}}
+	s.will.save(&s.client.Writer)
 }
 
 // DropWill withdraws the will, for a connection that ends in good order.
 func (s *Session) DropWill() {
 	if s.will != nil {
-		s.will.erase(s.client)
+		s.will.erase(&s.client.Writer)
 		s.will = nil
 	}
 }
 
-func (w *will) save(c *Client) {
-	record := field.Writer{}.Text(w.session).Int(w.delay.Milliseconds()).Int(w.lifetime.Milliseconds()).Int(w.due).Bytes(w.encoded)
-	w.id, w.size = c.broker.newID(), len(record)
-	key := w.key()
-	c.stage(op{encode: func(c *commit) { insertLong(&c.batch, key, record) }})
+func (w *will) save(writer *Writer) {
+	value := w.Append(nil)
+	w.id, w.size = writer.broker.ids.Next(), len(value)
+	key := record.Key(record.SpaceWill, w.id)
+	writer.stage(op{write: func(c *commit) { record.InsertLong(c.batch, key, value) }})
 }
 
-func (w *will) erase(c *Client) {
-	key, size := w.key(), w.size
-	c.stage(op{encode: func(c *commit) { deleteLong(&c.batch, key, size) }})
+func (w *will) erase(writer *Writer) {
+	key, size := record.Key(record.SpaceWill, w.id), w.size
+	writer.stage(op{write: func(c *commit) { record.DeleteLong(c.batch, key, size) }})
 }
 
 // publish sends the will and erases its record, in one commit. The caller does not hold Broker.mu.
-func (w *will) publish(c *Client) {
-	var m message.Message
-	_ = m.Decode(w.encoded) // encoded here, or checked when it was restored
-	if w.lifetime != 0 {
-		m.Expires = c.Now() + w.lifetime.Milliseconds()
+func (w *will) publish(writer *Writer) {
+	m := w.message()
+	if w.Lifetime != 0 {
+		m.Expires = writer.Now() + w.Lifetime.Milliseconds()
 	}
-	err := c.roomForWill(&m)
+	err := writer.roomForWill(m)
 	if err == nil {
-		err = c.publishOwn(&m, false)
+		err = writer.publishOwn(m, nil)
 	}
 	if err != nil {
-		c.broker.noteDropped(err)
-		c.broker.opts.Log.Warn().Err(err).Str("session", w.session).Msg("dropped a will")
+		writer.broker.countDropped(err)
+		writer.broker.opts.Log.Warn().Err(err).Str("session", w.ClientID).Msg("dropped a will")
 	}
-	w.erase(c)
+	w.erase(writer)
 }
 
-// willDelay is how long after its connection the will is due. It does not outlast the session.
+// willDelay returns how long after the end of its connection the will is due. It does not outlast the session.
 func (s *Session) willDelay() time.Duration {
-	if !s.queue.durable() {
+	if !s.dest.isDurable() {
 		return 0
 	}
-	return min(s.will.delay, s.expiry)
+	return min(s.will.Delay, s.expiry)
 }
 
-// delayWill starts the wait of a session that has no client. The caller holds Broker.mu.
-func (s *Session) delayWill(c *Client) {
-	b, w := s.broker, s.will
-	if w.due == 0 {
-		w.erase(c)
-		w.due = c.Now() + s.willDelay().Milliseconds()
-		w.save(c)
+// beginWillDelay starts the wait of a session that has no client. The caller holds Broker.mu.
+func (s *Session) beginWillDelay(writer *Writer) {
+	w := s.will
+	if w.Due == 0 {
+		w.erase(writer)
+		w.Due = writer.Now() + s.willDelay().Milliseconds()
+		w.save(writer)
 	}
-	w.timer = time.AfterFunc(time.Duration(w.due-c.Now())*time.Millisecond, func() {
-		b.spawn(func() {
-			b.mu.Lock()
-			stands := s.client == nil && s.will == w
-			if stands {
-				s.will = nil
-			}
-			b.mu.Unlock()
-			if c := b.internalClient(); stands {
-				w.publish(c)
-				c.endBatch()
-			}
-		})
+	w.timer = time.AfterFunc(time.Duration(w.Due-writer.Now())*time.Millisecond, func() {
+		s.broker.spawn(func() { s.publishDelayedWill(w) })
 	})
 }
 
-// settleWill ends the wait, for a client that has come back. It returns the will if that
-// is to be published all the same, since it is due or the session ends. The caller holds Broker.mu.
-func (s *Session) settleWill(c *Client, ends bool) *will {
+// publishDelayedWill publishes a will whose delay is over, unless the client has come back.
+func (s *Session) publishDelayedWill(w *will) {
+	b := s.broker
+	b.mu.Lock()
+	stands := s.client == nil && s.will == w
+	if stands {
+		s.will = nil
+	}
+	b.mu.Unlock()
+	if stands {
+		writer := b.newWriter()
+		w.publish(writer)
+		writer.endBatch()
+	}
+}
+
+// endWillDelay ends the wait, for a client that has come back. It returns the will if that is to be
+// published all the same, because it is due or because the session ends. The caller holds Broker.mu.
+func (s *Session) endWillDelay(writer *Writer, sessionEnds bool) *will {
 	w := s.will
 	if w == nil {
 		return nil
 	}
 	s.will = nil
-	if w.timer.Stop(); ends || w.due <= c.Now() {
+	w.timer.Stop()
+	if sessionEnds || w.Due <= writer.Now() {
 		return w
 	}
-	w.erase(c)
+	w.erase(writer)
 	return nil
-}
-
-func restoreWill(record storage.Record) (*will, error) {
-	r := field.Read(record.Value)
-	w := &will{
-		id: record.Key.ID, size: len(record.Value), session: r.Text(),
-		delay: time.Duration(r.Int()) * time.Millisecond, lifetime: time.Duration(r.Int()) * time.Millisecond,
-		due: r.Int(), encoded: r.Bytes(),
-	}
-	return w, damaged(record.Key, new(message.Message).Decode(w.encoded))
 }

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 )
 
 // Gateways returns every other gateway that an edge leads to or from, in order.
@@ -41,7 +41,7 @@ const (
 
 // Obstacle explains a missing live route by the least that would have to change.
 func (g *Graph) Obstacle(dest name.Name, gateway string) Obstacle {
-	var feed *core.Feed
+	var feed *policy.Feed
 	if dest.Kind == name.Queue && g.feedOf != nil {
 		feed = g.feedOf(dest)
 	}

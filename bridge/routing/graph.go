@@ -5,12 +5,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 )
 
-// mostViews bounds the answers that a Graph remembers. There is one for each way in which filters can sort a destination.
-const mostViews = 1024
+// maxViews bounds the answers that a Graph remembers. There is one for each way in which filters can sort a destination.
+const maxViews = 1024
 
 // A Graph is the edges of a network at one moment, as one gateway knows them.
 // It never changes, and is safe for concurrent use.
@@ -18,7 +18,7 @@ type Graph struct {
 	self      string
 	edges     map[string][]Edge // by the gateway that they leave
 	filtering []*Edge
-	feedOf    func(queue name.Name) *core.Feed
+	feedOf    func(queue name.Name) *policy.Feed
 
 	mu    sync.Mutex
 	views map[string]*View // by which of the filtering edges pass
@@ -35,6 +35,12 @@ type View struct {
 	Live map[string]Route
 	// Known has the routes that there would be if every remembered edge were live.
 	Known map[string]Route
+}
+
+// Reaches reports whether there is a live route to a gateway.
+func (v *View) Reaches(gateway string) bool {
+	_, ok := v.Live[gateway]
+	return ok
 }
 
 func newGraph(self string, edges map[string][]Edge) *Graph {
@@ -104,7 +110,7 @@ func (g *Graph) view(passes func(*Edge) bool) *View {
 	v := g.views[string(key)]
 	if v == nil {
 		v = &View{g.search(func(e *Edge) bool { return e.Live && passes(e) }), g.search(passes)}
-		if len(g.views) >= mostViews {
+		if len(g.views) >= maxViews {
 			clear(g.views)
 		}
 		g.views[string(key)] = v

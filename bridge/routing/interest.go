@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/match"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
@@ -29,9 +30,9 @@ type index struct {
 
 func (x *index) add(i *Interest) {
 	switch i.Kind {
-	case core.TopicDemand, core.RetainedDemand:
+	case demand.Topic, demand.Retained:
 		x.byTopic.Add(i.Name.Path, i)
-	case core.GroupDemand:
+	case demand.Group:
 		x.byTopic.Add(i.Feed.Filter.Path, i)
 		if x.byGroup == nil {
 			x.byGroup = map[name.Name][]*Interest{}
@@ -43,9 +44,9 @@ func (x *index) add(i *Interest) {
 
 func (x *index) remove(i *Interest) {
 	switch i.Kind {
-	case core.TopicDemand, core.RetainedDemand:
+	case demand.Topic, demand.Retained:
 		x.byTopic.Remove(i.Name.Path, i)
-	case core.GroupDemand:
+	case demand.Group:
 		x.byTopic.Remove(i.Feed.Filter.Path, i)
 		if x.byGroup[i.Name] = slices.DeleteFunc(x.byGroup[i.Name], func(other *Interest) bool { return other == i }); len(x.byGroup[i.Name]) == 0 {
 			delete(x.byGroup, i.Name)
@@ -54,7 +55,7 @@ func (x *index) remove(i *Interest) {
 }
 
 func (s *State) changeDemand(u *Update, d *description, w *Work) {
-	var gone map[core.Demand]*Interest
+	var gone map[demand.Demand]*Interest
 	if u.Whole {
 		gone = maps.Clone(d.demand)
 	}
@@ -98,7 +99,7 @@ func (s *State) Interests(gateway string) iter.Seq[*Interest] {
 }
 
 // Amount returns how much of a demand a gateway has.
-func (s *State) Amount(gateway string, demand core.Demand) Amount {
+func (s *State) Amount(gateway string, demand demand.Demand) Amount {
 	if d := s.known[gateway]; d != nil && d.demand[demand] != nil {
 		return d.demand[demand].Amount
 	}
@@ -110,7 +111,7 @@ func (s *State) Groups() iter.Seq[name.Name] { return maps.Keys(s.index.byGroup)
 
 // Mirror says whether a group is owned elsewhere, and returns its feed if this gateway
 // is to keep a copy of its queue, which it is if links carry that queue to an owner.
-func (s *State) Mirror(group name.Name) (feed *core.Feed, owned bool) {
+func (s *State) Mirror(group name.Name) (feed *policy.Feed, owned bool) {
 	owners := s.index.byGroup[group]
 	for _, owner := range owners {
 		if _, ok := s.graph.forMirror(group, owner.Feed.Filter).Known[owner.Gateway]; ok {
@@ -124,12 +125,17 @@ func (s *State) Mirror(group name.Name) (feed *core.Feed, owned bool) {
 type Claim struct {
 	Gateway  string
 	Selector *selector.Selector
-	// Fill is the consumer queue that the gateway is to fill, or the zero Name.
-	Fill name.Name
+	// ConsumerQueue is the consumer queue that the gateway is to fill, or the zero Name.
+	ConsumerQueue name.Name
 	// Live says that there is a route just now. If not, only persistent messages wait for one.
 	Live bool
 	// Retained says that it is only for values to be retained, which keep the gateway's copy true whatever its selectors say.
 	Retained bool
+}
+
+// Wants reports whether the claim covers a message. retained says that the message is to be its topic's retained value.
+func (c *Claim) Wants(retained bool, fields selector.Fields) bool {
+	return (retained || !c.Retained) && c.Selector.Matches(fields)
 }
 
 // Claims returns those on a topic whose messages enter here and fill some consumer queues here, in the order of their gateways.
@@ -144,13 +150,13 @@ func (s *State) Claims(topic name.Name, filled []name.Name) (claims []Claim) {
 	groups := map[name.Name]bool{}
 	for _, i := range s.index.byTopic.Match(nil, topic.Path) {
 		switch {
-		case i.Kind == core.TopicDemand:
+		case i.Kind == demand.Topic:
 			claim(Claim{Gateway: i.Gateway, Selector: i.Parsed}, i.Durable)
-		case i.Kind == core.RetainedDemand:
+		case i.Kind == demand.Retained:
 			claim(Claim{Gateway: i.Gateway, Retained: true}, false)
-		case i.Kind == core.GroupDemand && !groups[i.Name] && !slices.Contains(filled, i.Name):
+		case i.Kind == demand.Group && !groups[i.Name] && !slices.Contains(filled, i.Name):
 			groups[i.Name] = true
-			claim(Claim{Gateway: s.chooseOwner(i.Name, view), Fill: i.Name}, true)
+			claim(Claim{Gateway: s.chooseOwner(i.Name, view), ConsumerQueue: i.Name}, true)
 		}
 	}
 	for _, e := range s.graph.Edges(s.self) {
@@ -159,7 +165,7 @@ func (s *State) Claims(topic name.Name, filled []name.Name) (claims []Claim) {
 		}
 	}
 	slices.SortFunc(claims, func(a, b Claim) int {
-		return cmp.Or(strings.Compare(a.Gateway, b.Gateway), strings.Compare(a.Fill.Path, b.Fill.Path))
+		return cmp.Or(strings.Compare(a.Gateway, b.Gateway), strings.Compare(a.ConsumerQueue.Path, b.ConsumerQueue.Path))
 	})
 	return claims
 }
@@ -171,7 +177,7 @@ func (s *State) chooseOwner(group name.Name, view *View) (chosen string) {
 	for _, owner := range s.index.byGroup[group] {
 		merit := 0
 		if _, ok := view.Live[owner.Gateway]; ok {
-			if merit = 2; s.known[owner.Gateway].demand[core.Demand{Kind: core.QueueDemand, Name: group, Exact: true}] != nil {
+			if merit = 2; s.known[owner.Gateway].demand[demand.Demand{Kind: demand.Queue, Name: group, Exact: true}] != nil {
 				merit = 3
 			}
 		} else if _, ok := view.Known[owner.Gateway]; ok {
@@ -187,7 +193,7 @@ func (s *State) chooseOwner(group name.Name, view *View) (chosen string) {
 // WantRetained returns the gateways that want a topic's retained value.
 func (s *State) WantRetained(topic name.Name) (gateways []string) {
 	for _, i := range s.index.byTopic.Match(nil, topic.Path) {
-		if i.Kind == core.RetainedDemand && !slices.Contains(gateways, i.Gateway) {
+		if i.Kind == demand.Retained && !slices.Contains(gateways, i.Gateway) {
 			gateways = append(gateways, i.Gateway)
 		}
 	}
@@ -200,7 +206,7 @@ func (s *State) Subscribers(topic name.Name) (count int) {
 	for _, i := range s.index.byTopic.Match(nil, topic.Path) {
 		route, ok := live[i.Gateway]
 		switch {
-		case !ok || i.Kind != core.TopicDemand:
+		case !ok || i.Kind != demand.Topic:
 		case !route.First.Conduit:
 			count += i.Consumers
 		case !counted[i.Gateway]:

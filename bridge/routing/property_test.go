@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -25,7 +25,7 @@ type meshLink struct {
 func randomMesh(r *rand.Rand) *mesh {
 	m, size := &mesh{states: map[string]*State{}}, 2+r.IntN(6)
 	for i := range size {
-		m.states[fmt.Sprint(i)] = New(fmt.Sprint(i), uint64(i+1), 1)
+		m.states[fmt.Sprint(i)] = New(fmt.Sprint(i), uint64(i+1), 1, nil)
 	}
 	for i := range size + r.IntN(2*size) {
 		from := r.IntN(size)
@@ -47,9 +47,9 @@ func (m *mesh) do(w Work) {
 
 func (m *mesh) toggle(l *meshLink) {
 	if l.Live, l.inFlight = !l.Live, nil; l.Live {
-		m.do(m.states[l.To].Listen(l.Link, l.from, l.TTL))
+		m.do(m.states[l.To].AddNeighbor(l.Link, l.from, l.TTL))
 	} else {
-		m.states[l.To].Unlisten(l.Link)
+		m.states[l.To].RemoveNeighbor(l.Link)
 	}
 	var edges []Edge
 	for _, other := range m.links {
@@ -57,7 +57,7 @@ func (m *mesh) toggle(l *meshLink) {
 			edges = append(edges, other.Edge)
 		}
 	}
-	m.do(m.states[l.from].Wire(edges))
+	m.do(m.states[l.from].SetEdges(edges))
 }
 
 func (m *mesh) deliver(l *meshLink) bool {
@@ -66,7 +66,7 @@ func (m *mesh) deliver(l *meshLink) bool {
 	}
 	u := l.inFlight[0]
 	l.inFlight = l.inFlight[1:]
-	m.do(m.states[l.from].Hear(l.To, u))
+	m.do(m.states[l.from].Apply(l.To, u))
 	return true
 }
 
@@ -101,7 +101,7 @@ func TestStatesConvergeOnTheTruth(t *testing.T) {
 			case 0:
 				m.toggle(l)
 			case 1, 2, 3:
-				m.do(m.states[l.To].Want([]Change{wants(core.TopicDemand, fmt.Sprint("/topic/", r.IntN(3)), r.IntN(2))}))
+				m.do(m.states[l.To].SetDemand([]Change{wants(demand.Topic, fmt.Sprint("/topic/", r.IntN(3)), r.IntN(2))}))
 			default:
 				m.deliver(l)
 			}
@@ -129,7 +129,7 @@ func (m *mesh) check(t *testing.T, seed uint64, from string, dest name.Name) {
 				t.Fatalf("seed %d: %s is %d hops from %s, and %d from the next gateway", seed, to, route.Hops, from, rest)
 			}
 		}
-		wanted := route.Hops > 0 && state.known[to].demand[core.Demand{Kind: core.TopicDemand, Name: dest}] != nil
+		wanted := route.Hops > 0 && state.known[to].demand[demand.Demand{Kind: demand.Topic, Name: dest}] != nil
 		if slices.ContainsFunc(claims, func(c Claim) bool { return c.Gateway == to }) != wanted {
 			t.Fatalf("seed %d: %s has the claims %+v, and that %s wants %s is %t", seed, from, claims, to, dest, wanted)
 		}

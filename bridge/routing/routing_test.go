@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -21,8 +21,8 @@ func edge(to string, live bool) Edge {
 	return Edge{Link: ">" + to, To: to, Live: live, Options: Options{TTL: 8, Conduit: true}}
 }
 
-func wants(kind core.DemandKind, text string, consumers int) Change {
-	return Change{core.Demand{Kind: kind, Name: name.Parse(text)}, Amount{Consumers: consumers}}
+func wants(kind demand.Kind, text string, consumers int) Change {
+	return Change{demand.Demand{Kind: kind, Name: name.Parse(text)}, Amount{Consumers: consumers}}
 }
 
 func durably(c Change) Change {
@@ -73,22 +73,22 @@ func TestFilters(t *testing.T) {
 
 func TestOnlyNewsIsHeard(t *testing.T) {
 	t.Parallel()
-	s := New("a", 1, 1)
+	s := New("a", 1, 1, nil)
 	hear := func(rule, peer string, u *Update, want ...string) Work {
-		w := s.Hear(peer, u)
+		w := s.Apply(peer, u)
 		expect(t, rule, demandOf(s, "b"), want)
 		return w
 	}
 	delta := func(seq uint64, c Change) *Update {
 		return &Update{Gateway: "b", Identity: 7, Version: Version{1, seq}, Changes: []Change{c}}
 	}
-	hear("a whole is taken", "b", whole("b", 5, wants(core.TopicDemand, "/topic/1", 1)), "/topic/1")
+	hear("a whole is taken", "b", whole("b", 5, wants(demand.Topic, "/topic/1", 1)), "/topic/1")
 	hear("an older one is not", "c", whole("b", 4), "/topic/1")
-	hear("nor a delta after a gap", "c", delta(7, wants(core.TopicDemand, "/topic/1", 0)), "/topic/1")
-	hear("the next delta is", "c", delta(6, wants(core.TopicDemand, "/topic/2", 1)), "/topic/1", "/topic/2")
-	hear("a whole drops what it lacks", "b", whole("b", 9, wants(core.TopicDemand, "/topic/2", 1)), "/topic/2")
+	hear("nor a delta after a gap", "c", delta(7, wants(demand.Topic, "/topic/1", 0)), "/topic/1")
+	hear("the next delta is", "c", delta(6, wants(demand.Topic, "/topic/2", 1)), "/topic/1", "/topic/2")
+	hear("a whole drops what it lacks", "b", whole("b", 9, wants(demand.Topic, "/topic/2", 1)), "/topic/2")
 
-	later := whole("b", 1, wants(core.TopicDemand, "/topic/3", 1))
+	later := whole("b", 1, wants(demand.Topic, "/topic/3", 1))
 	later.Version.Epoch = 2
 	expect(t, "restarted", hear("a new run beats any version", "c", later, "/topic/3").Restarted, []string{"b"})
 	replaced := whole("b", 1)
@@ -96,32 +96,32 @@ func TestOnlyNewsIsHeard(t *testing.T) {
 	hear("hearsay does not bring back an older store", "c", replaced, "/topic/3")
 	expect(t, "clashes", hear("the gateway itself does", "b", replaced).Clashes, []string{"b"})
 	hear("and hearsay of the store that it replaced is no news", "c", later)
-	expect(t, "news of oneself", s.Hear("b", whole("a", 99, wants(core.TopicDemand, "/topic/1", 1))).Changed, []Changed{})
+	expect(t, "news of oneself", s.Apply("b", whole("a", 99, wants(demand.Topic, "/topic/1", 1))).Changed, []Changed{})
 }
 
 func TestOneMoreSubscriptionIsOneSmallDelta(t *testing.T) {
 	t.Parallel()
-	s := New("a", 1, 1)
-	s.Want([]Change{wants(core.TopicDemand, "/topic/1", 1), wants(core.TopicDemand, "/topic/2", 1)})
-	s.Listen("l", "b", 8)
-	sends := s.Want([]Change{wants(core.TopicDemand, "/topic/1", 1), wants(core.TopicDemand, "/topic/3", 1)}).Sends
+	s := New("a", 1, 1, nil)
+	s.SetDemand([]Change{wants(demand.Topic, "/topic/1", 1), wants(demand.Topic, "/topic/2", 1)})
+	s.AddNeighbor("l", "b", 8)
+	sends := s.SetDemand([]Change{wants(demand.Topic, "/topic/1", 1), wants(demand.Topic, "/topic/3", 1)}).Sends
 	if len(sends) != 1 || sends[0].Update.Whole || len(sends[0].Update.Changes) != 1 {
 		t.Errorf("got %+v", sends)
 	}
-	expect(t, "no change", s.Want([]Change{wants(core.TopicDemand, "/topic/9", 0)}).Sends, []Send{})
+	expect(t, "no change", s.SetDemand([]Change{wants(demand.Topic, "/topic/9", 0)}).Sends, []Send{})
 }
 
 func TestAPeerHearsOfThoseBehindItOnlyWhereFiltersCanTurnItBack(t *testing.T) {
 	t.Parallel()
 	for want, include := range map[string][]name.Name{"[a]": nil, "[c a]": names("/topic/t")} {
-		s, b, onward := New("a", 1, 1), whole("b", 1), edge("c", true)
+		s, b, onward := New("a", 1, 1, nil), whole("b", 1), edge("c", true)
 		onward.Include = include
 		b.Edges = []Edge{onward}
-		s.Wire([]Edge{edge("b", true)})
-		s.Hear("b", whole("c", 1))
-		s.Hear("b", b)
+		s.SetEdges([]Edge{edge("b", true)})
+		s.Apply("b", whole("c", 1))
+		s.Apply("b", b)
 		var told []string
-		for _, send := range s.Listen("l", "b", 8).Sends {
+		for _, send := range s.AddNeighbor("l", "b", 8).Sends {
 			told = append(told, send.Update.Gateway)
 		}
 		expect(t, "told of", told, want)
@@ -130,24 +130,24 @@ func TestAPeerHearsOfThoseBehindItOnlyWhereFiltersCanTurnItBack(t *testing.T) {
 
 func claimsOf(s *State, topic string, filled ...string) (list []string) {
 	for _, c := range s.Claims(name.Parse(topic), names(filled...)) {
-		list = append(list, fmt.Sprintf("%s live=%t%s", c.Gateway, c.Live, c.Fill.Path))
+		list = append(list, fmt.Sprintf("%s live=%t%s", c.Gateway, c.Live, c.ConsumerQueue.Path))
 	}
 	return list
 }
 
 func TestOnlyDurableDemandOutlivesItsRoute(t *testing.T) {
 	t.Parallel()
-	s := New("a", 1, 1)
-	s.Wire([]Edge{edge("b", true), edge("c", true)})
-	s.Hear("b", whole("b", 1, wants(core.TopicDemand, "/topic/t.>", 3), wants(core.TopicDemand, "/topic/t.*", 1)))
-	s.Hear("c", whole("c", 1, durably(wants(core.TopicDemand, "/topic/t.1", 2))))
+	s := New("a", 1, 1, nil)
+	s.SetEdges([]Edge{edge("b", true), edge("c", true)})
+	s.Apply("b", whole("b", 1, wants(demand.Topic, "/topic/t.>", 3), wants(demand.Topic, "/topic/t.*", 1)))
+	s.Apply("c", whole("c", 1, durably(wants(demand.Topic, "/topic/t.1", 2))))
 	expect(t, "live", claimsOf(s, "/topic/t.1"), []string{"b live=true", "b live=true", "c live=true"})
 	expect(t, "subscribers behind conduits", s.Subscribers(name.Parse("/topic/t.1")), 2)
 	open := edge("b", true)
 	open.Conduit = false
-	s.Wire([]Edge{open})
+	s.SetEdges([]Edge{open})
 	expect(t, "subscribers with no conduit", s.Subscribers(name.Parse("/topic/t.1")), 4)
-	s.Wire([]Edge{edge("b", false), edge("c", false)})
+	s.SetEdges([]Edge{edge("b", false), edge("c", false)})
 	expect(t, "cut", claimsOf(s, "/topic/t.1"), []string{"c live=false"})
 	s.Forget("c")
 	expect(t, "forgotten", []any{claimsOf(s, "/topic/t.1"), s.Describes("c")}, []any{[]string{}, false})
@@ -155,35 +155,35 @@ func TestOnlyDurableDemandOutlivesItsRoute(t *testing.T) {
 
 func TestRememberedEdgesAreNotLive(t *testing.T) {
 	t.Parallel()
-	s, dynamic := New("a", 1, 1), edge("d", true)
+	s, dynamic := New("a", 1, 1, nil), edge("d", true)
 	dynamic.DynamicOnly = true
-	s.Remember("b", []Edge{edge("c", true), dynamic}, nil)
-	s.Wire([]Edge{edge("b", true)})
+	s.Restore("b", []Edge{edge("c", true), dynamic}, nil)
+	s.SetEdges([]Edge{edge("b", true)})
 	view := s.Graph().Unfiltered()
 	expect(t, "live", slices.Sorted(maps.Keys(view.Live)), []string{"b"})
 	expect(t, "known", slices.Sorted(maps.Keys(view.Known)), []string{"b", "c"})
-	expect(t, "passed on", len(s.Listen("l", "e", 8).Sends), 1)
+	expect(t, "passed on", len(s.AddNeighbor("l", "e", 8).Sends), 1)
 }
 
 func TestGroupIsFilledOnce(t *testing.T) {
 	t.Parallel()
 	const queue = "/queue/Consumer.A.VirtualTopic.x"
-	s, group, consumer := New("a", 1, 1), durably(wants(core.GroupDemand, queue, 1)), wants(core.QueueDemand, queue, 1)
+	s, group, consumer := New("a", 1, 1, nil), durably(wants(demand.Group, queue, 1)), wants(demand.Queue, queue, 1)
 	group.Feed.Filter, consumer.Exact = name.Parse("/topic/VirtualTopic.x"), true
-	s.Hear("b", whole("b", 1, group))
-	s.Hear("c", whole("c", 1, group, consumer))
-	s.Wire([]Edge{edge("b", true), edge("c", true)})
+	s.Apply("b", whole("b", 1, group))
+	s.Apply("c", whole("c", 1, group, consumer))
+	s.SetEdges([]Edge{edge("b", true), edge("c", true)})
 	feed, _ := s.Mirror(name.Parse(queue))
 	expect(t, "a mirror where links carry the queue", feed, &group.Feed)
 	expect(t, "no claim once it is filled here", claimsOf(s, "/topic/VirtualTopic.x", queue), []string{})
 
 	b, c := edge("b", true), edge("c", true)
 	b.Exclude, c.Exclude = names("/queue/>"), names("/queue/>")
-	s.Wire([]Edge{b, c})
+	s.SetEdges([]Edge{b, c})
 	feed, owned := s.Mirror(name.Parse(queue))
 	expect(t, "no mirror elsewhere", []any{feed, owned}, []any{nil, true})
 	expect(t, "the owner with a consumer", claimsOf(s, "/topic/VirtualTopic.x"), []string{"c live=true" + group.Name.Path})
 	c.Live = false
-	s.Wire([]Edge{b, c})
+	s.SetEdges([]Edge{b, c})
 	expect(t, "the owner in reach", claimsOf(s, "/topic/VirtualTopic.x"), []string{"b live=true" + group.Name.Path})
 }

@@ -11,8 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 )
 
 // A Version orders one gateway's descriptions. Each run of the gateway has a higher Epoch.
@@ -33,7 +34,7 @@ type Amount struct {
 
 // A Change is the new amount of one demand.
 type Change struct {
-	core.Demand
+	demand.Demand
 	Amount
 }
 
@@ -54,15 +55,15 @@ type Work struct {
 	Sends []Send
 	// Changed is the demand of other gateways that is new, different or gone.
 	Changed []Changed
-	// Rewired lists the gateways whose edges differ. The Graph is a new one if there are any.
-	Rewired []string
+	// EdgesChanged lists the gateways whose edges differ. The Graph is a new one if there are any.
+	EdgesChanged []string
 	// Restarted lists the gateways that are heard from in a new run.
 	Restarted []string
 	// Clashes lists names that two stores have claimed: one has replaced the other, or two gateways share a name.
 	Clashes []string
 }
 
-// A Send is an update for one listener.
+// A Send is an update for one neighbor.
 type Send struct {
 	Link   string
 	Update *Update
@@ -80,11 +81,11 @@ type description struct {
 	disowned uint64  // the identity that the gateway itself has last replaced
 	version  Version // zero while it is only remembered from an earlier run of ours
 	edges    []Edge
-	demand   map[core.Demand]*Interest
+	demand   map[demand.Demand]*Interest
 }
 
-// A listener is a peer that sends messages here, and so is told of demand.
-type listener struct {
+// A neighbor is a peer that sends messages here, and so is told of demand.
+type neighbor struct {
 	link, peer string
 	ttl        int
 	told       map[string]Version
@@ -94,15 +95,15 @@ type listener struct {
 type State struct {
 	self      string
 	known     map[string]*description
-	listeners []*listener
+	neighbors []*neighbor
 	graph     *Graph
 	index     index
-	feedOf    func(queue name.Name) *core.Feed
+	feedOf    func(queue name.Name) *policy.Feed
 }
 
-// New returns the state of a gateway that knows of no other.
-func New(self string, identity, epoch uint64) *State {
-	s := &State{self: self, known: map[string]*description{}}
+// New returns the state of a gateway that knows of no other. feedOf says which queues are consumer queues there, and may be nil.
+func New(self string, identity, epoch uint64, feedOf func(queue name.Name) *policy.Feed) *State {
+	s := &State{self: self, known: map[string]*description{}, feedOf: feedOf}
 	own := s.describe(self)
 	own.identity, own.version = identity, Version{epoch, 1}
 	s.redraw()
@@ -112,7 +113,7 @@ func New(self string, identity, epoch uint64) *State {
 func (s *State) describe(gateway string) *description {
 	d := s.known[gateway]
 	if d == nil {
-		d = &description{demand: map[core.Demand]*Interest{}}
+		d = &description{demand: map[demand.Demand]*Interest{}}
 		s.known[gateway] = d
 	}
 	return d
@@ -130,14 +131,8 @@ func (s *State) redraw() {
 	s.graph.feedOf = s.feedOf
 }
 
-// UseFeeds says which queues are consumer queues here.
-func (s *State) UseFeeds(feedOf func(queue name.Name) *core.Feed) {
-	s.feedOf = feedOf
-	s.redraw()
-}
-
-// Want sets amounts of this gateway's own demand.
-func (s *State) Want(changes []Change) (w Work) {
+// SetDemand sets amounts of this gateway's own demand.
+func (s *State) SetDemand(changes []Change) (w Work) {
 	own := s.known[s.self]
 	u := s.step()
 	for _, c := range changes {
@@ -153,17 +148,17 @@ func (s *State) Want(changes []Change) (w Work) {
 		}
 	}
 	if len(u.Changes) > 0 {
-		s.apply(u, &w)
+		s.commit(u, &w)
 	}
 	return w
 }
 
-// Wire sets this gateway's own edges.
-func (s *State) Wire(edges []Edge) (w Work) {
+// SetEdges sets this gateway's own edges.
+func (s *State) SetEdges(edges []Edge) (w Work) {
 	edges = slices.SortedFunc(slices.Values(edges), func(a, b Edge) int { return strings.Compare(a.Link, b.Link) })
 	if u := s.step(); !equalEdges(edges, s.known[s.self].edges) {
 		u.HasEdges, u.Edges = true, edges
-		s.apply(u, &w)
+		s.commit(u, &w)
 	}
 	return w
 }
@@ -173,8 +168,8 @@ func (s *State) step() *Update {
 	return &Update{Gateway: s.self, Identity: own.identity, Version: Version{own.version.Epoch, own.version.Seq + 1}}
 }
 
-// Hear takes an update that a peer sent.
-func (s *State) Hear(peer string, u *Update) (w Work) {
+// Apply takes an update that a peer sent.
+func (s *State) Apply(peer string, u *Update) (w Work) {
 	d := s.describe(u.Gateway)
 	replaced := d.identity != u.Identity && d.identity != 0
 	if replaced && u.Whole {
@@ -186,18 +181,18 @@ func (s *State) Hear(peer string, u *Update) (w Work) {
 		isNews, d.disowned = true, d.identity
 	}
 	if u.Gateway != s.self && isNews && (u.Whole || !replaced && u.Version.previous() == d.version) {
-		s.apply(u, &w)
+		s.commit(u, &w)
 	}
 	return w
 }
 
-// Remember restores what an earlier run knew of another gateway. None of its edges is live until it is heard from.
-func (s *State) Remember(gateway string, edges []Edge, demand []Change) (w Work) {
+// Restore restores what an earlier run knew of another gateway. None of its edges is live until it is heard from.
+func (s *State) Restore(gateway string, edges []Edge, demand []Change) (w Work) {
 	edges = slices.DeleteFunc(slices.Clone(edges), func(e Edge) bool { return e.DynamicOnly })
 	for i := range edges {
 		edges[i].Live = false
 	}
-	s.apply(&Update{Gateway: gateway, Whole: true, HasEdges: true, Edges: edges, Changes: demand}, &w)
+	s.commit(&Update{Gateway: gateway, Whole: true, HasEdges: true, Edges: edges, Changes: demand}, &w)
 	return w
 }
 
@@ -207,63 +202,63 @@ func (s *State) Describes(gateway string) bool { return gateway != s.self && s.k
 // Forget drops all that is known of another gateway.
 func (s *State) Forget(gateway string) (w Work) {
 	if s.Describes(gateway) {
-		s.apply(&Update{Gateway: gateway, Whole: true, HasEdges: true}, &w)
+		s.commit(&Update{Gateway: gateway, Whole: true, HasEdges: true}, &w)
 		delete(s.known, gateway)
 	}
 	return w
 }
 
-func (s *State) apply(u *Update, w *Work) {
+func (s *State) commit(u *Update, w *Work) {
 	d := s.describe(u.Gateway)
 	if u.Gateway != s.self && u.Version.Epoch != d.version.Epoch {
 		w.Restarted = append(w.Restarted, u.Gateway)
 	}
 	d.identity, d.version = u.Identity, u.Version
 	s.changeDemand(u, d, w)
-	rewired := u.HasEdges && !equalEdges(u.Edges, d.edges)
-	if rewired {
-		d.edges, w.Rewired = u.Edges, append(w.Rewired, u.Gateway)
+	edgesChanged := u.HasEdges && !equalEdges(u.Edges, d.edges)
+	if edgesChanged {
+		d.edges, w.EdgesChanged = u.Edges, append(w.EdgesChanged, u.Gateway)
 		s.redraw()
 	}
 	routes := s.graph.Unfiltered().Live
-	for _, l := range s.listeners {
-		if rewired { // a listener may forget a gateway while that is out of reach, so it is told again afterwards
+	for _, l := range s.neighbors {
+		if edgesChanged { // a neighbor may forget a gateway while that is out of reach, so it is told again afterwards
 			maps.DeleteFunc(l.told, func(gateway string, _ Version) bool { return gateway != s.self && routes[gateway].First == nil })
 		}
 		if !u.Whole && l.told[u.Gateway] == u.Version.previous() && s.concerns(l, u.Gateway, routes) {
-			// Those that its new edges lead to go first, so that the listener never routes by what is out of date.
-			if l.told[u.Gateway] = u.Version; rewired {
+			// Those that its new edges lead to go first, so that the neighbor never routes by what is out of date.
+			if l.told[u.Gateway] = u.Version; edgesChanged {
 				s.catchUp(l, w)
 			}
 			w.Sends = append(w.Sends, Send{l.link, u})
-		} else if rewired || s.concerns(l, u.Gateway, routes) {
+		} else if edgesChanged || s.concerns(l, u.Gateway, routes) {
 			s.catchUp(l, w)
 		}
 	}
 }
 
-// Listen starts telling a peer that sends messages here. Its first Sends bring it up to date.
-func (s *State) Listen(link, peer string, ttl int) (w Work) {
-	l := &listener{link, peer, ttl, map[string]Version{}}
-	s.listeners = append(s.listeners, l)
+// AddNeighbor starts telling a peer that sends messages here. Its first Sends bring it up to date.
+func (s *State) AddNeighbor(link, peer string, ttl int) (w Work) {
+	l := &neighbor{link, peer, ttl, map[string]Version{}}
+	s.neighbors = append(s.neighbors, l)
 	s.catchUp(l, &w)
 	return w
 }
 
-// Unlisten ends a Listen.
-func (s *State) Unlisten(link string) {
-	s.listeners = slices.DeleteFunc(s.listeners, func(l *listener) bool { return l.link == link })
+// RemoveNeighbor ends a AddNeighbor.
+func (s *State) RemoveNeighbor(link string) {
+	s.neighbors = slices.DeleteFunc(s.neighbors, func(l *neighbor) bool { return l.link == link })
 }
 
-// concerns reports whether a listener could send messages to a gateway through this one. Where edges
-// have filters, it could even if the shortest way there leads back through the listener.
-func (s *State) concerns(l *listener, gateway string, routes map[string]Route) bool {
+// concerns reports whether a neighbor could send messages to a gateway through this one. Where edges
+// have filters, it could even if the shortest way there leads back through the neighbor.
+func (s *State) concerns(l *neighbor, gateway string, routes map[string]Route) bool {
 	route, ok := routes[gateway]
 	return gateway == s.self || ok && route.Hops < l.ttl && gateway != l.peer && (route.First.To != l.peer || s.graph.Filters())
 }
 
-// catchUp sends a listener the whole of each description that it lacks, the farthest first.
-func (s *State) catchUp(l *listener, w *Work) {
+// catchUp sends a neighbor the whole of each description that it lacks, the farthest first.
+func (s *State) catchUp(l *neighbor, w *Work) {
 	routes := s.graph.Unfiltered().Live
 	var due []string
 	for gateway, d := range s.known {

@@ -11,6 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
@@ -142,10 +143,10 @@ type subscriber struct {
 	retained bool
 	window   int
 
-	client   *core.Client // nil while it is away
-	receiver *core.Receiver
-	session  *core.Session
-	inbox    inbox
+	client  *core.Client // nil while it is away
+	channel *core.Channel
+	session *core.Session
+	inbox   inbox
 
 	confirmed atomic.Bool // its gateway has answered its subscription
 
@@ -164,7 +165,7 @@ func (s *subscriber) String() string {
 
 func (s *subscriber) selects(l *letter) bool { return s.colour == "" || s.colour == l.colour }
 
-// An inbox is a core.Sink.
+// An inbox is a queue.Sink.
 type inbox struct {
 	mu     sync.Mutex
 	offers []offer
@@ -177,13 +178,13 @@ type offer struct {
 	retained bool
 }
 
-func (i *inbox) Offer(d *core.Delivery) core.Outcome {
+func (i *inbox) Offer(d *queue.Delivery) queue.Outcome {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if !d.EndOfBrowse {
 		i.offers = append(i.offers, offer{sightingOf(d.Message), d.Tag, d.Queue, d.Retained})
 	}
-	return core.Taken
+	return queue.Accepted
 }
 
 func (*inbox) Flush()   {}
@@ -218,7 +219,7 @@ func (w *world) connect(s *subscriber) {
 	w.safely(s.at, func() {
 		w.note("%v connects", s)
 		s.client = s.at.broker.Connect(subscriberPeer{confirmed: &s.confirmed})
-		s.receiver = s.client.NewReceiver(&s.inbox, core.AckAll, s.window)
+		s.channel = s.client.NewChannel(&s.inbox, queue.AckAll, s.window)
 		w.must(s.open())
 		// The reply may wait for other gateways, which hear nothing unless the simulator goes on.
 		s.client.Reply([]byte("subscribed"))
@@ -227,7 +228,7 @@ func (w *world) connect(s *subscriber) {
 }
 
 func (s *subscriber) open() (err error) {
-	source := &core.Source{Name: s.name, MaxQoS: 1, Retained: s.retained}
+	source := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: s.name, MaxQoS: 1}, Retained: s.retained}
 	if s.colour != "" {
 		if source.Selector, err = selector.Parse("colour = '" + s.colour + "'"); err != nil {
 			return err
@@ -236,17 +237,17 @@ func (s *subscriber) open() (err error) {
 	switch {
 	case s.name == share:
 		var resumed bool
-		if s.session, resumed, err = s.client.OpenSession(s.receiver, core.SessionOptions{ID: s.id, Expiry: time.Hour}); resumed || err != nil {
+		if s.session, resumed, err = s.client.OpenSession(s.channel, core.SessionOptions{ID: s.id, Expiry: time.Hour}); resumed || err != nil {
 			return err
 		}
-		return s.session.Subscribe(core.Subscription{Name: share, MaxQoS: 1}, core.ReplayNever)
+		return s.session.Subscribe(core.SessionFilter{Name: share, MaxQoS: 1}, core.SendNoRetained)
 	case s.durable && s.name.Kind == name.Topic:
 		if err := s.client.ClaimID(s.id); err != nil {
 			return err
 		}
-		return s.receiver.SubscribeDurably(source, s.id, []name.Name{s.name})
+		return s.channel.SubscribeDurably(source, s.id, []name.Name{s.name})
 	}
-	return s.receiver.Subscribe(source)
+	return s.channel.Subscribe(source)
 }
 
 // disconnect leaves what the subscriber has been offered unacknowledged.
@@ -276,7 +277,7 @@ func (w *world) unsubscribe(s *subscriber) {
 			s.session.Unsubscribe(share)
 			w.releaseShare()
 		case s.durable && s.name.Kind == name.Topic:
-			s.receiver.Close()
+			s.channel.Close()
 			w.must(s.client.DeleteDurable(s.id))
 		}
 		w.commit(s)
@@ -295,7 +296,7 @@ func (w *world) consume(s *subscriber) bool {
 		w.safely(s.at, func() {
 			for _, o := range offers {
 				w.checkDelivery(s, o)
-				s.receiver.Ack(o.tag, false)
+				s.channel.Ack(o.tag, false)
 			}
 			w.commit(s)
 		})
@@ -311,9 +312,9 @@ func (w *world) commit(s *subscriber) {
 }
 
 // peek returns what a source is offered at once, and leaves it where it is.
-func (w *world) peek(g *gateway, source *core.Source) []offer {
+func (w *world) peek(g *gateway, source *core.Subscription) []offer {
 	c, seen := g.broker.Connect(peer{}), new(inbox)
-	w.must(c.NewReceiver(seen, core.AckNone, 0).Subscribe(source))
+	w.must(c.NewChannel(seen, queue.AckNone, 0).Subscribe(source))
 	w.must(c.Sync())
 	w.wait()
 	c.Close()

@@ -10,6 +10,8 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
@@ -62,7 +64,7 @@ func (w *world) loseMiddle(at []*gateway) {
 
 func (w *world) expectForgotten(a *gateway) {
 	w.expect("back in their queue", depth(a, plainQueues[0]), 3)
-	w.expect("dead letters", depth(a, queue("DLQ/t/a")), 2)
+	w.expect("dead letters", depth(a, name.OfQueue("DLQ/t/a")), 2)
 	for _, d := range a.destinations() {
 		if d.Name.IsBridge() && d.Depth > 0 {
 			_, gateway, _ := d.Name.SplitHolding()
@@ -83,7 +85,7 @@ func TestForgetSettlesAllThatWaits(t *testing.T) {
 		w.expectForgotten(at[0])
 		originalTopic, err := selector.Parse(`"original-destination" = '/topic/t.a'`)
 		w.must(err)
-		w.expect("dead letters with a header", len(w.peek(at[0], &core.Source{Name: queue("DLQ/t/a"), Browse: true, Selector: originalTopic})), 2)
+		w.expect("dead letters with a header", len(w.peek(at[0], &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: name.OfQueue("DLQ/t/a"), Browse: new(queue.BrowseOptions), Selector: originalTopic}})), 2)
 
 		w.kill(at[0], true)
 		w.start(at[0])

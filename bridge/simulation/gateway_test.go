@@ -12,8 +12,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/bridge"
+	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/protocols/transport"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/memory"
@@ -87,7 +89,9 @@ func (w *world) loseStore(g *gateway, how *atomic.Bool) {
 	w.wait()
 }
 
-func (r *run) destinations() []core.Destination { return r.broker.Destinations(name.Name{}, 1000, nil) }
+func (r *run) destinations() []core.DestinationInfo {
+	return r.broker.Admin().Destinations(name.Name{}, 1000, nil)
+}
 
 func (r *run) Read(first, last storage.Key, limit int) ([]storage.Record, error) {
 	r.reads.pass()
@@ -117,20 +121,19 @@ func (w *world) start(g *gateway) {
 	log := zerolog.New(w).Level(zerolog.WarnLevel).With().Str("at", g.name).Logger()
 	opts := bridge.Options{
 		Name: g.name, Log: log, HelloTimeout: linkTimeout,
-		Dial: func(_ context.Context, b *bridge.Bridge, _ string) (net.Conn, error) { return w.dial(r, b.Name) },
+		Dial: func(_ context.Context, b *link.Bridge, _ string) (net.Conn, error) { return w.dial(r, b.Name) },
 	}
 	for _, b := range w.plan.bridges {
 		if b.from == g.index {
-			opts.Bridges = append(opts.Bridges, bridge.Bridge{Settings: b.Settings, Peers: []string{gatewayName(b.to)}})
+			opts.Bridges = append(opts.Bridges, link.Bridge{Settings: b.Settings, Peers: []string{gatewayName(b.to)}})
 		}
 	}
 	r.network = bridge.New(opts)
 	var err error
 	r.broker, err = core.Open(r, core.Options{
-		Name: g.name, Log: log, Network: r.network, Held: func() bool { return !r.deposed.Load() },
-		VirtualTopics:      []core.VirtualTopic{{Topic: topic("VirtualTopic/#"), Prefix: queue("Consumer/+")}},
-		MaxSubscriberBytes: 1 << 30, MaxSessionBytes: 1 << 30, SessionExpiry: 24 * time.Hour, IdleQueueTimeout: 2 * time.Second,
-	})
+		Name: g.name, Log: log, Network: r.network, HoldsLease: func() bool { return !r.deposed.Load() },
+		VirtualTopics: []policy.VirtualTopic{{Topic: topic("VirtualTopic/#"), Prefix: name.OfQueue("Consumer/+")}},
+	}, core.Settings{MaxSubscriberBytes: 1 << 30, MaxSessionBytes: 1 << 30, SessionExpiry: 24 * time.Hour, IdleQueueTimeout: 2 * time.Second})
 	if err != nil {
 		w.fail("%s does not start: %v", g.name, err)
 		return

@@ -7,6 +7,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
 // reaches reports whether a gateway is bound to know a route. A restart may have made it forget those that are dynamic_only.
@@ -137,13 +138,13 @@ func (w *world) checkQueues() {
 	resting := map[*queued]int{}
 	for _, g := range w.gateways {
 		for _, d := range g.destinations() {
-			if d.Depth == 0 || queue("DLQ/#").Covers(d.Name) {
+			if d.Depth == 0 || name.OfQueue("DLQ/#").Covers(d.Name) {
 				continue
 			} else if d.Name.IsBridge() {
 				w.fail("stranded: %d messages wait in %s at %s", d.Depth, d.Name, g.name)
 				continue
 			}
-			for _, o := range w.peek(g, &core.Source{Name: d.Name, Browse: true}) {
+			for _, o := range w.peek(g, &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: d.Name, Browse: new(queue.BrowseOptions)}}) {
 				l := w.identify(o.sighting)
 				resting[l.in(d.Name)]++
 				for _, s := range w.subscribers {

@@ -15,7 +15,6 @@ import (
 const linkTimeout = 4 * time.Second
 
 func topic(path string) name.Name { return name.Name{Kind: name.Topic, Path: path} }
-func queue(path string) name.Name { return name.Name{Kind: name.Queue, Path: path} }
 
 // There are few names, so that clients and filters meet.
 var (
@@ -24,13 +23,13 @@ var (
 	retainedFilters = append([]name.Name{topic("r/#")}, retainedTopics...)
 	sharedTopics    = []name.Name{topic("s/a"), topic("s/b")}
 	virtualTopic    = topic("VirtualTopic/x")
-	plainQueues     = []name.Name{queue("q/a"), queue("q/b")}
-	consumerQueues  = []name.Name{queue("Consumer/A/VirtualTopic/x"), queue("Consumer/B/VirtualTopic/x")}
-	share           = queue("$share/g/s/#")
+	plainQueues     = []name.Name{name.OfQueue("q/a"), name.OfQueue("q/b")}
+	consumerQueues  = []name.Name{name.OfQueue("Consumer/A/VirtualTopic/x"), name.OfQueue("Consumer/B/VirtualTopic/x")}
+	share           = name.OfQueue("$share/g/s/#")
 
 	linkFilters = []name.Name{
 		topic("t/a"), topic("t/#"), topic("r/a"), topic("r/#"), topic("s/a"), topic("s/#"), topic("VirtualTopic/#"), topic("#"),
-		queue("q/a"), queue("q/#"), queue("Consumer/A/#"), queue("Consumer/#"),
+		name.OfQueue("q/a"), name.OfQueue("q/#"), name.OfQueue("Consumer/A/#"), name.OfQueue("Consumer/#"),
 	}
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -158,9 +158,9 @@ func TestRetainedValueIsFetchedAgainAfterALapse(t *testing.T) {
 		w.drain()
 		for round := range 20 { // the network may or may not look between the two
 			before := len(w.numbered)
-			demand := core.Demand{Kind: core.RetainedDemand, Name: retainedTopics[0]}
-			at[1].network.Want(demand, -1, 0)
-			at[1].network.Want(demand, 1, 0)
+			demand := demand.Demand{Kind: demand.Retained, Name: retainedTopics[0]}
+			at[1].network.Advertise(demand, -1, 0)
+			at[1].network.Advertise(demand, 1, 0)
 			w.wait()
 			w.drain()
 			w.expect(fmt.Sprint("values sent after lapse ", round), len(w.numbered)-before, 1)

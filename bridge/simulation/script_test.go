@@ -18,7 +18,7 @@ var themes = []theme{
 	{dests: plainTopics, filters: append([]name.Name{topic("t/#")}, plainTopics...)},
 	{dests: plainTopics[:1], filters: plainTopics[:1]},
 	{dests: retainedTopics, filters: retainedFilters, retain: true},
-	{dests: plainQueues, filters: append([]name.Name{queue("q/#")}, plainQueues...)},
+	{dests: plainQueues, filters: append([]name.Name{name.OfQueue("q/#")}, plainQueues...)},
 	{dests: []name.Name{virtualTopic}, filters: append([]name.Name{virtualTopic}, consumerQueues...)},
 	{dests: sharedTopics, filters: []name.Name{share, share, topic("s/#")}},
 }

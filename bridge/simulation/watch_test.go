@@ -86,7 +86,7 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 	for _, target := range e.Targets {
 		at := int(target.Gateway[0] - 'A')
 		// Any gateway may have the value that a clearing removes.
-		if e.Hops == 0 && !seen.bare && !w.isWanted(l, &e, from, at, target.Fills) {
+		if e.Hops == 0 && !seen.bare && !w.isWanted(l, &e, from, at, target.ConsumerQueues) {
 			w.fail("%s: %v is sent to %s without demand", step, l, target.Gateway)
 		}
 		switch {
@@ -95,7 +95,7 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 			l.routes[e.Queue] += fmt.Sprintf("%s for %s,", step, target.Gateway)
 		default:
 			l.routes[target.Gateway] += step + ","
-			for _, fill := range target.Fills {
+			for _, fill := range target.ConsumerQueues {
 				l.routes[fill] += fmt.Sprintf("%s to fill %s,", step, target.Gateway)
 			}
 			if l.lone && at == to && e.Hops+1 > w.plan.distance(l.from, at, dest, true) {

@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/bridge/routing"
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 )
 
 // Settings are a bridge's, which its dialler decides for both ends.
@@ -123,9 +124,9 @@ func AppendChange(w field.Writer, c *routing.Change) field.Writer {
 func ReadChange(outer *field.Reader) routing.Change {
 	r := field.Read(outer.Bytes())
 	c := routing.Change{
-		Demand: core.Demand{
-			Kind: core.DemandKind(r.Uint()), Name: readName(&r), Selector: r.Text(), Durable: r.Bool(), Exact: r.Bool(),
-			Feed: core.Feed{Filter: name.Name{Kind: name.Topic, Path: r.Text()}, SelectorAware: r.Bool()},
+		Demand: demand.Demand{
+			Kind: demand.Kind(r.Uint()), Name: readName(&r), Selector: r.Text(), Durable: r.Bool(), Exact: r.Bool(),
+			Feed: policy.Feed{Filter: name.Name{Kind: name.Topic, Path: r.Text()}, SelectorAware: r.Bool()},
 		},
 		Amount: routing.Amount{Consumers: readCount(&r), Window: readCount(&r), Since: r.Uint()},
 	}
@@ -133,9 +134,9 @@ func ReadChange(outer *field.Reader) routing.Change {
 		size, _ := strconv.ParseUint(digits, 10, 31) // past that range it is the largest, which limits nothing either
 		c.Selector, c.MaxSize = "", int(size)
 	}
-	isQueue := c.Kind == core.QueueDemand || c.Kind == core.GroupDemand
-	if c.Kind <= core.RetainedDemand && (c.Name.CheckFilter() != nil || c.Name.IsBridge() || c.Name.IsTemporary() || isQueue != (c.Name.Kind == name.Queue)) ||
-		c.Kind == core.GroupDemand && c.Feed.Filter.CheckFilter() != nil {
+	isQueue := c.Kind == demand.Queue || c.Kind == demand.Group
+	if c.Kind <= demand.Retained && (c.Name.CheckFilter() != nil || c.Name.IsBridge() || c.Name.IsTemporary() || isQueue != (c.Name.Kind == name.Queue)) ||
+		c.Kind == demand.Group && c.Feed.Filter.CheckFilter() != nil {
 		r.Fail()
 	}
 	outer.Absorb(&r)

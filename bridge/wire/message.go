@@ -3,7 +3,6 @@ package wire
 import (
 	"slices"
 
-	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -29,15 +28,15 @@ type Envelope struct {
 
 // A Target is a gateway that a message is for, and the consumer queues that it is to fill there.
 type Target struct {
-	Gateway string
-	Fills   []string // by Path
+	Gateway        string
+	ConsumerQueues []string // by Path
 }
 
 // Encode returns the envelope's bytes, which are never empty.
 func (e *Envelope) Encode() []byte {
 	w := field.Writer{}.Uint(uint64(len(e.Targets)))
 	for _, t := range e.Targets {
-		w = appendTexts(w.Text(t.Gateway), t.Fills)
+		w = appendTexts(w.Text(t.Gateway), t.ConsumerQueues)
 	}
 	w = appendTexts(w.Text(e.Queue).Int(int64(e.Hops)).Int(int64(e.Window)).Bool(e.Replay).Bool(e.Static), e.Pushed)
 	return slices.Clip(appendOptional(w, e.Criteria))
@@ -82,7 +81,7 @@ func (e *Envelope) Flow(published name.Name) Flow {
 // A Carried message is the payload of a TypeNumbered or a TypeTransient frame.
 type Carried struct {
 	Number   uint64 // 0 if it is transient
-	History  core.History
+	History  message.History
 	Envelope []byte
 	Message  *message.Message
 }
@@ -104,8 +103,8 @@ func (c *Carried) Append(dst []byte) []byte {
 // Decode reads a payload into c and its Message, which then alias it.
 func (c *Carried) Decode(t Type, payload []byte) error {
 	r := field.Read(payload)
-	if c.Number, c.History = 0, (core.History{}); t == TypeNumbered {
-		c.Number, c.History = r.Uint(), core.ReadHistory(&r)
+	if c.Number, c.History = 0, (message.History{}); t == TypeNumbered {
+		c.Number, c.History = r.Uint(), message.ReadHistory(&r)
 	}
 	c.Envelope = r.Bytes()
 	return c.Message.Decode(r.Rest())

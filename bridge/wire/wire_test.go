@@ -11,10 +11,11 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/bridge/routing"
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 )
 
 // random makes values in the form in which they are decoded: an empty list is nil.
@@ -50,9 +51,9 @@ func (r random) hello() Hello {
 }
 
 func (r random) change() routing.Change {
-	d := core.Demand{Kind: core.DemandKind(1 + r.IntN(4)), Name: r.name(), Selector: r.word(), Durable: r.flag(), Exact: r.flag()}
-	if d.Name.Kind = name.Topic; d.Kind == core.QueueDemand || d.Kind == core.GroupDemand {
-		d.Name.Kind, d.Feed = name.Queue, core.Feed{Filter: name.Name{Path: r.word() + "/#"}, SelectorAware: r.flag()}
+	d := demand.Demand{Kind: demand.Kind(1 + r.IntN(4)), Name: r.name(), Selector: r.word(), Durable: r.flag(), Exact: r.flag()}
+	if d.Name.Kind = name.Topic; d.Kind == demand.Queue || d.Kind == demand.Group {
+		d.Name.Kind, d.Feed = name.Queue, policy.Feed{Filter: name.Name{Path: r.word() + "/#"}, SelectorAware: r.flag()}
 	}
 	return routing.Change{Demand: d, Amount: routing.Amount{Consumers: r.count(), Window: r.count(), Since: r.number()}}
 }
@@ -81,7 +82,7 @@ func (r random) carried() Carried {
 		Retain: r.flag(), Headers: message.Headers{}.AddText(r.word(), r.word()), Body: []byte(r.word()),
 	}}
 	if r.flag() {
-		c.Number, c.History = max(r.number(), 1), core.History{Deliveries: uint16(r.number()), Refusals: uint16(r.number())}
+		c.Number, c.History = max(r.number(), 1), message.History{Deliveries: uint16(r.number()), Nacks: uint16(r.number())}
 	}
 	return c
 }
@@ -265,7 +266,7 @@ func TestIllegalValuesAreRefused(t *testing.T) {
 		change(&h)
 		return h.Append(nil)
 	}
-	demand := func(d core.Demand) []byte {
+	demanding := func(d demand.Demand) []byte {
 		return AppendUpdate(nil, &routing.Update{Gateway: "a", Changes: []routing.Change{{Demand: d}}})
 	}
 	targets := func(targets ...Target) []byte {
@@ -278,9 +279,9 @@ func TestIllegalValuesAreRefused(t *testing.T) {
 		"a bridge with no name":      hello(func(h *Hello) { h.Settings.Name = "" }),
 		"no TTL":                     hello(func(h *Hello) { h.Settings.TTL = 0 }),
 		"no timeout":                 hello(func(h *Hello) { h.Settings.Timeout = 0 }),
-		"demand for a holding":       demand(core.Demand{Kind: core.QueueDemand, Name: name.Name{Kind: name.Queue, Path: name.BridgePrefix + "#"}}),
-		"queue demand for a topic":   demand(core.Demand{Kind: core.QueueDemand, Name: name.Name{Path: "a"}}),
-		"a group with no feed":       demand(core.Demand{Kind: core.GroupDemand, Name: name.Name{Kind: name.Queue, Path: "a"}}),
+		"demand for a holding":       demanding(demand.Demand{Kind: demand.Queue, Name: name.Name{Kind: name.Queue, Path: name.BridgePrefix + "#"}}),
+		"queue demand for a topic":   demanding(demand.Demand{Kind: demand.Queue, Name: name.Name{Path: "a"}}),
+		"a group with no feed":       demanding(demand.Demand{Kind: demand.Group, Name: name.Name{Kind: name.Queue, Path: "a"}}),
 		"no target":                  targets(),
 		"one target twice":           targets(Target{Gateway: "a"}, Target{Gateway: "a"}),
 	} {

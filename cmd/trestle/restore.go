@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/salvage"
 	"github.com/trestle-mq/trestle/internal/cli/display"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/storage"
@@ -76,7 +76,7 @@ func restore(cmd *cobra.Command, path string, cfg config.Config) (where string, 
 		progress := display.ByteProgress(cmd.ErrOrStderr(), what, info.Size())
 		defer progress.Clear()
 		open := func() (io.ReadCloser, error) { return io.NopCloser(readUntil(cmd.Context(), file, info.Size())), nil }
-		return core.Restore(open, into, func(done int64) { progress.Set(min(scale*done, info.Size())) })
+		return salvage.Restore(open, into, func(done int64) { progress.Set(min(scale*done, info.Size())) })
 	}
 	// Merely opening a store makes its files or tables, so the backup must pass first. That is half of a restore.
 	if err := load("verify", rehearsal{}, 2); !errors.Is(err, errRehearsed) {

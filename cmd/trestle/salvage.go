@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/salvage"
 	"github.com/trestle-mq/trestle/internal/cli/display"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/badger"
@@ -26,7 +26,7 @@ func salvageCommand() *cobra.Command {
 		Example: "  trestle salvage /var/lib/trestle /var/lib/trestle-saved",
 		Args:    arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := salvage(cmd.Context(), args[0], args[1])
+			report, err := salvageFolder(cmd.Context(), args[0], args[1])
 			if err != nil {
 				return fmt.Errorf("cannot salvage %s: %w", args[0], err)
 			}
@@ -35,7 +35,7 @@ func salvageCommand() *cobra.Command {
 	}
 }
 
-func salvage(ctx context.Context, from, to string) (report core.SalvageReport, err error) {
+func salvageFolder(ctx context.Context, from, to string) (report salvage.Report, err error) {
 	if entries, _ := os.ReadDir(to); len(entries) > 0 {
 		return report, fmt.Errorf("%s is not empty; name a new folder", to)
 	}
@@ -43,13 +43,13 @@ func salvage(ctx context.Context, from, to string) (report core.SalvageReport, e
 		return badger.Salvage(from, func(r storage.Record) error { return cmp.Or(context.Cause(ctx), visit(r)) })
 	}
 	err = fillFolder(to, func(into storage.Store) error {
-		report, err = core.Salvage(read, into)
+		report, err = salvage.Salvage(read, into)
 		return errors.Join(err, into.Close())
 	})
 	return report, err
 }
 
-func printSalvage(out io.Writer, report core.SalvageReport, to string) error {
+func printSalvage(out io.Writer, report salvage.Report, to string) error {
 	var errs []error
 	say := func(format string, args ...any) { errs = append(errs, display.Line(out, format, args...)) }
 	for _, loss := range report.Losses {

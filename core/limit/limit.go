@@ -7,6 +7,16 @@ import (
 	"sync/atomic"
 )
 
+var (
+	// ErrFull is wrapped by every refusal for lack of room: in a queue, on the disk, or under one of the gateway's limits.
+	ErrFull = errors.New("no room")
+	// ErrWait means that nothing was done, and that the same call is to be made again later.
+	ErrWait = errors.New("the message has to wait for room or for its turn")
+)
+
+// Exceeds reports whether a count is above a limit. A limit of 0 means none.
+func Exceeds[N int | int64](count, limit N) bool { return limit > 0 && count > limit }
+
 // A Key is a reason for a refusal. Most are keys of the configuration.
 type Key uint8
 
@@ -67,7 +77,7 @@ func (r *refusal) Unwrap() error { return r.error }
 // Mark returns err as a refusal for this reason.
 func (k Key) Mark(err error) error { return &refusal{k, err} }
 
-// Errorf is Mark with a new error, whose text should name the key and the mend.
+// Errorf is Mark with a new error, whose text should name the key and the fix.
 func (k Key) Errorf(format string, args ...any) error { return k.Mark(fmt.Errorf(format, args...)) }
 
 // Of returns the reason that err was marked with, if it was.

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"strconv"
 	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/trestle-mq/trestle/core/field"
@@ -120,3 +121,13 @@ func ParseID(text string) (id ID, ok bool) {
 	id.Seq, second = strconv.ParseUint(seq, 16, 64)
 	return id, first == nil && second == nil
 }
+
+// AppendWithoutBody appends the message's encoding up to its body.
+func (m *Message) AppendWithoutBody(dst []byte) []byte {
+	head := *m
+	head.Body = nil
+	return head.Append(dst)
+}
+
+// Now returns the time in the unit of a message's Timestamp and Expires.
+func Now() int64 { return time.Now().UnixMilli() }

@@ -177,3 +177,9 @@ func (n Name) Overlaps(other Name) bool {
 func (n Name) Compare(other Name) int {
 	return cmp.Or(cmp.Compare(other.Kind, n.Kind), strings.Compare(n.Path, other.Path))
 }
+
+// OfTopic returns the name of the topic that has a Path.
+func OfTopic(path string) Name { return Name{Kind: Topic, Path: path} }
+
+// OfQueue returns the name of the queue that has a Path.
+func OfQueue(path string) Name { return Name{Kind: Queue, Path: path} }

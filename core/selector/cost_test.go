@@ -21,7 +21,7 @@ func TestMatchesDoesNotAllocate(t *testing.T) {
 		"1e99999999999999999999", "1e-999", "5e-324", "0e999", "1e", "-", ".", strings.Repeat("9", 400),
 		"1" + strings.Repeat("0", 200000) + "e-200000",
 	} {
-		m := message{"x": Text(text)}
+		m := headers{"x": Text(text)}
 		if n := testing.AllocsPerRun(10, func() { s.Matches(m) }); n > 0 {
 			t.Errorf("reading %.40s allocates %v times", text, n)
 		}
@@ -71,7 +71,7 @@ func TestWildcardsDoNotBacktrack(t *testing.T) {
 // Each condition is false, at a cost of the selector's length times the header's.
 // So OR TRUE, or a negation, would match if the evaluation did not give up.
 func TestCostlyEvaluationGivesUp(t *testing.T) {
-	m := message{
+	m := headers{
 		"long": Text(strings.Repeat("a", 64<<10)), "digits": Text(strings.Repeat("1", 1000)), "tiny": Text("1e-320"),
 	}
 	for _, text := range []string{

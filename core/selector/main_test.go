@@ -22,9 +22,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-type message map[string]Value
+type headers map[string]Value
 
-func (m message) Field(name string) Value { return m[name] }
+func (m headers) Field(name string) Value { return m[name] }
 
 type failer interface {
 	Helper()
@@ -42,7 +42,7 @@ func mustParse(t failer, text string) *Selector {
 
 // verdict finds a condition's truth from outside: if it is unknown, neither it
 // nor its negation matches.
-func verdict(t failer, text string, m message) truth {
+func verdict(t failer, text string, m headers) truth {
 	t.Helper()
 	holds, fails := mustParse(t, text).Matches(m), mustParse(t, "NOT ("+text+")").Matches(m)
 	switch {

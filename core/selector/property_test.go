@@ -55,7 +55,7 @@ func TestLikeAgreesWithRegexp(t *testing.T) {
 			return fillers.Draw(t, "filler")
 		})
 		for _, text := range []string{near, fillers.Draw(t, "text")} {
-			if got, want := s.Matches(message{"x": Text(text)}), refLike(source, text); got != want {
+			if got, want := s.Matches(headers{"x": Text(text)}), refLike(source, text); got != want {
 				t.Fatalf("%q LIKE %q is %t", text, source, got)
 			}
 		}
@@ -101,7 +101,7 @@ func checkAnyText(t failer, text, header string) {
 	if s == nil {
 		return
 	}
-	m := message{"x": Text(header), "n": Int(10), "rush": Bool(true)}
+	m := headers{"x": Text(header), "n": Int(10), "rush": Bool(true)}
 	// Only a selector too short to reach a limit is sure to parse again.
 	if matches := s.Matches(m); len(text) < maxNesting && matches != (verdict(t, text, m) == yes) {
 		t.Fatalf("%q gave two answers", text)

@@ -124,7 +124,7 @@ func refLike(source, text string) bool {
 // A sampler draws a message, and expressions over it.
 type sampler struct {
 	t       *rapid.T
-	message message
+	message headers
 	names   []sample
 }
 
@@ -136,7 +136,7 @@ var (
 func pick[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "choice") }
 
 func newSampler(t *rapid.T) *sampler {
-	s := &sampler{t: t, message: message{}}
+	s := &sampler{t: t, message: headers{}}
 	for _, name := range []string{"a", "b", "c"} {
 		var value any
 		switch pick(t, "text", "text", "text", "int", "bool", "absent") {

@@ -1,6 +1,6 @@
 // Package selector parses and evaluates JMS message selectors: SQL-92 conditions
-// over a message's headers. It knows no message type; the caller supplies fields
-// by name, JMSPriority and its kin included.
+// over a message's headers. It reads them by name through Fields,
+// and MessageFields gives a message the names that JMS and STOMP use.
 //
 // The grammar is that of JMS 2.0, section 3.8.1, with the % operator, dotted
 // names and "quoted-names". Logic has three values: what depends on a missing

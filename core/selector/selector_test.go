@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-var order = message{
+var order = headers{
 	"region": Text("eu"), "n": Text("10"), "nine": Text("9"), "price": Text("-1.5"), "padded": Text("010"),
 	"sku": Text("A1-x"), "rate": Text("5%_!"), "quote": Text("it's"), "empty": Text(""), "city": Text("Zürich\n東京"),
 	"rush": Text("true"), "slow": Text("FALSE"), "huge": Text("1e999"), "tenth": Text("0.1"), "odd": Text("9007199254740993"),
@@ -187,7 +187,7 @@ func TestConcurrentUse(t *testing.T) {
 	var group sync.WaitGroup
 	for n := range 4 {
 		group.Go(func() {
-			m := message{"n": Text(fmt.Sprint(n))}
+			m := headers{"n": Text(fmt.Sprint(n))}
 			for range 1000 {
 				if s.Matches(m) != (n%2 == 0) {
 					t.Errorf("wrong answer for %d", n)

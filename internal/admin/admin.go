@@ -23,7 +23,7 @@ type API struct {
 	About About
 	// Active returns nil while the gateway is a standby.
 	Active func() *Active
-	// Operator says who has made a request. Its error wraps core.ErrBadLogin or core.ErrBusy.
+	// Operator says who has made a request. Its error wraps access.ErrBadLogin or access.ErrBusy.
 	Operator func(*http.Request) (Operator, error)
 	Origins  func() transport.Origins
 	// Profiling says whether profiles are served just now.

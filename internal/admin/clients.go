@@ -19,7 +19,7 @@ type subscriptions struct {
 	First []subscription `json:"subscriptions"`
 }
 
-func subscriptionsOf(s core.Subscriptions) subscriptions {
+func subscriptionsOf(s core.SubscriptionList) subscriptions {
 	list := subscriptions{s.Count, make([]subscription, len(s.First))}
 	for i, sub := range s.First {
 		list.First[i] = subscription{sub.Name.String(), sub.Selector}
@@ -62,7 +62,7 @@ func listClients(r *request) (any, error) {
 		return nil, err
 	}
 	holds := r.searcher()
-	found := r.Broker.Clients(from, limit+1, func(who core.Identity, user string) bool { return holds(who.ID, who.Address, who.Protocol, user) })
+	found := r.Broker.Admin().Clients(from, limit+1, func(who core.Identity, user string) bool { return holds(who.ID, who.Address, who.Protocol, user) })
 	return paged(found, limit, func(c core.ClientInfo) client {
 		return client{
 			serial(c.Serial), c.ID, c.Protocol, c.Version, c.Address, c.User, c.Since,
@@ -85,12 +85,12 @@ func kick(r *request) (any, error) {
 		return want.Client != "" && (who.ID == want.Client || who.Address == want.Client)
 	}
 	// Devices often have numbers for client ids, and one of those may be another client's place in the list.
-	if n, err := strconv.ParseUint(want.Client, 10, 64); err == nil && len(r.Broker.Clients(0, 1, goesBy)) > 0 {
-		if other := r.Broker.Clients(n, 1, nil); len(other) == 1 && serial(other[0].Serial) == want.Client && other[0].ID != want.Client {
+	if n, err := strconv.ParseUint(want.Client, 10, 64); err == nil && len(r.Broker.Admin().Clients(0, 1, goesBy)) > 0 {
+		if other := r.Broker.Admin().Clients(n, 1, nil); len(other) == 1 && serial(other[0].Serial) == want.Client && other[0].ID != want.Client {
 			return nil, statusError(http.StatusConflict, "%s is one client's client id, and another's id in the list; give the address of the one that you mean", want.Client)
 		}
 	}
-	count := r.Broker.Kick(func(n uint64, who core.Identity) bool { return serial(n) == want.ID+want.Client || goesBy(who, "") })
+	count := r.Broker.Admin().Kick(func(n uint64, who core.Identity) bool { return serial(n) == want.ID+want.Client || goesBy(who, "") })
 	if count == 0 {
 		return nil, fmt.Errorf("client %.100q: %w", want.ID+want.Client, core.ErrNotFound)
 	}
@@ -119,7 +119,7 @@ func listSessions(r *request) (any, error) {
 		return nil, err
 	}
 	holds := r.searcher()
-	found := r.Broker.Sessions(from, limit+1, func(clientID, user string) bool { return holds(clientID, user) })
+	found := r.Broker.Admin().Sessions(from, limit+1, func(clientID, user string) bool { return holds(clientID, user) })
 	return paged(found, limit, func(s core.SessionInfo) session {
 		protocol := "mqtt"
 		if s.Durable != "" {
@@ -143,5 +143,5 @@ func deleteSession(r *request) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%.100q is not a session's id; use the number that the list of sessions gives as its id", want.ID)
 	}
-	return map[string]int{"count": 1}, r.Broker.DeleteSession(id)
+	return map[string]int{"count": 1}, r.Broker.Admin().DeleteSession(id)
 }

@@ -40,34 +40,34 @@ func listDestinations(r *request) (any, error) {
 	if after := r.query("after"); after != "" {
 		from = behind(after)
 	}
-	var found []core.Destination
+	var found []core.DestinationInfo
 	switch only, kind := r.query("name"), r.query("kind"); {
 	case only != "":
 		want := name.Parse(only)
-		found = slices.DeleteFunc(r.Broker.Destinations(want, 1, nil), func(d core.Destination) bool { return d.Name != want })
+		found = slices.DeleteFunc(r.Broker.Admin().Destinations(want, 1, nil), func(d core.DestinationInfo) bool { return d.Name != want })
 	case kind == "":
-		found = r.Broker.Destinations(from, limit+1, r.nameSearcher())
+		found = r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher())
 	case kind == "queue":
-		found = slices.DeleteFunc(r.Broker.Destinations(from, limit+1, r.nameSearcher()), func(d core.Destination) bool { return d.Name.Kind != name.Queue })
+		found = slices.DeleteFunc(r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher()), func(d core.DestinationInfo) bool { return d.Name.Kind != name.Queue })
 	case kind == "topic":
 		if from.Kind != name.Topic || from.Path == "" {
 			from = behind("/topic/")
 		}
-		found = r.Broker.Destinations(from, limit+1, r.nameSearcher())
+		found = r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher())
 	default:
 		return nil, errors.New("kind must be queue or topic")
 	}
-	return paged(found, limit, r.describe, func(d core.Destination) string { return d.Name.String() }), nil
+	return paged(found, limit, r.describe, func(d core.DestinationInfo) string { return d.Name.String() }), nil
 }
 
-func (r *request) describe(d core.Destination) destination {
+func (r *request) describe(d core.DestinationInfo) destination {
 	item := destination{
 		Name: d.Name.String(), Depth: d.Depth, Unacknowledged: d.Unacknowledged, Bytes: d.Bytes, MaxBytes: d.MaxBytes,
 		Enqueued: d.Enqueued, Dequeued: d.Dequeued, Expired: d.Expired, Dropped: d.Dropped,
 		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, DeadLetters: d.DeadLetters,
 	}
 	if d.Depth > 0 && r.Context().Err() == nil { // it may read the store, which a stop should not wait for
-		item.Oldest = r.Broker.Oldest(d.Name)
+		item.Oldest = r.Broker.Admin().Oldest(d.Name)
 	}
 	if d.Collects.Path != "" {
 		item.Collects = d.Collects.String()
@@ -102,7 +102,7 @@ func trace(r *request) (any, error) {
 	if err := out.fill(&m); err != nil {
 		return nil, err
 	}
-	local, err := r.Broker.Trace(&m)
+	local, err := r.Broker.Admin().Trace(&m)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/storage"
 )
@@ -149,10 +151,10 @@ func statusOf(err error) int {
 		return coded.code
 	}
 	for _, known := range []codedError{
-		{http.StatusUnauthorized, core.ErrBadLogin}, {http.StatusNotFound, core.ErrNotFound},
+		{http.StatusUnauthorized, access.ErrBadLogin}, {http.StatusNotFound, core.ErrNotFound},
 		{http.StatusNotFound, bridge.ErrUnknownGateway}, {http.StatusConflict, bridge.ErrGatewayIsUp},
-		{http.StatusConflict, core.ErrInUse}, {http.StatusInsufficientStorage, core.ErrFull},
-		{http.StatusServiceUnavailable, core.ErrBusy}, {http.StatusServiceUnavailable, core.ErrStopped},
+		{http.StatusConflict, core.ErrInUse}, {http.StatusInsufficientStorage, limit.ErrFull},
+		{http.StatusServiceUnavailable, access.ErrBusy}, {http.StatusServiceUnavailable, core.ErrStopped},
 		{http.StatusServiceUnavailable, context.Canceled}, {http.StatusInternalServerError, storage.ErrDamaged},
 	} {
 		if errors.Is(err, known.error) {

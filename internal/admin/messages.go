@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -164,8 +163,8 @@ func (r *request) publish(out *outgoing) (any, error) {
 	if err == nil {
 		err = client.Publish(address, &m)
 	}
-	if errors.Is(err, core.ErrWait) {
-		err = limit.QueueBytes.Errorf("%w: a queue is at its policy's max_bytes; try again when it has been consumed from", core.ErrFull)
+	if errors.Is(err, limit.ErrWait) {
+		err = limit.QueueBytes.Errorf("%w: a queue is at its policy's max_bytes; try again when it has been consumed from", limit.ErrFull)
 	}
 	if err == nil {
 		err = client.Sync()

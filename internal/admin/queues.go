@@ -66,13 +66,13 @@ func browse(r *request) (any, error) {
 	result, size := page[shown]{Items: []shown{}}, 0
 	s.Limit = limit + 1
 	r.takeTime()
-	err = r.Broker.Browse(r.Context(), s, func(h *core.Held) error {
+	err = r.Broker.Admin().Browse(r.Context(), s, func(h *core.BrowsedMessage) error {
 		if len(result.Items) == limit || size >= browseBytes {
 			result.Next = fmt.Sprintf("%d-%d", s.After.Priority, s.After.Position)
 			return errPageFull
 		}
 		item := show(&h.Message, bodyLimit)
-		item.Deliveries, item.Taken = h.Deliveries, h.Taken
+		item.Deliveries, item.Taken = h.Deliveries, h.Acquired
 		result.Items, size, s.After = append(result.Items, item), size+len(item.Body)+len(h.Headers), h.Bookmark
 		return nil
 	})
@@ -93,7 +93,7 @@ func (r *request) outcome(queue name.Name, count int, err error) (any, error) {
 		err = fmt.Errorf("stopped after %d messages: %w", count, err)
 	}
 	o := outcome{Count: int64(count)}
-	if found := r.Broker.Destinations(queue, 1, nil); len(found) == 1 && found[0].Name == queue {
+	if found := r.Broker.Admin().Destinations(queue, 1, nil); len(found) == 1 && found[0].Name == queue {
 		o.Left = found[0].Depth
 	}
 	return o, err
@@ -124,7 +124,7 @@ func move(r *request) (any, error) {
 		return nil, errors.New("to is the queue itself; name another destination")
 	}
 	r.takeTime()
-	count, err := r.Broker.Move(r.Context(), s, to)
+	count, err := r.Broker.Admin().Move(r.Context(), s, to)
 	return r.outcome(s.Queue, count, err)
 }
 
@@ -138,7 +138,7 @@ func purge(r *request) (any, error) {
 		return nil, err
 	}
 	r.takeTime()
-	count, err := r.Broker.Purge(r.Context(), s)
+	count, err := r.Broker.Admin().Purge(r.Context(), s)
 	return r.outcome(s.Queue, count, err)
 }
 
@@ -153,6 +153,6 @@ func deleteQueue(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, err := r.Broker.DeleteQueue(queue)
+	held, err := r.Broker.Admin().DeleteQueue(queue)
 	return outcome{Count: held}, err
 }

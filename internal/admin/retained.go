@@ -20,7 +20,7 @@ func listRetained(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return paged(r.Broker.Retained(behind(r.query("after")), limit+1, r.nameSearcher()), limit,
+	return paged(r.Broker.Admin().Retained(behind(r.query("after")), limit+1, r.nameSearcher()), limit,
 		func(v core.RetainedInfo) retained {
 			return retained{v.Topic.String(), v.Size, v.Timestamp, v.Expires, v.Copy}
 		},
@@ -33,7 +33,7 @@ func getRetained(r *request) (any, error) {
 	if err := errors.Join(err, bodyErr); err != nil {
 		return nil, err
 	}
-	m, err := r.Broker.RetainedValue(topic)
+	m, err := r.Broker.Admin().RetainedValue(topic)
 	if err != nil {
 		return nil, err
 	}

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/schedule"
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
@@ -57,7 +57,7 @@ func parseScheduleFilter(ids []string, destination, condition string) (f schedul
 }
 
 // picks lets a leading wildcard cover the names that start with $, as a policy's does, so that /topic/> leaves none out.
-func (f scheduleFilter) picks(s *core.Scheduled) bool {
+func (f scheduleFilter) picks(s *schedule.Job) bool {
 	return (f.ids == nil || f.ids[s.ID]) &&
 		(f.destination.Path == "" || f.destination.Covers(s.Dest.Unhidden(f.destination))) &&
 		s.Matches(f.selector)
@@ -92,7 +92,7 @@ func listScheduled(r *request) (any, error) {
 	// A message that repeats during the walk comes up again under its next due time.
 	listed := map[[2]string]bool{}
 	r.takeTime()
-	err := r.Broker.Scheduled(r.Context(), due, serial, func(s *core.Scheduled) bool {
+	err := r.Broker.Admin().Scheduled(r.Context(), due, serial, func(s *schedule.Job) bool {
 		if !filter.picks(s) {
 			return true
 		}
@@ -150,7 +150,7 @@ func cancelScheduled(r *request) (any, error) {
 		return nil, err
 	}
 	r.takeTime()
-	count, err := r.Broker.CancelScheduled(r.Context(), filter.picks)
+	count, err := r.Broker.Admin().CancelScheduled(r.Context(), filter.picks)
 	switch {
 	case err != nil && count > 0:
 		err = fmt.Errorf("stopped after %d messages: %w", count, err)

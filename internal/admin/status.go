@@ -48,7 +48,7 @@ type trouble struct {
 	Text    string `json:"text"`
 }
 
-var troubleTexts = map[core.TroubleKind]string{
+var troubleTexts = map[core.AlertKind]string{
 	core.Unconsumed:     "It is growing and has no consumer. Messages waiting: %d.",
 	core.Unreadable:     "Its next messages cannot be read, and the log says why. Messages waiting: %d.",
 	core.DeadLetters:    "It holds dead letters: %d.",
@@ -66,7 +66,7 @@ func getStatus(r *request) (any, error) {
 	if r.Active == nil {
 		return s, nil
 	}
-	stats := r.Broker.Stats()
+	stats := r.Broker.Admin().Stats()
 	s.Role, s.Figures = "active", &Figures{
 		Connections: map[string]int{"stomp": stats.Connections["stomp"], "mqtt": stats.Connections["mqtt"]},
 		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
@@ -94,7 +94,7 @@ func (r *request) troubles(stats core.Stats) []trouble {
 			list = append(list, trouble{"link_down", l.Name, text})
 		}
 	}
-	for _, t := range r.Broker.Troubles() {
+	for _, t := range r.Broker.Admin().Alerts() {
 		list = append(list, trouble{string(t.Kind), t.Subject, fmt.Sprintf(troubleTexts[t.Kind], t.Messages)})
 	}
 	return list

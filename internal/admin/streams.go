@@ -11,6 +11,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/selector"
 	storebackup "github.com/trestle-mq/trestle/storage/backup"
 )
@@ -80,18 +81,18 @@ type watcher struct {
 	missed    atomic.Int64
 }
 
-func (w *watcher) Offer(d *core.Delivery) core.Outcome {
+func (w *watcher) Offer(d *queue.Delivery) queue.Outcome {
 	if len(w.messages) < cap(w.messages) {
 		item := show(d.Message, w.bodyLimit)
 		item.Retain = d.Retained
 		select {
 		case w.messages <- item:
-			return core.Taken
+			return queue.Accepted
 		default:
 		}
 	}
 	w.missed.Add(1)
-	return core.Taken
+	return queue.Accepted
 }
 
 func (*watcher) Flush()   {}
@@ -115,8 +116,8 @@ func watch(r *request) (any, error) {
 	}
 	client, w := r.Broker.Connect(peer{r.RemoteAddr}), &watcher{bodyLimit: bodyLimit, messages: make(chan shown, watchBacklog)}
 	defer client.Close()
-	source := &core.Source{Name: topic, MaxQoS: 2, Selector: picks, Retained: r.query("retained") == "true"}
-	if err := errors.Join(client.NewReceiver(w, core.AckNone, 0).Subscribe(source), client.Flush()); err != nil {
+	source := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: topic, MaxQoS: 2, Selector: picks}, Retained: r.query("retained") == "true"}
+	if err := errors.Join(client.NewChannel(w, queue.AckNone, 0).Subscribe(source), client.Flush()); err != nil {
 		return nil, err
 	}
 	s, end := r.stream("application/x-ndjson")

@@ -14,7 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/salvage"
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/storage/badger"
 )
@@ -49,7 +49,7 @@ func TestBackupUnderLoadIsOneMoment(t *testing.T) {
 	g.Stop()
 	g.Config.Storage.Dir = t.TempDir()
 	store := must(badger.Open(g.Config.Storage.Dir, zerolog.Nop()))
-	if err := core.Restore(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(file)), nil }, store, func(int64) {}); err != nil {
+	if err := salvage.Restore(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(file)), nil }, store, func(int64) {}); err != nil {
 		t.Fatal(err)
 	} else if err := store.Close(); err != nil {
 		t.Fatal(err)

@@ -7,16 +7,16 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
-// An authority answers from the gateway's current users. It implements core.Authority.
+// An authority answers from the gateway's current users. It implements access.Authority.
 type authority struct{ gateway *Gateway }
 
-func (a authority) Authenticate(c core.Credentials) (string, error) {
+func (a authority) Authenticate(c access.Credentials) (string, error) {
 	s := a.gateway.settings.Load()
 	certified := s.users.Lookup(c.Certificate)
 	switch {
@@ -25,9 +25,9 @@ func (a authority) Authenticate(c core.Credentials) (string, error) {
 	case certified != nil && !certified.HasPassword() && (c.User == "" || c.User == certified.Name):
 		return certified.Name, nil
 	case certified != nil && c.User == "":
-		return "", fmt.Errorf("%w: user %.100q has a password, so its certificate is not enough; give the user name and the password", core.ErrBadLogin, certified.Name)
+		return "", fmt.Errorf("%w: user %.100q has a password, so its certificate is not enough; give the user name and the password", access.ErrBadLogin, certified.Name)
 	case c.User == "" && c.Certificate != "":
-		return "", fmt.Errorf("%w: the client certificate's common name %.100q is no user's; list it as a [[user]], or give a login", core.ErrBadLogin, c.Certificate)
+		return "", fmt.Errorf("%w: the client certificate's common name %.100q is no user's; list it as a [[user]], or give a login", access.ErrBadLogin, c.Certificate)
 	case c.User == "":
 		return "", errNoLogin
 	}
@@ -37,13 +37,13 @@ func (a authority) Authenticate(c core.Credentials) (string, error) {
 		if user, err := s.users.Login(ctx, c.User, password, c.From); err == nil {
 			return user.Name, nil
 		} else if !errors.Is(err, auth.ErrRefused) {
-			return "", fmt.Errorf("%w: %w", core.ErrBusy, auth.ErrBusy)
+			return "", fmt.Errorf("%w: %w", access.ErrBusy, auth.ErrBusy)
 		}
 	}
-	return "", fmt.Errorf("%w for %.100q: %w", core.ErrBadLogin, c.User, auth.ErrRefused)
+	return "", fmt.Errorf("%w for %.100q: %w", access.ErrBadLogin, c.User, auth.ErrRefused)
 }
 
-var errNoLogin = fmt.Errorf("%w: this gateway lists users; give a user name and a password", core.ErrBadLogin)
+var errNoLogin = fmt.Errorf("%w: this gateway lists users; give a user name and a password", access.ErrBadLogin)
 
 // find returns nil and no error where no users are listed.
 func (s *settings) find(name string) (*auth.User, error) {
@@ -53,28 +53,28 @@ func (s *settings) find(name string) (*auth.User, error) {
 	case name == "":
 		return nil, errNoLogin
 	}
-	return nil, fmt.Errorf("%w: user %.100q is no longer listed", core.ErrBadLogin, name)
+	return nil, fmt.Errorf("%w: user %.100q is no longer listed", access.ErrBadLogin, name)
 }
 
-func (a authority) Access(name, clientID string) (*core.Access, error) {
+func (a authority) ACL(name, clientID string) (*access.ACL, error) {
 	s := a.gateway.settings.Load()
 	user, err := s.find(name)
 	if user == nil {
 		return nil, err
 	}
 	grants := user.Grants(clientID)
-	access := &core.Access{CanPublish: grants.CanPublish, CanSubscribe: grants.CanSubscribe}
+	acl := &access.ACL{CanPublish: grants.CanPublish, CanSubscribe: grants.CanSubscribe}
 	if rate := s.rates[name]; rate != nil {
-		access.MayPublishNow = rate.Allow
+		acl.MayPublishNow = rate.Allow
 	}
-	return access, nil
+	return acl, nil
 }
 
 // operator says who has made a request of the HTTP API.
 func (a authority) operator(r *http.Request) (admin.Operator, error) {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
 	name, password, _ := r.BasicAuth()
-	name, err := a.Authenticate(core.Credentials{
+	name, err := a.Authenticate(access.Credentials{
 		User: name, Passwords: [][]byte{[]byte(password)}, Certificate: transport.CommonName(r.TLS), From: from.Addr().Unmap(),
 	})
 	if err != nil {
@@ -84,7 +84,7 @@ func (a authority) operator(r *http.Request) (admin.Operator, error) {
 	case user == nil:
 		return admin.Operator{Admin: err == nil}, err
 	case !user.Admin && !user.Monitor:
-		return admin.Operator{}, fmt.Errorf("%w: user %.100q is neither admin nor monitor", core.ErrBadLogin, name)
+		return admin.Operator{}, fmt.Errorf("%w: user %.100q is neither admin nor monitor", access.ErrBadLogin, name)
 	default:
 		return admin.Operator{User: name, Admin: user.Admin}, nil
 	}

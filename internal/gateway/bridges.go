@@ -9,9 +9,10 @@ import (
 	"slices"
 
 	"github.com/trestle-mq/trestle/bridge"
+	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -27,9 +28,9 @@ func (g *Gateway) newNetwork(s *settings) *bridge.Network {
 	})
 }
 
-func bridges(cfg config.Config) (list []bridge.Bridge) {
+func bridges(cfg config.Config) (list []link.Bridge) {
 	for _, b := range cfg.Bridges {
-		dialled := bridge.Bridge{User: b.User, Password: b.Password, Settings: wire.Settings{
+		dialled := link.Bridge{User: b.User, Password: b.Password, Settings: wire.Settings{
 			Name: b.Name, Duplex: b.Duplex, Timeout: b.Timeout, Options: routing.Options{
 				TTL: b.NetworkTTL, Conduit: b.ConduitSubscriptions, DynamicOnly: b.DynamicOnly, PreferLocal: b.PreferLocal,
 				Include: b.Include, Exclude: b.Exclude, Static: b.Static,
@@ -44,7 +45,7 @@ func bridges(cfg config.Config) (list []bridge.Bridge) {
 }
 
 // dial goes by the current settings, so that a link that is dialled again has the latest certificates.
-func (g *Gateway) dial(ctx context.Context, b *bridge.Bridge, url string) (net.Conn, error) {
+func (g *Gateway) dial(ctx context.Context, b *link.Bridge, url string) (net.Conn, error) {
 	s := g.settings.Load()
 	var peer config.Listener
 	for _, configured := range s.Bridges {
@@ -74,17 +75,17 @@ func withoutAddresses(err error) string {
 	return err.Error()
 }
 
-// Peer implements bridge.Authority.
-func (a authority) Peer(name, gateway string) (*bridge.Grants, error) {
+// PeerGrants implements bridge.Authority.
+func (a authority) PeerGrants(name, gateway string) (*link.Grants, error) {
 	switch user, err := a.gateway.settings.Load().find(name); {
 	case user == nil:
 		return nil, err
 	case !user.Bridge:
-		return nil, fmt.Errorf("%w: user %.100q may not open a bridge; set bridge = true for it", core.ErrBadLogin, name)
+		return nil, fmt.Errorf("%w: user %.100q may not open a bridge; set bridge = true for it", access.ErrBadLogin, name)
 	case name != gateway:
-		return nil, fmt.Errorf("%w: gateway %q logged in as %.100q; a bridge's user must have its gateway's name", core.ErrBadLogin, gateway, name)
+		return nil, fmt.Errorf("%w: gateway %q logged in as %.100q; a bridge's user must have its gateway's name", access.ErrBadLogin, gateway, name)
 	default:
 		publish, subscribe := user.Grants(gateway).Filters()
-		return &bridge.Grants{Publish: publish, Subscribe: subscribe}, nil
+		return &link.Grants{Publish: publish, Subscribe: subscribe}, nil
 	}
 }

@@ -2,18 +2,25 @@ package gateway
 
 import (
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/protocols/mqtt"
 	"github.com/trestle-mq/trestle/protocols/stomp"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
-var overflows = map[string]core.Overflow{"block": core.Block, "reject": core.Reject, "drop_oldest": core.DropOldest}
+var overflows = map[string]policy.Overflow{"block": policy.Block, "reject": policy.Reject, "drop_oldest": policy.DropOldest}
 
-func coreOptions(cfg config.Config) core.Options {
+func virtualTopics(cfg config.Config) (list []policy.VirtualTopic) {
+	for _, v := range cfg.VirtualTopics {
+		list = append(list, policy.VirtualTopic(v))
+	}
+	return list
+}
+
+func coreSettings(cfg config.Config) core.Settings {
 	limits, delivery := cfg.Limits, cfg.Delivery
-	opts := core.Options{
-		Name:            cfg.Name,
+	settings := core.Settings{
 		MaxRedeliveries: delivery.MaxRedeliveries, RedeliveryDelay: delivery.RedeliveryDelay, MaxRedeliveryDelay: delivery.MaxRedeliveryDelay,
 		MaxTransactionMessages: limits.MaxTransactionMessages, MaxTransactionBytes: limits.MaxTransactionBytes,
 		MaxSubscriberBytes: limits.MaxSubscriberBytes, MaxSessionBytes: limits.MaxSessionBytes, DiskReserve: limits.DiskReserve,
@@ -24,20 +31,17 @@ func coreOptions(cfg config.Config) core.Options {
 		MaxDelayedBytes: limits.MaxDelayedBytes, MaxSpillBytes: limits.MaxSpillBytes, MaxRetainedMemory: limits.MaxRetainedMemory,
 		MaxLostDeliveries: delivery.MaxLostDeliveries,
 	}
-	for _, v := range cfg.VirtualTopics {
-		opts.VirtualTopics = append(opts.VirtualTopics, core.VirtualTopic(v))
-	}
-	for _, p := range cfg.Policies {
-		policy := core.Policy{
-			Match: p.Match, MaxBytes: p.MaxBytes, Prioritized: p.Prioritized,
-			DeadLetter: p.DeadLetter, DeadLetterExpired: p.DeadLetterExpired, MaxRedeliveries: p.MaxRedeliveries,
+	for _, configured := range cfg.Policies {
+		p := policy.Policy{
+			Match: configured.Match, MaxBytes: configured.MaxBytes, Prioritized: configured.Prioritized,
+			DeadLetter: configured.DeadLetter, DeadLetterExpired: configured.DeadLetterExpired, MaxRedeliveries: configured.MaxRedeliveries,
 		}
-		if p.Overflow != nil {
-			policy.Overflow = new(overflows[*p.Overflow])
+		if configured.Overflow != nil {
+			p.Overflow = new(overflows[*configured.Overflow])
 		}
-		opts.Policies = append(opts.Policies, policy)
+		settings.Policies = append(settings.Policies, p)
 	}
-	return opts
+	return settings
 }
 
 func (t *term) setLimits(limits config.Limits) {

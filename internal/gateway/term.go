@@ -37,14 +37,13 @@ func (g *Gateway) beginTerm(store storage.Store, place string, held func() bool)
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	s, t := g.settings.Load(), &term{gateway: g, place: place, store: backup.NewTap(g.metrics.Timed(store))}
-	opts := coreOptions(s.Config)
-	opts.Log, opts.Authority, opts.Held = rationed(g.log), authority{g}, held
+	opts := core.Options{Name: s.Name, Log: rationed(g.log), VirtualTopics: virtualTopics(s.Config), Authority: authority{g}, HoldsLease: held}
 	if isNetworked(s.Config) {
 		t.network.Store(g.newNetwork(s))
 		opts.Network = t.network.Load()
 	}
 	var err error
-	if t.broker, err = core.Open(t.store, opts); err != nil {
+	if t.broker, err = core.Open(t.store, opts, coreSettings(s.Config)); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot load the store: %w", err), store.Close())
 	}
 	t.ended, t.cancel = context.WithCancel(context.Background())
@@ -65,7 +64,7 @@ func (g *Gateway) beginTerm(store storage.Store, place string, held func() bool)
 func (t *term) reload(s *settings) {
 	g := t.gateway
 	t.setLimits(s.Limits)
-	t.broker.Reload(coreOptions(s.Config))
+	t.broker.Reload(coreSettings(s.Config))
 	t.broker.Reauthorise()
 	if network := t.network.Load(); network != nil {
 		network.Reconfigure(bridges(s.Config))

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -29,7 +31,7 @@ func (c *connection) connect(h packet.Header, body []byte) error {
 		return nil
 	}
 	reason, text := reasonFor(err)
-	if errors.Is(err, core.ErrBadLogin) && request.HasUsername {
+	if errors.Is(err, access.ErrBadLogin) && request.HasUsername {
 		reason = packet.BadUserNameOrPassword
 	}
 	if c.mayRefuseWith(reason) {
@@ -58,7 +60,7 @@ func (c *connection) accept(request *packet.Connect) error {
 	}
 	if err := c.client.Login(
 		core.Identity{Protocol: "mqtt", Version: request.Version.String(), ID: c.id, Address: c.conn.RemoteAddr().String()},
-		core.Credentials{User: request.Username, Passwords: [][]byte{request.Password}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()},
+		access.Credentials{User: request.Username, Passwords: [][]byte{request.Password}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()},
 	); err != nil {
 		return err
 	}
@@ -74,14 +76,14 @@ func (c *connection) accept(request *packet.Connect) error {
 	}
 
 	c.window = min(c.limits.MaxInflight, int(request.ReceiveMaximum))
-	c.receiver = c.client.NewReceiver(c, core.AckPersistent, c.window)
-	c.receiver.LimitSize(int(min(request.MaximumPacketSize, math.MaxInt32)))
+	c.channel = c.client.NewChannel(c, queue.AckPersistent, c.window)
+	c.channel.LimitSize(int(min(request.MaximumPacketSize, math.MaxInt32)))
 	if c.v5 == nil {
-		c.receiver.FreeExpired() // MQTT 5 has Maximum Packet Size instead, and a Receive Maximum that must hold
+		c.channel.FreeExpired() // MQTT 5 has Maximum Packet Size instead, and a Receive Maximum that must hold
 	}
-	c.receiver.Pause()
-	c.conn.OnRoom(c.receiver.Resume)
-	if c.session, c.resumed, err = c.client.OpenSession(c.receiver, options); err != nil {
+	c.channel.Pause()
+	c.conn.OnRoom(c.channel.Resume)
+	if c.session, c.resumed, err = c.client.OpenSession(c.channel, options); err != nil {
 		return err
 	}
 	if will != nil {
@@ -92,13 +94,13 @@ func (c *connection) accept(request *packet.Connect) error {
 	}
 	answer.SessionPresent = c.resumed
 	out := c.encoder.Connack(nil, answer)
-	for _, id := range c.session.Exchanges(core.Outbound) {
+	for _, id := range c.session.Handshakes(core.Outbound) {
 		c.flights.resume(id)
-		c.receiver.Occupy()
+		c.channel.Occupy()
 		out = c.encoder.Ack(out, packet.TypePubrel, id, packet.Success, "")
 	}
 	c.client.Reply(out)
-	c.receiver.Unpause()
+	c.channel.Unpause()
 	if request.KeepAlive > 0 {
 		c.conn.SetIdleTimeout(time.Duration(request.KeepAlive) * time.Second * 3 / 2)
 	}
@@ -146,7 +148,7 @@ func (c *connection) willOf(will *packet.Will) (*core.Will, error) {
 		QoS: will.QoS, Retain: will.Retain, Body: will.Payload,
 	}
 	if err := c.client.CheckPublish(m.Dest); err != nil {
-		if errors.Is(err, core.ErrDenied) && isBridgeState(m.Dest.Path) {
+		if errors.Is(err, access.ErrDenied) && isBridgeState(m.Dest.Path) {
 			c.noteDenied(err)
 			return nil, nil
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -15,30 +16,30 @@ var queuePrefix = name.Name{Kind: name.Queue}.MQTT()
 
 var errOutOfIDs = errors.New("messages that the client never acknowledged have used up its packet ids; they may be too large for it")
 
-// Offer implements core.Sink.
-func (c *connection) Offer(d *core.Delivery) core.Outcome {
+// Offer implements queue.Sink.
+func (c *connection) Offer(d *queue.Delivery) queue.Outcome {
 	topic := d.Dest.Path
 	if d.Queue.Path != "" {
-		if topic = queueTopic(d); topic == "" {
-			return core.Unfit
+		if topic = c.queueTopic(d); topic == "" {
+			return queue.Declined
 		}
 	}
 	var id uint16
-	if d.Level > 0 {
+	if d.DeliveryQoS > 0 {
 		if id = c.flights.begin(d); id == 0 {
 			// A delivery that expires leaves the window but keeps its id, and only a new connection frees that.
 			if c.flights.awaiting(packet.TypePuback) > c.window {
 				c.conn.Interrupt(errOutOfIDs)
 			}
-			return core.Busy
+			return queue.Busy
 		}
 	}
 	out := c.conn.Begin(len(topic) + transport.CopiedSize(d.Body) + c.overhead(d))
 	if out == nil {
 		c.flights.end(id)
-		return core.Full
+		return queue.Full
 	}
-	flags := packet.PublishFlags(d.Level, d.Count > 1 && d.Source == nil, d.Retained)
+	flags := packet.PublishFlags(d.DeliveryQoS, d.Count > 1 && d.Options == nil, d.Retained)
 	if c.v5 == nil {
 		out = packet.AppendPublishHead(out, c.encoder.Version, flags, topic, id, nil, len(d.Body))
 	} else if head, fits := c.appendPublishHead(out, flags, topic, id, d); fits {
@@ -46,18 +47,18 @@ func (c *connection) Offer(d *core.Delivery) core.Outcome {
 	} else {
 		c.conn.End(out)
 		c.flights.end(id)
-		return core.Unfit
+		return queue.Declined
 	}
 	if len(d.Body) < transport.LongBody {
 		c.conn.End(append(out, d.Body...))
 	} else {
 		c.conn.EndWithBody(out, d.LastingBody(), "")
 	}
-	return core.Taken
+	return queue.Accepted
 }
 
-// OfferRun implements core.RunSink. In MQTT 5 a packet depends on its receiver's aliases and limits.
-func (c *connection) OfferRun(run *core.Run) bool {
+// OfferRun implements queue.RunSink. In MQTT 5 a packet depends on its receiver's aliases and limits.
+func (c *connection) OfferRun(run *queue.Run) bool {
 	if c.v5 != nil {
 		return false
 	}
@@ -74,7 +75,7 @@ func (c *connection) OfferRun(run *core.Run) bool {
 }
 
 // overhead is a guess at a PUBLISH's length beside its topic and payload.
-func (c *connection) overhead(d *core.Delivery) int {
+func (c *connection) overhead(d *queue.Delivery) int {
 	if c.v5 == nil {
 		return 10
 	}
@@ -83,15 +84,15 @@ func (c *connection) overhead(d *core.Delivery) int {
 
 // queueTopic returns the topic under which a queue's message is shown, or "" if MQTT has none for it.
 // It is valid for as long as d is.
-func queueTopic(d *core.Delivery) string {
+func (c *connection) queueTopic(d *queue.Delivery) string {
 	n := d.Queue
 	if n.IsShare() {
 		return d.Dest.Path
 	}
 	hasWildcard := func() bool { return strings.ContainsAny(n.Path, name.AnyLevel+name.AnyLevels) }
 	if hasWildcard() {
-		if n = d.Source.Name; d.Dest.Kind == name.Topic { // a consumer queue, whose last levels are a filter
-			n = d.ConcreteQueue()
+		if n = d.Options.Name; d.Dest.Kind == name.Topic { // a consumer queue, whose last levels are a filter
+			n = c.server.Broker.ConcreteQueue(d)
 		}
 		if hasWildcard() || len(n.Path) > name.MaxLength {
 			return ""
@@ -101,8 +102,8 @@ func queueTopic(d *core.Delivery) string {
 	return message.View(d.Memo)
 }
 
-// Lagging implements core.Sink.
-func (c *connection) Lagging() { c.conn.InterruptIfStalled(core.ErrTooSlow) }
+// Lagging implements queue.Sink.
+func (c *connection) Lagging() { c.conn.InterruptIfStalled(queue.ErrTooSlow) }
 
 // acknowledged takes the next step of a handshake. An id that is not in flight is an old repeat, and does no harm.
 func (c *connection) acknowledged(t packet.Type, ack packet.Ack) error {
@@ -125,7 +126,7 @@ func (c *connection) acknowledged(t packet.Type, ack packet.Ack) error {
 	case t == packet.TypePubcomp:
 		c.completed(ack.ID)
 	case t == packet.TypePuback || ack.Reason.Failed():
-		c.receiver.Ack(f.tag, false)
+		c.channel.Ack(f.tag, false)
 	default:
 		c.session.Release(f.tag, ack.ID)
 		c.ack(packet.TypePubrel, ack.ID, packet.Success, "")
@@ -148,18 +149,18 @@ func (c *connection) ping() {
 
 // completed ends the exchange of a QoS 2 delivery.
 func (c *connection) completed(id uint16) {
-	if !c.session.EndExchange(core.Outbound, id) {
+	if !c.session.EndHandshake(core.Outbound, id) {
 		return
 	}
-	c.receiver.Refund()
+	c.channel.Refund()
 	// Were the id used again before this is on disk, a restart would release the wrong message.
-	c.receiver.ResumeAfter(func() { c.flights.end(id) })
+	c.channel.ResumeAfter(func() { c.flights.end(id) })
 }
 
 // abandon is for a delivery that is being dead-lettered. At QoS 2 the client may
 // have noted its packet id, so the next connection is told to release that.
 func (c *connection) abandon(tag uint64) {
 	if id := c.flights.awaitingPubrec(tag); id != 0 {
-		c.session.BeginExchange(core.Outbound, id)
+		c.session.BeginHandshake(core.Outbound, id)
 	}
 }

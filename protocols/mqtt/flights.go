@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 )
 
@@ -67,18 +67,18 @@ func (fs *flights) awaitingPubrec(tag uint64) uint16 {
 }
 
 // begin returns the packet id for a delivery, or 0 if it must wait for one.
-func (fs *flights) begin(d *core.Delivery) uint16 {
+func (fs *flights) begin(d *queue.Delivery) uint16 {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	f := flight{d.Tag, packet.TypePuback}
-	if d.Level == 2 {
+	if d.DeliveryQoS == 2 {
 		f.awaits = packet.TypePubrec
 	}
 	if d.Position != 0 {
 		// A message that is never acknowledged keeps its id. QoS 1 can do with another; QoS 2 cannot.
 		if id := uint16((d.Position-1)%derivedIDs + 1); fs.add(id, f) {
 			return id
-		} else if d.Level == 2 {
+		} else if d.DeliveryQoS == 2 {
 			return 0
 		}
 	}

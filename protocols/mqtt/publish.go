@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -30,7 +31,7 @@ func (in *inbound) release() {
 	}
 }
 
-// Resolve implements core.Peer.
+// Resolve implements core.Connection.
 func (c *connection) Resolve(names []name.Name, topic string) ([]name.Name, error) {
 	if err := packet.CheckTopic([]byte(topic)); err != nil {
 		return nil, err
@@ -62,7 +63,7 @@ func (c *connection) publish(flags byte, body []byte) error {
 			m.Expires = c.client.Now() + lifetime
 		}
 	}
-	if p.QoS == 2 && c.session.HasExchange(core.Inbound, p.ID) {
+	if p.QoS == 2 && c.session.HasHandshake(core.Inbound, p.ID) {
 		c.ack(packet.TypePubrec, p.ID, packet.Success, "")
 		return nil
 	}
@@ -81,8 +82,8 @@ func (c *connection) publish(flags byte, body []byte) error {
 	c.hasRetained = c.hasRetained || p.Retain
 	err = c.client.Publish(address, m)
 	switch {
-	case err == nil, errors.Is(err, core.ErrWait):
-	case errors.Is(err, core.ErrDenied) && (p.QoS == 0 || c.v5 == nil && isBridgeState(message.View(topic))):
+	case err == nil, errors.Is(err, limit.ErrWait):
+	case errors.Is(err, access.ErrDenied) && (p.QoS == 0 || c.v5 == nil && isBridgeState(message.View(topic))):
 		c.noteDenied(err)
 		err = nil
 	default:
@@ -117,7 +118,7 @@ func (c *connection) answer(p *packet.Publish, refusal error) error {
 		c.accepted(p, packet.Success)
 		return nil
 	}
-	if c.v5 == nil || p.QoS == 0 || errors.Is(refusal, core.ErrWait) {
+	if c.v5 == nil || p.QoS == 0 || errors.Is(refusal, limit.ErrWait) {
 		return refusal
 	}
 	c.server.Broker.Refusals.Note(refusal)
@@ -137,7 +138,7 @@ func (c *connection) accepted(p *packet.Publish, reason packet.Reason) {
 		c.ack(packet.TypePuback, p.ID, reason, "")
 		return
 	}
-	c.session.BeginExchange(core.Inbound, p.ID)
+	c.session.BeginHandshake(core.Inbound, p.ID)
 	if c.v5 != nil {
 		c.v5.unreleased++
 	}
@@ -147,7 +148,7 @@ func (c *connection) accepted(p *packet.Publish, reason packet.Reason) {
 // released ends the exchange of a QoS 2 publish.
 func (c *connection) released(id uint16) {
 	reason := packet.Success
-	if !c.session.EndExchange(core.Inbound, id) {
+	if !c.session.EndHandshake(core.Inbound, id) {
 		reason = packet.PacketIdentifierNotFound
 	} else if c.v5 != nil {
 		c.v5.unreleased = max(c.v5.unreleased-1, 0) // one from an earlier connection was never counted

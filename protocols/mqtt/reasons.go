@@ -4,7 +4,9 @@ import (
 	"errors"
 
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 )
 
@@ -32,11 +34,11 @@ func reasonFor(err error) (packet.Reason, string) {
 		return packet.SessionTakenOver, err.Error()
 	case errors.Is(err, core.ErrKicked):
 		return packet.AdministrativeAction, err.Error()
-	case errors.Is(err, core.ErrDenied), errors.Is(err, core.ErrBadLogin):
+	case errors.Is(err, access.ErrDenied), errors.Is(err, access.ErrBadLogin):
 		return packet.NotAuthorized, err.Error()
-	case errors.Is(err, core.ErrBusy):
+	case errors.Is(err, access.ErrBusy):
 		return packet.ServerBusy, err.Error()
-	case errors.Is(err, core.ErrFull), errors.Is(err, core.ErrTooSlow), errors.Is(err, core.ErrFarBehind):
+	case errors.Is(err, limit.ErrFull), errors.Is(err, queue.ErrTooSlow), errors.Is(err, queue.ErrFarBehind):
 		return packet.QuotaExceeded, err.Error()
 	}
 	return packet.ImplementationSpecificError, err.Error()

@@ -39,19 +39,19 @@ type Limits struct {
 	SessionExpiry   time.Duration
 }
 
-// A connection is one client. Only its reader touches it, but for the methods of core.Peer and core.Sink.
+// A connection is one client. Only its reader touches it, but for the methods of core.Connection and queue.Sink.
 type connection struct {
-	server   *Server
-	limits   *Limits
-	conn     *transport.Conn
-	client   *core.Client
-	session  *core.Session // nil until CONNECT is accepted
-	receiver *core.Receiver
-	encoder  packet.Encoder
-	id       string
-	bridge   bool // it is another broker's bridge
-	resumed  bool
-	v5       *version5 // nil before MQTT 5
+	server  *Server
+	limits  *Limits
+	conn    *transport.Conn
+	client  *core.Client
+	session *core.Session // nil until CONNECT is accepted
+	channel *core.Channel
+	encoder packet.Encoder
+	id      string
+	bridge  bool // it is another broker's bridge
+	resumed bool
+	v5      *version5 // nil before MQTT 5
 
 	connectTimer *time.Timer
 	flights      flights
@@ -100,7 +100,7 @@ func (c *connection) Handle(input []byte) (consumed int, err error) {
 			err = c.handle(h, rest[h.Len:][:h.Remaining])
 		}
 		if err != nil {
-			if errors.Is(err, core.ErrWait) {
+			if errors.Is(err, limit.ErrWait) {
 				err = c.wait(rest)
 			}
 			return consumed, err
@@ -254,7 +254,7 @@ func (c *connection) close(reason error) {
 	c.conn.Close()
 }
 
-// Reply implements core.Peer.
+// Reply implements core.Connection.
 func (c *connection) Reply(b []byte) {
 	c.conn.Reply(b)
 	if c.v5 != nil && !c.v5.greeted.Load() {
@@ -262,13 +262,13 @@ func (c *connection) Reply(b []byte) {
 	}
 }
 
-// Flush implements core.Peer and core.Sink.
+// Flush implements core.Connection and queue.Sink.
 func (c *connection) Flush() { c.conn.Flush() }
 
-// Wake implements core.Peer.
+// Wake implements core.Connection.
 func (c *connection) Wake() { c.conn.Wake() }
 
-// Evict implements core.Peer.
+// Evict implements core.Connection.
 func (c *connection) Evict(reason error) { c.conn.Interrupt(reason) }
 
 func (c *connection) String() string {

@@ -13,7 +13,7 @@ func (c *connection) subscribe(body []byte) error {
 	if err != nil {
 		return err
 	}
-	wanted := make([]core.Subscription, len(request.Filters))
+	wanted := make([]core.SessionFilter, len(request.Filters))
 	for i, f := range request.Filters {
 		if wanted[i], err = c.subscriptionOf(f); err != nil {
 			return err
@@ -28,12 +28,12 @@ func (c *connection) subscribe(body []byte) error {
 		}
 	}
 
-	c.receiver.Pause() // SUBACK goes first
-	defer c.receiver.Unpause()
+	c.channel.Pause() // SUBACK goes first
+	defer c.channel.Unpause()
 	reasons, text := make([]packet.Reason, len(wanted)), ""
 	for i, want := range wanted {
 		reasons[i] = packet.Reason(want.MaxQoS)
-		if err := c.session.Subscribe(want, core.Replay(request.Filters[i].RetainHandling)); err != nil {
+		if err := c.session.Subscribe(want, core.RetainHandling(request.Filters[i].RetainHandling)); err != nil {
 			reasons[i], text = reasonFor(orInvalid(packet.TopicFilterInvalid, err))
 			c.server.Broker.Refusals.Note(err)
 			c.server.Log.Warn().Stringer("client", c).Err(err).Msg("refused a subscription")
@@ -53,11 +53,11 @@ func (c *connection) replyIfFits(t packet.Type, answer []byte) error {
 	return err
 }
 
-func (c *connection) subscriptionOf(f packet.Filter) (core.Subscription, error) {
+func (c *connection) subscriptionOf(f packet.Filter) (core.SessionFilter, error) {
 	if err := packet.CheckFilter(f.Filter); err != nil {
-		return core.Subscription{}, err
+		return core.SessionFilter{}, err
 	}
-	sub := core.Subscription{
+	sub := core.SessionFilter{
 		Name: name.ParseMQTT(f.Filter), MaxQoS: f.QoS,
 		NoLocal: f.NoLocal || c.bridge, KeepRetain: f.RetainAsPublished || c.bridge,
 	}

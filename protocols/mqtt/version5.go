@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 )
 
@@ -79,7 +79,7 @@ func (c *connection) checkFits(t packet.Type, answer []byte) error {
 }
 
 // appendPublishHead encodes a delivery up to its body, unless it is larger than the client takes. The caller holds the output's lock.
-func (c *connection) appendPublishHead(out []byte, flags byte, topic string, id uint16, d *core.Delivery) ([]byte, bool) {
+func (c *connection) appendPublishHead(out []byte, flags byte, topic string, id uint16, d *queue.Delivery) ([]byte, bool) {
 	v5 := c.v5
 	p := &v5.outbound
 	defer p.reset()
@@ -88,13 +88,13 @@ func (c *connection) appendPublishHead(out []byte, flags byte, topic string, id 
 	} else if len(d.Headers) > 0 {
 		p.write(d.Message, 0)
 	}
-	if d.Source == nil {
+	if d.Options == nil {
 		p.SubscriptionIDs = append(p.SubscriptionIDs, d.SubscriptionIDs...)
-	} else if sub := d.Source.Label.(*core.Subscription); sub.ID != 0 {
-		p.SubscriptionIDs = append(p.SubscriptionIDs, sub.ID)
+	} else if id := d.Options.Label.(uint32); id != 0 {
+		p.SubscriptionIDs = append(p.SubscriptionIDs, id)
 	}
 	fits := func(topic string) bool {
-		return c.encoder.MaxSize == 0 || packet.PublishSize(packet.V5, d.Level, topic, &p.PublishProperties, len(d.Body)) <= int(c.encoder.MaxSize)
+		return c.encoder.MaxSize == 0 || packet.PublishSize(packet.V5, d.DeliveryQoS, topic, &p.PublishProperties, len(d.Body)) <= int(c.encoder.MaxSize)
 	}
 	if v5.mostAliases > 0 {
 		if p.TopicAlias = v5.aliasesOut[topic]; p.TopicAlias != 0 && fits("") {

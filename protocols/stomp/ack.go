@@ -26,13 +26,13 @@ func (c *connection) acknowledge(f *frame.Frame) error {
 		return err
 	case s == nil: // repeated or stale
 	case t != nil && consumed:
-		return t.Ack(s.receiver, tag, s.cumulative)
+		return t.Ack(s.channel, tag, s.cumulative)
 	case t != nil:
-		return t.Nack(s.receiver, tag, s.cumulative)
+		return t.Nack(s.channel, tag, s.cumulative)
 	case consumed:
-		s.receiver.Ack(tag, s.cumulative)
+		s.channel.Ack(tag, s.cumulative)
 	default:
-		s.receiver.Nack(tag, s.cumulative)
+		s.channel.Nack(tag, s.cumulative)
 	}
 	return nil
 }
@@ -112,10 +112,10 @@ func (c *connection) findMessage(id message.ID, subscriptionID []byte) (*subscri
 		if s == nil {
 			return nil, 0
 		}
-		return s, s.receiver.Find(id)
+		return s, s.channel.Find(id)
 	}
 	for _, s := range c.byID {
-		tag := s.receiver.Find(id)
+		tag := s.channel.Find(id)
 		if tag != 0 {
 			return s, tag
 		}

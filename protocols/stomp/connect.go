@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -76,7 +77,7 @@ func (c *connection) connect(f *frame.Frame) error {
 
 func (c *connection) login(f *frame.Frame) error {
 	id, passcode := string(f.Get("client-id")), f.Get("passcode")
-	credentials := core.Credentials{User: string(f.Get("login")), Passwords: [][]byte{passcode}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()}
+	credentials := access.Credentials{User: string(f.Get("login")), Passwords: [][]byte{passcode}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()}
 	// STOMP says that CONNECT is not escaped, and some clients escape it all the same.
 	if unescaped, err := frame.Unescape(frame.V12, passcode); err == nil && len(unescaped) != len(passcode) {
 		credentials.Passwords = append(credentials.Passwords, unescaped)

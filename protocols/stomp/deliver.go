@@ -7,12 +7,13 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
-// Offer implements core.Sink.
-func (s *subscription) Offer(d *core.Delivery) core.Outcome {
+// Offer implements queue.Sink.
+func (s *subscription) Offer(d *queue.Delivery) queue.Outcome {
 	conn, version := s.conn.conn, s.conn.version
 	if key := 1 + uint8(version); d.MemoKey != key || s.conn.tempPath.Load() != nil {
 		if d.Memo = s.conn.appendSharedHeaders(d.Memo[:0], d.Message); s.conn.tempPath.Load() != nil {
@@ -26,13 +27,13 @@ func (s *subscription) Offer(d *core.Delivery) core.Outcome {
 		// The output may have drained before s was on the list, so it asks again.
 		s.awaitRoom()
 		if out = conn.Begin(size); out == nil {
-			return core.Full
+			return queue.Full
 		}
 	}
 	// Checked under the output's lock, so that no MESSAGE follows the receipt for its UNSUBSCRIBE.
 	if s.closed.Load() {
 		conn.End(out)
-		return core.Full
+		return queue.Full
 	}
 	out = s.appendOwnHeaders(append(out, s.head...), d)
 	out = append(out, d.Memo...)
@@ -41,14 +42,14 @@ func (s *subscription) Offer(d *core.Delivery) core.Outcome {
 	} else {
 		conn.EndWithBody(out, d.LastingBody(), "\x00")
 	}
-	return core.Taken
+	return queue.Accepted
 }
 
 // appendOwnHeaders writes what differs between the subscribers of one message.
-func (s *subscription) appendOwnHeaders(out []byte, d *core.Delivery) []byte {
+func (s *subscription) appendOwnHeaders(out []byte, d *queue.Delivery) []byte {
 	c := s.conn
 	fromQueue := d.Queue.Path != "" && !d.Queue.IsShare()
-	if asSubscribed, ok := d.Source.Label.([]byte); ok {
+	if asSubscribed, ok := d.Options.Label.([]byte); ok {
 		out = append(out, asSubscribed...)
 	} else if fromQueue {
 		out = c.appendName(out, "destination", d.Queue)
@@ -128,8 +129,8 @@ func (c *connection) appendName(out []byte, key string, n name.Name) []byte {
 	return frame.AppendHeader(out, c.version, key, n.Append(text[:0]))
 }
 
-// Flush implements core.Sink.
+// Flush implements queue.Sink.
 func (s *subscription) Flush() { s.conn.conn.Flush() }
 
-// Lagging implements core.Sink.
-func (s *subscription) Lagging() { s.conn.conn.InterruptIfStalled(core.ErrTooSlow) }
+// Lagging implements queue.Sink.
+func (s *subscription) Lagging() { s.conn.conn.InterruptIfStalled(queue.ErrTooSlow) }

@@ -18,7 +18,7 @@ func isTemporary(text string) bool {
 
 var errLongList = fmt.Errorf("a list may have %d destinations; shorten it", mostDestinations)
 
-// Resolve implements core.Peer. A member that a list repeats counts once.
+// Resolve implements core.Connection. A member that a list repeats counts once.
 func (c *connection) Resolve(names []name.Name, text string) ([]name.Name, error) {
 	members := appendMembers(make([]string, 0, 1), text)
 	if len(members) > mostDestinations {

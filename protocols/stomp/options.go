@@ -7,6 +7,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
@@ -20,22 +21,25 @@ const (
 
 // options are what a SUBSCRIBE asks for.
 type options struct {
-	source     core.Source // but for its name
+	source     core.Subscription // but for its name
 	durable    string
-	mode       core.AckMode
+	mode       queue.AckMode
 	cumulative bool
 	window     int64
 }
 
 func readOptions(f *frame.Frame, kind name.Kind) (*options, error) {
-	o := &options{durable: durableName(f), window: queuePrefetch, source: core.Source{
-		MaxQoS: 2, Retained: isTrue(f.Get("activemq.retroactive")), NoLocal: isTrue(f.Get("activemq.noLocal")),
-		Exclusive: isTrue(f.Get("activemq.exclusive")), Browse: isTrue(f.Get("browser")),
+	o := &options{durable: durableName(f), window: queuePrefetch, source: core.Subscription{
+		ConsumerOptions: queue.ConsumerOptions{MaxQoS: 2, Exclusive: isTrue(f.Get("activemq.exclusive"))},
+		Retained:        isTrue(f.Get("activemq.retroactive")), NoLocal: isTrue(f.Get("activemq.noLocal")),
 	}}
+	if isTrue(f.Get("browser")) {
+		o.source.Browse = new(queue.BrowseOptions)
+	}
 	switch ack := f.Get("ack"); string(ack) {
 	case "", "auto":
 	case "client", "client-individual":
-		o.mode, o.cumulative = core.AckAll, string(ack) == "client"
+		o.mode, o.cumulative = queue.AckAll, string(ack) == "client"
 	default:
 		return nil, fmt.Errorf("header ack is %.40q; it must be auto, client or client-individual", ack)
 	}
@@ -44,7 +48,7 @@ func readOptions(f *frame.Frame, kind name.Kind) (*options, error) {
 	} else if kind == name.Topic {
 		o.window = topicPrefetch
 	}
-	if o.durable != "" && o.source.Browse {
+	if o.durable != "" && o.source.Browse != nil {
 		return nil, errors.New("a durable subscription cannot browse; leave out one of the two headers")
 	}
 	var priority int64

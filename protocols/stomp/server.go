@@ -35,7 +35,7 @@ type Limits struct {
 	ConnectTimeout time.Duration
 }
 
-// A connection is one client. Only its reader touches it, but for the methods of core.Peer and core.Sink.
+// A connection is one client. Only its reader touches it, but for the methods of core.Connection and queue.Sink.
 type connection struct {
 	server    *Server
 	conn      *transport.Conn
@@ -84,7 +84,7 @@ func (c *connection) Handle(input []byte) (consumed int, err error) {
 			return consumed, limit.ConnectSize.Errorf("the first frame has more than %d bytes; shorten it, or raise limits.max_connect_size", limits.MaxConnectSize)
 		}
 		if f != nil && err == nil {
-			if err = c.handle(f); err != nil && errors.Is(err, core.ErrWait) {
+			if err = c.handle(f); err != nil && errors.Is(err, limit.ErrWait) {
 				c.acknowledgeAhead(input[consumed:])
 				if c.conn.HasHungUp() && !c.goodbyeAhead {
 					c.client.Hangup()
@@ -200,16 +200,16 @@ func (c *connection) errorFrame(reason error) []byte {
 	return append(append(append(out, "\n\n"...), text...), 0)
 }
 
-// Reply implements core.Peer.
+// Reply implements core.Connection.
 func (c *connection) Reply(b []byte) { c.conn.Reply(b) }
 
-// Flush implements core.Peer.
+// Flush implements core.Connection.
 func (c *connection) Flush() { c.conn.Flush() }
 
-// Wake implements core.Peer.
+// Wake implements core.Connection.
 func (c *connection) Wake() { c.conn.Wake() }
 
-// Evict implements core.Peer.
+// Evict implements core.Connection.
 func (c *connection) Evict(reason error) { c.conn.Interrupt(reason) }
 
 func (c *connection) String() string { return "stomp " + c.conn.RemoteAddr().String() }

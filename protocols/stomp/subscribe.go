@@ -12,17 +12,18 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
-// A subscription is one SUBSCRIBE, and the core.Sink of its Receiver.
+// A subscription is one SUBSCRIBE, and the queue.Sink of its core.Channel.
 type subscription struct {
 	conn        *connection
 	id          string
 	destination string
 	serial      uint64
 	cumulative  bool
-	receiver    *core.Receiver
+	channel     *core.Channel
 
 	head    []byte // the start of each MESSAGE
 	ackHead []byte // the start of its ack header, if it has one
@@ -64,15 +65,16 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	}
 	o.source.LabelSize = (2*len(s.id) + len(s.destination)) / len(names)
 	s.head = frame.AppendHeader([]byte("MESSAGE\n"), c.version, "subscription", s.id)
-	if o.mode != core.AckNone && c.version == frame.V12 {
+	if o.mode != queue.AckNone && c.version == frame.V12 {
 		s.ackHead = append(strconv.AppendUint([]byte("ack:"), s.serial, 16), ackSeparator)
 	}
-	if s.cumulative = o.cumulative; o.source.Browse {
-		o.mode = core.AckNone // a browser's acknowledgements name no delivery
+	s.cumulative = o.cumulative
+	if o.source.Browse != nil {
+		o.mode = queue.AckNone // a browser's acknowledgements name no delivery
 	}
 
-	s.receiver = c.client.NewReceiver(s, o.mode, int(o.window))
-	s.receiver.Pause() // the receipt goes first
+	s.channel = c.client.NewChannel(s, o.mode, int(o.window))
+	s.channel.Pause() // the receipt goes first
 	if c.byID == nil {
 		c.byID, c.bySerial = map[string]*subscription{}, map[uint64]*subscription{}
 	}
@@ -81,7 +83,7 @@ func (c *connection) subscribe(f *frame.Frame) error {
 		return err
 	}
 	c.receipt(f)
-	s.receiver.Unpause()
+	s.channel.Unpause()
 	return nil
 }
 
@@ -92,7 +94,7 @@ func (c *connection) checkBacklogIsKept(durable, destination string) error {
 		return nil
 	}
 	isOwn := func(clientID, _ string) bool { return clientID == c.clientID }
-	for _, stored := range c.server.Broker.Sessions(0, math.MaxInt, isOwn) {
+	for _, stored := range c.server.Broker.Admin().Sessions(0, math.MaxInt, isOwn) {
 		if stored.Durable != durable || stored.Depth == 0 {
 			continue
 		}
@@ -110,7 +112,7 @@ func (c *connection) checkBacklogIsKept(durable, destination string) error {
 func (s *subscription) start(o *options, names []name.Name) error {
 	if o.durable != "" {
 		o.source.Name = names[0]
-		return s.receiver.SubscribeDurably(&o.source, o.durable, names)
+		return s.channel.SubscribeDurably(&o.source, o.durable, names)
 	}
 	// A list that is refused must not leave a consumer queue collecting.
 	for _, n := range names {
@@ -121,7 +123,7 @@ func (s *subscription) start(o *options, names []name.Name) error {
 	for _, n := range names {
 		source := o.source
 		source.Name = n
-		if err := s.receiver.Subscribe(&source); err != nil {
+		if err := s.channel.Subscribe(&source); err != nil {
 			return err
 		}
 	}
@@ -155,7 +157,7 @@ func (c *connection) unsubscribe(f *frame.Frame) error {
 
 func (s *subscription) close() {
 	s.closed.Store(true)
-	s.receiver.Close()
+	s.channel.Close()
 	if w := &s.conn.waiters; s.full.Load() { // a client that never reads would never empty the list
 		w.mu.Lock()
 		w.list = slices.DeleteFunc(w.list, func(other *subscription) bool { return other == s })
@@ -191,6 +193,6 @@ func (c *connection) resume() {
 	for i := range list {
 		s := list[(i+1)%len(list)]
 		s.full.Store(false)
-		s.receiver.Resume()
+		s.channel.Resume()
 	}
 }

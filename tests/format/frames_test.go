@@ -8,10 +8,11 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 )
 
 // These stand for the frames that have no type of their own in wire.
@@ -28,7 +29,7 @@ type (
 	}
 	carried struct {
 		number   uint64
-		history  core.History
+		history  message.History
 		envelope wire.Envelope
 		message  message.Message
 	}
@@ -38,7 +39,7 @@ const eastIdentity, eastOutbox = 0x0123456789abcdef, 1<<40 + 5
 
 func names(text string) []name.Name { return []name.Name{name.Parse(text)} }
 
-func change(d core.Demand, consumers, window int, since uint64) routing.Change {
+func change(d demand.Demand, consumers, window int, since uint64) routing.Change {
 	return routing.Change{Demand: d, Amount: routing.Amount{Consumers: consumers, Window: window, Since: since}}
 }
 
@@ -63,23 +64,23 @@ var frames = map[string]any{
 			TTL: 2, Conduit: true, DynamicOnly: true, Limited: true, Granted: names("/topic/>"),
 		}}},
 		Changes: []routing.Change{
-			change(core.Demand{Kind: core.TopicDemand, Name: name.Parse("/topic/plant.*"), Selector: "level > 3", Durable: true}, 2, 0, 5),
-			change(core.Demand{Kind: core.QueueDemand, Name: name.Parse("/queue/answers"), Exact: true}, 3, 1000, 6),
-			change(core.Demand{
-				Kind: core.GroupDemand, Name: name.Parse("/queue/Consumer.A.VirtualTopic.Orders"), Durable: true, Exact: true,
-				Feed: core.Feed{Filter: name.Parse("/topic/VirtualTopic.Orders"), SelectorAware: true},
+			change(demand.Demand{Kind: demand.Topic, Name: name.Parse("/topic/plant.*"), Selector: "level > 3", Durable: true}, 2, 0, 5),
+			change(demand.Demand{Kind: demand.Queue, Name: name.Parse("/queue/answers"), Exact: true}, 3, 1000, 6),
+			change(demand.Demand{
+				Kind: demand.Group, Name: name.Parse("/queue/Consumer.A.VirtualTopic.Orders"), Durable: true, Exact: true,
+				Feed: policy.Feed{Filter: name.Parse("/topic/VirtualTopic.Orders"), SelectorAware: true},
 			}, 1, 0, 7),
-			change(core.Demand{Kind: core.RetainedDemand, Name: name.Parse("/topic/state.>")}, 1, 0, 8),
+			change(demand.Demand{Kind: demand.Retained, Name: name.Parse("/topic/state.>")}, 1, 0, 8),
 		},
 	},
 	"update-in-two-frames": routing.Update{
 		Gateway: "east", Identity: eastIdentity, Version: routing.Version{Epoch: 300, Seq: 10}, HasEdges: true,
-		Changes: slices.Repeat([]routing.Change{change(core.Demand{Kind: core.TopicDemand, Name: name.Parse("/topic/a")}, 0, 0, 0)}, 257),
+		Changes: slices.Repeat([]routing.Change{change(demand.Demand{Kind: demand.Topic, Name: name.Parse("/topic/a")}, 0, 0, 0)}, 257),
 	},
 	"synced": numbers{frame: wire.TypeSynced},
 	"start":  numbers{wire.TypeStart, []uint64{eastIdentity, eastOutbox, 41}},
 	"numbered": carried{
-		number: 42, history: core.History{Deliveries: 2, Refusals: 1},
+		number: 42, history: message.History{Deliveries: 2, Nacks: 1},
 		envelope: wire.Envelope{Targets: []wire.Target{{Gateway: "west"}}, Queue: "jobs", Hops: 1, Window: 200, Static: true, Pushed: []string{"east"}},
 		message: message.Message{
 			ID: message.ID{Origin: 0xfeed, Seq: 1}, Dest: name.Parse("/queue/jobs"), Timestamp: 1_700_000_000_000, Expires: 7_258_118_400_000,
@@ -87,7 +88,7 @@ var frames = map[string]any{
 		},
 	},
 	"transient": carried{
-		envelope: wire.Envelope{Targets: []wire.Target{{Gateway: "north", Fills: []string{"$share/group/plant/#"}}, {Gateway: "west"}}},
+		envelope: wire.Envelope{Targets: []wire.Target{{Gateway: "north", ConsumerQueues: []string{"$share/group/plant/#"}}, {Gateway: "west"}}},
 		message: message.Message{
 			ID: message.ID{Origin: 0xfeed, Seq: 2}, Dest: name.Parse("/topic/plant.7"), Timestamp: 1_700_000_000_001,
 			Priority: message.DefaultPriority, Headers: message.Headers{}, Body: []byte("21.5"),
@@ -113,11 +114,11 @@ var frames = map[string]any{
 	"barrier": wire.Barrier{ID: 77, Gateway: "north", Topic: name.Parse("/topic/plant.8"), Hops: 2},
 	"update-with-size": routing.Update{
 		Gateway: "east", Identity: eastIdentity, Version: routing.Version{Epoch: 300, Seq: 11},
-		Changes: []routing.Change{change(core.Demand{Kind: core.QueueDemand, Name: name.Parse("/queue/small"), MaxSize: 512, Exact: true}, 1, 20, 11)},
+		Changes: []routing.Change{change(demand.Demand{Kind: demand.Queue, Name: name.Parse("/queue/small"), MaxSize: 512, Exact: true}, 1, 20, 11)},
 	},
 	"window-with-criteria": window{wire.Flow{Dest: name.Parse("/queue/answers"), Gateway: "east", Criteria: 0xc0ffee01}, 64},
 	"numbered-with-losses": carried{
-		number: 44, history: core.History{Deliveries: 6, Refusals: 3, Losses: 2},
+		number: 44, history: message.History{Deliveries: 6, Nacks: 3, Losses: 2},
 		envelope: wire.Envelope{Targets: []wire.Target{{Gateway: "west"}}, Queue: "jobs", Window: 20, Criteria: 0xc0ffee01},
 		message: message.Message{
 			ID: message.ID{Origin: 0xfeed, Seq: 4}, Dest: name.Parse("/queue/jobs"), Timestamp: 1_700_000_000_003,

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/salvage"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/memory"
 )
@@ -63,6 +63,6 @@ func kindsIn(t *testing.T, store storage.Store) (held kinds) {
 
 func kindsInBackup(t *testing.T, file string) kinds {
 	store := memory.New()
-	must(t, core.Restore(func() (io.ReadCloser, error) { return os.Open(file) }, store, nil))
+	must(t, salvage.Restore(func() (io.ReadCloser, error) { return os.Open(file) }, store, nil))
 	return kindsIn(t, store)
 }

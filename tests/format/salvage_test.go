@@ -11,7 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/salvage"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/gateway"
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
@@ -54,9 +54,9 @@ func salvageWithoutEachRecord(t *testing.T, folder string) {
 		return nil
 	})
 	must(t, err)
-	salvageWithout := func(lost storage.Key) (core.SalvageReport, storage.Store) {
+	salvageWithout := func(lost storage.Key) (salvage.Report, storage.Store) {
 		store := memory.New()
-		report, err := core.Salvage(func(visit func(storage.Record) error) ([]storage.Loss, error) {
+		report, err := salvage.Salvage(func(visit func(storage.Record) error) ([]storage.Loss, error) {
 			for _, r := range records {
 				if r.Key != lost {
 					must(t, visit(r))

@@ -8,9 +8,10 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
-	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/internal/testkit/certtest"
 	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
@@ -106,7 +107,7 @@ func TestPeerThatIgnoresItsGrantsWritesNothingOutsideThem(t *testing.T) {
 		Settings: wire.Settings{Name: "b", Duplex: true, Timeout: time.Minute, Options: routing.Options{TTL: 8}}}
 	frames := wire.AppendUpdate(hello.Append(wire.AppendPreamble(nil)), &routing.Update{
 		Gateway: "edge", Identity: 1, Version: routing.Version{Epoch: 1, Seq: 1}, Whole: true, Changes: []routing.Change{{
-			Demand: core.Demand{Kind: core.GroupDemand, Name: name.Parse("/queue/jobs"), Feed: core.Feed{Filter: name.Parse("/topic/open")}},
+			Demand: demand.Demand{Kind: demand.Group, Name: name.Parse("/queue/jobs"), Feed: policy.Feed{Filter: name.Parse("/topic/open")}},
 			Amount: routing.Amount{Consumers: 1},
 		}},
 	})
@@ -117,7 +118,7 @@ func TestPeerThatIgnoresItsGrantsWritesNothingOutsideThem(t *testing.T) {
 		{published: "/topic/secret", queue: "open"}, {published: "/topic/open", queue: "$share/g/$temp/x"},
 		{published: "/queue/open", body: "marker"},
 	} {
-		envelope := wire.Envelope{Targets: []wire.Target{{Gateway: "hub", Fills: []string{m.fill}}}, Queue: m.queue}
+		envelope := wire.Envelope{Targets: []wire.Target{{Gateway: "hub", ConsumerQueues: []string{m.fill}}}, Queue: m.queue}
 		frames = (&wire.Carried{Number: uint64(i + 1), Envelope: envelope.Encode(), Message: &message.Message{
 			Dest: name.Parse(m.published), QoS: 1, Body: []byte(m.body),
 		}}).Append(frames)

@@ -26,7 +26,7 @@ func onFakeClock(t *testing.T, test func(t *testing.T, dial func() *client)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		broker, err := core.Open(store, core.Options{Log: zerolog.Nop(), MaxSubscriberBytes: 256 << 10, IdleQueueTimeout: time.Hour})
+		broker, err := core.Open(store, core.Options{Log: zerolog.Nop()}, core.Settings{MaxSubscriberBytes: 256 << 10, IdleQueueTimeout: time.Hour})
 		if err != nil {
 			t.Fatal(errors.Join(err, store.Close()))
 		}

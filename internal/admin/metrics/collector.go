@@ -73,7 +73,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (s scrape) broker(b *core.Broker) {
-	stats := b.Stats()
+	stats := b.Admin().Stats()
 	for _, protocol := range []string{"stomp", "mqtt"} {
 		s.with("protocol", protocol).add("connections", int64(stats.Connections[protocol]), "Clients that are logged in.")
 	}
@@ -96,8 +96,8 @@ func (s scrape) broker(b *core.Broker) {
 	if s.add("disk_low", oneIf(stats.DiskLow), "1 while the disk is below limits.disk_reserve."); stats.DiskFree != storage.Unlimited {
 		s.add("disk_free_bytes", stats.DiskFree, "Free space where the store lives.")
 	}
-	troubles := map[core.TroubleKind]int64{core.Unconsumed: 0, core.DeadLetters: 0, core.FullQueue: 0, core.SlowSubscriber: 0, core.AbsentBacklog: 0, core.Unreadable: 0}
-	for _, t := range b.Troubles() {
+	troubles := map[core.AlertKind]int64{core.Unconsumed: 0, core.DeadLetters: 0, core.FullQueue: 0, core.SlowSubscriber: 0, core.AbsentBacklog: 0, core.Unreadable: 0}
+	for _, t := range b.Admin().Alerts() {
 		troubles[t.Kind]++
 	}
 	for kind, count := range troubles {
@@ -106,12 +106,12 @@ func (s scrape) broker(b *core.Broker) {
 }
 
 func (s scrape) queues(ended context.Context, b *core.Broker) {
-	for _, d := range b.Deepest(mostQueues) {
+	for _, d := range b.Admin().Deepest(mostQueues) {
 		if ended.Err() != nil {
 			return
 		}
 		q, age := s.with("queue", d.Name.String()), time.Duration(0)
-		if oldest := b.Oldest(d.Name); oldest != 0 {
+		if oldest := b.Admin().Oldest(d.Name); oldest != 0 {
 			age = max(time.Since(time.UnixMilli(oldest)), 0)
 		}
 		q.addFloat("queue_oldest_message_age_seconds", age.Seconds(), "The age of the queue's oldest message, or 0.")

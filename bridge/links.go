@@ -1,0 +1,325 @@
+package bridge
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/trestle-mq/trestle/bridge/forward"
+	"github.com/trestle-mq/trestle/bridge/link"
+	"github.com/trestle-mq/trestle/bridge/routing"
+	"github.com/trestle-mq/trestle/bridge/wire"
+	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/limit"
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/protocols/transport"
+)
+
+// This file is the life of the links: who gets one, how they become the gateway's edges, and what a reload does to them.
+
+// These are reasons for which a reload ends a connection.
+var (
+	errGrantsChanged = errors.New("the grants of the link's user have changed")
+	errReconfigured  = errors.New("the bridge's settings have changed")
+)
+
+// A linkState is a link, and what the network knows of it. Network.changing guards it.
+type linkState struct {
+	*link.Link
+	stateID      uint64
+	settings     wire.Settings
+	peerIdentity uint64
+
+	conn  *link.Conn // is nil while it has none
+	login peerLogin  // is that of conn
+	// downReason says why it is not up.
+	downReason string
+	// hasBeenUp says that messages could leave by it at some time in this run.
+	hasBeenUp bool
+	// retired says that its bridge is gone. It stays for the messages that are in doubt, and so that its numbers hold if the bridge comes back.
+	retired bool
+}
+
+// A peerLogin is who a peer that has dialled is. Its grants are nil if it may do anything.
+type peerLogin struct {
+	user   string
+	grants *link.Grants
+}
+
+// Serve runs a link on a connection that a peer has opened, until that ends.
+func (n *Network) Serve(socket *transport.Conn) {
+	joined, err := n.env.Accept(socket, n.opts.HelloTimeout)
+	// A link reports its own end, and the dialer reports a bridge that dials its own gateway.
+	isExpected := joined || errors.Is(err, link.ErrSelf) || errors.Is(err, core.ErrStopped) || transport.IsOrderly(err)
+	if !isExpected && n.logged.isNew(err.Error()) {
+		n.opts.Log.Warn().Stringer("from", socket.RemoteAddr()).Err(err).Msg("refused a bridge")
+	}
+}
+
+// A host is the Network as its links see it. It implements link.Host.
+type host struct{ *Network }
+
+func (h host) DialledBridges() (names []string) {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	for _, d := range h.dialers {
+		names = append(names, d.Bridge.Name)
+	}
+	return names
+}
+
+func (h host) Join(c *link.Conn, hello *wire.Hello) error {
+	user, err := h.authenticate(c, hello)
+	if err != nil {
+		return err
+	}
+	if hello.Gateway == h.opts.Name {
+		return fmt.Errorf("both gateways are named %q; give each its own name", h.opts.Name)
+	}
+	for {
+		var earlier *link.Conn
+		h.change(func() { earlier, err = h.attach(c, hello, user) })
+		if earlier == nil {
+			return err
+		}
+		earlier.Replace()
+	}
+}
+
+func (h host) Up(l *link.Link) {
+	h.change(func() {
+		h.links[l.ID].hasBeenUp = true
+		h.updateEdges()
+	})
+}
+
+func (h host) Down(l *link.Link) {
+	h.change(func() {
+		h.mu.Lock()
+		h.state.RemoveNeighbor(l.ID)
+		h.mu.Unlock()
+		h.updateEdges()
+	})
+}
+
+func (h host) Release(c *link.Conn, why error) {
+	h.change(func() {
+		l := h.links[c.Link().ID]
+		l.conn, l.downReason = nil, link.Describe(why)
+		if errors.Is(why, core.ErrStopped) || errors.Is(why, link.ErrReplaced) {
+			return
+		}
+		// The dialer reports a connection of its own that has never come up.
+		if c.IsUp() || !l.Dialled && h.logged.isNew(l.ID+l.downReason) {
+			h.opts.Log.Warn().Str("bridge", l.settings.Name).Str("peer", l.Peer).Str("reason", l.downReason).Msg("a link is down")
+		}
+	})
+}
+
+func (h host) Apply(l *link.Link, update *routing.Update, echo *link.Echo) {
+	h.change(func() {
+		h.routeProbed(func(s *routing.State) routing.Work { return s.Apply(l.Peer, update) }, update.Gateway, echo)
+	})
+}
+
+func (h host) Onward(dest name.Name, envelope wire.Envelope) link.Onward {
+	return h.table.NewPlan(dest, envelope)
+}
+
+func (h host) AfterArrival(b wire.Barrier, task func()) {
+	l := h.table.FirstLink(b.Gateway, b.Topic)
+	if l == nil || b.Hops >= forward.MaxHops {
+		task()
+		return
+	}
+	l.AfterBarrier(b, task)
+}
+
+// authenticate checks the login of a peer that has dialled. That may take a while, so the caller holds no lock.
+func (n *Network) authenticate(c *link.Conn, hello *wire.Hello) (user string, err error) {
+	if c.Bridge != nil || n.opts.Authority == nil {
+		return "", nil
+	}
+	user, err = n.opts.Authority.Authenticate(access.Credentials{
+		User: hello.User, Passwords: [][]byte{[]byte(hello.Password)}, Certificate: c.Socket.Certificate(), From: c.Socket.RemoteIP(),
+	})
+	if err != nil {
+		n.broker.CountRefusal(limit.Login)
+	}
+	return user, err
+}
+
+// Reconfigure makes these the dialled bridges, and asks the Authority again about the accepted links.
+// A link whose settings and grants are as they were is not disturbed. Calls must not overlap with each other, or with Close.
+func (n *Network) Reconfigure(bridges []link.Bridge) {
+	var kept, added []*link.Dialer
+	for i := range bridges {
+		at := slices.IndexFunc(n.dialers, func(d *link.Dialer) bool { return reflect.DeepEqual(d.Bridge, &bridges[i]) })
+		if at >= 0 {
+			kept = append(kept, n.dialers[at])
+		} else {
+			added = append(added, n.env.NewDialer(n.stopped, &bridges[i], n.opts.Dial))
+		}
+	}
+	for _, d := range n.dialers {
+		if !slices.Contains(kept, d) {
+			d.Stop(errReconfigured)
+		}
+	}
+	n.change(func() {
+		n.dialers = slices.Concat(kept, added)
+		n.reconfigureLinks()
+		n.recheckGrants()
+	})
+	for _, d := range added {
+		n.running.Go(d.Run)
+	}
+}
+
+// Everything below needs n.changing.
+
+// attach gives a connection its link, or returns the connection that has to end first.
+func (n *Network) attach(c *link.Conn, hello *wire.Hello, user string) (earlier *link.Conn, err error) {
+	// A link's progress may now count messages that were never stored, which the peer would delete.
+	if n.broker.HasLostStore() {
+		return nil, core.ErrStopped
+	}
+	settings, grants, err := n.termsOf(c, hello, user)
+	if err != nil {
+		return nil, err
+	}
+	if hello.Gateway == n.forgotten {
+		return nil, fmt.Errorf("%q is being forgotten by %q just now", hello.Gateway, n.opts.Name)
+	}
+	for _, l := range n.linksTo(hello.Gateway) {
+		if l.conn != nil && l.peerIdentity != hello.Identity {
+			return nil, fmt.Errorf("another gateway named %q is linked to %q already; give each its own name", l.Peer, n.opts.Name)
+		}
+	}
+	dialled := c.Bridge != nil
+	if l := n.links[link.ID(hello.Gateway, settings.Name, dialled)]; l != nil && l.conn != nil {
+		return l.conn, nil
+	}
+	// The link's record is in the commit log before the connection reads on, and so ahead of all that needs it.
+	l := n.linkFor(hello, settings, dialled)
+	l.conn, l.login = c, peerLogin{user, grants}
+	c.Attach(l.Link, settings, grants, func() {
+		n.advertise()
+		n.route(func(s *routing.State) routing.Work { return s.AddNeighbor(l.ID, l.Peer, settings.TTL) })
+	})
+	n.updateEdges()
+	return nil, nil
+}
+
+// termsOf returns a link's settings, which the dialling end decides, bounded by the grants that the other end gives it.
+// The grants are looked up under the lock, so that no reload is missed.
+func (n *Network) termsOf(c *link.Conn, hello *wire.Hello, user string) (settings wire.Settings, grants *link.Grants, err error) {
+	if c.Bridge != nil {
+		settings = c.Bridge.Settings
+		settings.Limited, settings.Granted = hello.Settings.Limited, hello.Settings.Granted
+		return settings, nil, nil
+	}
+	settings = hello.Settings
+	settings.Limited, settings.Granted = false, nil
+	if n.opts.Authority != nil {
+		grants, err = n.opts.Authority.PeerGrants(user, hello.Gateway)
+	}
+	if err != nil {
+		n.broker.CountRefusal(limit.Login)
+	} else if grants != nil {
+		settings.Limited, settings.Granted = true, grants.Subscribe
+	}
+	return settings, grants, err
+}
+
+func (n *Network) linksTo(gateway string) (links []*linkState) {
+	for _, l := range n.links {
+		if l.Peer == gateway {
+			links = append(links, l)
+		}
+	}
+	return links
+}
+
+// linkFor returns the link to a peer, which is made if need be, and stores it with these settings.
+func (n *Network) linkFor(hello *wire.Hello, settings wire.Settings, dialled bool) *linkState {
+	peer := hello.Gateway
+	id := link.ID(peer, settings.Name, dialled)
+	l := n.links[id]
+	if l == nil {
+		l = &linkState{stateID: n.broker.NewStateID()}
+		l.Link = &link.Link{
+			ID: id, Peer: peer, Dialled: dialled, ProgressID: n.broker.NewStateID(),
+			Outbox: n.writer.NewOutbox("the outbox of bridge " + settings.Name + " to " + peer),
+		}
+		n.links[id] = l
+	} else if l.peerIdentity != hello.Identity {
+		n.opts.Log.Warn().Str("bridge", settings.Name).Str("peer", peer).
+			Msg("the peer's store was wiped or restored; what is in doubt is sent again, and what only that store held is gone")
+	}
+	l.settings, l.peerIdentity, l.retired = settings, hello.Identity, false
+	n.saveLink(l)
+
+	// A peer that dials says which bridges it has, and a bridge of this gateway has only one peer.
+	for _, other := range n.links {
+		dropped := !dialled && !other.Dialled && other.Peer == peer && !slices.Contains(hello.Bridges, other.settings.Name)
+		moved := dialled && other.Dialled && other.settings.Name == settings.Name && other != l
+		if (dropped || moved) && !other.retired && other.conn == nil {
+			other.retired = true
+			n.saveLink(other)
+		}
+	}
+	return l
+}
+
+// reconfigureLinks gives the dialled links that are down their bridges' settings, and retires those that have no bridge.
+func (n *Network) reconfigureLinks() {
+	for _, l := range n.links {
+		if !l.Dialled || l.retired || l.conn != nil {
+			continue
+		}
+		at := slices.IndexFunc(n.dialers, func(d *link.Dialer) bool { return d.Bridge.Name == l.settings.Name })
+		if at < 0 {
+			l.retired = true
+			continue
+		}
+		settings := n.dialers[at].Bridge.Settings
+		settings.Limited, settings.Granted = l.settings.Limited, l.settings.Granted // these are as the peer last told them
+		l.settings = settings
+	}
+	n.updateEdges()
+}
+
+// recheckGrants ends the accepted connections whose users have changed. Their peers dial again, and are told the new grants.
+func (n *Network) recheckGrants() {
+	for _, l := range n.links {
+		if l.conn == nil || l.Dialled || n.opts.Authority == nil {
+			continue
+		}
+		grants, err := n.opts.Authority.PeerGrants(l.login.user, l.Peer)
+		if err != nil {
+			l.conn.Socket.Interrupt(err)
+		} else if !reflect.DeepEqual(grants, l.login.grants) {
+			l.conn.Socket.Interrupt(errGrantsChanged)
+		}
+	}
+}
+
+// updateEdges makes this gateway's edges those of its links.
+func (n *Network) updateEdges() {
+	var edges []routing.Edge
+	for _, l := range n.links {
+		if !l.Sends(&l.settings) || l.retired || l.settings.DynamicOnly && !l.hasBeenUp {
+			continue
+		}
+		e := routing.Edge{Link: l.ID, To: l.Peer, Live: l.Buffer() != nil, Options: l.settings.Options}
+		if !l.Dialled { // only the dialling end pushes
+			e.Static = nil
+		}
+		edges = append(edges, e)
+	}
+	n.route(func(s *routing.State) routing.Work { return s.SetEdges(edges) })
+	n.updateReach()
+}

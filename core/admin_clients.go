@@ -1,0 +1,208 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/scan"
+)
+
+// maxListedSubscriptions bounds the subscriptions that a snapshot names.
+const maxListedSubscriptions = 100
+
+// A SubscriptionList is a snapshot of the subscriptions of a client or a session.
+type SubscriptionList struct {
+	Count int
+	// First has some of them, in the order of their names.
+	First []SubscriptionInfo
+}
+
+// A SubscriptionInfo is a snapshot of one subscription.
+type SubscriptionInfo struct {
+	Name     name.Name
+	Selector string
+}
+
+func (l *SubscriptionList) add(n name.Name, selector string) {
+	l.Count++
+	if len(l.First) < maxListedSubscriptions {
+		l.First = append(l.First, SubscriptionInfo{n, selector})
+	}
+}
+
+func (l *SubscriptionList) sort() {
+	slices.SortFunc(l.First, func(a, b SubscriptionInfo) int { return a.Name.Compare(b.Name) })
+}
+
+// A ClientInfo is a snapshot of a client that is logged in.
+type ClientInfo struct {
+	// Serial rises with each login, and is never used again.
+	Serial uint64
+	Identity
+	User           string
+	Since          int64
+	Subscriptions  SubscriptionList
+	Unacknowledged int
+	// WindowFull says that it is sent nothing more until it acknowledges.
+	WindowFull bool
+	// Waiting counts the messages of topics that are for it alone, and have not been sent.
+	Waiting int64
+	Dropped int64
+}
+
+// Clients returns up to limit clients, in the order of their serials, from one on. If wanted is not nil, it picks among them.
+func (a Admin) Clients(from uint64, limit int, wanted func(who Identity, user string) bool) (list []ClientInfo) {
+	clients := &a.broker.clients
+	for c := range scan.Unlocked(&clients.mu, &clients.bySerial, from) {
+		if len(list) >= limit {
+			break
+		}
+		if wanted == nil || wanted(c.login.Identity, c.login.user) {
+			list = append(list, c.snapshot())
+		}
+	}
+	return list
+}
+
+func (c *Client) snapshot() ClientInfo {
+	info := ClientInfo{Serial: c.login.serial, Identity: c.login.Identity, User: c.login.user, Since: c.login.since}
+	windows := map[*queue.Window]struct{}{}
+	countBacklog := func(d *destination) {
+		status := d.Status()
+		info.Waiting += status.Depth - status.Unacked
+		info.Dropped += status.Dropped
+	}
+	c.broker.mu.RLock()
+	defer c.broker.mu.RUnlock()
+	if s := c.session; s != nil && s.client == c {
+		windows[s.channel.Window] = struct{}{}
+		countBacklog(s.dest)
+		for filter := range s.subscriptions {
+			if filter.Kind == name.Topic { // those to queues are among the client's own
+				info.Subscriptions.add(filter, "")
+			}
+		}
+	}
+	for _, sub := range c.subscriptions.Items() {
+		windows[sub.window] = struct{}{}
+		info.Subscriptions.add(sub.Name, sub.Selector.String())
+		if sub.Name.Kind == name.Queue {
+			continue
+		}
+		for d := range sub.consumers {
+			countBacklog(d)
+		}
+	}
+	for w := range windows {
+		unacked, full := w.Load()
+		info.Unacknowledged += unacked
+		info.WindowFull = info.WindowFull || full
+	}
+	info.Subscriptions.sort()
+	return info
+}
+
+// Kick evicts the clients that picks is true of, and returns how many those were.
+func (a Admin) Kick(picks func(serial uint64, who Identity) bool) (count int) {
+	clients, last := &a.broker.clients, a.broker.ids.Last()
+	for c := range scan.Unlocked(&clients.mu, &clients.bySerial, 0) {
+		if c.login.serial > last { // one that has been kicked may be back already
+			break
+		}
+		if picks(c.login.serial, c.login.Identity) {
+			c.Evict(ErrKicked)
+			count++
+		}
+	}
+	return count
+}
+
+// A SessionInfo is a snapshot of a persistent session, or of a durable subscription.
+type SessionInfo struct {
+	Serial   uint64
+	ClientID string
+	// Durable is the name of a durable subscription.
+	Durable   string
+	User      string
+	Connected bool
+	// LeftAt and ExpiresAt are set for a session that is not connected.
+	LeftAt, ExpiresAt int64
+	Subscriptions     SubscriptionList
+
+	Depth, Unacknowledged, Bytes, Dropped int64
+}
+
+// Sessions returns up to limit persistent sessions and durable subscriptions, in the order of their serials, from one on.
+// If wanted is not nil, it picks among them.
+func (a Admin) Sessions(from uint64, limit int, wanted func(clientID, user string) bool) (list []SessionInfo) {
+	b := a.broker
+	for _, d := range scan.Locked(b.mu.RLocker(), &b.stored, from) {
+		if len(list) >= limit {
+			break
+		}
+		if d.isPrivate() && (wanted == nil || wanted(d.belongsTo())) {
+			list = append(list, d.sessionSnapshot())
+		}
+	}
+	return list
+}
+
+// belongsTo is for a private destination. The caller holds Broker.mu.
+func (d *destination) belongsTo() (clientID, user string) {
+	if d.session != nil {
+		return d.session.id, d.session.user
+	}
+	return d.durable.clientID, d.durable.user
+}
+
+// sessionSnapshot needs Broker.mu.
+func (d *destination) sessionSnapshot() SessionInfo {
+	status := d.Status()
+	info := SessionInfo{
+		Serial: d.ID(), Connected: d.HasConsumer(),
+		Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, Dropped: status.Dropped,
+	}
+	info.ClientID, info.User = d.belongsTo()
+	if s := d.session; s != nil {
+		if s.leftAt != 0 {
+			info.LeftAt, info.ExpiresAt = s.leftAt, s.expiresAt()
+		}
+		for filter := range s.subscriptions {
+			info.Subscriptions.add(filter, "")
+		}
+	} else {
+		info.Durable = d.durable.name
+		for _, filter := range d.durable.filters {
+			info.Subscriptions.add(filter, d.durable.selector.String())
+		}
+	}
+	info.Subscriptions.sort()
+	return info
+}
+
+// DeleteSession removes a persistent session or a durable subscription that has no client, with its backlog.
+func (a Admin) DeleteSession(serial uint64) error {
+	w := a.broker.newWriter()
+	err := a.broker.deleteSession(w, serial)
+	return errors.Join(err, w.Sync())
+}
+
+func (b *Broker) deleteSession(w *Writer, serial uint64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d, ok := b.stored.Get(serial)
+	switch {
+	case !ok || !d.isPrivate():
+		return fmt.Errorf("session %d: %w", serial, ErrNotFound)
+	case d.HasConsumer() || d.session != nil && d.session.client != nil:
+		return fmt.Errorf("%s is %w; kick its client first", d, ErrInUse)
+	case d.session != nil:
+		d.session.end(w, "an operator deleted its session")
+	default:
+		b.deleteDestination(w, d, "an operator deleted its durable subscription")
+	}
+	return nil
+}

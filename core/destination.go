@@ -1,0 +1,172 @@
+package core
+
+import (
+	"cmp"
+	"strings"
+	"sync/atomic"
+
+	"github.com/trestle-mq/trestle/core/match"
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
+)
+
+// propertiesOf says how the queue of each kind of destination behaves.
+var propertiesOf = [...]queue.Properties{
+	record.KindBuffer:  {},
+	record.KindNamed:   {Durable: true, Shared: true, Reserves: true},
+	record.KindSession: {Durable: true, Numbered: true, Resumable: true},
+	record.KindDurable: {Durable: true},
+	record.KindOutbox:  {Durable: true, Numbered: true, Verbatim: true, Reserves: true},
+}
+
+// A destination is a queue together with its place in the name space: who it belongs to, what fills it and who reads it.
+// It is a named queue, or else the backlog of a subscriber, a session, a durable subscription or a bridge's link.
+type destination struct {
+	queue.Queue
+
+	// These never change.
+	broker  *Broker
+	kind    record.Kind
+	session *Session // is set for the backlog of a session, persistent or not
+	durable *durableSubscription
+	// isWildcard says that its name has a wildcard, so that it serves the consumers of every name that it matches.
+	isWildcard bool
+
+	rules   atomic.Pointer[policy.Rules]
+	replays replays
+	// warnedBytes is the size of an absent client's backlog when that was last logged. It belongs to the sweeper.
+	warnedBytes int64
+
+	// Broker.mu guards the rest.
+	feeds         []*binding               // fill a consumer queue or a durable subscription
+	subscriptions match.Set[*Subscription] // read a named queue
+	members       int                      // counts the subscriptions that keep the queue of a shared subscription alive
+	owned         bool                     // it is a consumer queue whose group exists at this gateway
+	mirrored      bool                     // it is a consumer queue whose group exists at another gateway
+}
+
+func destinationOf(q *queue.Queue) *destination { return q.Owner().(*destination) }
+
+// add completes a destination of which the caller has set the fields that never change, and applies the policies to it.
+// It has a name if it is a named queue, and otherwise a label. The caller holds b.mu, unless the destination is a buffer.
+func (b *Broker) add(d *destination, id uint64, n name.Name, label string) *destination {
+	d.broker = b
+	d.Init(b.queues, queue.Config{
+		Properties: propertiesOf[d.kind], ID: id, Name: n, Label: label, Owner: d, Dropped: &b.totals.dropped[d.kind],
+	})
+	d.applyPolicy()
+	if d.isDurable() {
+		b.stored.Set(id, d)
+	}
+	if d.isPrivate() {
+		b.privateCount++
+	}
+	return d
+}
+
+func (b *Broker) newBuffer(label string) *destination {
+	return b.add(&destination{kind: record.KindBuffer}, b.ids.Next(), name.Name{}, label)
+}
+
+func (d *destination) isNamed() bool   { return d.kind == record.KindNamed }
+func (d *destination) isDurable() bool { return d.kind != record.KindBuffer }
+
+// isPrivate reports whether the destination is a persistent session or a durable subscription.
+func (d *destination) isPrivate() bool {
+	return d.kind == record.KindSession || d.kind == record.KindDurable
+}
+
+// deleteDestination removes a destination with whatever it holds, and logs why if that is anything. The caller holds b.mu.
+func (b *Broker) deleteDestination(w *Writer, d *destination, why string) {
+	if d.isNamed() {
+		b.forgetNamed(d)
+	} else if d.durable != nil {
+		b.forgetDurable(d)
+	}
+	depth := d.Delete()
+	if d.isDurable() {
+		// This comes first, since other gateways must hear of the rest only after its commit.
+		w.stage(op{write: func(c *commit) { c.queues.Delete(&d.Queue) }})
+	}
+	b.disown(w, d)
+	for _, bound := range d.feeds {
+		b.unbind(w, bound)
+	}
+	b.generation.Add(1)
+	if !d.isDurable() {
+		return
+	}
+	if depth > 0 {
+		b.opts.Log.Info().Stringer("queue", d).Int64("messages", depth).Msg("discarded a backlog: " + why)
+	}
+	b.stored.Delete(d.ID())
+	if d.isPrivate() {
+		b.privateCount--
+	}
+	w.submit()
+}
+
+// define returns the op that stores what the destination is.
+func (d *destination) define(def record.QueueDef) op {
+	def.Kind = d.kind
+	return op{write: func(c *commit) { c.queues.Define(&d.Queue, &def) }}
+}
+
+// applyPolicy gives the queue the rules that the present settings make for it. The caller holds Broker.mu.
+func (d *destination) applyPolicy() {
+	limits := d.broker.limits()
+	rules := limits.policies.Defaults()
+	switch d.kind {
+	case record.KindNamed:
+		rules = limits.policies.For(d.Name())
+	case record.KindDurable:
+		rules = limits.policies.For(d.durable.filters[0])
+	case record.KindSession:
+		for filter := range d.session.subscriptions {
+			rules = limits.policies.ForSession(rules, filter, limits.MaxSessionBytes)
+		}
+	}
+	d.setRules(rules)
+}
+
+func (d *destination) setRules(rules *policy.Rules) {
+	applied := queue.Rules{
+		MaxBytes: rules.MaxBytes, MaxBytesKey: "its policy's max_bytes", Overflow: rules.OverflowOr(policy.Block),
+		Prioritized: rules.Prioritized, DeadLetterExpired: rules.DeadLetterExpired, MaxRedeliveries: rules.MaxRedeliveries,
+	}
+	if d.isPrivate() {
+		applied.Overflow = rules.OverflowOr(policy.DropOldest)
+		if rules.MaxBytes == 0 {
+			applied.MaxBytes, applied.MaxBytesKey = d.broker.limits().MaxSessionBytes, "limits.max_session_bytes"
+		}
+	}
+	// A dead-letter queue has none of its own, which would breed more of them.
+	if rules.DeadLetter.Path != "" {
+		applied.DeadLetters = rules.DeadLetter != d.Name()
+	} else {
+		applied.DeadLetters = d.isPrivate() || d.isNamed() && !policy.IsDefaultDeadLetterQueue(d.Name())
+	}
+	d.rules.Store(rules)
+	d.SetRules(applied)
+}
+
+// DeadLetterQueue implements queue.Owner.
+func (d *destination) DeadLetterQueue() name.Name {
+	of := d.Name()
+	switch {
+	case d.durable != nil:
+		of = privateName(d.durable.clientID, d.durable.name)
+	case d.session != nil:
+		of = privateName(d.session.id, "session")
+	case of.IsBridge():
+		_, _, of = of.SplitHolding()
+	}
+	return cmp.Or(d.rules.Load().DeadLetter, policy.DefaultDeadLetterQueue(of))
+}
+
+// privateName makes a queue's name of texts that a client has chosen. It has no wildcard, since such a queue would serve the consumers of others.
+func privateName(clientID, title string) name.Name {
+	return name.OfQueue(name.PathOf(strings.NewReplacer("*", "_", ">", "_").Replace(clientID + "." + title)))
+}

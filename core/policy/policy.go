@@ -1,0 +1,145 @@
+// Package policy holds what an operator has configured for destinations: the policies
+// that bound and dead-letter a queue, and the virtual topics that fill consumer queues.
+//
+// Everything here is an immutable value, and every answer depends only on a name.
+package policy
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/trestle-mq/trestle/core/name"
+)
+
+// Overflow is what a full queue does with one more message.
+type Overflow uint8
+
+// Only DropOldest loses anything.
+const (
+	Block Overflow = iota
+	Reject
+	DropOldest
+)
+
+// A Policy sets limits for the destinations that Match covers. A nil field
+// is not set. For each field, the most specific policy that sets it wins.
+type Policy struct {
+	Match             name.Name
+	MaxBytes          *int64
+	Overflow          *Overflow
+	Prioritized       *bool
+	DeadLetter        *name.Name
+	DeadLetterExpired *bool
+	MaxRedeliveries   *int
+}
+
+// covers differs from a subscription's match in two ways. A leading wildcard also covers the names that
+// start with $, and a queue in which messages wait for another gateway has the policies of their destination too.
+func (p *Policy) covers(n name.Name) bool {
+	if n.IsBridge() {
+		_, _, dest := n.SplitHolding()
+		if p.covers(dest) {
+			return true
+		}
+	}
+	return p.Match.Covers(n.Unhidden(p.Match))
+}
+
+// Rules are what the policies come to for one destination.
+type Rules struct {
+	MaxBytes          int64     // 0 if no policy sets it
+	Overflow          *Overflow // nil if no policy sets it
+	Prioritized       bool
+	DeadLetter        name.Name // the zero Name if no policy sets it
+	DeadLetterExpired bool
+	MaxRedeliveries   int
+}
+
+// OverflowOr returns the overflow that a policy has set, or else a default.
+func (r *Rules) OverflowOr(otherwise Overflow) Overflow { return valueOr(r.Overflow, otherwise) }
+
+func valueOr[T any](set *T, otherwise T) T {
+	if set != nil {
+		return *set
+	}
+	return otherwise
+}
+
+// A Set is all of a gateway's policies.
+type Set struct {
+	policies []Policy // the least specific first
+	defaults *Rules
+}
+
+// NewSet returns a Set in which maxRedeliveries holds wherever no policy says otherwise.
+func NewSet(policies []Policy, maxRedeliveries int) *Set {
+	bySpecificity := func(a, b Policy) int { return name.CompareSpecificity(a.Match, b.Match) }
+	return &Set{slices.SortedStableFunc(slices.Values(policies), bySpecificity), &Rules{MaxRedeliveries: maxRedeliveries}}
+}
+
+// IsEmpty reports whether there is no policy.
+func (s *Set) IsEmpty() bool { return len(s.policies) == 0 }
+
+// Defaults returns the rules of every destination that no policy covers. All of those share the one value.
+func (s *Set) Defaults() *Rules { return s.defaults }
+
+// For returns the rules of a destination.
+func (s *Set) For(n name.Name) *Rules {
+	r := s.defaults
+	for i := range s.policies {
+		p := &s.policies[i]
+		if !p.covers(n) {
+			continue
+		}
+		r = &Rules{
+			MaxBytes:          valueOr(p.MaxBytes, r.MaxBytes),
+			Overflow:          cmp.Or(p.Overflow, r.Overflow),
+			Prioritized:       valueOr(p.Prioritized, r.Prioritized),
+			DeadLetter:        valueOr(p.DeadLetter, r.DeadLetter),
+			DeadLetterExpired: valueOr(p.DeadLetterExpired, r.DeadLetterExpired),
+			MaxRedeliveries:   valueOr(p.MaxRedeliveries, r.MaxRedeliveries),
+		}
+	}
+	return r
+}
+
+// ForSession returns a session's rules once it also subscribes to a filter. A session has one backlog for all its
+// topics, so the tightest bound holds, and no other key of a policy applies. defaultBound is the bound where MaxBytes is 0.
+func (s *Set) ForSession(current *Rules, filter name.Name, defaultBound int64) *Rules {
+	other := s.For(filter)
+	if filter.Kind != name.Topic || other.MaxBytes == 0 && other.Overflow == nil {
+		return current
+	}
+	bound := func(r *Rules) int64 { return cmp.Or(r.MaxBytes, defaultBound, math.MaxInt64) }
+	// Among equal bounds the one that loses nothing holds, so that the order of the subscriptions does not matter.
+	order := cmp.Or(
+		cmp.Compare(bound(other), bound(current)),
+		cmp.Compare(other.OverflowOr(DropOldest), current.OverflowOr(DropOldest)),
+	)
+	if current != s.defaults && order >= 0 {
+		return current
+	}
+	return &Rules{MaxBytes: other.MaxBytes, Overflow: other.Overflow, MaxRedeliveries: s.defaults.MaxRedeliveries}
+}
+
+const deadLetterPrefix = "DLQ/"
+
+// DefaultDeadLetterQueue returns where a destination's dead letters go unless a policy names a queue.
+func DefaultDeadLetterQueue(of name.Name) name.Name {
+	path := deadLetterPrefix + of.Path
+	if of.IsTemporary() { // all temporary queues share one, since each would leave a lasting queue behind
+		path = deadLetterPrefix + strings.TrimSuffix(name.TemporaryPrefix, name.Separator)
+	}
+	return name.Name{Kind: name.Queue, Path: strings.ToValidUTF8(path[:min(len(path), name.MaxLength)], "")}
+}
+
+// IsDefaultDeadLetterQueue reports whether DefaultDeadLetterQueue could have returned n.
+func IsDefaultDeadLetterQueue(n name.Name) bool { return strings.HasPrefix(n.Path, deadLetterPrefix) }
+
+// IsDeadLetterQueue reports whether n is a queue that dead letters go to.
+func (s *Set) IsDeadLetterQueue(n name.Name) bool {
+	namesIt := func(p Policy) bool { return p.DeadLetter != nil && *p.DeadLetter == n }
+	return IsDefaultDeadLetterQueue(n) || slices.ContainsFunc(s.policies, namesIt)
+}

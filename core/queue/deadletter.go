@@ -1,0 +1,199 @@
+package queue
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/record"
+)
+
+// A queue hands out nothing more while maxMarked of its messages are on their way to the dead-letter queue.
+const maxMarked = 1024
+
+// deadLetters is the state of a queue that has dead-lettered a message, or is to.
+type deadLetters struct {
+	marked     []Unacked // acquired, and waiting to be moved in the background
+	unreported int64     // moved since the last line in the log
+	abandoned  bool
+}
+
+func (q *Queue) ensureDeadLetters() *deadLetters {
+	if q.deadLetters == nil {
+		q.deadLetters = new(deadLetters)
+	}
+	return q.deadLetters
+}
+
+func (q *Queue) awaitsDeadLettering() bool {
+	return q.deadLetters != nil && len(q.deadLetters.marked) >= maxMarked
+}
+
+func (q *Queue) isAbandoned() bool { return q.deadLetters != nil && q.deadLetters.abandoned }
+
+// SetAbandoned says whether the queue's group has ended everywhere. While it has, all that the queue holds is dead-lettered.
+func (q *Queue) SetAbandoned(abandoned bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if abandoned != q.isAbandoned() {
+		q.ensureDeadLetters().abandoned = abandoned
+	}
+	if abandoned {
+		q.noteExpiry(longAgo) // the expiry scan finds the messages
+	}
+}
+
+// Nack counts a negative acknowledgement against each delivery. A message is requeued after a delay, unless it has been nacked
+// too often. Nack returns those that have, which the caller dead-letters, and whether a commit has to store any of this.
+func Nack(s *Scratch, deliveries []Unacked) (dead []Unacked, durable bool) {
+	byDelay := map[time.Duration][]Unacked{}
+	for q, run := range byQueue(deliveries) {
+		durable = durable || q.config.Durable
+		for i := 0; i < len(run) && !q.deleted; i++ {
+			r := run[i].ref
+			increment(&r.slot().Nacks)
+			q.markDirty(r.chunk)
+			switch {
+			case !q.config.Durable && int(r.slot().Nacks) > q.rules.MaxRedeliveries:
+				q.settle(r, Dropped)
+			case q.isNackedTooOften(r):
+				dead = append(dead, run[i])
+			default:
+				delay := q.env.redeliveryDelay(r.slot().Nacks)
+				byDelay[delay] = append(byDelay[delay], run[i])
+			}
+		}
+	}
+	for delay, later := range byDelay {
+		if delay == 0 {
+			Requeue(s, later)
+		} else {
+			requeueAfter(delay, later)
+		}
+	}
+	return dead, durable
+}
+
+func requeueAfter(delay time.Duration, deliveries []Unacked) {
+	time.AfterFunc(delay, func() {
+		s := NewScratch()
+		defer s.Release()
+		Requeue(s, deliveries)
+	})
+}
+
+// redeliveryDelay doubles with each nack of a message.
+func (env *Env) redeliveryDelay(nacks uint16) time.Duration {
+	limits := env.Limits.Load()
+	delay := limits.RedeliveryDelay
+	for ; nacks > 1 && delay > 0 && delay < limits.MaxRedeliveryDelay; nacks-- {
+		delay *= 2
+	}
+	return min(delay, limits.MaxRedeliveryDelay)
+}
+
+// isNackedTooOften is never true of a message that only waits here for a bridge. The rules of its destination's queue decide about that.
+func (q *Queue) isNackedTooOften(r ref) bool {
+	return int(r.slot().Nacks) > q.rules.MaxRedeliveries && q.rules.DeadLetters && !q.Name().IsBridge()
+}
+
+func (q *Queue) isLostTooOften(r ref) bool {
+	most := q.env.Limits.Load().MaxLostDeliveries
+	return most > 0 && int(r.slot().Losses) >= most && q.rules.DeadLetters
+}
+
+// CountLoss notes that a consumer's connection was lost on this message, and reports whether the caller is to dead-letter it now.
+func (u *Unacked) CountLoss() bool {
+	q := u.Queue()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.deleted || !q.config.Durable || q.Name().IsTemporary() { // such a backlog ends with the connection anyway
+		return false
+	}
+	increment(&u.ref.slot().Losses)
+	q.markDirty(u.ref.chunk)
+	return q.isLostTooOften(u.ref)
+}
+
+// markForDeadLettering acquires an available message, and has the Owner dead-letter it in the background.
+func (q *Queue) markForDeadLettering(r ref) {
+	q.acquire(r)
+	state := q.ensureDeadLetters()
+	state.marked = append(state.marked, Unacked{ref: r})
+	if len(state.marked) == 1 {
+		q.env.host.Go(q.deadLetterMarked)
+	}
+}
+
+// deadLetterMarked runs until no message is marked. The caller does not hold q.mu.
+func (q *Queue) deadLetterMarked() {
+	var batch []Unacked
+	for {
+		q.update(func() {
+			q.deadLetters.marked = slices.Clone(q.deadLetters.marked[len(batch):])
+			batch = slices.Clone(q.deadLetters.marked)
+		})
+		if len(batch) == 0 || !q.config.Owner.DeadLetter(batch) {
+			return
+		}
+	}
+}
+
+// A DeadLetter is an acquired message that has been read back for its move to a dead-letter queue.
+type DeadLetter struct {
+	Unacked
+	Message message.Message
+	// Cause says in words why it is dead-lettered, and Reason what it is to be settled for.
+	Cause  string
+	Reason Reason
+}
+
+// ReadDeadLetters reads acquired messages from the store, and counts each that it yields as dead-lettered.
+// It requeues one that cannot be read, after a while. The caller holds no lock.
+func ReadDeadLetters(deliveries []Unacked, now int64) iter.Seq[*DeadLetter] {
+	return func(yield func(*DeadLetter) bool) {
+		var source, loaded *chunk
+		for i, u := range deliveries {
+			q, ch := u.Queue(), u.ref.chunk
+			if ch != source {
+				page, err := q.readWithBodies(ch.band.priority, span{ch.First, ch.End()}, loadSize, true)
+				if err != nil {
+					if !q.IsDeleted() {
+						q.env.host.LogStoreError(err).Stringer("queue", q).Msg("cannot read a message to dead-letter it")
+						requeueAfter(loadRetry, deliveries[i:i+1])
+					}
+					continue
+				}
+				source, loaded = ch, page.chunks[0]
+			}
+			var e record.Entry
+			loaded.read(u.ref.index, &e)
+			letter := &DeadLetter{Unacked: u, Message: e.Message}
+			q.countDeadLetter(letter, now)
+			if !yield(letter) {
+				return
+			}
+		}
+	}
+}
+
+// countDeadLetter also fills in the cause. The caller does not hold q.mu.
+func (q *Queue) countDeadLetter(letter *DeadLetter, now int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.ensureDeadLetters().unreported++
+	q.env.Totals.DeadLettered.Add(1)
+	history := letter.ref.slot().History
+	switch {
+	case q.isLostTooOften(letter.ref):
+		letter.Cause = fmt.Sprintf("its consumer's connection was lost %d times, and max_lost_deliveries is %d", history.Losses, q.env.Limits.Load().MaxLostDeliveries)
+	case letter.Message.Expired(now):
+		letter.Cause, letter.Reason = "expired", Expired
+	case q.isAbandoned():
+		letter.Cause = "its group ended at every gateway that had it"
+	default:
+		letter.Cause = fmt.Sprintf("refused %d times, and max_redeliveries is %d", history.Nacks, q.rules.MaxRedeliveries)
+	}
+}

@@ -1,0 +1,181 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/trestle-mq/trestle/core/record"
+)
+
+// A Status is a snapshot of a queue.
+type Status struct {
+	Counts
+	// Depth and Bytes include the messages that are Unacked.
+	Depth, Unacked, Bytes int64
+	// MaxBytes is the bound in its Rules.
+	MaxBytes int64
+	// Consumers leaves browsers out, and includes the RemoteConsumers behind proxies.
+	Consumers, RemoteConsumers int
+	// Unreadable is why the queue is held up, or nil.
+	Unreadable error
+	// Dropping says that it has dropped a message since it last caught up.
+	Dropping bool
+	Deleted  bool
+}
+
+// Status returns a snapshot of the queue.
+func (q *Queue) Status() Status {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.status()
+}
+
+func (q *Queue) status() Status {
+	s := Status{
+		Counts: q.counts, Depth: q.depth, Unacked: q.acquired, Bytes: q.size, MaxBytes: q.rules.MaxBytes,
+		Unreadable: q.cache.err, Dropping: q.activity.dropping, Deleted: q.deleted,
+	}
+	for _, c := range q.consumers {
+		if c.isLocal() {
+			s.Consumers++
+		} else if c.isProxy() && c.options.Proxy.IsConsumer {
+			s.Consumers++
+			s.RemoteConsumers++
+		}
+	}
+	return s
+}
+
+// Depth returns the number of messages in a queue that is settled in order, as an outbox is, and the position of the first.
+func (q *Queue) Depth() (depth int64, first uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.bands) == 0 {
+		return 0, 1
+	}
+	return q.depth, q.bands[0].tail - uint64(q.depth)
+}
+
+// A SweepReport is a queue's Status, and what has happened to the queue since the sweep before.
+type SweepReport struct {
+	Status
+	Grew, Lost bool
+	// LastUsed is about when a message was last taken from it, or a consumer left.
+	LastUsed int64
+}
+
+// Sweep does for a durable queue what would otherwise need a timer of its own. It logs the queue's
+// losses, starts an expiry scan if one is due, and frees the memory of a queue that stands still.
+func (q *Queue) Sweep(s *Scratch) SweepReport {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a := &q.activity
+	report := SweepReport{Grew: q.counts.Enqueued > a.reported.Enqueued, Lost: q.counts.Dropped > a.reported.Dropped}
+	q.logLosses()
+	q.scanIfDue(s)
+	if a.busy {
+		a.lastUsed = s.Now
+	} else {
+		a.dropping = false
+		q.evict(0, nil)
+	}
+	a.busy = false
+	report.Status, report.LastUsed = q.status(), a.lastUsed
+	return report
+}
+
+// logLosses logs the messages that have been dropped, have expired or were dead-lettered since it last did.
+func (q *Queue) logLosses() {
+	log, reported := &q.env.log, &q.activity.reported
+	if dropped := q.counts.Dropped - reported.Dropped; dropped > 0 {
+		bound := q.rules.MaxBytes
+		if !q.config.Durable {
+			bound = q.env.Limits.Load().MaxSubscriberBytes
+		}
+		log.Warn().Stringer("queue", q).Int64("messages", dropped).Int64("limit", bound).
+			Msg("dropped messages at a backlog's limit (max_bytes, limits.max_session_bytes or limits.max_subscriber_bytes), or that its only subscriber may not or cannot take")
+	}
+	if expired := q.counts.Expired - reported.Expired; expired > 0 {
+		log.Info().Stringer("queue", q).Int64("messages", expired).Msg("messages expired")
+	}
+	if q.deadLetters != nil && q.deadLetters.unreported > 0 {
+		log.Warn().Stringer("queue", q).Int64("messages", q.deadLetters.unreported).Stringer("to", q.config.Owner.DeadLetterQueue()).Msg("dead-lettered messages")
+		q.deadLetters.unreported = 0
+	}
+	*reported = q.counts
+}
+
+// An oldestMessage is what Oldest last found in a band.
+type oldestMessage struct {
+	position  uint64 // every message before it is settled
+	timestamp int64  // of the message there, or 0
+	settled   int64  // how many messages had left the queue by then
+}
+
+// Oldest returns the earliest timestamp among the first messages of the queue's bands, unacknowledged ones included.
+// It is 0 for an empty queue. It may read the store.
+func (q *Queue) Oldest() (timestamp int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	settled := q.counts.Dequeued + q.counts.Expired + q.counts.Dropped
+	for _, b := range slices.Clone(q.bands) {
+		if b.oldest.timestamp == 0 || b.oldest.settled != settled {
+			oldest := oldestMessage{position: b.oldest.position, settled: settled}
+			b.findOldest(&oldest)
+			b.oldest = oldest
+		}
+		timestamp = sooner(timestamp, b.oldest.timestamp)
+	}
+	return timestamp
+}
+
+// findOldest moves on to the first message that is not settled. It gives up the queue's lock for each read of the store.
+func (b *band) findOldest(oldest *oldestMessage) {
+	q := b.queue
+	oldest.position = max(oldest.position, b.head)
+	for oldest.position < b.tail && !q.deleted {
+		at := b.search(oldest.position)
+		readTo := *b.gapEnd(at)
+		if oldest.position >= readTo {
+			if at == len(b.chunks) {
+				oldest.position = b.tail
+				return
+			}
+			ch := b.chunks[at]
+			if !oldest.seekIn(ch) {
+				continue
+			}
+			if ch.Data != nil {
+				return
+			}
+			readTo = ch.End()
+		}
+		q.mu.Unlock()
+		page, err := q.readChunks(b.priority, span{oldest.position, readTo}, 1)
+		q.mu.Lock()
+		switch {
+		case err != nil: // a consumer will report it
+			return
+		case len(page.chunks) == 0:
+			oldest.position = readTo
+		case oldest.seekIn(page.chunks[0]):
+			return
+		}
+	}
+}
+
+// seekIn moves to the chunk's next unsettled message and reports true, or else moves to the chunk's end.
+func (oldest *oldestMessage) seekIn(ch *chunk) bool {
+	for oldest.position = max(oldest.position, ch.First); oldest.position < ch.End(); oldest.position++ {
+		index := int(oldest.position - ch.First)
+		if ch.Slots[index].State == record.Settled {
+			continue
+		}
+		if ch.Data != nil {
+			var e record.Entry
+			ch.read(index, &e)
+			oldest.timestamp = e.Message.Timestamp
+		}
+		return true
+	}
+	return false
+}

@@ -1,0 +1,433 @@
+package queue
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trestle-mq/trestle/core/message"
+)
+
+// AckMode says which of a Window's deliveries wait for an acknowledgement. The others are settled as they are sent.
+type AckMode uint8
+
+// AckPersistent is for those whose DeliveryQoS is above 0.
+const (
+	AckNone AckMode = iota
+	AckAll
+	AckPersistent
+)
+
+// maxAdvertisedWindow caps the size of a window as other gateways are told it.
+const maxAdvertisedWindow = 1000
+
+// A Window is a prefetch window: the deliveries to one Sink that are not acknowledged yet, from any number of queues.
+// Resume and Unpause may be called from anywhere. The other methods are for its Recipient's goroutine.
+type Window struct {
+	recipient    *Recipient
+	sink         Sink
+	mode         AckMode
+	advertised   int
+	maxSize      int
+	freesExpired bool
+
+	paused   atomic.Bool  // changes under mu
+	browsers atomic.Int32 // counts its browsers that have more to show
+	// unflushed says that a goroutine owes the sink a Flush. That goroutine owns flushedAt and flushedBy; see YieldIfCrowded.
+	unflushed            atomic.Bool
+	flushedAt, flushedBy uint32
+
+	// These belong to the Recipient's goroutine.
+	resumeDue, closed bool
+
+	mu      sync.Mutex
+	credit  int
+	pauses  int
+	lastTag uint64
+	unacked []Unacked // in the order of their tags; one without a ref is a hole
+	holes   int
+	// These consumers have a message for the window. Each list is in the order in which they are to be tried.
+	needRoom, needCredit []*Consumer
+	earliestExpiry       int64 // among unacked, if it freesExpired
+	expiryTimer          *time.Timer
+}
+
+// An Unacked is a message that has been acquired. Whoever has it must settle it or requeue it.
+type Unacked struct {
+	tag     uint64
+	order   uint32 // among all deliveries to its Recipient; it wraps around
+	id      message.ID
+	expires int64 // is set if its window freesExpired
+	ref     ref
+}
+
+// Tag returns the tag of the delivery.
+func (u *Unacked) Tag() uint64 { return u.tag }
+
+// Queue returns the queue that the message is in.
+func (u *Unacked) Queue() *Queue { return u.ref.chunk.band.queue }
+
+func isHole(u Unacked) bool { return u.ref.chunk == nil }
+
+// byQueue yields each run of deliveries from one queue. The loop's body runs with that queue's lock held.
+func byQueue(deliveries []Unacked) iter.Seq2[*Queue, []Unacked] {
+	return func(yield func(*Queue, []Unacked) bool) {
+		for more := true; more && len(deliveries) > 0; {
+			q, count := deliveries[0].Queue(), 1
+			for count < len(deliveries) && deliveries[count].Queue() == q {
+				count++
+			}
+			q.mu.Lock()
+			more = yield(q, deliveries[:count])
+			q.mu.Unlock()
+			deliveries = deliveries[count:]
+		}
+	}
+}
+
+// Requeue makes acquired messages available again, each at its old position. It reorders deliveries.
+func Requeue(s *Scratch, deliveries []Unacked) {
+	// Each queue gets all of its messages back at once, so that they go out again in order.
+	slices.SortStableFunc(deliveries, func(a, b Unacked) int { return cmp.Compare(a.Queue().ID(), b.Queue().ID()) })
+	for q, run := range byQueue(deliveries) {
+		for i := range run {
+			q.requeue(run[i].ref)
+		}
+		q.dispatch(s)
+	}
+}
+
+// Advertised returns the size of the window as other gateways need to know it.
+func (w *Window) Advertised() int { return w.advertised }
+
+// LimitSize says that the sink declines a message whose packet has more than size bytes, so that
+// other gateways keep such messages for other consumers. Call it before any subscription.
+func (w *Window) LimitSize(size int) { w.maxSize = size }
+
+// MaxSize returns what LimitSize was given, or 0.
+func (w *Window) MaxSize() int { return w.maxSize }
+
+// FreeExpired lets a delivery of QoS 1 that expires unacknowledged give up its place in a full window.
+// It is for clients that may never acknowledge what is too large for them. Call it before any subscription.
+func (w *Window) FreeExpired() { w.freesExpired = true }
+
+func (w *Window) wantsAck(qos uint8) bool {
+	return w.mode == AckAll || w.mode == AckPersistent && qos > 0
+}
+
+// free returns how many more deliveries the window takes.
+func (w *Window) free() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.mode == AckNone {
+		return w.advertised
+	}
+	return max(w.credit, 0)
+}
+
+func (w *Window) awaitRoom(c *Consumer) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.needRoom = append(w.needRoom, c)
+}
+
+// offer passes a delivery on to the sink, or notes that c is waiting. The caller holds the lock of c's queue.
+func (w *Window) offer(s *Scratch, c *Consumer, d *Delivery) Outcome {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	outcome := Busy
+	d.Tag = 0
+	switch {
+	case w.pauses > 0:
+		outcome = Full
+	case d.Queue.Path == "" && !d.EndOfBrowse && w.recipient.denies(d.Dest):
+		outcome = Declined
+	case !w.wantsAck(d.DeliveryQoS):
+		outcome = w.sink.Offer(d)
+	case w.credit <= 0:
+		w.watchExpiries(s.Now)
+	case d.unrecorded:
+		outcome = Deferred
+	default:
+		d.Tag = w.lastTag + 1
+		outcome = w.sink.Offer(d)
+		if outcome == Accepted {
+			w.addUnacked(d)
+		}
+	}
+	switch outcome {
+	case Accepted:
+		s.noteDelivery(w)
+	case Full:
+		w.needRoom = append(w.needRoom, c)
+	case Busy:
+		w.needCredit = append(w.needCredit, c)
+	}
+	return outcome
+}
+
+// addUnacked needs w.mu.
+func (w *Window) addUnacked(d *Delivery) {
+	w.lastTag++
+	w.credit--
+	u := Unacked{tag: d.Tag, order: w.recipient.deliveries.Add(1), id: d.ID, ref: d.ref}
+	if d.Expires != 0 && d.DeliveryQoS == 1 && w.freesExpired {
+		u.expires = d.Expires
+		w.earliestExpiry = sooner(w.earliestExpiry, d.Expires)
+	}
+	w.unacked = append(w.unacked, u)
+}
+
+// Pause holds deliveries back until the matching Unpause.
+func (w *Window) Pause() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pauses++
+	w.paused.Store(true)
+}
+
+// Unpause ends a Pause. The caller resumes the window afterwards.
+func (w *Window) Unpause() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pauses--
+	w.paused.Store(w.pauses > 0)
+}
+
+// Resume offers messages again, after the sink was full.
+func (w *Window) Resume() {
+	s := NewScratch()
+	defer s.Release()
+	w.ResumeIn(s)
+}
+
+// ResumeIn is Resume as part of a batch. It tries the waiting consumers in turn. One that fills the
+// window goes to the back, and the rest keep their places, so that no queue starves another.
+func (w *Window) ResumeIn(s *Scratch) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for tries := len(w.needRoom) + len(w.needCredit); tries > 0 && w.pauses == 0; tries-- {
+		var c *Consumer
+		switch {
+		case len(w.needRoom) > 0:
+			c = popFront(&w.needRoom)
+		case len(w.needCredit) > 0 && w.credit > 0:
+			c = popFront(&w.needCredit)
+		default:
+			return
+		}
+		waitingForRoom := len(w.needRoom)
+		w.mu.Unlock()
+		c.Wake(s)
+		w.mu.Lock()
+		if len(w.needRoom) > waitingForRoom { // the sink is full again
+			return
+		}
+	}
+}
+
+// popFront keeps the memory of a list that it empties, since most lists have one consumer again and again.
+func popFront(list *[]*Consumer) *Consumer {
+	c := (*list)[0]
+	(*list)[0] = nil
+	if len(*list) == 1 {
+		*list = (*list)[:0]
+	} else {
+		*list = (*list)[1:]
+	}
+	return c
+}
+
+// ResumeLater has the window resumed at the end of its Recipient's batch, once for all the acknowledgements in that.
+func (w *Window) ResumeLater() {
+	if !w.resumeDue {
+		w.resumeDue = true
+		w.recipient.resumes = append(w.recipient.resumes, w)
+	}
+}
+
+// ForgetWaiting drops the detached consumers of a subscription from the list of those that wait for credit.
+func (w *Window) ForgetWaiting(options *ConsumerOptions) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.needCredit = slices.DeleteFunc(w.needCredit, func(c *Consumer) bool { return c.options == options })
+}
+
+// Find returns the tag of the oldest unacknowledged delivery of a message, or 0.
+func (w *Window) Find(id message.ID) uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, u := range w.unacked {
+		if !isHole(u) && u.id == id {
+			return u.tag
+		}
+	}
+	return 0
+}
+
+// Ack settles a delivery, and with cumulative all earlier ones, when the Recipient's batch ends. An unknown tag is ignored.
+func (w *Window) Ack(tag uint64, cumulative bool) {
+	w.recipient.acked = w.take(w.recipient.acked, tag, cumulative, true)
+}
+
+// Take removes a delivery, and with cumulative all earlier ones, and frees their places.
+// The caller settles or requeues them. An unknown tag takes nothing.
+func (w *Window) Take(tag uint64, cumulative bool) []Unacked {
+	return w.take(nil, tag, cumulative, true)
+}
+
+// TakeKeepingPlace is Take for one delivery whose place in the window stays occupied until Refund.
+func (w *Window) TakeKeepingPlace(tag uint64) []Unacked { return w.take(nil, tag, false, false) }
+
+func (w *Window) take(taken []Unacked, tag uint64, cumulative, refund bool) []Unacked {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := w.indexOf(tag)
+	if last < 0 {
+		return taken
+	}
+	first, before := last, len(taken)
+	if cumulative {
+		first = 0
+	}
+	for i := first; i <= last; i++ {
+		if !isHole(w.unacked[i]) {
+			taken = append(taken, w.unacked[i])
+			w.unacked[i].ref = ref{}
+		}
+	}
+	w.holes += len(taken) - before
+	if refund {
+		w.credit += len(taken) - before
+		w.ResumeLater()
+	}
+	w.closeHoles()
+	return taken
+}
+
+// indexOf returns the index in unacked of a delivery, or -1. The caller holds w.mu.
+func (w *Window) indexOf(tag uint64) int {
+	if len(w.unacked) == 0 {
+		return -1
+	}
+	// Tags are consecutive until holes are closed, so the first guess is nearly always right.
+	at := tag - w.unacked[0].tag
+	if at >= uint64(len(w.unacked)) || w.unacked[at].tag != tag {
+		i, ok := slices.BinarySearchFunc(w.unacked, tag, func(u Unacked, tag uint64) int { return cmp.Compare(u.tag, tag) })
+		if !ok {
+			return -1
+		}
+		at = uint64(i)
+	}
+	if isHole(w.unacked[at]) {
+		return -1
+	}
+	return int(at)
+}
+
+// closeHoles needs w.mu.
+func (w *Window) closeHoles() {
+	if w.holes == len(w.unacked) {
+		w.unacked, w.holes = w.unacked[:0], 0
+		return
+	}
+	for isHole(w.unacked[0]) {
+		w.unacked = w.unacked[1:]
+		w.holes--
+	}
+	if w.holes > 64 && w.holes > len(w.unacked)/2 {
+		w.unacked, w.holes = slices.DeleteFunc(w.unacked, isHole), 0
+	}
+}
+
+// PutBack undoes a Take. If the window has been closed since, the deliveries are requeued.
+func (w *Window) PutBack(s *Scratch, deliveries []Unacked) {
+	if w.closed {
+		Requeue(s, deliveries)
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.unacked, w.holes = append(slices.DeleteFunc(w.unacked, isHole), deliveries...), 0
+	slices.SortFunc(w.unacked, func(a, b Unacked) int { return cmp.Compare(a.tag, b.tag) })
+	w.credit -= len(deliveries)
+}
+
+// Occupy takes a place in the window, for a QoS 2 handshake that an earlier connection left unfinished.
+func (w *Window) Occupy() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.credit--
+}
+
+// Refund frees a place that Occupy or TakeKeepingPlace has left occupied.
+func (w *Window) Refund() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.credit++
+	w.ResumeLater()
+}
+
+// Load returns how many deliveries are unacknowledged, and whether a message waits because of them. It may be called from anywhere.
+func (w *Window) Load() (unacked int, full bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.unacked) - w.holes, len(w.needCredit) > 0 && w.credit <= 0
+}
+
+// Close requeues what the window has not acknowledged. Its sink is offered nothing
+// more, but for a transient message that is already on its way. The caller detaches its consumers.
+func (w *Window) Close(s *Scratch) {
+	w.Pause()
+	w.mu.Lock()
+	unacked := slices.DeleteFunc(w.unacked, isHole)
+	w.unacked, w.holes, w.needRoom, w.needCredit, w.closed = nil, 0, nil, nil, true
+	if w.expiryTimer != nil {
+		w.expiryTimer.Stop()
+	}
+	w.mu.Unlock()
+	Requeue(s, unacked)
+}
+
+// watchExpiries is called when the window is full. The caller holds w.mu.
+func (w *Window) watchExpiries(now int64) {
+	if w.expiryTimer != nil || w.earliestExpiry == 0 {
+		return
+	}
+	wait := time.Duration(min(w.earliestExpiry-now, time.Minute.Milliseconds())) * time.Millisecond
+	w.expiryTimer = time.AfterFunc(wait, w.freeExpired)
+}
+
+// freeExpired requeues the deliveries that have expired, and their queues then remove them.
+func (w *Window) freeExpired() {
+	s := NewScratch()
+	defer s.Release()
+	var expired []Unacked
+	w.mu.Lock()
+	w.expiryTimer, w.earliestExpiry, w.holes = nil, 0, 0
+	w.unacked = slices.DeleteFunc(w.unacked, func(u Unacked) bool {
+		switch {
+		case isHole(u):
+		case u.expires != 0 && u.expires <= s.Now:
+			expired = append(expired, u)
+		default:
+			w.earliestExpiry = sooner(w.earliestExpiry, u.expires)
+			return false
+		}
+		return true
+	})
+	w.credit += len(expired)
+	if w.credit <= 0 {
+		w.watchExpiries(s.Now)
+	}
+	w.mu.Unlock()
+	if len(expired) > 0 {
+		expired[0].Queue().env.log.Warn().Stringer("client", w.recipient.Client).Int("messages", len(expired)).
+			Msg("a client's window was full of messages that it did not acknowledge before they expired; they may be too large for it")
+	}
+	Requeue(s, expired)
+	w.ResumeIn(s)
+}
