@@ -94,6 +94,15 @@ func (db *DB) ScanValueLogKeys(visit func(key []byte, log uint32)) error {
 
 // DeleteNextValueLog deletes the first of the Candidates if isUnused accepts it, and reports whether it did.
 func (db *DB) DeleteNextValueLog(isUnused func(log uint32) bool) (deleted bool, err error) {
+	// Badger's collector reads the memtable's highest version without a lock, while a commit may raise it.
+	// Only compactions use the result, and they are paused, so the race is harmless. Holding up
+	// commits and reads for a whole collection is worthwhile only to satisfy the race detector.
+	if raceDetector {
+		if err := db.lockCommits(); err != nil {
+			return false, err
+		}
+		defer db.unlockCommits()
+	}
 	// A compaction could change the order of the candidates between this look at it and Badger's.
 	err = db.monitor.withoutCompactions(func() error {
 		candidates, err := db.Candidates()

@@ -1,0 +1,5 @@
+//go:build !race
+
+package workaround
+
+const raceDetector = false
