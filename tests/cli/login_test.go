@@ -42,10 +42,12 @@ func TestLogins(t *testing.T) {
 		lacks(t, as("ops:"+password+"@").fails("percent-encode"), secret)
 		if scheme != "http" {
 			address := scheme + "://watch:w@" + g.Addr(scheme)
-			trestle(t, "pub", address, "/topic/other", "x", "--persistent=false").fails("not confirmed", "/topic/other")
+			trestle(t, "pub", address, "/topic/other", "x").fails("not confirmed", "/topic/other")
 			trestle(t, "sub", address, "/queue/jobs").fails("refused")
 		}
 	}
+	// MQTT has no answer to a publish at QoS 0, so only STOMP can report that a transient message is denied.
+	trestle(t, "pub", "stomp://watch:w@"+g.Addr("stomp"), "/topic/other", "x", "--persistent=false").fails("not confirmed", "/topic/other")
 	g.trestle("purge", "jobs", "--yes").env("TRESTLE_USER=watch", "TRESTLE_PASSWORD=w").fails("log in as an admin")
 }
 

@@ -143,7 +143,7 @@ func publishMQTT(ctx context.Context, e *endpoint.Endpoint, m Message) error {
 		return "", err
 	})
 	if err == nil && !m.Persistent {
-		err = c.confirm(ctx, "none") // QoS 0 has no answer, and its refusal ends the connection
+		err = c.confirm(ctx, "none") // QoS 0 has no answer, but any refusal other than a denial ends the connection
 	}
 	if err != nil {
 		return unconfirmed(err)
