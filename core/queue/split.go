@@ -33,6 +33,9 @@ type split struct {
 // isSplit reports whether further copies go into parts. Once one has, all do, which keeps each queue in order.
 func (c *Commit) isSplit() bool { return c.weight >= maxCommitWeight }
 
+// SplitAfter leaves the commit room for at most so many more bytes of copies. It lets a test split a small commit at any point.
+func (c *Commit) SplitAfter(room int) { c.weight = max(c.weight, maxCommitWeight-room) }
+
 // splitOff lists a copy in the open part.
 func (c *Commit) splitOff(q *Queue, m *storedMessage, flags *record.Flags) {
 	if c.split == nil {

@@ -55,6 +55,28 @@ func (q *Queue) Depth() (depth int64, first uint64) {
 	return q.depth, q.bands[0].tail - uint64(q.depth)
 }
 
+// Memory is the part of a queue's backlog that is in memory.
+type Memory struct {
+	// Chunks includes those of which only the messages' states are in memory.
+	Chunks int
+	// Bytes is what the chunks hold, and Counted what the queue has charged to the budget. The two differ only by a bug.
+	Bytes, Counted int64
+}
+
+// Memory visits each of the queue's chunks that is in memory.
+func (q *Queue) Memory() Memory {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	m := Memory{Counted: int64(q.cache.weight)}
+	for _, b := range q.bands {
+		m.Chunks += len(b.chunks)
+		for _, ch := range b.chunks {
+			m.Bytes += int64(ch.weight)
+		}
+	}
+	return m
+}
+
 // A SweepReport is a queue's Status, and what has happened to the queue since the sweep before.
 type SweepReport struct {
 	Status
