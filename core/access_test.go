@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -13,25 +14,25 @@ type countingAuthority struct {
 	checks  atomic.Int64
 }
 
-func (*countingAuthority) Authenticate(c Credentials) (string, error) { return c.User, nil }
+func (*countingAuthority) Authenticate(c access.Credentials) (string, error) { return c.User, nil }
 
-func (a *countingAuthority) Access(_, _ string) (*Access, error) {
+func (a *countingAuthority) ACL(_, _ string) (*access.ACL, error) {
 	granted := a.granted
-	return &Access{CanPublish: granted.Covers, CanSubscribe: func(n name.Name) bool {
+	return &access.ACL{CanPublish: granted.Covers, CanSubscribe: func(n name.Name) bool {
 		a.checks.Add(1)
 		return granted.Covers(n)
 	}}, nil
 }
 
 func TestDeliveriesAreCheckedOneByOneOnlyWhileASubscriptionIsOutsideTheGrants(t *testing.T) {
-	authority, opts := &countingAuthority{granted: name.Parse("/topic/>")}, testOptions()
-	opts.Authority = authority
-	inBubble(t, opts, func(r *rig) {
+	authority, cfg := &countingAuthority{granted: name.Parse("/topic/>")}, testConfig()
+	cfg.Authority = authority
+	inBubble(t, cfg, func(r *rig) {
 		const count = 20
 		producer := r.connect()
-		in, s := r.openSession("device", opts.SessionExpiry, count)
-		must(r.t, in.client.Login(Identity{ID: "device"}, Credentials{User: "user"}))
-		must(r.t, s.Subscribe(atLeastOnce("/topic/*"), ReplayNever))
+		in, s := r.openSession("device", cfg.SessionExpiry, count)
+		must(r.t, in.client.Login(Identity{ID: "device"}, access.Credentials{User: "user"}))
+		must(r.t, s.Subscribe(atLeastOnce("/topic/*"), SendNoRetained))
 		must(r.t, in.client.Sync())
 		for _, step := range []struct {
 			granted   string
@@ -44,7 +45,8 @@ func TestDeliveriesAreCheckedOneByOneOnlyWhileASubscriptionIsOutsideTheGrants(t 
 			send(r.t, producer, "/topic/b", count, persistent(nil))
 			send(r.t, producer, "/topic/a", count, persistent(nil))
 			delivered := len(in.consume(r.t))
-			if checks := authority.checks.Load(); delivered != step.delivered || (checks > 0) != step.checked {
+			checks := authority.checks.Load()
+			if delivered != step.delivered || (checks > 0) != step.checked {
 				r.t.Errorf("%d deliveries took %d checks, want %+v", delivered, checks, step)
 			}
 		}

@@ -16,7 +16,7 @@ func numberedTopic(i int) string { return "/topic/site." + strconv.Itoa(i%2) + "
 func TestMessagesGoTheirOwnWayWhenTheAddressCacheIsFull(t *testing.T) {
 	for _, way := range []string{"transient", "persistent", "in a transaction"} {
 		t.Run(way, func(t *testing.T) {
-			inBubble(t, testOptions(), func(r *rig) {
+			inBubble(t, testConfig(), func(r *rig) {
 				var sites [2]*inbox
 				for i := range sites {
 					sites[i] = subscribe(t, r.connect(), "/topic/site."+strconv.Itoa(i)+".*", "", beyondTheCache)
@@ -39,7 +39,7 @@ func TestMessagesGoTheirOwnWayWhenTheAddressCacheIsFull(t *testing.T) {
 				must(t, c.Sync())
 				pass(time.Second)
 
-				if c.passing == nil {
+				if c.addresses.uncached == nil {
 					t.Fatal("the cache never filled")
 				}
 				for site, in := range sites {
@@ -48,7 +48,8 @@ func TestMessagesGoTheirOwnWayWhenTheAddressCacheIsFull(t *testing.T) {
 						t.Fatalf("site %d got %d messages, want %d", site, len(got), beyondTheCache/2)
 					}
 					for i, m := range got {
-						if want := numberedTopic(2*i + site); m.Dest.String() != want || string(m.Body) != want {
+						want := numberedTopic(2*i + site)
+						if m.Dest.String() != want || string(m.Body) != want {
 							t.Fatalf("message %d of site %d is %q on %s, want %s", i, site, m.Body, m.Dest, want)
 						}
 					}
@@ -59,7 +60,7 @@ func TestMessagesGoTheirOwnWayWhenTheAddressCacheIsFull(t *testing.T) {
 }
 
 func TestLaterSubscribersCannotBloatTheAddressCache(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const topics = 200
 		c := r.connect()
 		publishToEach := func() {
@@ -69,23 +70,24 @@ func TestLaterSubscribersCannotBloatTheAddressCache(t *testing.T) {
 			must(t, c.Sync())
 		}
 		publishToEach()
-		if len(c.addresses) != topics {
-			t.Fatalf("%d addresses are cached, want %d", len(c.addresses), topics)
+		if len(c.addresses.byText) != topics {
+			t.Fatalf("%d addresses are cached, want %d", len(c.addresses.byText), topics)
 		}
-		const most = 32 * addressCacheWeight / targetWeight
+		const maxTargets = 32 * routeCacheWeight / targetWeight
 		var last *inbox
-		for range 2 * most / topics {
+		for range 2 * maxTargets / topics {
 			last = subscribe(t, r.connect(), "/topic/site.>", "", topics)
 		}
 		publishToEach()
 		pass(time.Second)
 
 		held := 0
-		for _, a := range c.addresses {
+		for _, a := range c.addresses.byText {
 			held += len(a.routes[0].targets)
 		}
-		if got := len(last.take()); held > most || got != topics {
-			t.Errorf("the cache holds %d targets, want at most %d; a subscriber got %d of %d messages", held, most, got, topics)
+		got := len(last.take())
+		if held > maxTargets || got != topics {
+			t.Errorf("the cache holds %d targets, want at most %d; a subscriber got %d of %d messages", held, maxTargets, got, topics)
 		}
 	})
 }

@@ -2,35 +2,42 @@ package core
 
 import (
 	"errors"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/record"
 )
 
 func TestLargeDeadLettersMoveAFewAtATime(t *testing.T) {
-	opts := testOptions()
-	opts.MaxRedeliveries = 0
-	inBubble(t, opts, func(r *rig) {
-		const count, most = 12, commitWeight + 2*unitWeight
+	cfg := testConfig()
+	cfg.MaxRedeliveries = 0
+	inBubble(t, cfg, func(r *rig) {
+		const count, maxBytes = 12, maxCommitWeight + 2*maxBatchWeight
 		c := r.connect()
 		send(r.t, c, "/queue/q", count, persistent(noise[:1<<20]))
 		in := subscribe(r.t, c, "/queue/q", "", count)
 		pass(time.Second)
 		in.Nack(in.take()[count-1].tag, true)
 		must(r.t, c.Sync())
-		if depth := r.destination("/queue/DLQ.q").Depth; depth != count || r.disk.largestCommit > most {
-			r.t.Errorf("%d dead letters moved in commits of up to %d bytes, want %d in at most %d", depth, r.disk.largestCommit, count, most)
+		depth := r.statusOf("/queue/DLQ.q").Depth
+		_, largest := r.disk.committed()
+		if depth != count || largest > maxBytes {
+			r.t.Errorf("%d dead letters moved in commits of up to %d bytes, want %d in at most %d", depth, largest, count, maxBytes)
 		}
 	})
 }
 
 func TestRetainedValuesWaitForASubscriberThatDoesNotRead(t *testing.T) {
-	opts := testOptions()
-	opts.MaxSubscriberBytes = 256 << 10
-	inBubble(t, opts, func(r *rig) {
+	cfg := testConfig()
+	cfg.MaxSubscriberBytes = 256 << 10
+	inBubble(t, cfg, func(r *rig) {
 		const topics = 60
 		c, value := r.connect(), persistent(noise[:16<<10])
 		value.Retain = true
@@ -38,17 +45,17 @@ func TestRetainedValuesWaitForASubscriberThatDoesNotRead(t *testing.T) {
 			send(r.t, c, "/topic/"+strconv.Itoa(i), 1, value)
 		}
 		in := newInbox(c, 1, 1)
-		s, _, err := c.OpenSession(in.Receiver, SessionOptions{ID: "device"})
+		s, _, err := c.OpenSession(in.Channel, SessionOptions{ID: "device"})
 		must(r.t, err)
 		for i := range topics {
-			must(r.t, s.Subscribe(Subscription{Name: name.Parse("/topic/" + strconv.Itoa(i)), MaxQoS: 1}, ReplayAlways))
+			must(r.t, s.Subscribe(SessionFilter{Name: name.Parse("/topic/" + strconv.Itoa(i)), MaxQoS: 1}, SendRetained))
 		}
 		in.Resume()
 		seen := map[name.Name]bool{}
 		for range topics {
 			pass(time.Second)
-			if held := r.memory.backlogs.Load(); held > r.opts.MaxSubscriberBytes {
-				r.t.Fatalf("the backlog has %d bytes, and its limit is %d", held, r.opts.MaxSubscriberBytes)
+			if held := r.buffered(); held > r.cfg.MaxSubscriberBytes {
+				r.t.Fatalf("the backlog has %d bytes, and its limit is %d", held, r.cfg.MaxSubscriberBytes)
 			}
 			for _, got := range in.take() {
 				seen[got.Dest] = true
@@ -63,7 +70,7 @@ func TestRetainedValuesWaitForASubscriberThatDoesNotRead(t *testing.T) {
 }
 
 func TestRedeliveryDoesNotSendASelectorThroughTheBacklogAgain(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		c := r.connect()
 		send(r.t, c, "/queue/q", 1, persistent(nil, "colour", "red", "serial", "1"))
 		send(r.t, c, "/queue/q", 700, persistent(noise[:8<<10]))
@@ -76,8 +83,9 @@ func TestRedeliveryDoesNotSendASelectorThroughTheBacklogAgain(t *testing.T) {
 		plain.Close()
 		send(r.t, c, "/queue/q", 1, persistent(nil, "colour", "red", "serial", "2"))
 		pass(time.Second)
-		if got := picky.take(); len(got) != 2 || serialOf(&got[0].Message) != 1 || serialOf(&got[1].Message) != 2 {
-			r.t.Errorf("got %d messages, want the one given back and then the new one", len(got))
+		got := picky.take()
+		if len(got) != 2 || serialOf(&got[0].Message) != 1 || serialOf(&got[1].Message) != 2 {
+			r.t.Errorf("got %d messages, want the requeued one and then the new one", len(got))
 		}
 		if read := r.disk.read() - before; read > 4*loadSize {
 			r.t.Errorf("one redelivery read %d bytes", read)
@@ -86,60 +94,67 @@ func TestRedeliveryDoesNotSendASelectorThroughTheBacklogAgain(t *testing.T) {
 }
 
 func TestMixedPrioritiesShareChunks(t *testing.T) {
-	opts := testOptions()
-	opts.Policies = []Policy{{Match: name.Parse("/queue/q"), Prioritized: new(true)}}
-	inBubble(t, opts, func(r *rig) {
+	cfg := testConfig()
+	cfg.Policies = []policy.Policy{{Match: name.Parse("/queue/q"), Prioritized: new(true)}}
+	inBubble(t, cfg, func(r *rig) {
 		c := r.connect()
 		for i := range 300 {
 			m := persistent(nil)
 			m.Priority = uint8(i % 3)
 			must(r.t, c.Publish(addressOf(r.t, c, "/queue/q"), m))
 		}
-		if must(r.t, c.Sync()); r.count(spaceChunk) != 3 {
-			r.t.Errorf("one commit of three priorities wrote %d chunks", r.count(spaceChunk))
+		must(r.t, c.Sync())
+		if r.count(record.SpaceChunk) != 3 {
+			r.t.Errorf("one commit of three priorities wrote %d chunks", r.count(record.SpaceChunk))
 		}
 	})
 }
 
 func TestWhatAConsumerLeavesTakesNoMemory(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const count = 10 * chunkMessages
 		c := r.connect()
 		send(r.t, c, "/queue/q", count, persistent(nil))
 		in := subscribe(r.t, c, "/queue/q", "", count)
 		pass(time.Second)
 		in.Close()
-		q := r.queue("/queue/q")
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		if chunks := len(q.lanes[0].chunks); chunks > 0 {
+		if chunks := r.findQueue(name.Parse("/queue/q")).Memory().Chunks; chunks > 0 {
 			r.t.Errorf("%d chunks are still in memory", chunks)
 		}
 	})
 }
 
 func TestEndedSubscriptionsLeaveAFullWindow(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		c := r.connect()
 		send(r.t, c, "/queue/q", 2, persistent(nil))
 		in := subscribe(r.t, c, "/queue/q", "", 1)
+		var ended []weak.Pointer[Subscription]
 		for range 20 {
-			source := sourceOf(r.t, "/queue/q", "")
-			must(r.t, in.Subscribe(source))
+			sub := subscriptionTo(r.t, "/queue/q", "")
+			must(r.t, in.Subscribe(sub))
 			must(r.t, c.Flush())
 			pass(10 * time.Millisecond)
-			in.Unsubscribe(source)
+			in.Unsubscribe(sub)
+			ended = append(ended, weak.Make(sub))
 		}
-		if pass(time.Second); len(in.needCredit) != 1 {
-			r.t.Errorf("%d consumers wait for credit, and there is one", len(in.needCredit))
+		pass(time.Second)
+		runtime.GC()
+		for i, sub := range ended {
+			if sub.Value() != nil {
+				r.t.Errorf("subscription %d has ended, and is still in memory", i)
+			}
+		}
+		if _, full := in.Load(); !full {
+			r.t.Error("the consumer that is left does not wait for credit")
 		}
 	})
 }
 
 func TestATransactionThatWaitsIsCountedOnce(t *testing.T) {
-	opts := testOptions()
-	opts.Policies = []Policy{{Match: name.Parse("/queue/full"), MaxBytes: new(int64(1500))}}
-	inBubble(t, opts, func(r *rig) {
+	cfg := testConfig()
+	cfg.Policies = []policy.Policy{{Match: name.Parse("/queue/full"), MaxBytes: new(int64(1500))}}
+	inBubble(t, cfg, func(r *rig) {
 		c, m := r.connect(), persistent(noise[:1000])
 		send(r.t, c, "/queue/full", 1, m)
 		must(r.t, c.Publish(addressOf(r.t, c, "/topic/t"), m))
@@ -148,21 +163,22 @@ func TestATransactionThatWaitsIsCountedOnce(t *testing.T) {
 		must(r.t, tx.Publish(addressOf(r.t, c, "/topic/t"), m))
 		must(r.t, tx.Publish(addressOf(r.t, c, "/queue/full"), m))
 		for range 3 {
-			if err := tx.Commit(); !errors.Is(err, ErrWait) {
-				r.t.Fatalf("got %v, want ErrWait", err)
+			if err := tx.Commit(); !errors.Is(err, limit.ErrWait) {
+				r.t.Fatalf("got %v, want limit.ErrWait", err)
 			}
 			must(r.t, c.Flush())
 		}
-		if got := r.topics.published("t").published.Load(); got != 1 {
+		topic := r.Admin().Destinations(name.Parse("/topic/t"), 1, nil)[0]
+		if got := topic.Enqueued; got != 1 {
 			r.t.Errorf("the topic counts %d messages, want the one outside the transaction", got)
 		}
 	})
 }
 
 func TestATransactionsFanOutIsBounded(t *testing.T) {
-	opts := testOptions()
-	opts.MaxTransactionBytes = 1 << 20
-	inBubble(t, opts, func(r *rig) {
+	cfg := testConfig()
+	cfg.MaxTransactionBytes = 1 << 20
+	inBubble(t, cfg, func(r *rig) {
 		const subscribers, topics = 100, 1000
 		c := r.connect()
 		commitToEachTopic := func() error {
@@ -181,10 +197,11 @@ func TestATransactionsFanOutIsBounded(t *testing.T) {
 		for i := range subscribers {
 			subscribe(t, r.connect(), "/queue/Consumer."+strconv.Itoa(i)+".VirtualTopic.>", "", 1)
 		}
-		if err := commitToEachTopic(); err == nil || !strings.Contains(err.Error(), "max_transaction_bytes") {
+		err := commitToEachTopic()
+		if err == nil || !strings.Contains(err.Error(), "max_transaction_bytes") {
 			t.Errorf("a commit of %d stored copies returned %v", subscribers*topics, err)
 		}
-		if published := r.Stats().Published; published != topics {
+		if published := r.Admin().Stats().Published; published != topics {
 			t.Errorf("%d messages count as published, want the first transaction's %d", published, topics)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/queue"
 	memstore "github.com/trestle-mq/trestle/storage/memory"
 )
 
@@ -21,7 +22,7 @@ type hotPath struct {
 	addresses   func(i int) string
 	topics      int
 	qos         uint8
-	allocations float64 // the most for one message
+	allocations float64 // the maximum for one message
 }
 
 func always(text string) func(int) string { return func(int) string { return text } }
@@ -40,9 +41,9 @@ var hotPaths = []hotPath{
 
 // start returns a function that publishes a burst, and the count of deliveries.
 func (p hotPath) start(t testing.TB) (func(), *tally) {
-	broker, err := Open(memstore.New(), testOptions())
+	broker, err := testConfig().open(memstore.New())
 	must(t, err)
-	producer, consumer := broker.Connect(new(testPeer)), broker.Connect(new(testPeer))
+	producer, consumer := broker.Connect(new(testConnection)), broker.Connect(new(testConnection))
 	t.Cleanup(func() {
 		producer.Close()
 		consumer.Close()
@@ -50,7 +51,7 @@ func (p hotPath) start(t testing.TB) (func(), *tally) {
 	})
 	got := new(tally)
 	for i := range p.subscribers {
-		must(t, consumer.NewReceiver(got, AckNone, 0).Subscribe(sourceOf(t, p.filters(i), "")))
+		must(t, consumer.NewChannel(got, queue.AckNone, 0).Subscribe(subscriptionTo(t, p.filters(i), "")))
 	}
 	must(t, consumer.Sync())
 	texts := make([][]byte, p.topics)
@@ -61,14 +62,16 @@ func (p hotPath) start(t testing.TB) (func(), *tally) {
 	return func() {
 		for range burst {
 			a, err := producer.Address(texts[sent%len(texts)])
-			if sent++; err == nil {
+			sent++
+			if err == nil {
 				err = producer.Publish(a, m)
 			}
 			if err != nil {
 				t.Fatal(err)
 			}
 		}
-		if producer.Flush(); p.qos > 0 {
+		_ = producer.Flush() // only a failed commit fails it, and Close reports that
+		if p.qos > 0 {
 			must(t, producer.Sync())
 		}
 	}, got

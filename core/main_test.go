@@ -13,19 +13,52 @@ import (
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/storage"
 	memstore "github.com/trestle-mq/trestle/storage/memory"
 )
 
-func testOptions() Options {
-	return Options{
-		Name: "test", Log: zerolog.Nop(),
-		VirtualTopics:   []VirtualTopic{{Topic: name.Parse("/topic/VirtualTopic.>"), Prefix: name.Parse("/queue/Consumer.*")}},
-		MaxRedeliveries: 1, RedeliveryDelay: 10 * time.Millisecond, MaxRedeliveryDelay: time.Second,
-		MaxTransactionMessages: 100_000, MaxTransactionBytes: 128 << 20, FullQueueTimeout: time.Second,
-		MaxSubscriberBytes: 8 << 20, MaxSpillBytes: 1 << 30, SessionExpiry: 720 * time.Hour, IdleQueueTimeout: 720 * time.Hour,
+// These are the sizes and times at which the packages below core change their ways. Tests aim at both sides of them.
+const (
+	chunkMessages   = 256
+	maxInlineBody   = 1 << 20
+	externalSaving  = 16 << 10
+	minHeldBody     = 1 << 10
+	loadSize        = 512 << 10
+	loadRetry       = 10 * time.Second
+	bufferBudget    = 128 << 20
+	minAllowance    = 32 << 10
+	keepUpTime      = 2 * time.Second
+	maxPartBytes    = 4 << 20
+	splitWeight     = 24 << 20 // of the copies in a commit, from which it is split
+	maxCommitWeight = 8 << 20  // of the batches in a commit, from which it takes no more
+	maxCachedValue  = 1 << 10
+	schedulePage    = 512 << 10
+)
+
+// A config is all that a broker is opened with.
+type config struct {
+	Options
+	Settings
+}
+
+func testConfig() config {
+	virtual := policy.VirtualTopic{Topic: name.Parse("/topic/VirtualTopic.>"), Prefix: name.Parse("/queue/Consumer.*")}
+	return config{
+		Options{Name: "test", Log: zerolog.Nop(), VirtualTopics: []policy.VirtualTopic{virtual}},
+		Settings{
+			MaxRedeliveries: 1, RedeliveryDelay: 10 * time.Millisecond, MaxRedeliveryDelay: time.Second,
+			MaxTransactionMessages: 100_000, MaxTransactionBytes: 128 << 20, FullQueueTimeout: time.Second,
+			MaxSubscriberBytes: 8 << 20, MaxSpillBytes: 1 << 30, SessionExpiry: 720 * time.Hour, IdleQueueTimeout: 720 * time.Hour,
+		},
 	}
+}
+
+func (cfg config) open(store storage.Store) (*Broker, error) {
+	return Open(store, cfg.Options, cfg.Settings)
 }
 
 func must(t testing.TB, err error) {
@@ -114,26 +147,28 @@ func (d *slowDisk) read() int {
 type rig struct {
 	*Broker
 	t       *testing.T
+	cfg     config
 	disk    *slowDisk
 	clients []*Client
 	killed  bool
 }
 
 // inBubble runs a test against a broker on an empty store.
-func inBubble(t *testing.T, opts Options, test func(*rig)) {
+func inBubble(t *testing.T, cfg config, test func(*rig)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
-		r.start(memstore.New(), opts, func() time.Duration { return time.Millisecond })
+		r.start(memstore.New(), cfg, func() time.Duration { return time.Millisecond })
 		defer r.kill()
 		test(r)
 	})
 }
 
-func (r *rig) start(store *records, opts Options, lag func() time.Duration) {
+func (r *rig) start(store *records, cfg config, lag func() time.Duration) {
 	var err error
 	r.disk = &slowDisk{records: store, lag: lag, readsFrom: map[storage.Key]int{}}
-	r.Broker, err = Open(r.disk, opts)
+	r.cfg = cfg
+	r.Broker, err = cfg.open(r.disk)
 	r.killed = err != nil
 	must(r.t, err)
 }
@@ -151,7 +186,7 @@ func (r *rig) kill() *records {
 	return left
 }
 
-func (r *rig) crash() { r.start(r.kill(), r.opts, r.disk.lag) }
+func (r *rig) crash() { r.start(r.kill(), r.cfg, r.disk.lag) }
 
 // pass lets time go by, and the broker finish what was due.
 func pass(d time.Duration) {
@@ -160,30 +195,27 @@ func pass(d time.Duration) {
 }
 
 func (r *rig) connect() *Client {
-	c := r.Connect(new(testPeer))
+	c := r.Connect(new(testConnection))
 	r.clients = append(r.clients, c)
 	return c
 }
 
-func (b *Broker) queue(text string) *queue {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	q, _ := b.named.Get(name.Parse(text).Path)
-	return q
+// statusOf returns the zero Status if there is no such queue.
+func (b *Broker) statusOf(text string) queue.Status {
+	if d := b.findQueue(name.Parse(text)); d != nil {
+		return d.Status()
+	}
+	return queue.Status{}
 }
 
-func (b *Broker) destination(text string) Destination {
-	q := b.queue(text)
-	if q == nil {
-		return Destination{}
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return Destination{Depth: q.depth, Counts: q.counts}
+// buffered returns the bytes that the buffers of all subscribers have in memory.
+func (r *rig) buffered() int64 {
+	_, buffered := r.queues.BytesInMemory()
+	return buffered
 }
 
 func (r *rig) count(space uint8) (count int) {
-	must(r.t, walkSpace(r.disk.records, space, func(storage.Record) error { count++; return nil }))
+	must(r.t, record.Walk(r.disk.records, space, func(storage.Record) error { count++; return nil }))
 	return count
 }
 
@@ -191,61 +223,61 @@ func (r *rig) count(space uint8) (count int) {
 func (r *rig) checkNoMessageIsStored() {
 	r.t.Helper()
 	pass(time.Second)
-	for _, space := range []uint8{spaceChunk, spaceBody, spaceBodyUsers, spaceRelease, spaceGrave, spaceDelayed, spacePart} {
+	for _, space := range []uint8{record.SpaceChunk, record.SpaceBody, record.SpaceBodyUsers, record.SpaceRelease, record.SpaceTombstone, record.SpaceDelayed, record.SpacePart} {
 		if count := r.count(space); count > 0 {
 			r.t.Errorf("no message is left, and space %d still has %d records", space, count)
 		}
 	}
 }
 
-// A testPeer counts the bytes of its replies and its wake-ups, and notes why it was evicted.
-type testPeer struct {
+// A testConnection counts the bytes of its replies and its wake-ups, and notes why it was evicted.
+type testConnection struct {
 	mu       sync.Mutex
 	replies  int
 	wakes    int
 	eviction error
 }
 
-func (*testPeer) Resolve(names []name.Name, text string) ([]name.Name, error) {
+func (*testConnection) Resolve(names []name.Name, text string) ([]name.Name, error) {
 	return append(names, name.Parse(text)), nil
 }
-func (*testPeer) Flush()         {}
-func (*testPeer) String() string { return "a test's client" }
+func (*testConnection) Flush()         {}
+func (*testConnection) String() string { return "a test's client" }
 
-func (p *testPeer) Reply(b []byte) {
+func (p *testConnection) Reply(b []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.replies += len(b)
 }
 
-func (p *testPeer) Evict(reason error) {
+func (p *testConnection) Evict(reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.eviction = reason
 }
 
-func (p *testPeer) Wake() {
+func (p *testConnection) Wake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.wakes++
 }
 
 func eviction(c *Client) error {
-	p := c.peer.(*testPeer)
+	p := c.conn.(*testConnection)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.eviction
 }
 
 func wakes(c *Client) int {
-	p := c.peer.(*testPeer)
+	p := c.conn.(*testConnection)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.wakes
 }
 
 func replies(c *Client) int {
-	p := c.peer.(*testPeer)
+	p := c.conn.(*testConnection)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.replies
@@ -253,10 +285,10 @@ func replies(c *Client) int {
 
 // An inbox is a Sink that keeps up to room deliveries.
 type inbox struct {
-	*Receiver
+	*Channel
 	room int
-	// onOffer, if it is set, sees each delivery that is taken, under its queue's lock.
-	onOffer func(*Delivery)
+	// onOffer, if it is set, sees each delivery that is accepted, under its queue's lock.
+	onOffer func(*queue.Delivery)
 
 	mu   sync.Mutex
 	list []received
@@ -271,26 +303,26 @@ type received struct {
 
 func newInbox(c *Client, window, room int) *inbox {
 	in := &inbox{room: room}
-	in.Receiver = c.NewReceiver(in, AckAll, window)
+	in.Channel = c.NewChannel(in, queue.AckAll, window)
 	return in
 }
 
 func (*inbox) Flush()   {}
 func (*inbox) Lagging() {}
 
-func (in *inbox) Offer(d *Delivery) Outcome {
+func (in *inbox) Offer(d *queue.Delivery) queue.Outcome {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if len(in.list) >= in.room {
-		return Full
+		return queue.Full
 	}
-	got := received{tag: d.Tag, count: d.Count, at: now()}
+	got := received{tag: d.Tag, count: d.Count, at: message.Now()}
 	_ = got.Decode(d.Append(make([]byte, 0, d.Size()+16)))
 	in.list = append(in.list, got)
 	if in.onOffer != nil {
 		in.onOffer(d)
 	}
-	return Taken
+	return queue.Accepted
 }
 
 // take empties the inbox, and has it filled again.
@@ -322,23 +354,23 @@ func (in *inbox) consume(t testing.TB) (all []received) {
 // openSession connects a client to a session, which is persistent if it has an expiry.
 func (r *rig) openSession(id string, expiry time.Duration, window int) (*inbox, *Session) {
 	in := newInbox(r.connect(), window, window+1)
-	s, _, err := in.client.OpenSession(in.Receiver, SessionOptions{ID: id, Expiry: expiry})
+	s, _, err := in.client.OpenSession(in.Channel, SessionOptions{ID: id, Expiry: expiry})
 	must(r.t, err)
 	in.Resume()
 	return in, s
 }
 
-func atLeastOnce(text string) Subscription { return Subscription{Name: name.Parse(text), MaxQoS: 1} }
+func atLeastOnce(text string) SessionFilter { return SessionFilter{Name: name.Parse(text), MaxQoS: 1} }
 
-func sourceOf(t testing.TB, text, filter string) *Source {
+func subscriptionTo(t testing.TB, text, filter string) *Subscription {
 	wanted, err := selector.Parse(filter)
 	must(t, err)
-	return &Source{Name: name.Parse(text), MaxQoS: 1, Selector: wanted}
+	return &Subscription{ConsumerOptions: queue.ConsumerOptions{Name: name.Parse(text), MaxQoS: 1, Selector: wanted}}
 }
 
 func subscribe(t testing.TB, c *Client, text, filter string, window int) *inbox {
 	in := newInbox(c, window, window+1)
-	must(t, in.Subscribe(sourceOf(t, text, filter)))
+	must(t, in.Subscribe(subscriptionTo(t, text, filter)))
 	must(t, c.Sync())
 	return in
 }

@@ -6,14 +6,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
 )
 
 // noise is what bodies are cut from.
 var noise = func() []byte {
-	b := make([]byte, pieceSize+1<<16)
+	b := make([]byte, record.PieceSize+1<<16)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
 	return b
 }()
@@ -36,15 +38,15 @@ type copyKey struct {
 
 type copyState struct {
 	*sent
-	holder   string
-	refusals int
-	held     bool
-	heldAt   string
+	holder string
+	nacks  int
+	held   bool
+	heldAt string
 }
 
 func (c *copyState) key() copyKey { return copyKey{c.holder, c.serial} }
 
-func (c *copyState) expired() bool { return c.expires != 0 && c.expires <= now() }
+func (c *copyState) expired() bool { return c.expires != 0 && c.expires <= message.Now() }
 
 func (c *copyState) mayVanish() bool { return c.expired() && c.holder != plainQueue }
 
@@ -53,9 +55,9 @@ func (c *copyState) place(maxRedeliveries int) string {
 	switch {
 	case c.held:
 		return c.heldAt
-	case c.mayVanish(), c.refusals > maxRedeliveries && isVolatile(c.holder):
+	case c.mayVanish(), c.nacks > maxRedeliveries && isVolatile(c.holder):
 		return ""
-	case c.expired(), c.refusals > maxRedeliveries:
+	case c.expired(), c.nacks > maxRedeliveries:
 		return deadQueue
 	}
 	return c.holder
@@ -73,7 +75,7 @@ func (m *model) collect() (count int) {
 		count += m.receive(w)
 	}
 	for _, w := range m.watchers {
-		count += m.hear(w)
+		count += m.receiveValues(w)
 	}
 	return count
 }
@@ -92,7 +94,8 @@ func (m *model) receive(w *worker) int {
 		}
 		key := keyOf(w.holder, &got.Message)
 		c, fault := m.copies[key], ""
-		switch dead := w.holder == deadQueue; {
+		dead := w.holder == deadQueue
+		switch {
 		case c == nil:
 			fault = "it is not in that queue"
 		case c.held:
@@ -103,9 +106,9 @@ func (m *model) receive(w *worker) int {
 			fault = "the selector does not match it"
 		case got.at < c.due-batchTime:
 			fault = "it is not due"
-		case dead && c.place(m.opts.MaxRedeliveries) != deadQueue:
+		case dead && c.place(m.cfg.MaxRedeliveries) != deadQueue:
 			fault = "it is no dead letter"
-		case !dead && (c.refusals > m.opts.MaxRedeliveries || c.expires != 0 && got.at > c.expires+batchTime):
+		case !dead && (c.nacks > m.cfg.MaxRedeliveries || c.expires != 0 && got.at > c.expires+batchTime):
 			fault = "it is dead"
 		case !dead && got.count == 1 && c.due == 0:
 			order := w.sequenceOf(c)
@@ -125,7 +128,7 @@ func (m *model) receive(w *worker) int {
 
 func (w *worker) sequenceOf(c *copyState) (order sequence) {
 	if w.holder == urgentQueue {
-		order.lane = c.priority
+		order.priority = c.priority
 	}
 	if !isPrivate(w.holder) {
 		order.group = c.group
@@ -135,19 +138,22 @@ func (w *worker) sequenceOf(c *copyState) (order sequence) {
 
 // settle waits until nothing moves, then checks that nobody waits in vain and that the counters are right.
 func (m *model) settle() {
-	for more := true; more; {
+	for moved := true; moved; {
+		moved = false
 		pass(time.Minute)
-		for more = false; m.collect() > 0; more = true {
+		for m.collect() > 0 {
+			moved = true
 			pass(5 * time.Millisecond)
 		}
 	}
-	depth, taken := map[string]int64{}, map[string]int64{}
+	depth, unacked := map[string]int64{}, map[string]int64{}
 	for key, c := range m.copies {
-		place := c.place(m.opts.MaxRedeliveries)
-		if depth[place]++; place == "" {
+		place := c.place(m.cfg.MaxRedeliveries)
+		depth[place]++
+		if place == "" {
 			delete(m.copies, key)
 		} else if c.held {
-			taken[place]++
+			unacked[place]++
 		} else if slices.ContainsFunc(m.workers, func(w *worker) bool {
 			return w.holder == place && len(w.unacked) < w.window && (w.colour == "" || w.colour == c.colour) && m.groups.allows(w, c.group)
 		}) {
@@ -156,12 +162,12 @@ func (m *model) settle() {
 	}
 	var cached int64
 	for _, holder := range holders {
-		cached += m.checkCounters(holder, depth[holder], taken[holder])
+		cached += m.checkCounters(holder, depth[holder], unacked[holder])
 	}
-	if got := m.memory.cached.Load(); got != cached {
+	if got, _ := m.queues.BytesInMemory(); got != cached {
 		m.t.Fatalf("the cache counts %d bytes, and the queues have %d", got, cached)
 	}
-	m.checkLastWords()
+	m.checkLastValues()
 	for _, s := range m.steps {
 		if replies(s.client) < s.replies {
 			m.t.Fatal("a step was never confirmed")
@@ -169,93 +175,85 @@ func (m *model) settle() {
 	}
 }
 
-func (m *model) queueOf(holder string) *queue {
+func (m *model) queueOf(holder string) *destination {
 	switch holder {
 	case durableTopic:
-		return m.subscribers["client"]["title"]
+		return m.durables["client"]["title"]
 	case sessionTopic:
-		return m.sessions["device"].queue
+		return m.sessions["device"].dest
 	}
-	return m.queue(holder)
+	return m.findQueue(name.Parse(holder))
 }
 
-func (m *model) checkCounters(holder string, depth, taken int64) (cached int64) {
-	q := m.queueOf(holder)
-	if q == nil {
-		q = new(queue) // one that has never held a message is not stored
+func (m *model) checkCounters(holder string, depth, unacked int64) (cached int64) {
+	q := new(queue.Queue) // one that has never held a message is not stored
+	if d := m.queueOf(holder); d != nil {
+		q = &d.Queue
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, l := range q.lanes {
-		for _, ch := range l.chunks {
-			cached += int64(ch.weight)
-		}
+	status, memory := q.Status(), q.Memory()
+	if status.Depth != depth || status.Unacked != unacked || memory.Counted != memory.Bytes ||
+		(depth == 0) != (status.Bytes == 0) || q.Bytes() != status.Bytes || q.IsDeleted() {
+		m.t.Fatalf("%s has the status %+v, the memory %+v and %d bytes reserved; want depth %d and %d unacknowledged",
+			holder, status, memory, q.Bytes(), depth, unacked)
 	}
-	if q.depth != depth || q.taken != taken || int64(q.cached) != cached ||
-		(depth == 0) != (q.size == 0) || q.reserved.Load() != q.size {
-		m.t.Fatalf("%s counts depth %d, taken %d, cached %d, size %d and reserved %d; want depth %d, taken %d and cached %d",
-			holder, q.depth, q.taken, q.cached, q.size, q.reserved.Load(), depth, taken, cached)
-	}
-	return cached
+	return memory.Bytes
 }
 
-// stored reads the copies that a store holds, each with its refusals.
+// stored reads the copies that a store holds, each with its nacks.
 func (m *model) stored(store storage.Store, holderOf map[uint64]string) map[copyKey]int {
 	found := map[copyKey]int{}
-	add := func(key copyKey, refusals int) {
+	add := func(key copyKey, nacks int) {
 		if _, twice := found[key]; twice {
 			m.t.Fatalf("%v is stored twice", key)
 		}
-		found[key] = refusals
+		found[key] = nacks
 	}
-	addCopy := func(queue uint64, stored *message.Message, refusals int) {
-		switch holder := holderOf[queue]; holder {
+	addCopy := func(queueID uint64, stored *message.Message, nacks int) {
+		holder := holderOf[queueID]
+		switch holder {
 		case "": // a watcher's backlog, or one that has spilled
 		case deadQueue:
-			add(keyOf(holder, stored), m.opts.MaxRedeliveries+1)
+			add(keyOf(holder, stored), m.cfg.MaxRedeliveries+1)
 		default:
-			add(keyOf(holder, stored), refusals)
+			add(keyOf(holder, stored), nacks)
 		}
 	}
 	var progress storage.Record
-	must(m.t, walkSpace(store, spaceChunk, func(r storage.Record) error {
-		if !isChunkKey(r.Key) {
+	must(m.t, record.Walk(store, record.SpaceChunk, func(r storage.Record) error {
+		if !record.IsChunkKey(r.Key) {
 			progress = r
 			return nil
 		}
-		ch, err := parseChunk(r.Key.Seq/2, r.Value)
-		if must(m.t, err); progress.Key.Next() == r.Key {
-			must(m.t, ch.applyProgress(progress.Value))
+		if progress.Key.Next() != r.Key {
+			progress.Value = nil
 		}
-		var e entry
-		for i, s := range ch.slots {
-			if s.state != settled {
-				_ = ch.read(i, &e)
-				addCopy(r.Key.ID, &e.message, int(s.Refusals))
+		var ch record.Chunk
+		must(m.t, ch.Decode(r, progress.Value))
+		var e record.Entry
+		for i, s := range ch.Slots {
+			if s.State != record.Settled {
+				must(m.t, ch.ReadEntry(i, &e))
+				addCopy(r.Key.ID, &e.Message, int(s.Nacks))
 			}
 		}
 		return nil
 	}))
 	complete := false
-	must(m.t, walkSpace(store, spacePart, joinPieces(store, func(r storage.Record) error {
-		complete = complete || r.Key == splitMarkerKey
-		fields := field.Read(r.Value)
-		for listed := range partCopies(&fields) {
-			var listedMessage message.Message
-			must(m.t, listedMessage.Decode(listed.message.encoded))
+	must(m.t, record.Walk(store, record.SpacePart, record.JoinPieces(store, func(r storage.Record) error {
+		complete = complete || r.Key == record.PartsCompleteKey
+		for listed, err := range record.Copies(r) {
+			must(m.t, err)
 			if complete {
-				addCopy(listed.queue, &listedMessage, 0)
+				addCopy(listed.Queue, &listed.Message, 0)
 			}
 		}
-		return fields.Err()
+		return nil
 	})))
-	must(m.t, walkSpace(store, spaceDelayed, joinPieces(store, func(r storage.Record) error {
-		var delayed message.Message
-		fields := field.Read(r.Value)
-		_, _ = fields.Int(), fields.Int()
-		must(m.t, delayed.Decode(fields.Rest()))
-		for _, holder := range fills[delayed.Dest.String()] {
-			add(keyOf(holder, &delayed), 0)
+	must(m.t, record.Walk(store, record.SpaceDelayed, record.JoinPieces(store, func(r storage.Record) error {
+		var delayed record.Delayed
+		must(m.t, delayed.Decode(r.Value))
+		for _, holder := range fills[delayed.Message.Dest.String()] {
+			add(keyOf(holder, &delayed.Message), 0)
 		}
 		return nil
 	})))
@@ -276,7 +274,7 @@ func (m *model) crashAndCompare() {
 	holderOf := map[uint64]string{}
 	for _, holder := range holders {
 		if q := m.queueOf(holder); q != nil {
-			holderOf[q.id] = holder
+			holderOf[q.ID()] = holder
 		}
 	}
 	for _, holder := range volatileHolders {
@@ -296,8 +294,9 @@ func (m *model) crashAndCompare() {
 		}
 	}
 	for key, c := range m.copies {
-		refusals, ok := found[key]
-		if c.held, c.refusals = false, refusals; !ok && !c.mayVanish() {
+		nacks, ok := found[key]
+		c.held, c.nacks = false, nacks
+		if !ok && !c.mayVanish() {
 			m.t.Fatalf("the crash lost %v", key)
 		}
 	}
@@ -306,7 +305,7 @@ func (m *model) crashAndCompare() {
 			m.t.Fatalf("the crash left %v, which was consumed or is part of an unfinished step", key)
 		}
 	}
-	m.start(left, m.opts, m.disk.lag)
+	m.start(left, m.cfg, m.disk.lag)
 	m.producer, m.workers, m.steps, m.groups.owners = m.connect(), nil, nil, nil
 	m.compareRetained(confirmedWrites)
 	m.openWatchers()
@@ -314,7 +313,10 @@ func (m *model) crashAndCompare() {
 
 // isUndone reports whether any part of a step is missing from the store.
 func (m *model) isUndone(s *step, found map[copyKey]int) bool {
-	isStored := func(c *copyState) bool { _, ok := found[c.key()]; return ok }
+	isStored := func(c *copyState) bool {
+		_, ok := found[c.key()]
+		return ok
+	}
 	return slices.ContainsFunc(s.acked, isStored) || slices.ContainsFunc(s.sent, func(c *copyState) bool {
 		return !isStored(c) && !c.mayVanish() && m.copies[c.key()] != nil
 	})

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"sync"
 	"testing"
+
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
 // groupOwners follows which worker has each message group. It hears of deliveries under their queue's lock, and so in their true order.
@@ -14,7 +16,7 @@ type groupOwners struct {
 
 type groupKey struct{ holder, group string }
 
-func (g *groupOwners) note(t testing.TB, w *worker, d *Delivery) {
+func (g *groupOwners) note(t testing.TB, w *worker, d *queue.Delivery) {
 	key := groupKey{w.holder, string(d.Headers.Get("JMSXGroupID"))}
 	if key.group == "" {
 		return

@@ -25,8 +25,8 @@ type retainedModel struct {
 	started  [stateTopics]int // the values at the last start
 	writes   []retainedWrite  // since the last start
 	watchers []*watcher
-	// lastingWords are those of the persistent session, which outlive its connections.
-	lastingWords map[string]int
+	// persistentValues are the lastValues of the persistent session, which outlive its connections.
+	persistentValues map[string]int
 }
 
 type retainedWrite struct{ topic, value int }
@@ -34,9 +34,9 @@ type retainedWrite struct{ topic, value int }
 // A watcher is a session that subscribes to all the retained values, and acknowledges whatever comes.
 type watcher struct {
 	*inbox
-	session   *Session
-	lastWords map[string]int // the value that it was last told of, by topic
-	newest    map[string]int // the highest serial on this connection, by topic
+	session    *Session
+	lastValues map[string]int // the value that it was last told of, by topic
+	newest     map[string]int // the highest serial on this connection, by topic
 }
 
 // valueOf returns a message's serial, or 0 for a clearing.
@@ -54,7 +54,7 @@ func (m *model) valueOf(value *message.Message) int {
 func (m *model) retain() {
 	for range 1 + m.random.IntN(6) {
 		m.serial++
-		topic, value := m.random.IntN(stateTopics), numberedMessage(m.serial, pick(m, []int{0, 10, 10, 3000, longestPage / 3}))
+		topic, value := m.random.IntN(stateTopics), numberedMessage(m.serial, pick(m, []int{0, 10, 10, 3000, maxPageBytes / 3}))
 		value.Retain = true
 		must(m.t, m.retainer.Publish(addressOf(m.t, m.retainer, stateTopic(topic)), value))
 		m.retainer.Reply([]byte{0})
@@ -67,24 +67,24 @@ func (m *model) retain() {
 // openWatchers follows a start. The persistent session subscribes only at the first.
 func (m *model) openWatchers() {
 	m.retainer, m.writes, m.started = m.connect(), nil, m.values
-	isFirst := m.lastingWords == nil
+	isFirst := m.persistentValues == nil
 	if isFirst {
-		m.lastingWords = map[string]int{}
+		m.persistentValues = map[string]int{}
 	}
-	m.watchers = []*watcher{m.newWatcher("lasting watcher", 100*time.Hour, m.lastingWords)}
+	m.watchers = []*watcher{m.newWatcher("persistent watcher", 100*time.Hour, m.persistentValues)}
 	if isFirst {
 		m.replayTo(m.watchers[0])
 		must(m.t, m.watchers[0].client.Sync())
 	}
 }
 
-func (m *model) newWatcher(id string, expiry time.Duration, lastWords map[string]int) *watcher {
+func (m *model) newWatcher(id string, expiry time.Duration, lastValues map[string]int) *watcher {
 	in, s := m.openSession(id, expiry, pick(m, []int{1, 3, 100}))
-	return &watcher{in, s, lastWords, map[string]int{}}
+	return &watcher{in, s, lastValues, map[string]int{}}
 }
 
 func (m *model) replayTo(w *watcher) {
-	must(m.t, w.session.Subscribe(atLeastOnce(stateFilter), ReplayAlways))
+	must(m.t, w.session.Subscribe(atLeastOnce(stateFilter), SendRetained))
 	must(m.t, w.client.Flush())
 }
 
@@ -97,7 +97,7 @@ func (m *model) watch() {
 	for _, w := range m.watchers[1:] {
 		w.client.Close()
 	}
-	m.watchers = append(m.watchers[:1], m.newWatcher("passing watcher", 0, map[string]int{}))
+	m.watchers = append(m.watchers[:1], m.newWatcher("clean watcher", 0, map[string]int{}))
 	m.replayTo(m.watchers[1])
 }
 
@@ -107,24 +107,24 @@ func (m *model) closeWatchers() {
 	}
 }
 
-func (m *model) hear(w *watcher) int {
+func (m *model) receiveValues(w *watcher) int {
 	list := w.take()
 	for _, got := range list {
 		topic, serial := got.Dest.String(), serialOf(&got.Message)
 		if serial < w.newest[topic] {
 			m.t.Fatalf("%s went back from %d to %d", topic, w.newest[topic], serial)
 		}
-		w.newest[topic], w.lastWords[topic] = serial, m.valueOf(&got.Message)
+		w.newest[topic], w.lastValues[topic] = serial, m.valueOf(&got.Message)
 		w.Ack(got.tag, false)
 	}
 	must(m.t, w.client.Flush())
 	return len(list)
 }
 
-func (m *model) checkLastWords() {
+func (m *model) checkLastValues() {
 	for _, w := range m.watchers {
 		for topic, want := range m.values {
-			if got := w.lastWords[stateTopic(topic)]; got != want {
+			if got := w.lastValues[stateTopic(topic)]; got != want {
 				m.t.Fatalf("the %s was last told %d of %s, whose value is %d", w.session.id, got, stateTopic(topic), want)
 			}
 		}
@@ -134,7 +134,7 @@ func (m *model) checkLastWords() {
 // compareRetained follows a crash. The values must be as they were after some write, and no earlier than the last confirmed one.
 func (m *model) compareRetained(confirmed int) {
 	for topic := range m.values {
-		value, err := m.RetainedValue(name.Parse(stateTopic(topic)))
+		value, err := m.Admin().RetainedValue(name.Parse(stateTopic(topic)))
 		m.values[topic] = 0
 		if !errors.Is(err, ErrNotFound) {
 			must(m.t, err)

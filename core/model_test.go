@@ -12,6 +12,9 @@ import (
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 )
 
 var modelSeeds = flag.Int("seeds", 2, "how many seeds the model test runs")
@@ -69,8 +72,8 @@ type worker struct {
 
 // A sequence is the messages that one consumer gets in order.
 type sequence struct {
-	lane  uint8
-	group string
+	priority uint8
+	group    string
 }
 
 type delivered struct {
@@ -80,8 +83,8 @@ type delivered struct {
 
 func TestRandomWorkMatchesTheModel(t *testing.T) {
 	t.Parallel()
-	opts := spillingOptions()
-	opts.Policies = []Policy{
+	cfg := spillingConfig()
+	cfg.Policies = []policy.Policy{
 		{Match: name.Parse("/queue/>"), DeadLetter: new(name.Parse(deadQueue))},
 		{Match: name.Parse("/topic/>"), DeadLetter: new(name.Parse(deadQueue))},
 		{Match: name.Parse(plainQueue), DeadLetterExpired: new(true)},
@@ -89,9 +92,9 @@ func TestRandomWorkMatchesTheModel(t *testing.T) {
 	}
 	for seed := range uint64(*modelSeeds) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			inBubble(t, opts, func(r *rig) {
+			inBubble(t, cfg, func(r *rig) {
 				m := &model{rig: r, random: rand.New(rand.NewPCG(seed, 1)), copies: map[copyKey]*copyState{}}
-				m.start(m.kill(), opts, randomLag(seed))
+				m.start(m.kill(), cfg, randomLag(seed))
 				m.run()
 			})
 		})
@@ -130,7 +133,8 @@ func (m *model) run() {
 }
 
 func (m *model) act() {
-	switch n := m.random.IntN(116); {
+	n := m.random.IntN(116)
+	switch {
 	case n >= 114:
 		m.reload()
 	case n >= 111:
@@ -164,14 +168,14 @@ func (m *model) act() {
 
 // reload changes limits that lose nothing. The quota is never reached, but makes publishers reserve their room.
 func (m *model) reload() {
-	opts := m.opts
-	opts.MaxSubscriberBytes = pick(m, []int64{16 << 10, 64 << 10, 8 << 20})
-	opts.RedeliveryDelay = pick(m, []time.Duration{0, 10 * time.Millisecond, time.Second})
+	cfg := m.cfg
+	cfg.MaxSubscriberBytes = pick(m, []int64{16 << 10, 64 << 10, 8 << 20})
+	cfg.RedeliveryDelay = pick(m, []time.Duration{0, 10 * time.Millisecond, time.Second})
 	if m.random.IntN(2) == 0 {
-		quota := Policy{Match: name.Parse(durableTopic), MaxBytes: new(int64(1 << 40)), Overflow: new(Reject)}
-		opts.Policies = append(slices.Clone(opts.Policies), quota)
+		quota := policy.Policy{Match: name.Parse(durableTopic), MaxBytes: new(int64(1 << 40)), Overflow: new(policy.Reject)}
+		cfg.Policies = append(slices.Clone(cfg.Policies), quota)
 	}
-	m.Reload(opts)
+	m.Reload(cfg.Settings)
 }
 
 // maybeSplit has the client's next commit split, now and then.
@@ -197,18 +201,19 @@ func pick[T any](m *model, from []T) T { return from[m.random.IntN(len(from))] }
 func (m *model) compose(dest string, size int) (*message.Message, []*copyState) {
 	m.serial++
 	s := &sent{serial: m.serial, colour: pick(m, colours), size: size, priority: pick(m, []uint8{0, 4, 4, 9})}
-	if n := m.random.IntN(1000); size == 0 && n < 3 {
-		s.size = []int{longestInlineBody + 1, pieceSize, pieceSize + 1}[n]
+	n := m.random.IntN(1000)
+	if size == 0 && n < 3 {
+		s.size = []int{maxInlineBody + 1, record.PieceSize, record.PieceSize + 1}[n]
 	} else if size == 0 {
 		s.size = pick(m, []int{0, 30, 30, 600, 6000})
 	}
 	out := persistent(s.body(), "serial", strconv.Itoa(s.serial), "colour", s.colour)
 	switch m.random.IntN(12) {
 	case 0:
-		s.expires = now() + 1 + m.random.Int64N(2000)
+		s.expires = message.Now() + 1 + m.random.Int64N(2000)
 	case 1:
 		delay := 1 + m.random.Int64N(2000)
-		s.due, out.Headers = now()+delay, out.Headers.AddText("AMQ_SCHEDULED_DELAY", strconv.FormatInt(delay, 10))
+		s.due, out.Headers = message.Now()+delay, out.Headers.AddText("AMQ_SCHEDULED_DELAY", strconv.FormatInt(delay, 10))
 	}
 	if m.random.IntN(4) == 0 {
 		s.group = pick(m, []string{"a", "b", "c", "d", "e"})
@@ -227,10 +232,12 @@ func (m *model) compose(dest string, size int) (*message.Message, []*copyState) 
 	return out, copies
 }
 
-func (m *model) destination() string { return pick(m, []string{plainQueue, urgentQueue, durableTopic}) }
+func (m *model) pickDestination() string {
+	return pick(m, []string{plainQueue, urgentQueue, durableTopic})
+}
 
 func (m *model) publish(count, size int) {
-	c, dest := m.producer, m.destination()
+	c, dest := m.producer, m.pickDestination()
 	m.maybeSplit(c)
 	for range count {
 		out, copies := m.compose(dest, size)
@@ -268,27 +275,28 @@ func (m *model) join(holder, colour string, window int) {
 	switch holder {
 	case durableTopic:
 		must(m.t, c.ClaimID("client"))
-		must(m.t, w.SubscribeDurably(sourceOf(m.t, holder, ""), "title", []name.Name{name.Parse(holder)}))
+		must(m.t, w.SubscribeDurably(subscriptionTo(m.t, holder, ""), "title", []name.Name{name.Parse(holder)}))
 	case liveTopic:
-		must(m.t, w.Subscribe(sourceOf(m.t, durableTopic, "")))
+		must(m.t, w.Subscribe(subscriptionTo(m.t, durableTopic, "")))
 	case sessionTopic, cleanSession:
-		opts := SessionOptions{ID: "device", Expiry: 100 * time.Hour}
+		options := SessionOptions{ID: "device", Expiry: 100 * time.Hour}
 		if holder == cleanSession {
-			opts = SessionOptions{ID: "visitor"}
+			options = SessionOptions{ID: "visitor"}
 		}
 		w.Pause()
-		s, _, err := c.OpenSession(w.Receiver, opts)
+		s, _, err := c.OpenSession(w.Channel, options)
 		must(m.t, err)
-		must(m.t, s.Subscribe(Subscription{Name: name.Parse(durableTopic), MaxQoS: 1}, ReplayNever))
+		must(m.t, s.Subscribe(SessionFilter{Name: name.Parse(durableTopic), MaxQoS: 1}, SendNoRetained))
 		w.Unpause()
 	default:
-		if w.colour = colour; colour != "" {
+		w.colour = colour
+		if colour != "" {
 			filter = "colour = '" + colour + "'"
 		}
-		source := sourceOf(m.t, holder, filter)
-		w.onOffer = func(d *Delivery) { m.groups.note(m.t, w, d) }
-		source.Priority = m.random.IntN(2)
-		must(m.t, w.Subscribe(source))
+		sub := subscriptionTo(m.t, holder, filter)
+		w.onOffer = func(d *queue.Delivery) { m.groups.note(m.t, w, d) }
+		sub.Priority = m.random.IntN(2)
+		must(m.t, w.Subscribe(sub))
 	}
 	must(m.t, c.Flush())
 	m.workers = append(m.workers, w)
@@ -319,18 +327,20 @@ func (w *worker) claim(at int) delivered {
 	return d
 }
 
-func (w *worker) mayRefuse(d delivered) bool {
+func (w *worker) mayNack(d delivered) bool {
 	return w.holder != sessionTopic && w.holder != cleanSession && w.holder != deadQueue && d.expires == 0
 }
 
-// answer acknowledges or refuses some of a worker's deliveries, in any order.
+// answer acknowledges or nacks some of a worker's deliveries, in any order.
 func (m *model) answer(w *worker) {
-	if count := m.random.IntN(len(w.unacked) + 1); count > 0 && m.random.IntN(3) == 0 {
+	count := m.random.IntN(len(w.unacked) + 1)
+	if count > 0 && m.random.IntN(3) == 0 {
 		m.acknowledgeFirst(w, count)
 	}
 	for range m.random.IntN(len(w.unacked) + 1) {
-		if d := w.claim(m.random.IntN(len(w.unacked))); w.mayRefuse(d) && m.random.IntN(3) == 0 {
-			d.held, d.refusals = false, d.refusals+1
+		d := w.claim(m.random.IntN(len(w.unacked)))
+		if w.mayNack(d) && m.random.IntN(3) == 0 {
+			d.held, d.nacks = false, d.nacks+1
 			w.Nack(d.tag, false)
 		} else {
 			w.Ack(d.tag, false)
@@ -354,14 +364,14 @@ func (m *model) transact(w *worker) {
 	must(m.t, err)
 	s := &step{client: c}
 	for range m.random.IntN(5) {
-		dest := m.destination()
+		dest := m.pickDestination()
 		out, copies := m.compose(dest, 0)
 		must(m.t, t.Publish(addressOf(m.t, c, dest), out))
 		s.sent = append(s.sent, copies...)
 	}
 	for range m.random.IntN(len(w.unacked) + 1) {
 		d := w.claim(m.random.IntN(len(w.unacked)))
-		must(m.t, t.Ack(w.Receiver, d.tag, false))
+		must(m.t, t.Ack(w.Channel, d.tag, false))
 		s.acked = append(s.acked, d.copyState)
 	}
 	if m.random.IntN(4) == 0 {
@@ -385,12 +395,14 @@ func (m *model) drain() {
 	for _, holder := range holders {
 		m.join(holder, "", 2000)
 	}
-	for m.settle(); len(m.copies) > 0; m.settle() {
+	m.settle()
+	for len(m.copies) > 0 {
 		for _, w := range m.workers {
 			if len(w.unacked) > 0 {
 				m.acknowledgeFirst(w, len(w.unacked))
 				must(m.t, w.client.Flush())
 			}
 		}
+		m.settle()
 	}
 }

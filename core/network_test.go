@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -14,20 +15,20 @@ type fakeNetwork struct {
 	settled atomic.Bool
 
 	mu        sync.Mutex
-	consumers map[Demand]int
+	consumers map[demand.Demand]int
 }
 
-func newFakeNetwork() *fakeNetwork { return &fakeNetwork{consumers: map[Demand]int{}} }
+func newFakeNetwork() *fakeNetwork { return &fakeNetwork{consumers: map[demand.Demand]int{}} }
 
-func (*fakeNetwork) Open(*Broker) error                   { return nil }
-func (*fakeNetwork) Onward(name.Name, []name.Name) Onward { return nil }
-func (*fakeNetwork) Knows(string) bool                    { return false }
-func (*fakeNetwork) Subscribers(name.Name) int            { return 0 }
-func (*fakeNetwork) Awaited(Demand) <-chan struct{}       { return nil }
-func (*fakeNetwork) Retained(name.Name)                   {}
-func (n *fakeNetwork) Settled() bool                      { return n.settled.Load() }
+func (*fakeNetwork) Open(Federation) error                      { return nil }
+func (*fakeNetwork) Forwarder(name.Name, []name.Name) Forwarder { return nil }
+func (*fakeNetwork) Knows(string) bool                          { return false }
+func (*fakeNetwork) Subscribers(name.Name) int                  { return 0 }
+func (*fakeNetwork) Awaited(demand.Demand) <-chan struct{}      { return nil }
+func (*fakeNetwork) SendRetained(name.Name)                     {}
+func (n *fakeNetwork) IsSettled() bool                          { return n.settled.Load() }
 
-func (n *fakeNetwork) Want(d Demand, consumers, _ int) {
+func (n *fakeNetwork) Advertise(d demand.Demand, consumers, _ int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.consumers[d] += consumers
@@ -47,7 +48,7 @@ func (n *fakeNetwork) durableDemands() (count int) {
 func TestDurableDemandIsWithdrawnOnlyAfterItsCommit(t *testing.T) {
 	inSession := func(r *rig, filter string) (*Client, *Session) {
 		in, s := r.openSession("device", time.Hour, 1)
-		must(r.t, s.Subscribe(atLeastOnce(filter), ReplayNever))
+		must(r.t, s.Subscribe(atLeastOnce(filter), SendNoRetained))
 		return in.client, s
 	}
 	// Each case makes a durable demand, and returns what ends it.
@@ -67,15 +68,15 @@ func TestDurableDemandIsWithdrawnOnlyAfterItsCommit(t *testing.T) {
 			return c.Close
 		},
 		"a consumer queue is deleted": func(r *rig) func() {
-			const queue = "/queue/Consumer.A.VirtualTopic.t"
-			subscribe(r.t, r.connect(), queue, "", 1).client.Close()
-			return func() { _, _ = r.DeleteQueue(name.Parse(queue)) }
+			const group = "/queue/Consumer.A.VirtualTopic.t"
+			subscribe(r.t, r.connect(), group, "", 1).client.Close()
+			return func() { _, _ = r.Admin().DeleteQueue(name.Parse(group)) }
 		},
 	} {
 		t.Run(how, func(t *testing.T) {
-			network, opts := newFakeNetwork(), testOptions()
-			opts.Network = network
-			inBubble(t, opts, func(r *rig) {
+			network, cfg := newFakeNetwork(), testConfig()
+			cfg.Network = network
+			inBubble(t, cfg, func(r *rig) {
 				end := begin(r)
 				pass(time.Second)
 				synced := make(chan struct{})
@@ -85,7 +86,8 @@ func TestDurableDemandIsWithdrawnOnlyAfterItsCommit(t *testing.T) {
 				before := network.durableDemands()
 				close(synced)
 				pass(time.Second)
-				if after := network.durableDemands(); before != 1 || after != 0 {
+				after := network.durableDemands()
+				if before != 1 || after != 0 {
 					r.t.Errorf("there are %d durable demands during the commit and %d after it, want 1 and 0", before, after)
 				}
 			})

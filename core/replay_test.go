@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
 )
 
@@ -20,20 +21,20 @@ func retainValues(r *rig, count, size int) {
 }
 
 func TestAReplayThatWaitsForTheDiskHoldsNoProducerUp(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const count = 10
-		retainValues(r, count, longestPage/4)
+		retainValues(r, count, maxPageBytes/4)
 		producer := r.connect()
 		in, s := r.openSession("device", time.Hour, count)
 		reading, mayRead := make(chan struct{}), make(chan struct{})
 		r.disk.onRead(func(first storage.Key) {
-			if first.Space == spaceRetained {
+			if first.Space == record.SpaceRetained {
 				reading <- struct{}{}
 				<-mayRead
 			}
 		})
 		go func() {
-			if err := s.Subscribe(atLeastOnce("/topic/state.>"), ReplayAlways); err != nil {
+			if err := s.Subscribe(atLeastOnce("/topic/state.>"), SendRetained); err != nil {
 				r.t.Error(err)
 			}
 		}()
@@ -56,16 +57,16 @@ func TestAReplayThatWaitsForTheDiskHoldsNoProducerUp(t *testing.T) {
 func TestReplaysDoNotPileUpForAClientThatKeepsSubscribing(t *testing.T) {
 	for kind, expiry := range map[string]time.Duration{"clean": 0, "persistent": time.Hour} {
 		t.Run(kind, func(t *testing.T) {
-			inBubble(t, spillingOptions(), func(r *rig) {
+			inBubble(t, spillingConfig(), func(r *rig) {
 				const count, size = 50, 4 << 10
 				retainValues(r, count, size)
 				in, s := r.openSession("device", expiry, 1)
 				for range 100 {
-					must(r.t, s.Subscribe(atLeastOnce("/topic/state.>"), ReplayAlways))
+					must(r.t, s.Subscribe(atLeastOnce("/topic/state.>"), SendRetained))
 					must(r.t, in.client.Sync())
 					pass(10 * time.Millisecond)
 				}
-				if records := r.count(spaceReplay); records > 1 {
+				if records := r.count(record.SpaceReplay); records > 1 {
 					r.t.Errorf("one subscription has %d replays stored", records)
 				}
 				got := in.consume(r.t)
@@ -79,13 +80,13 @@ func TestReplaysDoNotPileUpForAClientThatKeepsSubscribing(t *testing.T) {
 }
 
 func TestAReplayStartsBehindABacklogThatIsSentAndUnacknowledged(t *testing.T) {
-	inBubble(t, spillingOptions(), func(r *rig) {
+	inBubble(t, spillingConfig(), func(r *rig) {
 		retainValues(r, 3, 10)
 		in, s := r.openSession("device", 0, 10)
-		must(r.t, s.Subscribe(atLeastOnce("/topic/t"), ReplayNever))
-		send(r.t, in.client, "/topic/t", 1, persistent(noise[:r.opts.MaxSubscriberBytes]))
+		must(r.t, s.Subscribe(atLeastOnce("/topic/t"), SendNoRetained))
+		send(r.t, in.client, "/topic/t", 1, persistent(noise[:r.cfg.MaxSubscriberBytes]))
 		large := in.take()[0]
-		must(r.t, s.Subscribe(atLeastOnce("/topic/state.>"), ReplayAlways))
+		must(r.t, s.Subscribe(atLeastOnce("/topic/state.>"), SendRetained))
 		in.Ack(large.tag, false)
 		must(r.t, in.client.Sync())
 		checkSerials(r.t, in.consume(r.t), 3)
@@ -93,11 +94,11 @@ func TestAReplayStartsBehindABacklogThatIsSentAndUnacknowledged(t *testing.T) {
 }
 
 func TestASessionsReplayGoesOnAfterACrash(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const count, window = 40, 7
-		retainValues(r, count, longestPage/10)
+		retainValues(r, count, maxPageBytes/10)
 		in, s := r.openSession("device", time.Hour, window)
-		must(r.t, s.Subscribe(atLeastOnce("/topic/state.>"), ReplayAlways))
+		must(r.t, s.Subscribe(atLeastOnce("/topic/state.>"), SendRetained))
 		var got []received
 		for range count/window + 1 {
 			must(r.t, in.client.Sync())
@@ -111,7 +112,7 @@ func TestASessionsReplayGoesOnAfterACrash(t *testing.T) {
 			in, _ = r.openSession("device", time.Hour, window)
 		}
 		checkSerials(r.t, got, count)
-		if records := r.count(spaceReplay); records > 0 {
+		if records := r.count(record.SpaceReplay); records > 0 {
 			r.t.Errorf("the replay is over, and has %d records", records)
 		}
 	})

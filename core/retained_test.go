@@ -6,39 +6,27 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/trestle-mq/trestle/core/limit"
+	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/record"
+	"github.com/trestle-mq/trestle/core/retained"
 )
 
 func (r *rig) retainedBytesInMemory() (total int) {
-	r.retained.mu.Lock()
-	defer r.retained.mu.Unlock()
-	for _, value := range r.retained.byPath.Values() {
-		total += len(value.encoded)
+	for _, e := range r.retained.From("") {
+		total += len(e.InMemory())
 	}
 	return total
 }
 
-func TestRetainedValuesPastTheBudgetAreOnlyOnDisk(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
-		const count, room = 100, 10 << 10
-		r.retained.mu.Lock()
-		r.retained.valueBytes = valueBudget - room // as if other topics had the rest
-		r.retained.mu.Unlock()
-		retainValues(r, count, longestCachedValue/2)
-		if held := r.retainedBytesInMemory(); held == 0 || held > room {
-			r.t.Errorf("%d bytes of values are in memory, and there is room for %d", held, room)
-		}
-		in, s := r.openSession("device", 0, count)
-		must(r.t, s.Subscribe(atLeastOnce("/topic/state.>"), ReplayAlways))
-		checkSerials(r.t, in.consume(r.t), count)
-	})
-}
-
 func TestLongRetainedValuesAreOnlyOnDisk(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
-		retainValues(r, 10, longestCachedValue)
+	inBubble(t, testConfig(), func(r *rig) {
+		retainValues(r, 10, maxCachedValue)
 		before := r.retainedBytesInMemory()
 		r.crash()
-		if after := r.retainedBytesInMemory(); before+after > 0 {
+		after := r.retainedBytesInMemory()
+		if before+after > 0 {
 			r.t.Errorf("%d bytes are in memory before a start, and %d after it", before, after)
 		}
 	})
@@ -46,14 +34,14 @@ func TestLongRetainedValuesAreOnlyOnDisk(t *testing.T) {
 
 func TestTheRetainedIndexRefusesOnlyNewTopicsWhenItIsFull(t *testing.T) {
 	const count = 10
-	opts := testOptions()
-	opts.MaxRetainedMemory = count * indexWeight("state/00000")
-	inBubble(t, opts, func(r *rig) {
+	cfg := testConfig()
+	cfg.MaxRetainedMemory = count * retained.IndexWeight("state/00000")
+	inBubble(t, cfg, func(r *rig) {
 		retainValues(r, count, 10)
 		retainValues(r, count, 20)
 		c, value, clearing := r.connect(), persistent(noise[:10]), persistent(nil)
 		value.Retain, clearing.Retain = true, true
-		if err := c.Publish(addressOf(r.t, c, "/topic/state.other"), value); !errors.Is(err, ErrFull) {
+		if err := c.Publish(addressOf(r.t, c, "/topic/state.other"), value); !errors.Is(err, limit.ErrFull) {
 			r.t.Errorf("one topic too many returned %v", err)
 		}
 		send(r.t, c, "/topic/state.00000", 1, clearing)
@@ -62,11 +50,11 @@ func TestTheRetainedIndexRefusesOnlyNewTopicsWhenItIsFull(t *testing.T) {
 }
 
 func TestAClearingIsForgottenOnlyWhenItIsOldAndTheNetworkIsSettled(t *testing.T) {
-	network, opts := newFakeNetwork(), testOptions()
-	opts.Network = network
-	inBubble(t, opts, func(r *rig) {
+	network, cfg := newFakeNetwork(), testConfig()
+	cfg.Network = network
+	inBubble(t, cfg, func(r *rig) {
 		retainValues(r, 1, 0)
-		old := now() + clearingLife.Milliseconds()
+		old := message.Now() + retained.ClearingLife.Milliseconds()
 		for _, step := range []struct {
 			at      int64
 			settled bool
@@ -76,7 +64,7 @@ func TestAClearingIsForgottenOnlyWhenItIsOldAndTheNetworkIsSettled(t *testing.T)
 			network.settled.Store(step.settled)
 			r.sweepRetained(step.at)
 			pass(time.Second)
-			if got := r.count(spaceRetained); got != step.want {
+			if got := r.count(record.SpaceRetained); got != step.want {
 				r.t.Errorf("%d clearings are stored after %+v", got, step)
 			}
 		}
@@ -84,7 +72,7 @@ func TestAClearingIsForgottenOnlyWhenItIsOldAndTheNetworkIsSettled(t *testing.T)
 }
 
 func TestASubscriptionThatBeginsWhileAValueIsBeingRetainedGetsItOnce(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const topics, subscribers = 15, 20
 		c, value := r.connect(), persistent(noise[:256<<10])
 		value.Retain = true
@@ -94,9 +82,9 @@ func TestASubscriptionThatBeginsWhileAValueIsBeingRetainedGetsItOnce(t *testing.
 			must(r.t, c.Flush())
 			var inboxes []*inbox
 			for range subscribers {
-				in, source := newInbox(r.connect(), 2, 2), sourceOf(r.t, topic, "")
-				source.Retained = true
-				must(r.t, in.Subscribe(source))
+				in, sub := newInbox(r.connect(), 2, 2), subscriptionTo(r.t, topic, "")
+				sub.Retained = true
+				must(r.t, in.Subscribe(sub))
 				must(r.t, in.client.Flush())
 				inboxes = append(inboxes, in)
 				runtime.Gosched()

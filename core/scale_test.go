@@ -11,10 +11,11 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/storage/badger"
 )
 
-// Each of these runs on Badger, and reports the most live heap that it saw:
+// Each of these runs on Badger, and reports the largest live heap that it saw:
 //
 //	go test -run '^$' -bench . -benchtime 1x ./core
 
@@ -24,10 +25,10 @@ func atScale(b *testing.B, run func(*Broker, *Client)) {
 	for b.Loop() {
 		store, err := badger.Open(b.TempDir(), zerolog.Nop())
 		must(b, err)
-		broker, err := Open(store, testOptions())
+		broker, err := testConfig().open(store)
 		must(b, err)
 		stop := watchHeap()
-		c := broker.Connect(new(testPeer))
+		c := broker.Connect(new(testConnection))
 		run(broker, c)
 		b.ReportMetric(float64(stop())/(1<<20), "live-MiB")
 		c.Close()
@@ -36,17 +37,17 @@ func atScale(b *testing.B, run func(*Broker, *Client)) {
 	}
 }
 
-// watchHeap returns a function that ends the watch, and says the most that any collection left.
+// watchHeap returns a function that ends the watch, and returns the largest heap that any collection left.
 func watchHeap() (stop func() uint64) {
 	runtime.GC()
-	var most uint64
+	var largest uint64
 	var watching sync.WaitGroup
 	done := make(chan struct{})
 	watching.Go(func() {
 		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		for tick := time.Tick(5 * time.Millisecond); ; {
 			metrics.Read(sample)
-			most = max(most, sample[0].Value.Uint64())
+			largest = max(largest, sample[0].Value.Uint64())
 			select {
 			case <-done:
 				return
@@ -57,7 +58,7 @@ func watchHeap() (stop func() uint64) {
 	return func() uint64 {
 		close(done)
 		watching.Wait()
-		return most
+		return largest
 	}
 }
 
@@ -74,13 +75,17 @@ func await(b *testing.B, unit string, since time.Time, holds func() bool) {
 // A tally is a Sink that only counts.
 type tally struct{ atomic.Int64 }
 
-func (t *tally) Offer(*Delivery) Outcome { t.Add(1); return Taken }
-func (*tally) Flush()                    {}
-func (*tally) Lagging()                  {}
+func (t *tally) Offer(*queue.Delivery) queue.Outcome {
+	t.Add(1)
+	return queue.Accepted
+}
+
+func (*tally) Flush()   {}
+func (*tally) Lagging() {}
 
 func countDeliveries(b *testing.B, c *Client, filter string) *tally {
 	t := new(tally)
-	must(b, c.NewReceiver(t, AckNone, 0).Subscribe(sourceOf(b, "/queue/q", filter)))
+	must(b, c.NewChannel(t, queue.AckNone, 0).Subscribe(subscriptionTo(b, "/queue/q", filter)))
 	must(b, c.Sync())
 	return t
 }
@@ -117,7 +122,7 @@ func BenchmarkAMillionExpired(b *testing.B) {
 		m, due := persistent(noise[:512]), time.Now().Add(10*time.Second)
 		m.Expires = due.UnixMilli()
 		send(b, c, "/queue/q", million, m)
-		await(b, "s-to-remove", due, func() bool { return broker.destination("/queue/q").Expired == million })
+		await(b, "s-to-remove", due, func() bool { return broker.statusOf("/queue/q").Expired == million })
 	})
 }
 
@@ -132,6 +137,6 @@ func BenchmarkATransactionOf64MiB(b *testing.B) {
 		start := time.Now()
 		must(b, t.Commit())
 		must(b, c.Sync())
-		await(b, "s-to-commit", start, func() bool { return broker.destination("/queue/q").Depth == count })
+		await(b, "s-to-commit", start, func() bool { return broker.statusOf("/queue/q").Depth == count })
 	})
 }

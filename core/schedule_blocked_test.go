@@ -3,6 +3,8 @@ package core
 import (
 	"testing"
 	"time"
+
+	"github.com/trestle-mq/trestle/core/schedule"
 )
 
 // blockDelayed leaves delayed messages due at a full queue, and returns that queue's consumer with the last tag that it holds.
@@ -17,13 +19,14 @@ func blockDelayed(r *rig, count int) (in *inbox, tag uint64) {
 }
 
 func TestDelayedMessagesRestAtAFullQueueAndKeepTheirOrder(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		const count = 60
 		in, tag := blockDelayed(r, count)
 		commitsBefore, _ := r.disk.committed()
 		readBefore := r.disk.read()
 		pass(time.Minute)
-		if commits, _ := r.disk.committed(); commits != commitsBefore || r.disk.read() != readBefore {
+		commits, _ := r.disk.committed()
+		if commits != commitsBefore || r.disk.read() != readBefore {
 			r.t.Errorf("a minute of rest took %d commits and read %d bytes", commits-commitsBefore, r.disk.read()-readBefore)
 		}
 
@@ -39,12 +42,12 @@ func TestDelayedMessagesRestAtAFullQueueAndKeepTheirOrder(t *testing.T) {
 }
 
 func TestBlockedDelayedMessagesKeepTheirOrderAcrossACrash(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		const count = 20
 		blockDelayed(r, count)
 		r.crash()
 		pass(time.Second)
-		if scheduled := r.Stats().Scheduled; scheduled != count {
+		if scheduled := r.Admin().Stats().Scheduled; scheduled != count {
 			r.t.Errorf("%d messages count as scheduled, want %d", scheduled, count)
 		}
 		checkSerials(r.t, subscribe(r.t, r.connect(), boundedQueue, "", 10).consume(r.t)[4:], count)
@@ -52,15 +55,15 @@ func TestBlockedDelayedMessagesKeepTheirOrderAcrossACrash(t *testing.T) {
 }
 
 func TestCancellingBlockedDelayedMessagesLetsTheLineGoOn(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		const count = 20
 		// The scheduler waits for a mutex during the cancellation's commit, and a bubble's clock stands still meanwhile.
-		r.start(r.kill(), r.opts, func() time.Duration { return 0 })
+		r.start(r.kill(), r.cfg, func() time.Duration { return 0 })
 		in, _ := blockDelayed(r, count)
 		behind := startWaiting(r, numberedMessage(0, 0))
-		cancelled, err := r.CancelScheduled(r.t.Context(), func(*Scheduled) bool { return true })
-		if err != nil || cancelled != count || r.Stats().Scheduled != 0 {
-			r.t.Errorf("%d messages were cancelled and %d are left, with error %v", cancelled, r.Stats().Scheduled, err)
+		cancelled, err := r.Admin().CancelScheduled(r.t.Context(), func(*schedule.Job) bool { return true })
+		if err != nil || cancelled != count || r.Admin().Stats().Scheduled != 0 {
+			r.t.Errorf("%d messages were cancelled and %d are left, with error %v", cancelled, r.Admin().Stats().Scheduled, err)
 		}
 		pass(time.Second)
 		behind.tryIfWoken(r.t)
@@ -70,7 +73,7 @@ func TestCancellingBlockedDelayedMessagesLetsTheLineGoOn(t *testing.T) {
 }
 
 func TestAProducerGetsItsTurnAmongBlockedDelayedMessages(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		in, tag := blockDelayed(r, 20)
 		behind := startWaiting(r, numberedMessage(1, fillerSize))
 		in.Ack(tag, true)

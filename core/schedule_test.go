@@ -4,11 +4,13 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/trestle-mq/trestle/core/record"
 )
 
 func TestMessagesDueAtOneMomentAreReadPastOnce(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
-		c, sizes := r.connect(), []int{0, pieceSize + 1, schedulePage / 2, schedulePage / 2, schedulePage / 2, schedulePage / 2, 0}
+	inBubble(t, testConfig(), func(r *rig) {
+		c, sizes := r.connect(), []int{0, record.PieceSize + 1, schedulePage / 2, schedulePage / 2, schedulePage / 2, schedulePage / 2, 0}
 		tx, err := c.Begin(0)
 		must(r.t, err)
 		for i := range sizes {
@@ -24,14 +26,14 @@ func TestMessagesDueAtOneMomentAreReadPastOnce(t *testing.T) {
 				r.t.Fatalf("message %d has serial %d and %d bytes", i, serialOf(&got[i].Message), len(got[i].Body))
 			}
 		}
-		if len(got) != len(sizes) || r.count(spaceDelayed) > 0 {
-			r.t.Errorf("%d messages came, and %d records are left", len(got), r.count(spaceDelayed))
+		if len(got) != len(sizes) || r.count(record.SpaceDelayed) > 0 {
+			r.t.Errorf("%d messages came, and %d records are left", len(got), r.count(record.SpaceDelayed))
 		}
 		// A store pays for each deleted record that a read passes.
 		r.disk.mu.Lock()
 		defer r.disk.mu.Unlock()
 		for first, reads := range r.disk.readsFrom {
-			if first.Space == spaceDelayed && first.Lane == 0 && reads > 1 {
+			if first.Space == record.SpaceDelayed && first.Lane == 0 && reads > 1 {
 				r.t.Errorf("%d reads started at %s", reads, first)
 			}
 		}

@@ -5,41 +5,45 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/record"
 )
 
-// spillingOptions let a subscriber keep little in memory.
-func spillingOptions() Options {
-	opts := testOptions()
-	opts.MaxSubscriberBytes = 64 << 10
-	return opts
+// spillingConfig lets a subscriber keep little in memory.
+func spillingConfig() config {
+	cfg := testConfig()
+	cfg.MaxSubscriberBytes = 64 << 10
+	return cfg
 }
 
 // sendMixedSizes sends bodies that are copied, that are held once, and that get records of their own.
 func sendMixedSizes(r *rig, topic string, count int) {
-	c, sizes := r.connect(), []int{0, 100, shortestHeldBody, 5000, sharingSaves, 100, 70 << 10}
+	c, sizes := r.connect(), []int{0, 100, minHeldBody, 5000, externalSaving, 100, 70 << 10}
 	for i := range count {
 		must(r.t, c.Publish(addressOf(r.t, c, topic), numberedMessage(i, sizes[i%len(sizes)])))
 	}
 	must(r.t, c.Sync())
 	pass(time.Second)
-	if r.count(spaceChunk) == 0 || r.count(spaceBody) == 0 {
+	if r.count(record.SpaceChunk) == 0 || r.count(record.SpaceBody) == 0 {
 		r.t.Fatal("nothing was spilled")
 	}
 }
 
 func checkNoBacklogIsInMemory(r *rig) {
 	r.t.Helper()
-	if held := r.memory.backlogs.Load(); held != 0 {
+	if held := r.buffered(); held != 0 {
 		r.t.Errorf("no message is left, and the backlogs count %d bytes", held)
 	}
 }
 
 func TestASpilledBacklogComesWholeAndInOrder(t *testing.T) {
-	inBubble(t, spillingOptions(), func(r *rig) {
+	inBubble(t, spillingConfig(), func(r *rig) {
 		const count = 150
 		inboxes := []*inbox{subscribe(r.t, r.connect(), "/topic/t", "", 1), subscribe(r.t, r.connect(), "/topic/t", "", 40)}
 		sendMixedSizes(r, "/topic/t", count)
-		if held := r.memory.backlogs.Load(); held > 4*r.opts.MaxSubscriberBytes {
+		if held := r.buffered(); held > 4*r.cfg.MaxSubscriberBytes {
 			r.t.Errorf("two stalled subscribers have %d bytes in memory", held)
 		}
 		for _, in := range inboxes {
@@ -53,8 +57,8 @@ func TestASpilledBacklogComesWholeAndInOrder(t *testing.T) {
 	})
 }
 
-func TestASpilledMessageThatIsRefusedComesAgain(t *testing.T) {
-	inBubble(t, spillingOptions(), func(r *rig) {
+func TestASpilledMessageThatIsNackedComesAgain(t *testing.T) {
+	inBubble(t, spillingConfig(), func(r *rig) {
 		const count = 100
 		in := subscribe(r.t, r.connect(), "/topic/t", "", 7)
 		sendMixedSizes(r, "/topic/t", count)
@@ -88,9 +92,9 @@ func TestASpilledBacklogEndsWithItsConnection(t *testing.T) {
 		},
 	} {
 		t.Run(how, func(t *testing.T) {
-			inBubble(t, spillingOptions(), func(r *rig) {
+			inBubble(t, spillingConfig(), func(r *rig) {
 				in, s := r.openSession("device", 0, 5)
-				must(r.t, s.Subscribe(atLeastOnce("/topic/t"), ReplayNever))
+				must(r.t, s.Subscribe(atLeastOnce("/topic/t"), SendNoRetained))
 				must(r.t, in.client.Sync())
 				sendMixedSizes(r, "/topic/t", 50)
 				end(r, in.client)
@@ -104,7 +108,7 @@ func TestASpilledBacklogEndsWithItsConnection(t *testing.T) {
 }
 
 func TestALargeBodyIsHeldOnceForAllSubscribers(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const subscribers, size = 30, 1 << 20
 		var inboxes []*inbox
 		for range subscribers {
@@ -113,7 +117,7 @@ func TestALargeBodyIsHeldOnceForAllSubscribers(t *testing.T) {
 		c := r.connect()
 		send(r.t, c, "/topic/t", 1, numberedMessage(0, size))
 		send(r.t, c, "/topic/t", 1, numberedMessage(1, 10))
-		if held := r.memory.backlogs.Load(); held > 2*size {
+		if held := r.buffered(); held > 2*size {
 			r.t.Errorf("one body of %d bytes takes %d", size, held)
 		}
 		for _, in := range inboxes {
@@ -124,7 +128,7 @@ func TestALargeBodyIsHeldOnceForAllSubscribers(t *testing.T) {
 }
 
 func TestStalledSubscribersDoNotEachKeepABodyThatWasSpilled(t *testing.T) {
-	inBubble(t, spillingOptions(), func(r *rig) {
+	inBubble(t, spillingConfig(), func(r *rig) {
 		const subscribers, count, size = 20, 4, 256 << 10
 		var inboxes []*inbox
 		for range subscribers {
@@ -135,7 +139,7 @@ func TestStalledSubscribersDoNotEachKeepABodyThatWasSpilled(t *testing.T) {
 			send(r.t, c, "/topic/t", 1, numberedMessage(i, size))
 		}
 		pass(time.Second)
-		if bodies := r.count(spaceBodyUsers); bodies >= 2*count {
+		if bodies := r.count(record.SpaceBodyUsers); bodies >= 2*count {
 			r.t.Errorf("%d messages were spilled with %d bodies", count, bodies)
 		}
 		got := make([][]received, subscribers)
@@ -145,8 +149,9 @@ func TestStalledSubscribersDoNotEachKeepABodyThatWasSpilled(t *testing.T) {
 			must(r.t, in.client.Flush())
 		}
 		pass(time.Second)
-		if held, most := r.memory.backlogs.Load(), subscribers*r.opts.MaxSubscriberBytes; held > most {
-			r.t.Errorf("the subscribers have %d bytes in memory, and may have %d", held, most)
+		held, allowed := r.buffered(), subscribers*r.cfg.MaxSubscriberBytes
+		if held > allowed {
+			r.t.Errorf("the subscribers have %d bytes in memory, and may have %d", held, allowed)
 		}
 		for i, in := range inboxes {
 			checkSerials(r.t, append(got[i], in.consume(r.t)...), count)
@@ -155,13 +160,13 @@ func TestStalledSubscribersDoNotEachKeepABodyThatWasSpilled(t *testing.T) {
 }
 
 func TestASubscriberPastTheSpillLimitIsClosedWithoutAGap(t *testing.T) {
-	opts := spillingOptions()
-	opts.MaxSpillBytes = 256 << 10
-	inBubble(t, opts, func(r *rig) {
+	cfg := spillingConfig()
+	cfg.MaxSpillBytes = 256 << 10
+	inBubble(t, cfg, func(r *rig) {
 		const count = 50
 		in, c := subscribe(r.t, r.connect(), "/topic/t", "", 1), r.connect()
 		sendMixedSizes(r, "/topic/t", count)
-		if err := eviction(in.client); !errors.Is(err, ErrFarBehind) {
+		if err := eviction(in.client); !errors.Is(err, queue.ErrFarBehind) {
 			r.t.Fatalf("the subscriber was evicted with %v", err)
 		}
 		got := in.consume(r.t)
@@ -171,21 +176,25 @@ func TestASubscriberPastTheSpillLimitIsClosedWithoutAGap(t *testing.T) {
 }
 
 func TestASubscriberThatKeepsUpLosesNothingBesideStalledOnes(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const bursts, burst, size = 4, 40, 8 << 10
-		// This stands for a crowd that has used up the common budget.
-		r.memory.backlogs.Add(backlogBudget)
-		listen := func(room int) *inbox {
+		listen := func(topic string, room int) *inbox {
 			in := &inbox{room: room}
-			in.Receiver = r.connect().NewReceiver(in, AckNone, 0)
-			must(r.t, in.Subscribe(sourceOf(r.t, "/topic/t", "")))
+			in.Channel = r.connect().NewChannel(in, queue.AckNone, 0)
+			must(r.t, in.Subscribe(subscriptionTo(r.t, topic, "")))
 			must(r.t, in.client.Sync())
 			return in
 		}
-		for range 10 {
-			listen(1)
+		// One huge message that is never taken stands for a crowd that has used up the common budget.
+		send(r.t, listen("/topic/crowd", 0).client, "/topic/crowd", 1, &message.Message{Body: make([]byte, bufferBudget/2)})
+		crowd := r.buffered()
+		if crowd < bufferBudget/2 {
+			r.t.Fatalf("the crowd has only %d bytes in memory", crowd)
 		}
-		healthy, c := listen(4), r.connect()
+		for range 10 {
+			listen("/topic/t", 1)
+		}
+		healthy, c := listen("/topic/t", 4), r.connect()
 		var got []received
 		for i := range bursts * burst {
 			m := numberedMessage(i, size)
@@ -198,16 +207,16 @@ func TestASubscriberThatKeepsUpLosesNothingBesideStalledOnes(t *testing.T) {
 			}
 		}
 		checkSerials(r.t, got, bursts*burst)
-		if held := r.memory.backlogs.Load() - backlogBudget; held > 10*2*smallestBacklog {
+		if held := r.buffered() - crowd; held > 10*2*minAllowance {
 			r.t.Errorf("the stalled subscribers have %d bytes in memory", held)
 		}
 	})
 }
 
 func TestAReloadedLimitReachesAPresentSubscriber(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		in := subscribe(r.t, r.connect(), "/topic/t", "", 1)
-		r.Reload(spillingOptions())
+		r.Reload(spillingConfig().Settings)
 		sendMixedSizes(r, "/topic/t", 30)
 		checkSerials(r.t, in.consume(r.t), 30)
 	})

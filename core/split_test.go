@@ -7,29 +7,30 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
 	memstore "github.com/trestle-mq/trestle/storage/memory"
 )
 
 // weighDown makes the client's next commit as heavy as if it had room for only so many more bytes of copies.
 func weighDown(c *Client, room int) {
-	c.stage(op{encode: func(c *commit) { c.weight = max(c.weight, heaviestCommit-room) }})
+	c.stage(op{write: func(c *commit) { c.queues.SplitAfter(room) }})
 }
 
 func TestOnePublishToManySessionsIsCommittedInParts(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		// Each copy has the headers, so long ones let few sessions weigh as much as very many.
 		const sessions, padding = 250, 128 << 10
 		for i := range sessions {
 			in, s := r.openSession(strconv.Itoa(i), time.Hour, 1)
-			must(r.t, s.Subscribe(atLeastOnce("/topic/t"), ReplayNever))
+			must(r.t, s.Subscribe(atLeastOnce("/topic/t"), SendNoRetained))
 			in.client.Close()
 		}
 		send(r.t, r.connect(), "/topic/t", 1, numberedMessage(0, 1000, "padding", strings.Repeat("x", padding)))
-		if _, largest := r.disk.committed(); largest > heaviestCommit+2*padding {
+		if _, largest := r.disk.committed(); largest > splitWeight+2*padding {
 			r.t.Errorf("a commit had %d bytes", largest)
 		}
-		if chunks := r.count(spaceChunk); chunks != sessions {
+		if chunks := r.count(record.SpaceChunk); chunks != sessions {
 			r.t.Errorf("%d sessions had the message when it was confirmed, want %d", chunks, sessions)
 		}
 		for i := range sessions {
@@ -41,7 +42,7 @@ func TestOnePublishToManySessionsIsCommittedInParts(t *testing.T) {
 }
 
 func TestALargeTransactionIsCommittedInParts(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		const count, size = 30, 1 << 20
 		c := r.connect()
 		in := subscribe(r.t, c, "/queue/q", "", 4)
@@ -52,7 +53,7 @@ func TestALargeTransactionIsCommittedInParts(t *testing.T) {
 		}
 		must(r.t, tx.Commit())
 		must(r.t, c.Sync())
-		if _, largest := r.disk.committed(); largest > heaviestCommit+2*size {
+		if _, largest := r.disk.committed(); largest > splitWeight+2*size {
 			r.t.Errorf("a commit had %d bytes", largest)
 		}
 		checkSerials(r.t, in.consume(r.t), count)
@@ -76,9 +77,9 @@ func prepareSplit(r *rig) *Transaction {
 	pass(time.Second)
 	tx, err := c.Begin(0)
 	must(r.t, err)
-	must(r.t, tx.Ack(in.Receiver, in.take()[0].tag, false))
+	must(r.t, tx.Ack(in.Channel, in.take()[0].tag, false))
 	for i := range splitMessages {
-		size := []int{longestPart / 4, 10}[i%2]
+		size := []int{maxPartBytes / 4, 10}[i%2]
 		must(r.t, tx.Publish(addressOf(r.t, c, "/topic/VirtualTopic.t"), numberedMessage(i, size)))
 	}
 	weighDown(c, 1)
@@ -114,8 +115,9 @@ func checkAllOrNothing(r *rig, queues []string) (happened bool) {
 	}
 	for _, queue := range queues {
 		checkSerials(r.t, subscribe(r.t, c, queue, "", splitMessages).consume(r.t), want)
-		if reserved := r.queue(queue).reserved.Load(); reserved != 0 {
-			r.t.Errorf("%s is empty, and has %d bytes reserved", queue, reserved)
+		d := r.findQueue(name.Parse(queue))
+		if d.Bytes() != 0 || d.IsDeleted() { // a reservation below zero reads as a deletion
+			r.t.Errorf("%s is empty, and has %d bytes reserved, or fewer than none", queue, d.Bytes())
 		}
 	}
 	r.checkNoMessageIsStored()
@@ -124,7 +126,7 @@ func checkAllOrNothing(r *rig, queues []string) (happened bool) {
 
 func TestASplitCommitIsAllOrNothingAtEachCrash(t *testing.T) {
 	for how, restart := range map[string]func(*rig, *records){
-		"start": func(r *rig, left *records) { r.start(left, r.opts, r.disk.lag) },
+		"start": func(r *rig, left *records) { r.start(left, r.cfg, r.disk.lag) },
 		"salvage": func(r *rig, left *records) {
 			if report := r.startOnSalvage(left); !report.Whole() {
 				r.t.Errorf("the salvage reports %+v", report)
@@ -132,7 +134,7 @@ func TestASplitCommitIsAllOrNothingAtEachCrash(t *testing.T) {
 		},
 	} {
 		t.Run(how, func(t *testing.T) {
-			inBubble(t, testOptions(), func(r *rig) {
+			inBubble(t, testConfig(), func(r *rig) {
 				tx, outcomes := prepareSplit(r), ""
 				for _, left := range storesDuring(r, func() {
 					must(r.t, tx.Commit())
@@ -140,7 +142,11 @@ func TestASplitCommitIsAllOrNothingAtEachCrash(t *testing.T) {
 				}) {
 					r.kill()
 					restart(r, left)
-					outcomes += map[bool]string{false: "nothing ", true: "all "}[checkAllOrNothing(r, splitQueues)]
+					if checkAllOrNothing(r, splitQueues) {
+						outcomes += "all "
+					} else {
+						outcomes += "nothing "
+					}
 				}
 				if outcomes != "nothing nothing all all all " {
 					r.t.Errorf("two parts, the commit and two more for the parts left: %s", outcomes)
@@ -151,12 +157,13 @@ func TestASplitCommitIsAllOrNothingAtEachCrash(t *testing.T) {
 }
 
 func TestAQueueThatIsDeletedDuringASplitCommitLeavesNothing(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		tx := prepareSplit(r)
 		must(r.t, tx.Commit())
 		must(r.t, tx.client.Flush())
 		pass(time.Millisecond)
-		if deleted, err := r.DeleteQueue(name.Parse(splitQueues[2])); err != nil || deleted != splitMessages {
+		deleted, err := r.Admin().DeleteQueue(name.Parse(splitQueues[2]))
+		if err != nil || deleted != splitMessages {
 			r.t.Errorf("the deletion counted %d messages, with error %v; want %d", deleted, err, splitMessages)
 		}
 		if !checkAllOrNothing(r, splitQueues[:2]) {
@@ -166,19 +173,19 @@ func TestAQueueThatIsDeletedDuringASplitCommitLeavesNothing(t *testing.T) {
 }
 
 func TestAQueueThatASplitCommitDeletesLeavesNothingAtEachCrash(t *testing.T) {
-	inBubble(t, testOptions(), func(r *rig) {
+	inBubble(t, testConfig(), func(r *rig) {
 		tx := prepareSplit(r)
 		for _, left := range storesDuring(r, func() {
 			// The log is busy until the transaction and the deletion both wait for it.
-			r.log.do(op{encode: func(*commit) { time.Sleep(time.Second) }})
+			r.submitOp(0, op{write: func(*commit) { time.Sleep(time.Second) }})
 			pass(time.Millisecond)
-			time.AfterFunc(time.Millisecond, func() { _, _ = r.DeleteQueue(name.Parse(splitQueues[2])) })
+			time.AfterFunc(time.Millisecond, func() { _, _ = r.Admin().DeleteQueue(name.Parse(splitQueues[2])) })
 			must(r.t, tx.Commit())
 			must(r.t, tx.client.Sync())
 			pass(time.Second)
 		}) {
 			r.kill()
-			r.start(left, r.opts, r.disk.lag)
+			r.start(left, r.cfg, r.disk.lag)
 			checkAllOrNothing(r, splitQueues[:2])
 		}
 	})

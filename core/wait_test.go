@@ -6,8 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 )
 
 // The bounded queues hold four messages of fillerSize, and not five.
@@ -16,11 +18,11 @@ const (
 	fillerSize   = 1000
 )
 
-func boundedOptions() Options {
-	opts := testOptions()
-	opts.FullQueueTimeout = time.Hour
-	opts.Policies = []Policy{{Match: name.Parse("/queue/bounded.>"), MaxBytes: new(int64(4.5 * fillerSize))}}
-	return opts
+func boundedConfig() config {
+	cfg := testConfig()
+	cfg.FullQueueTimeout = time.Hour
+	cfg.Policies = []policy.Policy{{Match: name.Parse("/queue/bounded.>"), MaxBytes: new(int64(4.5 * fillerSize))}}
+	return cfg
 }
 
 // fillQueue returns a consumer that has all of a full queue's messages unacknowledged, with their tags.
@@ -56,7 +58,7 @@ func (p *waitingPublisher) tryIfWoken(t testing.TB) {
 		return
 	}
 	p.tries++
-	if err := p.Publish(addressOf(t, p.Client, boundedQueue), p.message); !errors.Is(err, ErrWait) {
+	if err := p.Publish(addressOf(t, p.Client, boundedQueue), p.message); !errors.Is(err, limit.ErrWait) {
 		must(t, err)
 		p.message = nil
 	}
@@ -64,7 +66,7 @@ func (p *waitingPublisher) tryIfWoken(t testing.TB) {
 }
 
 func TestPublishersAtAFullQueueGoInTurn(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		in, tags := fillQueue(r, boundedQueue)
 		// The small ones would fit at once, and must not starve the large one.
 		var publishers []*waitingPublisher
@@ -93,7 +95,7 @@ func TestPublishersAtAFullQueueGoInTurn(t *testing.T) {
 }
 
 func TestAPublisherThatLeavesTheLineWakesTheNext(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		in, _ := fillQueue(r, boundedQueue)
 		large, small := startWaiting(r, numberedMessage(1, fillerSize)), startWaiting(r, numberedMessage(0, 0))
 		large.Close()
@@ -103,7 +105,7 @@ func TestAPublisherThatLeavesTheLineWakesTheNext(t *testing.T) {
 }
 
 func TestRoomThatAFailedTransactionGivesBackWakesTheLine(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		in, tags := fillQueue(r, boundedQueue)
 		in.Ack(tags[0], false)
 		must(r.t, in.client.Sync())
@@ -123,7 +125,7 @@ func TestRoomThatAFailedTransactionGivesBackWakesTheLine(t *testing.T) {
 }
 
 func TestATransactionIsWokenOnlyWhenAllOfItFits(t *testing.T) {
-	inBubble(t, boundedOptions(), func(r *rig) {
+	inBubble(t, boundedConfig(), func(r *rig) {
 		in, tags := fillQueue(r, boundedQueue)
 		c := r.connect()
 		tx, err := c.Begin(0)
@@ -132,7 +134,8 @@ func TestATransactionIsWokenOnlyWhenAllOfItFits(t *testing.T) {
 			must(r.t, tx.Publish(addressOf(r.t, c, boundedQueue), numberedMessage(i, fillerSize)))
 		}
 		for _, tag := range tags[:3] {
-			if err := tx.Commit(); !errors.Is(err, ErrWait) || wakes(c) > 0 {
+			err := tx.Commit()
+			if !errors.Is(err, limit.ErrWait) || wakes(c) > 0 {
 				r.t.Fatalf("the commit returned %v after %d wake-ups", err, wakes(c))
 			}
 			in.Ack(tag, false)
