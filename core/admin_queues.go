@@ -198,6 +198,7 @@ func (b *Broker) scan(ctx context.Context, d *destination, s Selection, removes 
 
 // awaitScan waits until a scan has something to hand over, or says why it never will.
 func (b *Broker) awaitScan(ctx context.Context, d *destination, sink *scanSink) error {
+	defer d.StopNotifying(sink.wake)
 	for {
 		d.Notify(sink.wake)
 		status := d.Status()

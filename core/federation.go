@@ -148,6 +148,7 @@ func (f Federation) AwaitEmpty(ctx context.Context, q *queue.Queue) error {
 // awaitEmpty calls help whenever the queue has changed and is not empty.
 func (f Federation) awaitEmpty(ctx context.Context, q *queue.Queue, help func() error) error {
 	changed := make(chan struct{}, 1)
+	defer q.StopNotifying(changed)
 	for {
 		q.Notify(changed)
 		if q.Bytes() == 0 {

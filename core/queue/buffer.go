@@ -289,7 +289,12 @@ func (s *Scratch) Throttle(t *Throttle) {
 // awaitRelief waits until none of the buffers is congested, or none has made progress for throttleTime.
 func awaitRelief(buffers []*Queue, deadline time.Time) {
 	progress, timer := make(chan struct{}, 1), time.NewTimer(throttleTime)
-	defer timer.Stop()
+	defer func() {
+		timer.Stop()
+		for _, q := range buffers {
+			q.StopNotifying(progress)
+		}
+	}()
 	for time.Now().Before(deadline) {
 		congested := false
 		for _, q := range buffers {

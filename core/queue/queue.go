@@ -228,10 +228,20 @@ func (q *Queue) SetRules(rules Rules) {
 }
 
 // Notify has a value sent to ch, without blocking, when the backlog next changes or the queue is held up or deleted.
+// A caller that stops waiting before then calls StopNotifying.
 func (q *Queue) Notify(ch chan<- struct{}) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.watch(ch)
+}
+
+// StopNotifying undoes Notify, so that channels do not pile up at a queue that never changes.
+func (q *Queue) StopNotifying(ch chan<- struct{}) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if at := slices.Index(q.watchers, ch); at >= 0 {
+		q.watchers = slices.Delete(q.watchers, at, at+1)
+	}
 }
 
 func (q *Queue) watch(ch chan<- struct{}) {
