@@ -207,7 +207,7 @@ func (b *Broker) awaitScan(ctx context.Context, d *destination, sink *scanSink) 
 			return context.Cause(ctx)
 		case status.Deleted:
 			return fmt.Errorf("queue %.200s was deleted meanwhile: %w", d, ErrNotFound)
-		case status.Unreadable != nil:
+		case status.Unreadable != nil && !status.Retrying:
 			return fmt.Errorf("queue %.200s is held up: %w", d, status.Unreadable)
 		}
 		select {

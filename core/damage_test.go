@@ -196,3 +196,27 @@ func TestOperatorsAreToldOfAQueueThatCannotBeRead(t *testing.T) {
 		}
 	})
 }
+
+func TestAQueueCanBeBrowsedAtTheFirstTryOnceItIsReadableAgain(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		send(t, r.connect(), "/queue/jobs", 1, persistent(nil))
+		repair := r.damageChunks(r.cfg)
+		browsed := 0
+		browse := func() error {
+			return r.Admin().Browse(r.t.Context(), Selection{Queue: name.Parse("/queue/jobs")}, func(*BrowsedMessage) error {
+				browsed++
+				return nil
+			})
+		}
+		if err := browse(); !errors.Is(err, storage.ErrDamaged) {
+			t.Fatalf("got %v, want ErrDamaged", err)
+		}
+
+		must(t, r.disk.records.Commit(repair))
+		pass(2 * loadRetry)
+		must(t, browse())
+		if browsed != 1 {
+			t.Errorf("%d messages were browsed, want 1", browsed)
+		}
+	})
+}

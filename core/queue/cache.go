@@ -37,6 +37,7 @@ type cache struct {
 	loading   bool   // a read is under way; a queue has one at a time
 	reloading *chunk // the chunk whose data that read is for, if it is not for a gap
 	err       error  // why the last read failed
+	retrying  bool   // the read that is under way follows one that failed
 }
 
 // addCached accounts for data that enters or leaves memory.
@@ -120,6 +121,7 @@ func (q *Queue) load(b *band, positions span, reload *chunk) {
 		return
 	}
 	q.cache.loading, q.cache.reloading = true, reload
+	q.cache.retrying = q.cache.err != nil
 	size := loadSize
 	if !q.config.Durable {
 		size = int(min(loadSize, max(q.memoryAllowance(), minSpill)))
@@ -132,7 +134,7 @@ func (q *Queue) load(b *band, positions span, reload *chunk) {
 		defer s.Release()
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.cache.reloading = nil
+		q.cache.reloading, q.cache.retrying = nil, false
 		switch {
 		case q.deleted:
 			return

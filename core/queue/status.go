@@ -15,8 +15,9 @@ type Status struct {
 	MaxBytes int64
 	// Consumers leaves browsers out, and includes the RemoteConsumers behind proxies.
 	Consumers, RemoteConsumers int
-	// Unreadable is why the queue is held up, or nil.
+	// Unreadable is why the queue is held up, or nil. Retrying says that another read is under way, which may end that.
 	Unreadable error
+	Retrying   bool
 	// Dropping says that it has dropped a message since it last caught up.
 	Dropping bool
 	Deleted  bool
@@ -32,7 +33,7 @@ func (q *Queue) Status() Status {
 func (q *Queue) status() Status {
 	s := Status{
 		Counts: q.counts, Depth: q.depth, Unacked: q.acquired, Bytes: q.size, MaxBytes: q.rules.MaxBytes,
-		Unreadable: q.cache.err, Dropping: q.activity.dropping, Deleted: q.deleted,
+		Unreadable: q.cache.err, Retrying: q.cache.retrying, Dropping: q.activity.dropping, Deleted: q.deleted,
 	}
 	for _, c := range q.consumers {
 		if c.isLocal() {
