@@ -51,7 +51,8 @@ func take(r *Reader, want any) bool {
 func TestStoredFormNeverChanges(t *testing.T) {
 	t.Parallel()
 	got := string(Writer(nil).Uint(300).Bool(true).Text("ab").Bytes(nil).Int(-1))
-	if want := "\xac\x02\x01\x02ab\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"; got != want {
+	want := "\xac\x02\x01\x02ab\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -93,7 +94,8 @@ func TestDamagedLengthIsRefused(t *testing.T) {
 	t.Parallel()
 	for _, length := range []Writer{Writer(nil).Uint(4), Writer(nil).Uint(math.MaxUint64), slices.Repeat(Writer{0xff}, 11)} {
 		r := Read(append(length, "abc"...))
-		if n := r.Count(); n != 0 || r.Err() == nil {
+		n := r.Count()
+		if n != 0 || r.Err() == nil {
 			t.Errorf("% x counts %d, with error %v", length, n, r.Err())
 		}
 	}

@@ -73,7 +73,8 @@ func TestTableAgreesWithNaiveMatcher(t *testing.T) {
 						}
 					}
 					got := table.Match([]int{0}, path)
-					if slices.Sort(got); !slices.Equal(got, want) {
+					slices.Sort(got)
+					if !slices.Equal(got, want) {
 						t.Fatalf("%q matches %v, want %v, among %v", path, got, want, filters)
 					}
 				}
@@ -94,7 +95,8 @@ func TestMatchAllocatesNothing(t *testing.T) {
 		table.Add(filter, value)
 	}
 	found := make([]int, 0, 4)
-	if n := testing.AllocsPerRun(100, func() { found = table.Match(found[:0], "a/b/c") }); n > 0 || len(found) != 4 {
+	n := testing.AllocsPerRun(100, func() { found = table.Match(found[:0], "a/b/c") })
+	if n > 0 || len(found) != 4 {
 		t.Errorf("found %v with %v allocations, want all four with none", found, n)
 	}
 }
@@ -117,7 +119,8 @@ func TestSetAgreesWithMap(t *testing.T) {
 					want[value] = true
 				}
 			}
-			if got := slices.Sorted(slices.Values(set.Items())); set.Len() != len(want) || !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
+			got := slices.Sorted(slices.Values(set.Items()))
+			if set.Len() != len(want) || !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
 				t.Fatalf("the set holds %v, want %v", got, want)
 			}
 		}

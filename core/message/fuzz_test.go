@@ -21,11 +21,13 @@ func FuzzDecode(f *testing.F) {
 		if m.QoS > 2 || m.Priority > MaxPriority || m.Size() > len(stored) {
 			t.Fatalf("%+v is accepted, with the size %d", m, m.Size())
 		}
-		if err := again.Decode(m.Append(nil)); err != nil || !same(again, m) {
+		err := again.Decode(m.Append(nil))
+		if err != nil || !same(again, m) {
 			t.Fatalf("got %+v and error %v, want %+v", again, err, m)
 		}
 		rewritten := m.Headers.Without(func(Header) bool { return false })
-		if got, want := slices.Collect(rewritten.All()), slices.Collect(m.Headers.All()); !slices.EqualFunc(got, want, sameHeader) {
+		got, want := slices.Collect(rewritten.All()), slices.Collect(m.Headers.All())
+		if !slices.EqualFunc(got, want, sameHeader) {
 			t.Fatalf("got the headers %q, want %q", got, want)
 		}
 	})
@@ -37,10 +39,12 @@ func FuzzWrap(f *testing.F) {
 		f.Add([]byte(value))
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
-		if text := Wrap(value, notText); notText(text) || !bytes.Equal(Unwrap(text, notText), value) {
+		text := Wrap(value, notText)
+		if notText(text) || !bytes.Equal(Unwrap(text, notText), value) {
 			t.Fatalf("%q is wrapped as %q, and unwrapped as %q", value, text, Unwrap(text, notText))
 		}
-		if back := Wrap(Unwrap(value, notText), notText); !notText(value) && !bytes.Equal(back, value) {
+		back := Wrap(Unwrap(value, notText), notText)
+		if !notText(value) && !bytes.Equal(back, value) {
 			t.Fatalf("%q comes back as %q", value, back)
 		}
 	})

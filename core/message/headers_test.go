@@ -43,11 +43,13 @@ func TestHeadersKeepOrderAndRepeats(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := anyHeaders.Draw(t, "headers")
 		whole := encode(want)
-		if got := slices.Collect(whole.All()); !slices.EqualFunc(got, want, sameHeader) {
+		got := slices.Collect(whole.All())
+		if !slices.EqualFunc(got, want, sameHeader) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 		for cut := range whole {
-			if got := slices.Collect(whole[:cut].All()); len(got) >= len(want) || !slices.EqualFunc(got, want[:len(got)], sameHeader) {
+			got := slices.Collect(whole[:cut].All())
+			if len(got) >= len(want) || !slices.EqualFunc(got, want[:len(got)], sameHeader) {
 				t.Fatalf("cut at %d: got %v, want the whole ones of %v", cut, got, want)
 			}
 		}
@@ -83,7 +85,8 @@ func TestWithoutLeavesTheOriginal(t *testing.T) {
 		if !bytes.Equal(original, encode(list)) {
 			t.Fatal("the original changed")
 		}
-		if want := encode(slices.DeleteFunc(slices.Clone(list), drop)); !bytes.Equal(got, want) {
+		want := encode(slices.DeleteFunc(slices.Clone(list), drop))
+		if !bytes.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})

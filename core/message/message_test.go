@@ -53,10 +53,12 @@ func TestMessageComesBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want, got := anyMessage.Draw(t, "message"), anyMessage.Draw(t, "overwritten")
 		stored := want.Append([]byte("x"))[1:]
-		if err := got.Decode(stored); err != nil || !same(got, want) {
+		err := got.Decode(stored)
+		if err != nil || !same(got, want) {
 			t.Fatalf("got %+v and error %v, want %+v", got, err, want)
 		}
-		if short := len(stored) - want.Size(); short < 0 || short > 16 {
+		short := len(stored) - want.Size()
+		if short < 0 || short > 16 {
 			t.Fatalf("Size is %d for an encoding of %d", want.Size(), len(stored))
 		}
 	})
@@ -75,7 +77,8 @@ func TestOnlyTheBodyMayBeCut(t *testing.T) {
 			}
 		}
 		want.Body = nil
-		if err := got.Decode(stored[:head]); err != nil || !same(got, want) {
+		err := got.Decode(stored[:head])
+		if err != nil || !same(got, want) {
 			t.Fatalf("got %+v and error %v, want %+v", got, err, want)
 		}
 	})
@@ -103,7 +106,8 @@ func TestIDIsHexadecimal(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		id := rapid.Make[ID]().Draw(t, "id")
-		if got, want := id.String(), fmt.Sprintf("%x-%x", id.Origin, id.Seq); got != want {
+		got, want := id.String(), fmt.Sprintf("%x-%x", id.Origin, id.Seq)
+		if got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}
 	})

@@ -28,13 +28,15 @@ func TestWrappingIsFitAndReversible(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		value := anyValue.Draw(t, "value")
 		text := Wrap(value, notText)
-		if back := Unwrap(text, notText); notText(text) || !bytes.Equal(back, value) {
+		back := Unwrap(text, notText)
+		if notText(text) || !bytes.Equal(back, value) {
 			t.Fatalf("%q became %q and then %q", value, text, back)
 		}
 		if notText(value) {
 			return
 		}
-		if again := Wrap(Unwrap(value, notText), notText); !bytes.Equal(again, value) {
+		again := Wrap(Unwrap(value, notText), notText)
+		if !bytes.Equal(again, value) {
 			t.Fatalf("the text %q is passed on as %q", value, again)
 		}
 		if !bytes.HasPrefix(value, []byte(marker)) && !bytes.Equal(text, value) {

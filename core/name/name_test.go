@@ -30,10 +30,12 @@ func TestChecks(t *testing.T) {
 		{"a queue too long for MQTT", "$queue/" + strings.Repeat("a", MaxLength+1), false, false},
 	} {
 		n := ParseMQTT(tc.mqtt)
-		if err := n.CheckFilter(); (err == nil) != tc.subscribe {
+		err := n.CheckFilter()
+		if (err == nil) != tc.subscribe {
 			t.Errorf("%s: CheckFilter(%.20q) = %v", tc.rule, tc.mqtt, err)
 		}
-		if err := n.CheckPublish(); (err == nil) != tc.publish {
+		err = n.CheckPublish()
+		if (err == nil) != tc.publish {
 			t.Errorf("%s: CheckPublish(%.20q) = %v", tc.rule, tc.mqtt, err)
 		}
 	}

@@ -59,7 +59,8 @@ func TestPublishableSTOMPNameSurvivesMQTT(t *testing.T) {
 		if got := string(n.Append([]byte("a.b "))); got != "a.b "+destination {
 			t.Fatalf("%q was appended as %q", destination, got)
 		}
-		if back := ParseMQTT(n.MQTT()).String(); n.CheckPublish() == nil && back != destination {
+		back := ParseMQTT(n.MQTT()).String()
+		if n.CheckPublish() == nil && back != destination {
 			t.Fatalf("%q became %q and then %q", destination, n.MQTT(), back)
 		}
 	})

@@ -43,7 +43,8 @@ func TestLongSelectorsStayFlat(t *testing.T) {
 		strings.Repeat("n+", 30000) + "1 = 300001",
 		"region IN (" + strings.Repeat("'other',", 8000) + "'eu')",
 	} {
-		if s := mustParse(t, text); !s.Matches(order) || depth(&s.root) > 3 {
+		s := mustParse(t, text)
+		if !s.Matches(order) || depth(&s.root) > 3 {
 			t.Errorf("%.30s...: matches %t, depth %d", text, s.Matches(order), depth(&s.root))
 		}
 	}
@@ -62,7 +63,8 @@ func TestWildcardsDoNotBacktrack(t *testing.T) {
 			t.Fatal(err)
 		}
 		linear := budget(2 * (len(text) + len(source)))
-		if got := p.matches(text, &linear); got != want || linear.exhausted() {
+		got := p.matches(text, &linear)
+		if got != want || linear.exhausted() {
 			t.Errorf("%.20s...: got %t with %d work to spare, want %t", source, got, linear, want)
 		}
 	}
@@ -88,7 +90,8 @@ func TestCostlyEvaluationGivesUp(t *testing.T) {
 			t.Errorf("%.30s... ran to the end", text)
 		}
 	}
-	if ordinary := strings.Repeat("long LIKE '%b%' OR ", 20) + "long LIKE '%a_a%'"; !mustParse(t, ordinary).Matches(m) {
+	ordinary := strings.Repeat("long LIKE '%b%' OR ", 20) + "long LIKE '%a_a%'"
+	if !mustParse(t, ordinary).Matches(m) {
 		t.Error("twenty passes over a 64 KiB header were too many")
 	}
 }

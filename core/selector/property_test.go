@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-func joined(most int, pieces ...string) *rapid.Generator[string] {
-	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, most), func(s []string) string { return strings.Join(s, "") })
+func joined(maxPieces int, pieces ...string) *rapid.Generator[string] {
+	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, maxPieces), func(s []string) string { return strings.Join(s, "") })
 }
 
 func TestAgreesWithTheReference(t *testing.T) {
@@ -21,7 +21,8 @@ func TestAgreesWithTheReference(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := newSampler(t)
 		c := s.condition(rapid.IntRange(1, 4).Draw(t, "depth"))
-		if got, want := verdict(t, c.text, s.message), truths[refCompare("=", c.value, true)]; got != want {
+		got, want := verdict(t, c.text, s.message), truths[refCompare("=", c.value, true)]
+		if got != want {
 			t.Fatalf("%s is %s of %v, want %s", c.text, truthNames[got], s.names, truthNames[want])
 		}
 	})
@@ -55,7 +56,8 @@ func TestLikeAgreesWithRegexp(t *testing.T) {
 			return fillers.Draw(t, "filler")
 		})
 		for _, text := range []string{near, fillers.Draw(t, "text")} {
-			if got, want := s.Matches(headers{"x": Text(text)}), refLike(source, text); got != want {
+			got, want := s.Matches(headers{"x": Text(text)}), refLike(source, text)
+			if got != want {
 				t.Fatalf("%q LIKE %q is %t", text, source, got)
 			}
 		}
@@ -94,7 +96,8 @@ func checkAnyText(t failer, text, header string) {
 		if found == nil {
 			t.Fatalf("%q gave an error with no position: %v", text, err)
 		}
-		if position, _ := strconv.Atoi(found[1]); position < 1 || position > utf8.RuneCountInString(text)+1 {
+		position, _ := strconv.Atoi(found[1])
+		if position < 1 || position > utf8.RuneCountInString(text)+1 {
 			t.Fatalf("%q gave a position outside it: %v", text, err)
 		}
 	}
@@ -103,7 +106,8 @@ func checkAnyText(t failer, text, header string) {
 	}
 	m := headers{"x": Text(header), "n": Int(10), "rush": Bool(true)}
 	// Only a selector too short to reach a limit is sure to parse again.
-	if matches := s.Matches(m); len(text) < maxNesting && matches != (verdict(t, text, m) == yes) {
+	matches := s.Matches(m)
+	if len(text) < maxNesting && matches != (verdict(t, text, m) == yes) {
 		t.Fatalf("%q gave two answers", text)
 	}
 }

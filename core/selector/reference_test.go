@@ -45,7 +45,8 @@ func refNumber(v any) any {
 	case *big.Int, float64:
 		return v
 	case string:
-		if n, err := strconv.ParseInt(v, 10, 64); err == nil {
+		n, err := strconv.ParseInt(v, 10, 64)
+		if err == nil {
 			return big.NewInt(n)
 		}
 		if decimalText.MatchString(v) {
@@ -69,7 +70,8 @@ func refCalculate(op string, a, b any) any {
 		return nil
 	}
 	i, aIsInt := a.(*big.Int)
-	if j, bIsInt := b.(*big.Int); aIsInt && bIsInt {
+	j, bIsInt := b.(*big.Int)
+	if aIsInt && bIsInt {
 		n := new(big.Int)
 		if map[string]func(_, _ *big.Int) *big.Int{"+": n.Add, "-": n.Sub, "*": n.Mul, "/": n.Quo, "%": n.Rem}[op](i, j).IsInt64() {
 			return n
@@ -77,7 +79,8 @@ func refCalculate(op string, a, b any) any {
 	}
 	x, _ := refExact(a).Float64()
 	y, _ := refExact(b).Float64()
-	if f := map[string]float64{"+": x + y, "-": x - y, "*": x * y, "/": x / y, "%": math.Mod(x, y)}[op]; !math.IsNaN(f) {
+	f := map[string]float64{"+": x + y, "-": x - y, "*": x * y, "/": x / y, "%": math.Mod(x, y)}[op]
+	if !math.IsNaN(f) {
 		return f
 	}
 	return nil
@@ -107,7 +110,8 @@ func refCompare(op string, a, b any) any {
 
 // refJoin is OR if decisive is true, and AND if it is false.
 func refJoin(decisive bool, a, b any) any {
-	switch a, b = refCompare("=", a, true), refCompare("=", b, true); {
+	a, b = refCompare("=", a, true), refCompare("=", b, true)
+	switch {
 	case a == decisive || b == decisive:
 		return decisive
 	case a == nil || b == nil:
@@ -156,7 +160,8 @@ func newSampler(t *rapid.T) *sampler {
 }
 
 func (s *sampler) number(depth int) sample {
-	switch form := pick(s.t, "binary", "name", "int", "binary", "name", "float", "sign"); {
+	form := pick(s.t, "binary", "name", "int", "binary", "name", "float", "sign")
+	switch {
 	case form == "binary" && depth > 0:
 		op, a, b, level := pick(s.t, "+", "-", "*", "/", "%"), s.number(depth-1), s.number(depth-1), levelProduct
 		if op == "+" || op == "-" {

@@ -153,7 +153,8 @@ func TestErrors(t *testing.T) {
 		{strings.Repeat("NOT ", 15000), 805, "at most 200 levels"},
 	} {
 		want := fmt.Sprintf("at position %d: expected %s", tc.position, tc.expected)
-		if s, err := Parse(tc.text); s != nil || err == nil || !strings.Contains(err.Error(), want) {
+		s, err := Parse(tc.text)
+		if s != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Parse(%.40q) gave error %v, want one with %q", tc.text, err, want)
 		}
 	}
@@ -162,14 +163,16 @@ func TestErrors(t *testing.T) {
 func TestLengthIsLimited(t *testing.T) {
 	longest := strings.Repeat("a", 64<<10)
 	mustParse(t, longest)
-	if _, err := Parse(longest + "a"); err == nil || !strings.Contains(err.Error(), "may have 65536") {
+	_, err := Parse(longest + "a")
+	if err == nil || !strings.Contains(err.Error(), "may have 65536") {
 		t.Errorf("error = %v, want one that names the limit", err)
 	}
 }
 
 func TestBlankSelectorMatchesEverything(t *testing.T) {
 	for _, text := range []string{"", " \t\r\n"} {
-		if s := mustParse(t, text); s != nil || !s.Matches(nil) || s.String() != "" {
+		s := mustParse(t, text)
+		if s != nil || !s.Matches(nil) || s.String() != "" {
 			t.Errorf("Parse(%q) = %#v", text, s)
 		}
 	}
