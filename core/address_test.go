@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
 // beyondTheCache is several times as many addresses as a client remembers.
@@ -74,10 +75,12 @@ func TestLaterSubscribersCannotBloatTheAddressCache(t *testing.T) {
 			t.Fatalf("%d addresses are cached, want %d", len(c.addresses.byText), topics)
 		}
 		const maxTargets = 32 * routeCacheWeight / targetWeight
-		var last *inbox
 		for range 2 * maxTargets / topics {
-			last = subscribe(t, r.connect(), "/topic/site.>", "", topics)
+			subscriber := r.connect()
+			must(t, subscriber.NewChannel(new(tally), queue.AckNone, 0).Subscribe(subscriptionTo(t, "/topic/site.>", "")))
+			must(t, subscriber.Flush())
 		}
+		last := subscribe(t, r.connect(), "/topic/site.>", "", topics)
 		publishToEach()
 		pass(time.Second)
 

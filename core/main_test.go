@@ -39,6 +39,14 @@ const (
 	schedulePage    = 512 << 10
 )
 
+// sized picks a test's size: the full one with the tag long, and otherwise the quick one.
+func sized(quick, full int) int {
+	if long {
+		return full
+	}
+	return quick
+}
+
 // A config is all that a broker is opened with.
 type config struct {
 	Options

@@ -17,7 +17,7 @@ import (
 	"github.com/trestle-mq/trestle/core/record"
 )
 
-var modelSeeds = flag.Int("seeds", 2, "how many seeds the model test runs")
+var modelSeeds = flag.Int("seeds", sized(1, 20), "how many seeds the model test runs")
 
 // The queues of the model, each by the name under which its dead letters show it.
 const (
@@ -119,7 +119,7 @@ func (m *model) run() {
 		m.leave(m.workers[0])
 	}
 	m.openWatchers()
-	for range 400 {
+	for range sized(250, 400) {
 		m.act()
 		m.collect()
 	}

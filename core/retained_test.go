@@ -73,7 +73,7 @@ func TestAClearingIsForgottenOnlyWhenItIsOldAndTheNetworkIsSettled(t *testing.T)
 
 func TestASubscriptionThatBeginsWhileAValueIsBeingRetainedGetsItOnce(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
-		const topics, subscribers = 15, 20
+		topics, subscribers := sized(5, 15), 20
 		c, value := r.connect(), persistent(noise[:256<<10])
 		value.Retain = true
 		for i := range topics {

@@ -43,7 +43,8 @@ func TestOnePublishToManySessionsIsCommittedInParts(t *testing.T) {
 
 func TestALargeTransactionIsCommittedInParts(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
-		const count, size = 30, 1 << 20
+		const size = 1 << 20
+		count, room := sized(8, 30), sized(maxPartBytes, splitWeight)
 		c := r.connect()
 		in := subscribe(r.t, c, "/queue/q", "", 4)
 		tx, err := c.Begin(0)
@@ -51,9 +52,10 @@ func TestALargeTransactionIsCommittedInParts(t *testing.T) {
 		for i := range count {
 			must(r.t, tx.Publish(addressOf(r.t, c, "/queue/q"), numberedMessage(i, size+i%2)))
 		}
+		weighDown(c, room)
 		must(r.t, tx.Commit())
 		must(r.t, c.Sync())
-		if _, largest := r.disk.committed(); largest > splitWeight+2*size {
+		if _, largest := r.disk.committed(); largest > room+2*size {
 			r.t.Errorf("a commit had %d bytes", largest)
 		}
 		checkSerials(r.t, in.consume(r.t), count)

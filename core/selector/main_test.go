@@ -11,7 +11,7 @@ import (
 func TestMain(m *testing.M) {
 	for _, d := range []struct{ variable, flag, value string }{
 		{"RAPID_SEED", "rapid.seed", "1"},
-		{"RAPID_CHECKS", "rapid.checks", "2000"},
+		{"RAPID_CHECKS", "rapid.checks", rapidChecks},
 	} {
 		if os.Getenv(d.variable) == "" {
 			if err := flag.Set(d.flag, d.value); err != nil {
