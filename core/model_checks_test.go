@@ -150,13 +150,14 @@ func (m *model) settle() {
 	for key, c := range m.copies {
 		place := c.place(m.cfg.MaxRedeliveries)
 		depth[place]++
-		if place == "" {
+		switch {
+		case place == "":
 			delete(m.copies, key)
-		} else if c.held {
+		case c.held:
 			unacked[place]++
-		} else if slices.ContainsFunc(m.workers, func(w *worker) bool {
+		case slices.ContainsFunc(m.workers, func(w *worker) bool {
 			return w.holder == place && len(w.unacked) < w.window && (w.colour == "" || w.colour == c.colour) && m.groups.allows(w, c.group)
-		}) {
+		}):
 			m.t.Fatalf("%s keeps %v from a consumer that waits for it", place, key)
 		}
 	}

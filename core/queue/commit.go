@@ -10,6 +10,7 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
+// These sizes decide how a commit stores its messages.
 const (
 	// A body is copied into each of its queues, since an external one needs a count of its users. It is made external if it is longer
 	// than maxInlineBody, or if it has at least MinExternalBody bytes and its extra copies would come to externalSaving.
