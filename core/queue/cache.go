@@ -106,11 +106,11 @@ func (q *Queue) evict(weight int, keep func(*chunk) bool) {
 	}
 }
 
-// hasCursorIn reports whether a consumer is about to take from the chunk.
+// hasCursorIn reports whether a consumer is about to take from the chunk. Its cursor may still stand in the empty range before that.
 func (q *Queue) hasCursorIn(ch *chunk) bool {
 	return slices.ContainsFunc(q.consumers, func(c *Consumer) bool {
 		position := c.cursor[ch.band.priority]
-		return ch.First <= position && position < ch.End()
+		return ch.emptyFrom <= position && position < ch.End()
 	})
 }
 
