@@ -1,4 +1,6 @@
 // Package limit names the reasons for which a gateway refuses a client, so that each can be counted.
+//
+// It enforces no limit itself. Whoever refuses marks the error with a Key, and that mark survives any wrapping.
 package limit
 
 import (
@@ -20,7 +22,7 @@ func Exceeds[N int | int64](count, limit N) bool { return limit > 0 && count > l
 // A Key is a reason for a refusal. Most are keys of the configuration.
 type Key uint8
 
-// Count is the number of keys.
+// These are the keys. Count is none itself, and is their number.
 const (
 	MessageSize Key = iota
 	Headers
@@ -65,8 +67,10 @@ var names = [Count]string{
 	ReceiveMaximum: "receive_maximum", TopicAliases: "max_topic_aliases", Login: "login", Grant: "grant",
 }
 
+// String returns the key's name, as the configuration and the metrics spell it.
 func (k Key) String() string { return names[k] }
 
+// A refusal is an error that has been marked with a Key.
 type refusal struct {
 	key Key
 	error
@@ -80,7 +84,7 @@ func (k Key) Mark(err error) error { return &refusal{k, err} }
 // Errorf is Mark with a new error, whose text should name the key and the fix.
 func (k Key) Errorf(format string, args ...any) error { return k.Mark(fmt.Errorf(format, args...)) }
 
-// Of returns the reason that err was marked with, if it was.
+// Of returns the reason that err was marked with, and whether it was marked at all.
 func Of(err error) (Key, bool) {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.key, true
@@ -88,7 +92,7 @@ func Of(err error) (Key, bool) {
 	return 0, false
 }
 
-// Counters count refusals by their reasons. The zero value is ready.
+// Counters count refusals by their reasons. The zero value is ready for use.
 type Counters [Count]atomic.Int64
 
 // Note counts err if it is a refusal.

@@ -1,4 +1,7 @@
 // Package match finds the filters that match a name, among any number of them.
+//
+// The cost of a match grows with the levels of the name and the wildcards that fit it, and not
+// with the number of filters. The package takes no lock, so its caller guards each Table and Set.
 package match
 
 import (
@@ -9,26 +12,27 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// A Table holds values under filters, given as a name.Name's Path.
+// A Table holds values under filters. Each filter is given as the Path of a name.Name.
 // The zero Table is empty. It is not safe for concurrent change.
 type Table[V comparable] struct {
-	exact map[string]*Set[V] // filters without wildcards, which most are
-	root  node[V]
+	exact map[string]*Set[V] // has the filters without wildcards, which are the most common
+	root  node[V]            // has the others
 }
 
+// A node is one level in the trie of the filters that have wildcards.
 type node[V comparable] struct {
-	// Most nodes have one child at most. A map for it would be several more misses of the processor's cache.
+	// Few nodes have more than one child, so the first is kept outside the map, which would cost several more cache misses.
 	first      *node[V]
 	firstLevel string
-	children   map[string]*node[V] // the others
+	children   map[string]*node[V] // has the other literal children
 	anyLevel   *node[V]
-	here       Set[V] // filters that end at this level
-	below      Set[V] // filters that end in the wildcard for many levels
+	here       Set[V] // has the values of the filters that end at this level
+	below      Set[V] // has the values of the filters that go on with the wildcard for many levels
 }
 
 func isFilter(path string) bool { return name.Name{Path: path}.IsFilter() }
 
-// Add puts value under filter. It must not be there already.
+// Add puts value under filter. The value must not be under that filter already.
 func (t *Table[V]) Add(filter string, value V) {
 	if !isFilter(filter) {
 		if t.exact == nil {
@@ -58,10 +62,15 @@ func (t *Table[V]) Add(filter string, value V) {
 func (t *Table[V]) Remove(filter string, value V) {
 	if isFilter(filter) {
 		t.root.remove(filter, value)
-	} else if set := t.exact[filter]; set != nil {
-		if set.Remove(value); set.Len() == 0 {
-			delete(t.exact, filter)
-		}
+		return
+	}
+	set := t.exact[filter]
+	if set == nil {
+		return
+	}
+	set.Remove(value)
+	if set.Len() == 0 {
+		delete(t.exact, filter)
 	}
 }
 
@@ -83,12 +92,14 @@ func (n *node[V]) child(level string) *node[V] {
 func (n *node[V]) literal(level string) *node[V] {
 	if n.first != nil && level == n.firstLevel {
 		return n.first
-	} else if n.children == nil {
+	}
+	if n.children == nil {
 		return nil
 	}
 	return n.children[level]
 }
 
+// setChild gives the node a child for a level, or with a nil child removes the one that it has.
 func (n *node[V]) setChild(level string, child *node[V]) {
 	switch {
 	case level == name.AnyLevel:
@@ -106,6 +117,7 @@ func (n *node[V]) setChild(level string, child *node[V]) {
 	}
 }
 
+// remove also deletes the nodes that it leaves empty.
 func (n *node[V]) remove(filter string, value V) {
 	level, rest, more := strings.Cut(filter, name.Separator)
 	if level == name.AnyLevels {
@@ -126,6 +138,8 @@ func (n *node[V]) remove(filter string, value V) {
 	}
 }
 
+// match appends the values of the filters below n that match the rest of a path.
+// wildcards is false at a first level that starts with $, which no wildcard matches.
 func (n *node[V]) match(found []V, path string, wildcards bool) []V {
 	level, rest, more := strings.Cut(path, name.Separator)
 	next := [2]*node[V]{n.literal(level)}
@@ -139,7 +153,8 @@ func (n *node[V]) match(found []V, path string, wildcards bool) []V {
 		case more:
 			found = child.match(found, rest, true)
 		default:
-			found = append(append(found, child.here.items...), child.below.items...)
+			found = append(found, child.here.items...)
+			found = append(found, child.below.items...)
 		}
 	}
 	return found
@@ -155,7 +170,8 @@ func (t *Table[V]) All() iter.Seq[V] {
 }
 
 func (n *node[V]) appendAll(all []V) []V {
-	all = append(append(all, n.here.items...), n.below.items...)
+	all = append(all, n.here.items...)
+	all = append(all, n.below.items...)
 	for _, child := range n.children {
 		all = child.appendAll(all)
 	}

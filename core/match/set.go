@@ -6,9 +6,10 @@ import "slices"
 // The zero Set is empty.
 type Set[V comparable] struct {
 	items []V
-	index map[V]int // only once a search of items would be slow
+	index map[V]int // has each item's index; it is nil until a search of items would be slow
 }
 
+// A Set gets an index once it has more than searchLimit values.
 const searchLimit = 32
 
 // Len returns the number of values.
@@ -17,7 +18,7 @@ func (s *Set[V]) Len() int { return len(s.items) }
 // Items returns the values in no particular order. The slice is valid until the set changes.
 func (s *Set[V]) Items() []V { return s.items }
 
-// Add puts in a value that is not there already.
+// Add adds a value, which must not be in the set already.
 func (s *Set[V]) Add(value V) {
 	s.items = append(s.items, value)
 	if s.index != nil {
@@ -46,7 +47,8 @@ func (s *Set[V]) Remove(value V) {
 		s.index[s.items[at]] = at
 		delete(s.index, value)
 	}
-	if s.items = slices.Delete(s.items, last, last+1); last == 0 {
+	s.items = slices.Delete(s.items, last, last+1)
+	if last == 0 {
 		*s = Set[V]{}
 	}
 }

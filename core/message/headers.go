@@ -7,20 +7,20 @@ import (
 )
 
 // A Role says what a header means. Headers that both protocols understand have
-// a role instead of a key, so that a user's header of the same name stays the user's.
+// a role instead of a key, so that a user's header of the same name is never mistaken for one of them.
 type Role uint8
 
 // The values are stored, so they never change.
 const (
 	User          Role = 0 // has a key, and means nothing to the protocols
 	ContentType   Role = 1
-	CorrelationID Role = 2 // any bytes
-	ReplyTo       Role = 3 // a destination as name.Parse reads it, or any other text
-	PayloadFormat Role = 4 // one byte: 1 if the body is UTF-8
-	ContentLabel  Role = 5 // a content type that is no MIME type, which only MQTT may show as one
+	CorrelationID Role = 2 // is any bytes
+	ReplyTo       Role = 3 // is a destination as name.Parse reads it, or any other text
+	PayloadFormat Role = 4 // is one byte, which is 1 if the body is UTF-8
+	ContentLabel  Role = 5 // is a content type that is no MIME type, which only MQTT may show as one
 	TextBody      Role = 6 // has no value; the sender meant the body as text, and not as bytes
 	WriteTime     Role = 7 // orders the retained values of one topic: microseconds since 1970, in 8 bytes
-	FailedAt      Role = 8 // the subscription at which a dead letter failed, in the core's own encoding
+	FailedAt      Role = 8 // names the subscription at which a dead letter failed, in the core's own encoding
 )
 
 // A Header is one entry of Headers.
@@ -55,14 +55,15 @@ func (h Headers) All() iter.Seq[Header] {
 			if header.Role == User {
 				header.Key = r.Bytes()
 			}
-			if header.Value = r.Bytes(); r.Err() != nil || !yield(header) {
+			header.Value = r.Bytes()
+			if r.Err() != nil || !yield(header) {
 				return
 			}
 		}
 	}
 }
 
-// Get returns the first user's header with this key, or nil.
+// Get returns the value of the first user's header that has this key, or nil if there is none.
 func (h Headers) Get(key string) []byte {
 	for header := range h.All() {
 		if header.Role == User && string(header.Key) == key {
@@ -72,7 +73,7 @@ func (h Headers) Get(key string) []byte {
 	return nil
 }
 
-// Role returns the first header with this role, or nil.
+// Role returns the value of the first header that has this role, or nil if there is none.
 func (h Headers) Role(role Role) []byte {
 	for header := range h.All() {
 		if header.Role == role {

@@ -7,7 +7,7 @@ import "github.com/trestle-mq/trestle/core/field"
 type History struct {
 	Deliveries uint16
 	Nacks      uint16
-	Losses     uint16 // consumers whose connection was lost on this message
+	Losses     uint16 // counts the consumers whose connection was lost on this message
 }
 
 // NewHistory returns the History that has a delivery count and a number from Failures.

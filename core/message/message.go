@@ -1,5 +1,5 @@
-// Package message is what travels through the gateway, in no protocol's terms,
-// and the one encoding in which it is stored and bridged.
+// Package message defines the message that travels through the gateway, in no protocol's terms,
+// and the one encoding in which it is stored and bridged. That encoding never changes its meaning.
 package message
 
 import (
@@ -21,12 +21,12 @@ const (
 )
 
 // A Message is never changed once it is published. Its slices and its
-// destination usually alias a buffer, so whoever keeps one encodes it.
+// destination usually alias a buffer, so whoever wants to keep a message encodes it.
 type Message struct {
 	ID        ID
-	Dest      name.Name // where it was published
-	Timestamp int64     // milliseconds since 1970
-	Expires   int64     // likewise; 0 means never
+	Dest      name.Name // is where it was published
+	Timestamp int64     // is in milliseconds since 1970
+	Expires   int64     // is in the same unit, and 0 means never
 	Priority  uint8
 	// QoS is 0 for a transient message, 1 for a persistent one, and 2 where an MQTT publisher asked for that.
 	QoS     uint8
@@ -38,12 +38,12 @@ type Message struct {
 // Persistent reports whether the message must outlive a crash once it is confirmed.
 func (m *Message) Persistent() bool { return m.QoS > 0 }
 
-// Expired reports whether the message's time is over at now.
+// Expired reports whether the message has expired by the time now.
 func (m *Message) Expired(now int64) bool { return m.Expires != 0 && m.Expires <= now }
 
 // An ID is unique across gateways and restarts.
 type ID struct {
-	Origin uint64 // drawn at random by each run of a gateway
+	Origin uint64 // is drawn at random by each run of a gateway
 	Seq    uint64
 }
 
@@ -54,16 +54,27 @@ func (id ID) Append(dst []byte) []byte {
 
 func (id ID) String() string { return string(id.Append(nil)) }
 
+// ParseID reads what ID.Append wrote.
+func ParseID(text string) (id ID, ok bool) {
+	origin, seq, _ := strings.Cut(text, "-")
+	var originErr, seqErr error
+	id.Origin, originErr = strconv.ParseUint(origin, 16, 64)
+	id.Seq, seqErr = strconv.ParseUint(seq, 16, 64)
+	return id, originErr == nil && seqErr == nil
+}
+
 // AppendHex is strconv.AppendUint in base 16, at a third of the cost.
 func AppendHex(dst []byte, n uint64) []byte {
 	var digits [16]byte
 	count := (bits.Len64(n|1) + 3) / 4
-	for i := count - 1; i >= 0; i, n = i-1, n>>4 {
-		digits[i&15] = "0123456789abcdef"[n&15]
+	for i := count - 1; i >= 0; i-- {
+		digits[i&15] = "0123456789abcdef"[n&15] // the mask on i saves a bounds check
+		n >>= 4
 	}
 	return append(dst, digits[:count]...)
 }
 
+// An encoding begins with a byte of these flags, the two halves of the id, and the timestamp.
 const (
 	qosMask       = 3
 	retainFlag    = 1 << 2
@@ -82,13 +93,22 @@ func (m *Message) Append(dst []byte) []byte {
 	if m.Dest.Kind == name.Queue {
 		flags |= queueFlag
 	}
-	dst = binary.LittleEndian.AppendUint64(append(dst, flags), m.ID.Origin)
+	dst = append(dst, flags)
+	dst = binary.LittleEndian.AppendUint64(dst, m.ID.Origin)
 	dst = binary.LittleEndian.AppendUint64(dst, m.ID.Seq)
 	dst = binary.LittleEndian.AppendUint64(dst, uint64(m.Timestamp))
-	return append(field.Writer(dst).Int(m.Expires).Text(m.Dest.Path).Bytes(m.Headers), m.Body...)
+	dst = field.Writer(dst).Int(m.Expires).Text(m.Dest.Path).Bytes(m.Headers)
+	return append(dst, m.Body...)
 }
 
-// Size is close to the length of the message's encoding, and is what it counts toward a quota.
+// AppendWithoutBody appends the message's encoding up to its body.
+func (m *Message) AppendWithoutBody(dst []byte) []byte {
+	head := *m
+	head.Body = nil
+	return head.Append(dst)
+}
+
+// Size returns what the message counts toward a quota, which is close to the length of its encoding.
 func (m *Message) Size() int { return fixedSize + 3 + len(m.Dest.Path) + len(m.Headers) + len(m.Body) }
 
 // Decode reads what Append wrote. The message aliases b, Dest.Path included,
@@ -112,22 +132,6 @@ func (m *Message) Decode(b []byte) error {
 
 // View returns b as a string without copying it. It is valid for as long as b is unchanged.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
-
-// ParseID reads what ID.Append wrote.
-func ParseID(text string) (id ID, ok bool) {
-	origin, seq, _ := strings.Cut(text, "-")
-	var first, second error
-	id.Origin, first = strconv.ParseUint(origin, 16, 64)
-	id.Seq, second = strconv.ParseUint(seq, 16, 64)
-	return id, first == nil && second == nil
-}
-
-// AppendWithoutBody appends the message's encoding up to its body.
-func (m *Message) AppendWithoutBody(dst []byte) []byte {
-	head := *m
-	head.Body = nil
-	return head.Append(dst)
-}
 
 // Now returns the time in the unit of a message's Timestamp and Expires.
 func Now() int64 { return time.Now().UnixMilli() }

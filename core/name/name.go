@@ -1,5 +1,7 @@
 // Package name is the one name space that every protocol shares: what a
 // destination is called, how each protocol spells it, and which filters match it.
+//
+// A Name is a plain value. Each spelling maps to Names one to one, so no two destinations collide in any protocol.
 package name
 
 import (
@@ -19,14 +21,14 @@ const (
 	Queue Kind = 1
 )
 
-// Wildcard levels and the separator, as a Path holds them.
+// A Path holds the wildcards and the separator in MQTT's spelling.
 const (
 	AnyLevel  = "+"
 	AnyLevels = "#"
 	Separator = "/"
 )
 
-// MaxLength leaves room for "$queue/" inside the longest string that MQTT can carry.
+// MaxLength is the most bytes that a queue's Path may have. It leaves room for "$queue/" inside the longest string that MQTT can carry.
 const MaxLength = 65535 - len(mqttQueuePrefix)
 
 // A Name is a destination, or a filter over destinations.
@@ -36,6 +38,13 @@ type Name struct {
 	Path string
 }
 
+// OfTopic returns the name of the topic that has a Path.
+func OfTopic(path string) Name { return Name{Kind: Topic, Path: path} }
+
+// OfQueue returns the name of the queue that has a Path.
+func OfQueue(path string) Name { return Name{Kind: Queue, Path: path} }
+
+// hasWildcardSign reports whether the Path has a wildcard's character anywhere, even inside a level.
 func (n Name) hasWildcardSign() bool {
 	return strings.Contains(n.Path, AnyLevel) || strings.Contains(n.Path, AnyLevels)
 }
@@ -53,45 +62,50 @@ func (n Name) IsFilter() bool {
 	return false
 }
 
-// CheckFilter says why n cannot be subscribed to, or returns nil.
+// CheckFilter returns an error that says why n cannot be subscribed to, or nil if it can be.
 func (n Name) CheckFilter() error {
-	longest := MaxLength
+	maxLength := MaxLength
 	if n.Kind == Topic {
-		longest += len(mqttQueuePrefix)
+		maxLength += len(mqttQueuePrefix)
 	}
 	switch {
 	case n.Path == "":
 		return errors.New("the destination's name is empty")
-	case len(n.Path) > longest:
-		return fmt.Errorf("the destination's name has %d bytes, and may have %d", len(n.Path), longest)
+	case len(n.Path) > maxLength:
+		return fmt.Errorf("the destination's name has %d bytes, and may have %d", len(n.Path), maxLength)
 	case !utf8.ValidString(n.Path) || strings.IndexByte(n.Path, 0) >= 0:
 		return fmt.Errorf("destination %.100q must be UTF-8 without NUL", n)
 	case !strings.Contains(n.Path, AnyLevels):
+		return nil
 	case strings.HasPrefix(n.Path, AnyLevels+Separator) || strings.Contains(n.Path, Separator+AnyLevels+Separator):
 		return fmt.Errorf("in destination %.100q, the wildcard for many levels (> or #) must come last", n)
 	}
 	return nil
 }
 
-// CheckPublish says why a message cannot be sent to n, or returns nil.
+// CheckPublish returns an error that says why a message cannot be sent to n, or nil if it can be.
 func (n Name) CheckPublish() error {
 	if n.IsShare() || n.IsBridge() {
 		return fmt.Errorf("queue %.100q is filled by the gateway alone; choose another first level", n)
 	}
-	if err := n.CheckFilter(); err != nil || n.Kind == Queue {
+	if err := n.CheckFilter(); err != nil {
 		return err
+	}
+	if n.Kind == Queue {
+		return nil
 	}
 	if n.hasWildcardSign() {
 		return fmt.Errorf("topic %.100q holds a wildcard (* or > in STOMP, + or # in MQTT), which only a subscription may", n)
 	}
-	if first, _, _ := strings.Cut(n.Path, Separator); first == "$queue" || first == "$share" {
+	first, _, _ := strings.Cut(n.Path, Separator)
+	if first == "$queue" || first == "$share" {
 		return fmt.Errorf("topic %.100q starts with %s, which is reserved; choose another first level", n, first)
 	}
 	return nil
 }
 
 // Covers reports whether n, read as a filter, matches every name that other does.
-// For an other without wildcards, that is an ordinary match.
+// If other has no wildcards, that is an ordinary match.
 func (n Name) Covers(other Name) bool {
 	if n.Kind != other.Kind {
 		return false
@@ -129,7 +143,7 @@ func (n Name) LiteralPrefix() string {
 	return n.Path
 }
 
-// CompareSpecificity orders two filters that match one name, the more specific last.
+// CompareSpecificity orders two filters that match one name, so that the more specific one comes last.
 // The first level at which they differ decides: a literal beats AnyLevel, which beats AnyLevels.
 func CompareSpecificity(a, b Name) int {
 	left, right := strings.Split(a.Path, Separator), strings.Split(b.Path, Separator)
@@ -154,8 +168,11 @@ func CompareSpecificity(a, b Name) int {
 
 // Overlaps reports whether some name matches both n and other.
 func (n Name) Overlaps(other Name) bool {
+	if n.Kind != other.Kind {
+		return false
+	}
 	left, right := n.Path, other.Path
-	for first := true; n.Kind == other.Kind; first = false {
+	for first := true; ; first = false {
 		a, leftRest, leftGoesOn := strings.Cut(left, Separator)
 		b, rightRest, rightGoesOn := strings.Cut(right, Separator)
 		switch {
@@ -170,16 +187,9 @@ func (n Name) Overlaps(other Name) bool {
 		}
 		left, right = leftRest, rightRest
 	}
-	return false
 }
 
-// Compare orders names by kind, then by path.
+// Compare orders queues before topics, and names of one kind by their Paths.
 func (n Name) Compare(other Name) int {
 	return cmp.Or(cmp.Compare(other.Kind, n.Kind), strings.Compare(n.Path, other.Path))
 }
-
-// OfTopic returns the name of the topic that has a Path.
-func OfTopic(path string) Name { return Name{Kind: Topic, Path: path} }
-
-// OfQueue returns the name of the queue that has a Path.
-func OfQueue(path string) Name { return Name{Kind: Queue, Path: path} }

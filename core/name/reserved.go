@@ -2,25 +2,25 @@ package name
 
 import "strings"
 
-// The first levels that mean something to the gateway. A leading wildcard matches none of them.
+// These first levels mean something to the gateway. A leading wildcard matches none of them.
 const (
-	// TemporaryPrefix is followed by a gateway, one of its connections, and that connection's own name.
+	// TemporaryPrefix is followed by a gateway, one of its connections, and the name that the connection has chosen.
 	TemporaryPrefix = "$temp/"
 	// SharePrefix is followed by a group and a topic filter. It names the queue of a shared subscription.
 	SharePrefix = "$share/"
-	// BridgePrefix begins the queues that wait for other gateways.
+	// BridgePrefix begins the names of the queues in which messages wait for other gateways.
 	BridgePrefix = "$bridge/"
 )
 
-// Temporary returns the name that everyone else knows a connection's temporary destination by.
+// Temporary returns the name by which other clients know a connection's temporary destination.
 func Temporary(kind Kind, gateway, connection, path string) Name {
 	return Name{kind, TemporaryPrefix + gateway + Separator + connection + Separator + path}
 }
 
-// IsTemporary reports whether n lies among the temporary destinations.
+// IsTemporary reports whether n names a temporary destination, or is a filter over those.
 func (n Name) IsTemporary() bool { return strings.HasPrefix(n.Path, TemporaryPrefix) }
 
-// SplitTemporary returns what Temporary was given, for a name that IsTemporary.
+// SplitTemporary returns the arguments from which Temporary made n. IsTemporary must be true of n.
 func (n Name) SplitTemporary() (gateway, connection, path string) {
 	gateway, path, _ = strings.Cut(strings.TrimPrefix(n.Path, TemporaryPrefix), Separator)
 	connection, path, _ = strings.Cut(path, Separator)
@@ -30,23 +30,25 @@ func (n Name) SplitTemporary() (gateway, connection, path string) {
 // IsShare reports whether n is the queue of a shared subscription.
 func (n Name) IsShare() bool { return n.Kind == Queue && strings.HasPrefix(n.Path, SharePrefix) }
 
-// SplitShare returns the group and the topic filter of a name that IsShare.
+// SplitShare returns the group and the topic filter of a shared subscription. IsShare must be true of n.
 func (n Name) SplitShare() (group string, filter Name) {
 	group, path, _ := strings.Cut(strings.TrimPrefix(n.Path, SharePrefix), Separator)
 	return group, Name{Topic, path}
 }
 
-// IsBridge reports whether n is a queue that waits for other gateways.
+// IsBridge reports whether n is a queue in which messages wait for another gateway.
 func (n Name) IsBridge() bool { return n.Kind == Queue && strings.HasPrefix(n.Path, BridgePrefix) }
 
-// Holding returns the name of a queue in which dest's messages wait. way says how gateway is meant.
+// Holding returns the name of the queue in which the messages for dest wait to be forwarded.
+// The bridges choose way, which is one level that says how gateway relates to those messages.
 func Holding(way, gateway string, dest Name) Name {
 	return Name{Queue, BridgePrefix + way + Separator + gateway + Separator + kindLevels[dest.Kind] + Separator + dest.Path}
 }
 
+// kindLevels has the level that stands for each Kind in a name from Holding.
 var kindLevels = [...]string{Topic: "topic", Queue: "queue"}
 
-// SplitHolding returns what Holding was given, for a name that IsBridge.
+// SplitHolding returns the arguments from which Holding made n. IsBridge must be true of n.
 func (n Name) SplitHolding() (way, gateway string, dest Name) {
 	way, rest, _ := strings.Cut(strings.TrimPrefix(n.Path, BridgePrefix), Separator)
 	gateway, rest, _ = strings.Cut(rest, Separator)
@@ -57,8 +59,8 @@ func (n Name) SplitHolding() (way, gateway string, dest Name) {
 	return way, gateway, Name{Queue, path}
 }
 
-// Unhidden returns n in a form that a leading wildcard of filter also matches if n starts with $.
-// Such names are hidden from subscriptions to everything, but a rule for everything must cover them.
+// Unhidden returns n in a form that a leading wildcard of filter matches, even if n starts with $.
+// Such names are hidden from a subscription to everything, but a rule for everything, such as a policy, must cover them.
 func (n Name) Unhidden(filter Name) Name {
 	if filter.LiteralPrefix() == "" && strings.HasPrefix(n.Path, "$") {
 		n.Path = "_" + n.Path

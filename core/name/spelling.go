@@ -8,10 +8,10 @@ const (
 	mqttQueuePrefix = "$queue/"
 )
 
-// remotePrefixes stand for TemporaryPrefix, by Kind, as they do in ActiveMQ.
+// remotePrefixes has, for each Kind, the prefix that spells TemporaryPrefix in STOMP, as it does in ActiveMQ.
 var remotePrefixes = [...]string{Topic: "/remote-temp-topic/", Queue: "/remote-temp-queue/"}
 
-// swapped turns either spelling into the other. It is its own inverse, so no two names collide.
+// swapped maps each byte of the dotted spelling to its byte in a Path, and back. It is its own inverse, so no two names collide.
 var swapped = func() (table [256]byte) {
 	for i := range table {
 		table[i] = byte(i)

@@ -1,6 +1,29 @@
 package selector
 
-// truth is ordered so that AND is the minimum, OR the maximum and NOT the negative.
+import (
+	"cmp"
+	"math"
+	"strings"
+)
+
+// workLimit bounds an evaluation to a few milliseconds, even for a long selector over a long header.
+const workLimit = 2 << 20
+
+// A budget is the work that one evaluation has left, in bytes of text read.
+// Walking the tree is free, since the selector's length already bounds it.
+type budget int
+
+// spend takes work from b and reports whether b covered it.
+func (b *budget) spend(work int) bool {
+	if !b.exhausted() {
+		*b -= budget(work)
+	}
+	return !b.exhausted()
+}
+
+func (b *budget) exhausted() bool { return *b < 0 }
+
+// A truth is a value of SQL's three-valued logic. The values are ordered so that AND is the minimum, OR the maximum and NOT the negative.
 type truth int8
 
 const (
@@ -63,10 +86,11 @@ func (e *evaluation) value(n *node) Value {
 	case opArithmetic:
 		return e.arithmetic(n)
 	}
-	if t := e.condition(n); t != unknown {
-		return Bool(t == yes)
+	result := e.condition(n)
+	if result == unknown {
+		return Value{}
 	}
-	return Value{}
+	return Bool(result == yes)
 }
 
 func (e *evaluation) arithmetic(n *node) Value {
@@ -99,11 +123,139 @@ func (e *evaluation) textTest(n *node) truth {
 	}
 	text := v.text
 	if v.kind != kindText {
-		var room [20]byte // short enough for the string to stay on the stack too
-		text = string(v.appendSpelling(room[:0]))
+		var buf [20]byte // is short enough for the string to stay on the stack too
+		text = string(v.appendSpelling(buf[:0]))
 	}
 	if n.op == opLike {
 		return truthOf(n.pattern.matches(text, &e.budget))
 	}
 	return truthOf(e.budget.spend(len(text)) && n.members[text])
+}
+
+// compare applies a comparison operator, converting text to the other side's type.
+func compare(op operator, a, b Value, work *budget) truth {
+	switch {
+	case a.kind == kindNull || b.kind == kindNull:
+		return unknown
+	case a.kind == kindText && b.kind == kindText:
+		if !work.spend(min(len(a.text), len(b.text))) {
+			return unknown
+		}
+		return op.accepts(strings.Compare(a.text, b.text))
+	case a.kind == kindBool || b.kind == kindBool:
+		// Booleans have no order, so two that differ satisfy only <>, as values of different types do.
+		if a.asBool() == b.asBool() {
+			return truthOf(op == opEqual)
+		}
+	default:
+		a, b = a.asNumber(work), b.asNumber(work)
+		if a.kind != kindNull && b.kind != kindNull {
+			return op.accepts(compareNumbers(a, b))
+		}
+	}
+	return truthOf(op == opNotEqual)
+}
+
+// accepts returns whether a comparison is true of two operands, given their order as cmp.Compare returns it.
+func (op operator) accepts(order int) truth {
+	switch op {
+	case opEqual:
+		return truthOf(order == 0)
+	case opNotEqual:
+		return truthOf(order != 0)
+	case opLess:
+		return truthOf(order < 0)
+	case opLessOrEqual:
+		return truthOf(order <= 0)
+	case opGreater:
+		return truthOf(order > 0)
+	default:
+		return truthOf(order >= 0)
+	}
+}
+
+func compareNumbers(a, b Value) int {
+	switch {
+	case a.kind == kindInt && b.kind == kindInt:
+		return cmp.Compare(a.integer, b.integer)
+	case a.kind == kindInt:
+		return compareIntToFloat(a.integer, b.float)
+	case b.kind == kindInt:
+		return -compareIntToFloat(b.integer, a.float)
+	}
+	return cmp.Compare(a.float, b.float)
+}
+
+// compareIntToFloat compares exactly, even if n is too large for a float to hold.
+func compareIntToFloat(n int64, f float64) int {
+	switch {
+	case float64(n) != f:
+		return cmp.Compare(float64(n), f)
+	case f >= 1<<63:
+		return -1
+	}
+	return cmp.Compare(n, int64(f))
+}
+
+// calculate applies an arithmetic operator to two numbers. The result is NULL if
+// either is NULL, or if it is undefined.
+func calculate(op operator, a, b Value) Value {
+	if a.kind == kindNull || b.kind == kindNull || (op == opDivide || op == opRemainder) && b.asFloat() == 0 {
+		return Value{}
+	}
+	if a.kind == kindInt && b.kind == kindInt {
+		if n, exact := calculateInts(op, a.integer, b.integer); exact {
+			return Int(n)
+		}
+	}
+	f := calculateFloats(op, a.asFloat(), b.asFloat())
+	if math.IsNaN(f) {
+		return Value{}
+	}
+	return float(f)
+}
+
+// calculateInts reports that its result is not exact if that has overflowed.
+func calculateInts(op operator, a, b int64) (n int64, exact bool) {
+	switch op {
+	case opAdd:
+		n = a + b
+		return n, (n > a) == (b > 0)
+	case opSubtract:
+		n = a - b
+		return n, (n < a) == (b > 0)
+	case opMultiply:
+		n = a * b
+		return n, a == 0 || n/a == b && (a != -1 || b != math.MinInt64)
+	case opDivide:
+		return a / b, a != math.MinInt64 || b != -1
+	default:
+		return a % b, true
+	}
+}
+
+func calculateFloats(op operator, a, b float64) float64 {
+	switch op {
+	case opAdd:
+		return a + b
+	case opSubtract:
+		return a - b
+	case opMultiply:
+		return a * b
+	case opDivide:
+		return a / b
+	default:
+		return math.Mod(a, b)
+	}
+}
+
+// extraWork returns what calculate costs beyond a constant. The remainder of two floats
+// takes a step for each bit by which the dividend is larger than the divisor.
+func extraWork(op operator, a, b Value) int {
+	if op != opRemainder || a.kind != kindFloat && b.kind != kindFloat {
+		return 0
+	}
+	_, high := math.Frexp(a.asFloat())
+	_, low := math.Frexp(b.asFloat())
+	return 4 * max(0, high-low)
 }

@@ -11,11 +11,11 @@ type tokenKind uint8
 
 const (
 	tokenEnd      tokenKind = iota
-	tokenSymbol             // a keyword, an operator, or any character that starts no other token
-	tokenName               // bare or in double quotes
-	tokenString             // in single quotes
-	tokenNumber             // without its sign
-	tokenUnclosed           // a quote that runs to the end
+	tokenSymbol             // is a keyword, an operator, or any character that starts no other token
+	tokenName               // is bare, or in double quotes
+	tokenString             // is in single quotes
+	tokenNumber             // does not include its sign
+	tokenUnclosed           // is a quote that runs to the end
 )
 
 type token struct {
@@ -30,7 +30,7 @@ var keywords = [...]string{"AND", "BETWEEN", "ESCAPE", "FALSE", "IN", "IS", "LIK
 type lexer struct {
 	source string
 	token  token
-	end    int // the offset after token
+	end    int // is the offset after token
 }
 
 // next moves to the following token.
@@ -50,7 +50,7 @@ func (l *lexer) accept(symbol string) bool {
 	return true
 }
 
-// expected reports that the token is not what the grammar needs.
+// expected returns the error for a token that is not what the grammar needs.
 func (l *lexer) expected(what string) error {
 	switch l.token.kind {
 	case tokenEnd:
@@ -94,7 +94,8 @@ func scanQuoted(s string, kind tokenKind) (tokenKind, string, int) {
 		if n < 0 {
 			return tokenUnclosed, quote, len(s)
 		}
-		if end += n + 1; !strings.HasPrefix(s[end:], quote) {
+		end += n + 1
+		if !strings.HasPrefix(s[end:], quote) {
 			return kind, strings.ReplaceAll(s[1:end-1], quote+quote, quote), end
 		}
 	}
@@ -125,6 +126,7 @@ func continuesName(r rune) bool {
 	return startsName(r) || unicode.In(r, unicode.Nd, unicode.Mn, unicode.Mc)
 }
 
+// nameGoesOn reports whether s begins with a character that would continue a name.
 func nameGoesOn(s string) bool {
 	r, _ := utf8.DecodeRuneInString(s)
 	return continuesName(r)

@@ -8,8 +8,8 @@ import (
 
 const noEscape rune = -1
 
-// Longer literals are cut into several steps, because strings.Index can be made
-// quadratic in a long one, out of the budget's sight.
+// A literal of more than longLiteralBytes is cut into several steps, because strings.Index
+// can take quadratic time for a long one, and the budget would not count that.
 const longLiteralBytes = 56
 
 // A pattern is the right side of LIKE, cut at each %. The first segment is tied
@@ -25,7 +25,7 @@ type segment struct {
 	characters int
 }
 
-// A step matches any skip characters and then the literal. Only the last step of
+// A step matches as many characters as skip says, and then the literal. Only the last step of
 // a segment can have an empty literal.
 type step struct {
 	skip    int
@@ -99,10 +99,12 @@ func cutSteps(text string, steps []step, b *budget) (rest string, ok bool) {
 		if !b.spend(1 + s.skip + len(s.literal)) {
 			return "", false
 		}
-		if text, ok = skipCharacters(text, s.skip); !ok {
+		text, ok = skipCharacters(text, s.skip)
+		if !ok {
 			return "", false
 		}
-		if text, ok = strings.CutPrefix(text, s.literal); !ok {
+		text, ok = strings.CutPrefix(text, s.literal)
+		if !ok {
 			return "", false
 		}
 	}

@@ -1,6 +1,7 @@
 package selector
 
 import (
+	"errors"
 	"math"
 	"strconv"
 	"strings"
@@ -9,9 +10,9 @@ import (
 // A decimal is the text of an unsigned number, in parts.
 type decimal struct {
 	whole, fraction string
-	exponent        int // clamped, far beyond what any float can use
+	exponent        int // is clamped, far beyond what any float can use
 	isInteger       bool
-	size            int // bytes of text; 0 if there is no number
+	size            int // is the length of the text, or 0 if there is no number
 }
 
 // scanDecimal reads as much of s as has the form 12, 1.5, 1., .5 or 1.5e-3.
@@ -62,7 +63,8 @@ func (d decimal) scientific() (digits uint64, power int) {
 	whole, fraction := strings.TrimLeft(d.whole, "0"), d.fraction
 	power = len(whole) + d.exponent
 	if whole == "" {
-		if fraction = strings.TrimLeft(fraction, "0"); fraction == "" {
+		fraction = strings.TrimLeft(fraction, "0")
+		if fraction == "" {
 			return 0, 0
 		}
 		power -= len(d.fraction) - len(fraction)
@@ -71,21 +73,21 @@ func (d decimal) scientific() (digits uint64, power int) {
 		digits *= 10
 		if i < len(whole) {
 			digits += uint64(whole[i] - '0')
-		} else if j := i - len(whole); j < len(fraction) {
-			digits += uint64(fraction[j] - '0')
+		} else if i-len(whole) < len(fraction) {
+			digits += uint64(fraction[i-len(whole)] - '0')
 		}
 	}
 	return digits, power
 }
 
-// The largest float64, as scientific gives it, and the power below which all is zero.
+// These are the largest float64, as scientific returns it, and the power below which every number rounds to zero.
 const (
 	maxFloatDigits = 17976931348623157
 	maxFloatPower  = 309
 	minFloatPower  = -324
 )
 
-// maxNumberBytes has room for any float64 written out in full.
+// maxNumberBytes bounds the text that is read as a number. It has room for any float64 written out in full.
 const maxNumberBytes = 1100
 
 // readNumber reads header text as a decimal number, or returns NULL. It gives
@@ -104,11 +106,12 @@ func readNumber(text string, b *budget) Value {
 		return Int(n)
 	}
 	var f float64
-	switch digits, power := d.scientific(); {
+	digits, power := d.scientific()
+	switch {
 	case power > maxFloatPower || power == maxFloatPower && digits > maxFloatDigits:
 		f = math.Inf(1)
 	case power >= minFloatPower:
-		// Far from 1, rounding correctly can take strconv many microseconds.
+		// For a number that is far from 1, strconv can take many microseconds to round correctly.
 		b.spend(32 * max(0, power-20, -power-20))
 		f, _ = strconv.ParseFloat(unsigned, 64)
 	}
@@ -128,4 +131,52 @@ func fitsInt64(digits string, negative bool) bool {
 	}
 	digits = strings.TrimLeft(digits, "0")
 	return len(digits) < len(limit) || len(digits) == len(limit) && digits <= limit
+}
+
+// numberSize returns the length of the Java number literal at the start of s, or 0 if there is none.
+func numberSize(s string) int {
+	d := scanDecimal(s)
+	size, suffixes := d.size, "fFdD"
+	switch {
+	case size == 0:
+		return 0
+	case isHex(s):
+		size, suffixes = len(s)-len(strings.TrimLeft(s[2:], "0123456789abcdefABCDEF")), "lL"
+	case d.isInteger:
+		suffixes = "lLfFdD"
+	}
+	if size < len(s) && strings.IndexByte(suffixes, s[size]) >= 0 && !nameGoesOn(s[size+1:]) {
+		size++
+	}
+	return size
+}
+
+func isHex(s string) bool {
+	return strings.HasPrefix(s, "0x") || strings.HasPrefix(s, "0X")
+}
+
+// numberLiteral converts a number token. It takes the sign, "-" or "", because
+// the least integer has no positive counterpart. If the token is faulty, expected
+// says what should be in its place.
+func numberLiteral(sign, text string) (v Value, expected string) {
+	digits := strings.TrimRight(text, "lL")
+	if isHex(digits) || digits == leadingDigits(digits) {
+		n, err := strconv.ParseInt(sign+digits, 0, 64)
+		switch {
+		case err == nil:
+			return Int(n), ""
+		case errors.Is(err, strconv.ErrRange):
+			return Value{}, "an integer that fits in 64 bits (quote a longer one to compare it as text)"
+		case isHex(digits):
+			return Value{}, "hexadecimal digits after 0x"
+		default:
+			return Value{}, "octal digits after the leading 0"
+		}
+	}
+	// F does not narrow to 32 bits: x = 0.1F should match the header text 0.1.
+	f, err := strconv.ParseFloat(sign+strings.TrimRight(text, "fFdD"), 64)
+	if err != nil {
+		return Value{}, "a number within the range of a double"
+	}
+	return float(f), ""
 }

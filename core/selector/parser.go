@@ -1,6 +1,66 @@
 package selector
 
-// The grammar, from loosest to tightest:
+import "unicode/utf8"
+
+type operator uint8
+
+const (
+	opLiteral    operator = iota // is the node's value
+	opField                      // is the field that the node's value names
+	opArithmetic                 // combines the args in turn, each by its own join
+
+	// From here to opLike, a node is a condition.
+	opOr
+	opAnd
+	opNot
+	opEqual
+	opNotEqual
+	opLess
+	opLessOrEqual
+	opGreater
+	opGreaterOrEqual
+	opBetween
+	opNotBetween
+	opIsNull
+	opIn
+	opLike
+
+	// These occur only as a join.
+	opAdd
+	opSubtract
+	opMultiply
+	opDivide
+	opRemainder
+)
+
+// A node is an expression. A chain such as a OR b OR c, or a + b - c, is one
+// node with many args, so that only nesting makes the tree deep.
+type node struct {
+	op      operator
+	join    operator // combines the node with the args before it in a chain
+	value   Value
+	args    []node
+	members map[string]bool // is set for opIn
+	pattern *pattern        // is set for opLike
+}
+
+func apply(op operator, args ...node) node { return node{op: op, args: args} }
+
+// kind returns the type that n has for every message, or kindNull if that depends on the message.
+// All numbers count as kindFloat.
+func (n *node) kind() kind {
+	switch {
+	case n.op == opField:
+		return kindNull
+	case n.op == opArithmetic || n.value.kind == kindInt:
+		return kindFloat
+	case n.op == opLiteral:
+		return n.value.kind
+	}
+	return kindBool
+}
+
+// This is the grammar, from the loosest operator to the tightest:
 //
 //	or        = and {OR and}
 //	and       = not {AND not}
@@ -15,7 +75,7 @@ package selector
 // maxNesting bounds the stack, both in parsing and in evaluation.
 const maxNesting = 200
 
-// The operators of each level that forms a chain.
+// Each of these tables has the operators of one level of the grammar that forms a chain.
 var (
 	disjunction    = map[string]operator{"OR": opOr}
 	conjunction    = map[string]operator{"AND": opAnd}
@@ -113,20 +173,23 @@ func (p *parser) parsePrimary() (node, error) {
 }
 
 func (p *parser) parseNumber(sign string) (node, error) {
-	v, wanted := numberLiteral(sign, p.token.text)
-	if wanted != "" {
-		return node{}, p.expected(wanted)
+	v, expected := numberLiteral(sign, p.token.text)
+	if expected != "" {
+		return node{}, p.expected(expected)
 	}
 	p.next()
 	return node{value: v}, nil
 }
 
-// chain parses operands between joins into one flat node, or returns a lone operand.
+// chain parses operands and the operators between them into one flat node. It returns a lone operand as it is.
 func (p *parser) chain(op operator, joins map[string]operator, operand rule) (node, error) {
 	start := p.token.offset
 	first, err := operand()
-	if _, found := p.operatorIn(joins); err != nil || !found {
-		return first, err
+	if err != nil {
+		return node{}, err
+	}
+	if _, found := p.operatorIn(joins); !found {
+		return first, nil
 	}
 	n := apply(op, first)
 	if err := p.require(n.kind(), &first, start); err != nil {
@@ -153,6 +216,7 @@ func (p *parser) operatorIn(table map[string]operator) (op operator, found bool)
 	return op, found && p.token.kind == tokenSymbol
 }
 
+// nested parses one level deeper, and refuses to go past maxNesting.
 func (p *parser) nested(parse rule) (node, error) {
 	if p.nesting == maxNesting {
 		return node{}, p.errorAt(p.token.offset, "expected at most %d levels of nesting; use fewer parentheses, NOTs or signs", maxNesting)
@@ -174,8 +238,139 @@ func (p *parser) typed(want kind, parse rule) (node, error) {
 
 // require refuses n, which starts at offset, if no message could give it the wanted kind.
 func (p *parser) require(want kind, n *node, offset int) error {
-	if got := n.kind(); got != kindNull && got != want {
+	got := n.kind()
+	if got != kindNull && got != want {
 		return p.errorAt(offset, "expected %s or a name, found %s", kindNames[want], kindNames[got])
 	}
 	return nil
+}
+
+var comparisons = map[string]operator{
+	"=": opEqual, "<>": opNotEqual, "<": opLess, "<=": opLessOrEqual, ">": opGreater, ">=": opGreaterOrEqual,
+}
+
+// parsePredicate parses a sum and the test that may follow it.
+func (p *parser) parsePredicate() (node, error) {
+	start := p.token.offset
+	left, err := p.parseSum()
+	if err != nil {
+		return node{}, err
+	}
+	if op, found := p.operatorIn(comparisons); found {
+		p.next()
+		return p.parseComparison(op, left, start)
+	}
+	if p.accept("IS") {
+		negated := p.accept("NOT")
+		if !p.accept("NULL") {
+			return node{}, p.expected("NULL")
+		}
+		return negateIf(negated, apply(opIsNull, left)), nil
+	}
+	negated := p.accept("NOT")
+	switch {
+	case p.accept("BETWEEN"):
+		return p.parseBetween(negated, left, start)
+	case p.accept("IN"):
+		n, err := p.parseIn(left, start)
+		return negateIf(negated, n), err
+	case p.accept("LIKE"):
+		n, err := p.parseLike(left, start)
+		return negateIf(negated, n), err
+	case negated:
+		return node{}, p.expected("BETWEEN, IN or LIKE")
+	}
+	return left, nil
+}
+
+func negateIf(negated bool, n node) node {
+	if negated {
+		return apply(opNot, n)
+	}
+	return n
+}
+
+func (p *parser) parseComparison(op operator, left node, start int) (node, error) {
+	if op == opEqual || op == opNotEqual {
+		right, err := p.parseSum()
+		return apply(op, left, right), err
+	}
+	if err := p.require(kindFloat, &left, start); err != nil {
+		return node{}, err
+	}
+	right, err := p.typed(kindFloat, p.parseSum)
+	return apply(op, left, right), err
+}
+
+func (p *parser) parseBetween(negated bool, left node, start int) (node, error) {
+	if err := p.require(kindFloat, &left, start); err != nil {
+		return node{}, err
+	}
+	low, err := p.typed(kindFloat, p.parseSum)
+	if err != nil {
+		return node{}, err
+	}
+	if !p.accept("AND") {
+		return node{}, p.expected("AND")
+	}
+	high, err := p.typed(kindFloat, p.parseSum)
+	if negated {
+		return apply(opNotBetween, left, low, high), err
+	}
+	return apply(opBetween, left, low, high), err
+}
+
+func (p *parser) parseIn(left node, start int) (node, error) {
+	if err := p.require(kindText, &left, start); err != nil {
+		return node{}, err
+	}
+	if !p.accept("(") {
+		return node{}, p.expected("(")
+	}
+	n := apply(opIn, left)
+	n.members = map[string]bool{}
+	for more := true; more; more = p.accept(",") {
+		member, err := p.parseString()
+		if err != nil {
+			return node{}, err
+		}
+		n.members[member.text] = true
+	}
+	if !p.accept(")") {
+		return node{}, p.expected("a comma or )")
+	}
+	return n, nil
+}
+
+func (p *parser) parseLike(left node, start int) (node, error) {
+	if err := p.require(kindText, &left, start); err != nil {
+		return node{}, err
+	}
+	source, err := p.parseString()
+	if err != nil {
+		return node{}, err
+	}
+	escape := noEscape
+	if p.accept("ESCAPE") {
+		if p.token.kind != tokenString || utf8.RuneCountInString(p.token.text) != 1 {
+			return node{}, p.expected("one character in single quotes")
+		}
+		escape, _ = utf8.DecodeRuneInString(p.token.text)
+		p.next()
+	}
+	n := apply(opLike, left)
+	n.pattern, err = compilePattern(source.text, escape)
+	if err != nil {
+		return node{}, p.errorAt(source.offset, "%w", err)
+	}
+	return n, nil
+}
+
+func (p *parser) parseString() (token, error) {
+	t := p.token
+	if t.kind != tokenString {
+		return token{}, p.expected("a string in single quotes")
+	}
+	p.next()
+	return t, nil
 }

@@ -6,7 +6,7 @@
 // names and "quoted-names". Logic has three values: what depends on a missing
 // header is unknown, and only a true selector matches.
 //
-// Headers are text, read as a number or boolean where they meet one. Text that
+// Headers are text, which is read as a number or boolean when it is compared with one. Text that
 // cannot be read so is neither equal, less nor greater. Two texts compare byte by
 // byte. Integers stay exact until they overflow, and their division truncates.
 package selector
@@ -39,11 +39,13 @@ func Parse(text string) (*Selector, error) {
 	}
 	p := parser{lexer: lexer{source: text}}
 	for offset, r := range text {
-		if _, size := utf8.DecodeRuneInString(text[offset:]); r == utf8.RuneError && size == 1 {
+		_, size := utf8.DecodeRuneInString(text[offset:])
+		if r == utf8.RuneError && size == 1 {
 			return nil, p.errorAt(offset, "expected UTF-8, found byte %#x", text[offset])
 		}
 	}
-	if p.next(); p.token.kind == tokenEnd {
+	p.next()
+	if p.token.kind == tokenEnd {
 		return nil, nil
 	}
 	root, err := p.parseSelector()

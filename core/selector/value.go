@@ -19,7 +19,7 @@ const (
 type Value struct {
 	kind    kind
 	text    string
-	integer int64 // also a boolean, as 0 or 1
+	integer int64 // also holds a boolean, as 0 or 1
 	float   float64
 }
 
@@ -40,7 +40,7 @@ func Bool(b bool) Value {
 
 func float(f float64) Value { return Value{kind: kindFloat, float: f} }
 
-// asBool returns v as a boolean, or NULL if it is none.
+// asBool returns v as a boolean, or NULL if it cannot be read as one.
 func (v Value) asBool() Value {
 	switch {
 	case v.kind == kindBool:
@@ -64,7 +64,7 @@ func (v Value) asNumber(b *budget) Value {
 	return Value{}
 }
 
-// asFloat widens a number.
+// asFloat returns a number as a float, which may round a large integer.
 func (v Value) asFloat() float64 {
 	if v.kind == kindInt {
 		return float64(v.integer)
