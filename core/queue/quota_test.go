@@ -67,8 +67,8 @@ func TestRoomGoesToThePublisherThatHasWaitedLongest(t *testing.T) {
 
 		c.ack("a") // this makes room for the small message only
 		expectWoken()
-		h.expectFull(targets, new(queue.Turn), small)
-		h.expectFull(targets, &queue.Turn{Waiter: second}, small)
+		_ = h.expectFull(targets, new(queue.Turn), small)
+		_ = h.expectFull(targets, &queue.Turn{Waiter: second}, small)
 		h.check(queue.Reserve(targets, small, &queue.Turn{Waiter: second, Overdue: true}))
 		queue.Unreserve(targets, small)
 
