@@ -161,7 +161,7 @@ func (d *destination) DeadLetterQueue() name.Name {
 	case d.session != nil:
 		of = privateName(d.session.id, "session")
 	case of.IsBridge():
-		_, _, of = of.SplitHolding()
+		_, _, of = of.SplitForwardQueue()
 	}
 	return cmp.Or(d.rules.Load().DeadLetter, policy.DefaultDeadLetterQueue(of))
 }

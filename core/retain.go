@@ -67,7 +67,7 @@ func (c *commit) retain(o *op, m *message.Message, encoded []byte) {
 	defer b.mu.RUnlock()
 	isFetched := r.inbound != nil && r.inbound.Replay
 	if b.generation.Load() != r.generation && !isFetched {
-		o.targets = b.rematch(o.targets, m, r.publisher)
+		o.targets = c.rematch(o.targets, m, r.publisher)
 	}
 	if r.inbound != nil {
 		c.retainCopy(o, m, encoded)
@@ -81,18 +81,22 @@ func (c *commit) retain(o *op, m *message.Message, encoded []byte) {
 }
 
 // rematch returns a retained message's targets as they are now. Someone who subscribed after the
-// message was routed, and will not find it in a replay, must get it live. The caller holds b.mu.
-func (b *Broker) rematch(routed []queue.Target, m *message.Message, publisher *Writer) []queue.Target {
+// message was routed, and will not find it in a replay, must get it live. The caller holds Broker.mu.
+func (c *commit) rematch(routed []queue.Target, m *message.Message, publisher *Writer) []queue.Target {
 	kept := slices.DeleteFunc(slices.Clone(routed), func(t queue.Target) bool { return !t.ClaimsRoom(m) })
 	reserved := map[*queue.Queue]bool{}
 	for _, t := range kept {
 		reserved[t.Queue] = true
 	}
-	fresh := b.matchTargets(nil, m.Dest, func(bound *binding) bool {
+	fresh := c.broker.matchTargets(nil, m.Dest, func(bound *binding) bool {
 		return !bound.dest.isNamed() && !reserved[&bound.dest.Queue] && publisher.reaches(bound)
 	})
 	for i := range fresh {
 		fresh[i].Reserves = false // the publisher has claimed no room there
+		// A new durable subscription's definition may be behind this message in the log, and its backlog must not be stored without one.
+		if d := destinationOf(fresh[i].Queue); d.durable != nil {
+			d.define(d.durable.definition()).write(c)
+		}
 	}
 	return queue.AppendPassing(kept, fresh, &selector.MessageFields{Message: m})
 }

@@ -23,7 +23,7 @@ const (
 type queueKey struct{ way, gateway string }
 
 func splitName(n name.Name) (key queueKey, dest name.Name) {
-	key.way, key.gateway, dest = n.SplitHolding()
+	key.way, key.gateway, dest = n.SplitForwardQueue()
 	return key, dest
 }
 
@@ -45,7 +45,7 @@ func (t *Table) backlogOf(dest name.Name) *backlog {
 
 // makeQueue takes the core's locks, so its caller holds none.
 func (t *Table) makeQueue(dest name.Name, key queueKey) {
-	t.add(dest, key, t.broker.ForwardQueue(name.Holding(key.way, key.gateway, dest)))
+	t.add(dest, key, t.broker.ForwardQueue(name.OfForwardQueue(key.way, key.gateway, dest)))
 }
 
 func (t *Table) add(dest name.Name, key queueKey, q *queue.Queue) *backlog {

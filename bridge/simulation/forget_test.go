@@ -67,7 +67,7 @@ func (w *world) expectForgotten(a *gateway) {
 	w.expect("dead letters", depth(a, name.OfQueue("DLQ/t/a")), 2)
 	for _, d := range a.destinations() {
 		if d.Name.IsBridge() && d.Depth > 0 {
-			_, gateway, _ := d.Name.SplitHolding()
+			_, gateway, _ := d.Name.SplitForwardQueue()
 			w.expect(d.Name.String(), []any{gateway, d.Depth}, []any{"C", 4})
 		}
 	}

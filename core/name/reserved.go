@@ -39,17 +39,17 @@ func (n Name) SplitShare() (group string, filter Name) {
 // IsBridge reports whether n is a queue in which messages wait for another gateway.
 func (n Name) IsBridge() bool { return n.Kind == Queue && strings.HasPrefix(n.Path, BridgePrefix) }
 
-// Holding returns the name of the queue in which the messages for dest wait to be forwarded.
+// OfForwardQueue returns the name of the queue in which the messages for dest wait to be forwarded.
 // The bridges choose way, which is one level that says how gateway relates to those messages.
-func Holding(way, gateway string, dest Name) Name {
+func OfForwardQueue(way, gateway string, dest Name) Name {
 	return Name{Queue, BridgePrefix + way + Separator + gateway + Separator + kindLevels[dest.Kind] + Separator + dest.Path}
 }
 
-// kindLevels has the level that stands for each Kind in a name from Holding.
+// kindLevels has the level that stands for each Kind in a name from OfForwardQueue.
 var kindLevels = [...]string{Topic: "topic", Queue: "queue"}
 
-// SplitHolding returns the arguments from which Holding made n. IsBridge must be true of n.
-func (n Name) SplitHolding() (way, gateway string, dest Name) {
+// SplitForwardQueue returns the arguments from which OfForwardQueue made n. IsBridge must be true of n.
+func (n Name) SplitForwardQueue() (way, gateway string, dest Name) {
 	way, rest, _ := strings.Cut(strings.TrimPrefix(n.Path, BridgePrefix), Separator)
 	gateway, rest, _ = strings.Cut(rest, Separator)
 	kind, path, _ := strings.Cut(rest, Separator)

@@ -39,7 +39,7 @@ type Policy struct {
 // start with $, and a queue in which messages wait for another gateway has the policies of their destination too.
 func (p *Policy) covers(n name.Name) bool {
 	if n.IsBridge() {
-		_, _, dest := n.SplitHolding()
+		_, _, dest := n.SplitForwardQueue()
 		if p.covers(dest) {
 			return true
 		}

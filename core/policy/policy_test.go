@@ -29,7 +29,7 @@ func TestMostSpecificPolicyWinsForEachField(t *testing.T) {
 			name.OfTopic("orders/eu"): {MaxRedeliveries: 6},
 			// A subscription to everything would not match these two.
 			name.OfQueue("$temp/a/1/x"):                        everything,
-			name.Holding("to", "b", name.OfQueue("orders/eu")): european,
+			name.OfForwardQueue("to", "b", name.OfQueue("orders/eu")): european,
 		} {
 			if got := set.For(dest); !reflect.DeepEqual(*got, want) {
 				t.Errorf("%v has the rules %+v, want %+v", dest, *got, want)
