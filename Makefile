@@ -6,8 +6,8 @@ GOLANGCI_LINT ?= $(if $(filter $(LINT_VERSION),$(shell golangci-lint version --s
 # The race detector needs a C compiler. Where there is none, the tests run without it.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-# Tests behind these tags need installed programs, which CONTRIBUTING.md lists.
-TAGS := browser,clients,databases
+# Tests behind these tags are long sweeps, or need installed programs, which CONTRIBUTING.md lists.
+TAGS := long,browser,clients,databases
 
 .PHONY: run build test test-all test-without-race compile-tests simulate lint lint-console clean
 
@@ -25,13 +25,14 @@ bench: build
 test: test-without-race
 	go test -vet=off $(RACE) ./...
 
+test-all: SIZE := -tags long
 test-all: test-without-race tests/clients/node_modules
 	go test -vet=off $(RACE) -tags $(TAGS) ./...
 
 # The race detector empties the pools that counts of allocations rely on, and slows sweeps of damage tenfold.
 WITHOUT_RACE = $(shell grep -rl --include '*_test.go' --exclude-dir node_modules '^//go:build !race' .)
 test-without-race:
-	CGO_ENABLED=0 go test -vet=off -trimpath $(sort $(dir $(WITHOUT_RACE))) \
+	CGO_ENABLED=0 go test -vet=off -trimpath $(SIZE) $(sort $(dir $(WITHOUT_RACE))) \
 		-run "$$(sed -n 's/^func \(Test[^(]*\).*/\1/p' $(WITHOUT_RACE) | paste -sd '|' -)"
 
 # Fills Go's cache with what test-all needs, and runs nothing.

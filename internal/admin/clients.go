@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/protocols"
 )
 
 type subscription struct {
@@ -121,9 +122,9 @@ func listSessions(r *request) (any, error) {
 	holds := r.searcher()
 	found := r.Broker.Admin().Sessions(from, limit+1, func(clientID, user string) bool { return holds(clientID, user) })
 	return paged(found, limit, func(s core.SessionInfo) session {
-		protocol := "mqtt"
+		protocol := protocols.MQTT.Name
 		if s.Durable != "" {
-			protocol = "stomp"
+			protocol = protocols.STOMP.Name
 		}
 		return session{
 			serial(s.Serial), s.ClientID, protocol, s.Durable, s.User, s.Connected, s.LeftAt, s.ExpiresAt,

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
+	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/storage"
 )
 
@@ -68,11 +69,14 @@ func getStatus(r *request) (any, error) {
 	}
 	stats := r.Broker.Admin().Stats()
 	s.Role, s.Figures = "active", &Figures{
-		Connections: map[string]int{"stomp": stats.Connections["stomp"], "mqtt": stats.Connections["mqtt"]},
+		Connections: map[string]int{},
 		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
 		Published: stats.Published, Delivered: stats.Delivered, Expired: stats.Expired, DeadLettered: stats.DeadLettered,
 		Dropped: stats.Dropped, Refused: map[string]int64{},
 		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes, Troubles: r.troubles(stats),
+	}
+	for _, p := range protocols.All {
+		s.Connections[p.Name] = stats.Connections[p.Name]
 	}
 	for key := range limit.Count {
 		s.Refused[key.String()] = r.Broker.Refusals[key].Load()

@@ -9,11 +9,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/trestle-mq/trestle/protocols"
 )
 
 // A Listener is one address that a gateway serves, and the protocol spoken there.
 type Listener struct {
-	// Scheme is stomp, mqtt, ws, http or bridge, with or without TLS.
+	// Scheme is the Name of one of protocols.Schemes, with or without TLS.
 	Scheme string
 	// Address is host:port, as net.Listen takes it. Port 0 means any free port.
 	Address string
@@ -24,22 +26,10 @@ type Listener struct {
 
 const proxyOption = "proxy_protocol"
 
-var schemes = []struct {
-	name, port       string
-	tlsName, tlsPort string
-	openByDefault    bool
-}{
-	{"stomp", "61613", "stomp+tls", "61612", true},
-	{"mqtt", "1883", "mqtt+tls", "8883", true},
-	{"ws", "61614", "wss", "61619", true},
-	{"http", "8161", "https", "8162", true},
-	{"bridge", "61616", "bridge+tls", "61617", false},
-}
-
 func defaultListeners() (listeners []Listener) {
-	for _, scheme := range schemes {
-		if scheme.openByDefault {
-			listeners = append(listeners, Listener{Scheme: scheme.name, Address: net.JoinHostPort("127.0.0.1", scheme.port)})
+	for _, scheme := range protocols.Schemes() {
+		if scheme.OpenByDefault {
+			listeners = append(listeners, Listener{Scheme: scheme.Name, Address: net.JoinHostPort("127.0.0.1", scheme.Port)})
 		}
 	}
 	return listeners
@@ -48,9 +38,9 @@ func defaultListeners() (listeners []Listener) {
 // String returns the listener's URL, as it is written in the configuration.
 func (l Listener) String() string {
 	schemeName, options := l.Scheme, ""
-	for _, scheme := range schemes {
-		if l.TLS && scheme.name == l.Scheme {
-			schemeName = scheme.tlsName
+	for _, scheme := range protocols.Schemes() {
+		if l.TLS && scheme.Name == l.Scheme {
+			schemeName = scheme.TLSName
 		}
 	}
 	if l.Proxy {
@@ -119,14 +109,14 @@ func parseListener(s string) (Listener, error) {
 
 func parseScheme(typed string) (l Listener, port string, err error) {
 	var plain, encrypted []string
-	for _, scheme := range schemes {
+	for _, scheme := range protocols.Schemes() {
 		switch typed {
-		case scheme.name:
-			return Listener{Scheme: scheme.name}, scheme.port, nil
-		case scheme.tlsName:
-			return Listener{Scheme: scheme.name, TLS: true}, scheme.tlsPort, nil
+		case scheme.Name:
+			return Listener{Scheme: scheme.Name}, scheme.Port, nil
+		case scheme.TLSName:
+			return Listener{Scheme: scheme.Name, TLS: true}, scheme.TLSPort, nil
 		}
-		plain, encrypted = append(plain, scheme.name), append(encrypted, scheme.tlsName)
+		plain, encrypted = append(plain, scheme.Name), append(encrypted, scheme.TLSName)
 	}
 	return Listener{}, "", fmt.Errorf("has an unknown scheme; use %s, or for TLS %s", alternatives(plain), alternatives(encrypted))
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/trestle-mq/trestle/protocols"
 )
 
 func readPage(t *testing.T) string {
@@ -93,8 +95,8 @@ func TestPageListsEveryScheme(t *testing.T) {
 	for _, row := range rows(t, "Listeners") {
 		documented = append(documented, row[:4])
 	}
-	for _, scheme := range schemes {
-		want = append(want, []string{scheme.name, scheme.port, scheme.tlsName, scheme.tlsPort})
+	for _, scheme := range protocols.Schemes() {
+		want = append(want, []string{scheme.Name, scheme.Port, scheme.TLSName, scheme.TLSPort})
 	}
 	wantEqual(t, documented, want)
 }

@@ -14,11 +14,12 @@ import (
 	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 func isNetworked(cfg config.Config) bool {
-	return len(cfg.Bridges) > 0 || slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.Scheme == "bridge" })
+	return len(cfg.Bridges) > 0 || slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.Scheme == protocols.Bridge.Name })
 }
 
 func (g *Gateway) newNetwork(s *settings) *bridge.Network {

@@ -11,13 +11,14 @@ import (
 
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 // layer puts on a socket what its address asks for: the PROXY protocol, and TLS over that.
 func (g *Gateway) layer(socket *net.TCPListener, address config.Listener) net.Listener {
 	limited := &rationedListener{TCPListener: socket, open: &g.sockets, allowance: socketAllowance(), full: g.noteNoDescriptors}
-	if address.Scheme == "http" {
+	if address.Scheme == protocols.HTTP.Name {
 		limited.allowance += webDescriptors
 	}
 	var l net.Listener = limited
@@ -30,7 +31,7 @@ func (g *Gateway) layer(socket *net.TCPListener, address config.Listener) net.Li
 	if !address.TLS {
 		return l
 	}
-	if address.Scheme != "http" {
+	if address.Scheme != protocols.HTTP.Name {
 		l = underTLS{l}
 	}
 	// Each handshake asks again, so that a reload needs no new listener.

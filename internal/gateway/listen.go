@@ -17,6 +17,7 @@ import (
 	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/admin/console"
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
@@ -44,7 +45,7 @@ func (ls listeners) addresses() (addresses []config.Listener) {
 
 func (g *Gateway) listenOnWeb() error {
 	for _, address := range g.settings.Load().Listen {
-		if address.Scheme != "http" {
+		if address.Scheme != protocols.HTTP.Name {
 			continue
 		}
 		api := &admin.API{
@@ -64,14 +65,13 @@ func (t *term) listen() (err error) {
 	g := t.gateway
 	for _, address := range g.settings.Load().Listen {
 		switch address.Scheme {
-		case "stomp":
-			err = g.open(&t.listeners, address, t.accept(t.stomp.Serve))
-		case "mqtt":
-			err = g.open(&t.listeners, address, t.accept(t.mqtt.Serve))
-		case "bridge":
+		case protocols.HTTP.Name: // these stay open between terms
+		case protocols.Bridge.Name:
 			err = g.open(&t.listeners, address, t.accept(t.network.Load().Serve))
-		case "ws":
+		case protocols.WebSocket.Name:
 			err = g.open(&t.listeners, address, g.serveHTTP(t.webSocketHandler(address), false))
+		default:
+			err = g.open(&t.listeners, address, t.accept(t.adapters[address.Scheme].serve))
 		}
 		if err != nil {
 			return err

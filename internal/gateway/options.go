@@ -4,9 +4,6 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/internal/config"
-	"github.com/trestle-mq/trestle/protocols/mqtt"
-	"github.com/trestle-mq/trestle/protocols/stomp"
-	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
 var overflows = map[string]policy.Overflow{"block": policy.Block, "reject": policy.Reject, "drop_oldest": policy.DropOldest}
@@ -42,16 +39,4 @@ func coreSettings(cfg config.Config) core.Settings {
 		settings.Policies = append(settings.Policies, p)
 	}
 	return settings
-}
-
-func (t *term) setLimits(limits config.Limits) {
-	t.stomp.Limits.Store(&stomp.Limits{
-		Limits:         frame.Limits{MaxBody: int(limits.MaxMessageSize), MaxHeaders: limits.MaxHeaders, MaxHeaderBytes: int(limits.MaxHeaderSize)},
-		MaxConnectSize: int(limits.MaxConnectSize), ConnectTimeout: limits.ConnectTimeout,
-	})
-	t.mqtt.Limits.Store(&mqtt.Limits{
-		MaxConnectSize: int(limits.MaxConnectSize), ConnectTimeout: limits.ConnectTimeout, SessionExpiry: limits.SessionExpiry,
-		MaxMessageSize: int(limits.MaxMessageSize), MaxHeaderSize: int(limits.MaxHeaderSize), MaxInflight: limits.MaxInflight,
-		MaxKeepalive: limits.MaxKeepalive, ReceiveMaximum: limits.ReceiveMaximum, MaxTopicAliases: limits.MaxTopicAliases,
-	})
 }

@@ -9,8 +9,6 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
-	"github.com/trestle-mq/trestle/protocols/mqtt"
-	"github.com/trestle-mq/trestle/protocols/stomp"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/backup"
 )
@@ -22,8 +20,7 @@ type term struct {
 	store     *backup.Tap
 	broker    *core.Broker
 	network   atomic.Pointer[bridge.Network] // nil while the gateway stands alone
-	stomp     *stomp.Server
-	mqtt      *mqtt.Server
+	adapters  map[string]adapter             // by the name of the protocol
 	listeners listeners
 	conns     connections
 
@@ -47,8 +44,7 @@ func (g *Gateway) beginTerm(store storage.Store, place string, held func() bool)
 		return nil, errors.Join(fmt.Errorf("cannot load the store: %w", err), store.Close())
 	}
 	t.ended, t.cancel = context.WithCancel(context.Background())
-	t.stomp = &stomp.Server{Broker: t.broker, Log: g.clientLog, Product: "Trestle/" + g.about.Version}
-	t.mqtt = &mqtt.Server{Broker: t.broker, Log: g.clientLog}
+	t.adapters = g.newAdapters(t.broker)
 	t.setLimits(s.Limits)
 	if err := t.listen(); err != nil {
 		return nil, errors.Join(err, t.close())

@@ -13,6 +13,7 @@ import (
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -59,7 +60,7 @@ func (c *connection) accept(request *packet.Connect) error {
 		return err
 	}
 	if err := c.client.Login(
-		core.Identity{Protocol: "mqtt", Version: request.Version.String(), ID: c.id, Address: c.conn.RemoteAddr().String()},
+		core.Identity{Protocol: protocols.MQTT.Name, Version: request.Version.String(), ID: c.id, Address: c.conn.RemoteAddr().String()},
 		access.Credentials{User: request.Username, Passwords: [][]byte{request.Password}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()},
 	); err != nil {
 		return err

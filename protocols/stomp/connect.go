@@ -12,6 +12,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -82,7 +83,7 @@ func (c *connection) login(f *frame.Frame) error {
 	if unescaped, err := frame.Unescape(frame.V12, passcode); err == nil && len(unescaped) != len(passcode) {
 		credentials.Passwords = append(credentials.Passwords, unescaped)
 	}
-	who := core.Identity{Protocol: "stomp", Version: c.version.String(), ID: id, Address: c.conn.RemoteAddr().String()}
+	who := core.Identity{Protocol: protocols.STOMP.Name, Version: c.version.String(), ID: id, Address: c.conn.RemoteAddr().String()}
 	if err := c.client.Login(who, credentials); err != nil || id == "" {
 		return err
 	}

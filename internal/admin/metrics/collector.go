@@ -13,6 +13,7 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/internal/admin"
+	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/storage"
 )
 
@@ -74,8 +75,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 
 func (s scrape) broker(b *core.Broker) {
 	stats := b.Admin().Stats()
-	for _, protocol := range []string{"stomp", "mqtt"} {
-		s.with("protocol", protocol).add("connections", int64(stats.Connections[protocol]), "Clients that are logged in.")
+	for _, p := range protocols.All {
+		s.with("protocol", p.Name).add("connections", int64(stats.Connections[p.Name]), "Clients that are logged in.")
 	}
 	s.add("queues", int64(stats.Queues), "Named queues.")
 	s.add("sessions", int64(stats.Sessions), "Persistent MQTT sessions and durable STOMP subscriptions.")

@@ -14,11 +14,8 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/protocols"
 )
-
-var defaultPorts = map[string]string{
-	"stomp": "61613", "stomp+tls": "61612", "mqtt": "1883", "mqtt+tls": "8883", "ws": "61614", "wss": "61619", "http": "8161", "https": "8162",
-}
 
 // Options are what a URL does not say.
 type Options struct {
@@ -43,7 +40,7 @@ func Parse(text string, options Options, schemes ...string) (*Endpoint, error) {
 	scheme, rest, found := strings.Cut(text, "://")
 	if scheme = strings.ToLower(scheme); !found || !slices.Contains(schemes, scheme) {
 		return nil, fmt.Errorf("the URL must start with one of %s://, as in %s://127.0.0.1:%s",
-			strings.Join(schemes, "://, "), schemes[0], defaultPorts[schemes[0]])
+			strings.Join(schemes, "://, "), schemes[0], protocols.DefaultPort(schemes[0]))
 	}
 	u, err := url.Parse(text)
 	hostEnd := strings.IndexByte(rest, '/')
@@ -55,7 +52,7 @@ func Parse(text string, options Options, schemes ...string) (*Endpoint, error) {
 		return nil, errors.New("--timeout is negative; give a time such as 30s, or 0 for no limit")
 	}
 	e := &Endpoint{
-		Scheme: scheme, Address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[scheme])), Path: strings.TrimRight(u.EscapedPath(), "/"),
+		Scheme: scheme, Address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), protocols.DefaultPort(scheme))), Path: strings.TrimRight(u.EscapedPath(), "/"),
 		User: cmp.Or(u.User.Username(), options.User), Password: options.Password, Timeout: options.Timeout,
 	}
 	if password, ok := u.User.Password(); ok {

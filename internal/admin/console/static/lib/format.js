@@ -50,3 +50,11 @@ export const moment = dated(calendar);
 
 /** A word of the API, such as "dead_letters", as a label. @param {string} word */
 export const label = (word) => word.charAt(0).toUpperCase() + word.slice(1).replaceAll('_', ' ');
+
+/**
+ * Adds up a figure that the gateway gives by kind, such as its connections by protocol.
+ * @param {Record<string, number>} byKind
+ */
+export function sum(byKind) {
+  return Object.values(byKind).reduce((total, figure) => total + figure, 0);
+}

@@ -9,7 +9,7 @@
  * @typedef {{ name: string, version: string, store: string, started: number, now: number, user: string, admin: boolean }} About
  * @typedef {{ kind: string, subject: string, text: string }} Trouble
  * @typedef {About & {
- *   role: 'active', connections: { stomp: number, mqtt: number }, queues: number, sessions: number, retained: number,
+ *   role: 'active', connections: Record<string, number>, queues: number, sessions: number, retained: number,
  *   published: number, delivered: number, expired: number, dead_lettered: number,
  *   dropped: Record<string, number>, refused: Record<string, number>,
  *   backlog_messages: number, backlog_bytes: number, disk_free: number | null, troubles: Trouble[],

@@ -1,7 +1,7 @@
 /** @import { PageMaker } from '../lib/screen.js' */
 /** @import { ActiveStatus, Trouble } from '../lib/types.js' */
 import { h } from '../lib/dom.js';
-import { age, bytes, count, counted, label, rate } from '../lib/format.js';
+import { age, bytes, count, counted, label, rate, sum } from '../lib/format.js';
 import { gateway, isAdmin } from '../lib/gateway.js';
 import { href } from '../lib/route.js';
 import { redraw } from '../lib/screen.js';
@@ -49,7 +49,9 @@ function graphs(status) {
     }),
     chart({
       title: 'Connections', format: count,
-      lines: [{ name: 'MQTT', points: history.levels((s) => s.connections.mqtt) }, { name: 'STOMP', points: history.levels((s) => s.connections.stomp) }],
+      lines: Object.keys(status.connections).map((protocol) => ({
+        name: protocol.toUpperCase(), points: history.levels((s) => s.connections[protocol]),
+      })),
     }),
     status.disk_free === null
       ? chart({
@@ -95,7 +97,7 @@ export function overviewPage() {
           troubles.length > fewTroubles && button(showAll ? 'Show fewer' : 'Show all', toggle, 'small')),
         h('ul', null, troubles.slice(0, showAll ? undefined : fewTroubles).map(troubleLine)));
     }
-    if (published + queues + connections.mqtt + connections.stomp === 0) {
+    if (published + queues + sum(connections) === 0) {
       return h('section.card', null, empty('send', 'Ready for a first message', 'Connect a STOMP or MQTT client, or try this in a terminal:',
         code('trestle pub stomp://localhost:61613 /queue/jobs hello')));
     }

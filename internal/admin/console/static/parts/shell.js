@@ -2,7 +2,7 @@
 /** @import { Page } from '../lib/screen.js' */
 /** @import { IconName } from './icons.js' */
 import { h } from '../lib/dom.js';
-import { compact, timeOfDay } from '../lib/format.js';
+import { compact, sum, timeOfDay } from '../lib/format.js';
 import { gateway } from '../lib/gateway.js';
 import { href } from '../lib/route.js';
 import { icon } from './icons.js';
@@ -20,7 +20,7 @@ function navigation(current) {
     entry('queues', 'queue', 'Queues', status.queues),
     entry('topics', 'topic', 'Topics'),
     entry('retained', 'retained', 'Retained', status.retained),
-    entry('clients', 'client', 'Clients', status.connections.stomp + status.connections.mqtt),
+    entry('clients', 'client', 'Clients', sum(status.connections)),
     entry('sessions', 'session', 'Sessions', status.sessions),
     entry('network', 'network', 'Network'),
     entry('trace', 'trace', 'Trace'),
