@@ -77,7 +77,7 @@ func runSingle(t *testing.T, dir string) *singleRun {
 	cfg.Listen = []config.Listener{{Scheme: "stomp", Address: "127.0.0.1:0"}, {Scheme: "mqtt", Address: "127.0.0.1:0"}}
 	folder, err := badger.Open(cfg.Storage.Dir, zerolog.Nop())
 	must(t, err)
-	r := &singleRun{t: t, store: &crashingStore{Store: folder, splitMarker: storage.Key{Space: declaredKinds(t)["spacePart"]}}}
+	r := &singleRun{t: t, store: &crashingStore{Store: folder, splitMarker: storage.Key{Space: declaredKinds(t)["SpacePart"]}}}
 	r.gateway, err = gateway.StartOn(r.store, cfg, zerolog.Nop())
 	must(t, err)
 	return r
@@ -156,7 +156,7 @@ func (r *singleRun) leaveSpill() {
 	c := r.stomp()
 	gatewaytest.Until(r.t, "a spill", func() bool {
 		c.Send("/topic/spilled", sharedBody)
-		return kindsIn(r.t, r.store).has(r.t, "spaceGrave")
+		return kindsIn(r.t, r.store).has(r.t, "SpaceTombstone")
 	})
 }
 

@@ -42,7 +42,7 @@ func awaitJanitor(t *testing.T, g *gatewaytest.Process) {
 	gatewaytest.Until(t, "the janitor to finish", func() bool {
 		operate(t, g, "backup", file)
 		held := kindsInBackup(t, file)
-		return !held.has(t, "spaceGrave") && !held.has(t, "spaceRelease") && !held.has(t, "spacePart")
+		return !held.has(t, "SpaceTombstone") && !held.has(t, "SpaceRelease") && !held.has(t, "SpacePart")
 	})
 }
 

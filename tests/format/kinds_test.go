@@ -16,18 +16,18 @@ import (
 // kinds are the spaces in which a store has records.
 type kinds []uint8
 
-var spaceDeclaration = regexp.MustCompile(`(?m)^\t(space\w+) += (\d+)`)
+var spaceDeclaration = regexp.MustCompile(`(?m)^\t(Space\w+) += (\d+)`)
 
 // declaredKinds reads the core's source, so that a kind that is added there needs a fixture at once.
 func declaredKinds(t *testing.T) map[string]uint8 {
 	declared := map[string]uint8{}
-	for _, found := range spaceDeclaration.FindAllSubmatch(read(t, "../../core/records.go"), -1) {
+	for _, found := range spaceDeclaration.FindAllSubmatch(read(t, "../../core/record/record.go"), -1) {
 		space, err := strconv.ParseUint(string(found[2]), 10, 8)
 		must(t, err)
 		declared[string(found[1])] = uint8(space)
 	}
 	if len(declared) == 0 {
-		t.Fatal("core/records.go declares no space")
+		t.Fatal("core/record/record.go declares no space")
 	}
 	return declared
 }
@@ -35,7 +35,7 @@ func declaredKinds(t *testing.T) map[string]uint8 {
 func (k kinds) has(t *testing.T, name string) bool {
 	space, ok := declaredKinds(t)[name]
 	if !ok {
-		t.Fatalf("core/records.go does not declare %s", name)
+		t.Fatalf("core/record/record.go does not declare %s", name)
 	}
 	return slices.Contains(k, space)
 }
