@@ -14,18 +14,18 @@ import (
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
-// An Interest is one demand of one gateway.
+// An Interest is one demand of one gateway. It is the same pointer for as long as the gateway has that demand.
 type Interest struct {
 	Gateway string
 	Change
-	// Parsed is its Selector. One that this release cannot read is nil, and matches everything.
+	// Parsed is the demand's selector. It is nil, and so matches everything, if there is none or this release cannot read it.
 	Parsed *selector.Selector
 }
 
-// An index finds the interests of other gateways.
+// An index finds the interests of other gateways. It leaves out those of the kind demand.Queue, which are never looked up by name.
 type index struct {
-	byTopic match.Table[*Interest]    // all kinds but QueueDemand
-	byGroup map[name.Name][]*Interest // in the order of their gateways
+	byTopic match.Table[*Interest]
+	byGroup map[name.Name][]*Interest // has each group's owners, in the order of their gateways
 }
 
 func (x *index) add(i *Interest) {
@@ -48,73 +48,83 @@ func (x *index) remove(i *Interest) {
 		x.byTopic.Remove(i.Name.Path, i)
 	case demand.Group:
 		x.byTopic.Remove(i.Feed.Filter.Path, i)
-		if x.byGroup[i.Name] = slices.DeleteFunc(x.byGroup[i.Name], func(other *Interest) bool { return other == i }); len(x.byGroup[i.Name]) == 0 {
+		owners := slices.DeleteFunc(x.byGroup[i.Name], func(other *Interest) bool { return other == i })
+		if len(owners) > 0 {
+			x.byGroup[i.Name] = owners
+		} else {
 			delete(x.byGroup, i.Name)
 		}
 	}
 }
 
-func (s *State) changeDemand(u *Update, d *description, w *Work) {
-	var gone map[demand.Demand]*Interest
+// installDemand applies the changes of an update to its gateway's description. A whole update also ends the demands that it lacks.
+func (s *State) installDemand(u *Update, d *description, w *Work) {
+	var ended map[demand.Demand]*Interest
 	if u.Whole {
-		gone = maps.Clone(d.demand)
+		ended = maps.Clone(d.demand)
 	}
 	for _, c := range u.Changes {
-		delete(gone, c.Demand)
-		s.setDemand(u.Gateway, d, c, w)
+		delete(ended, c.Demand)
+		s.setAmount(u.Gateway, d, c, w)
 	}
-	for demand := range gone {
-		s.setDemand(u.Gateway, d, Change{Demand: demand}, w)
+	for gone := range ended {
+		s.setAmount(u.Gateway, d, Change{Demand: gone}, w)
 	}
 }
 
-func (s *State) setDemand(gateway string, d *description, c Change, w *Work) {
-	i, remote := d.demand[c.Demand], gateway != s.self
-	switch {
-	case i == nil && c.Consumers == 0, i != nil && i.Amount == c.Amount:
+// setAmount applies one change to a gateway's description. Only the demand of other gateways is indexed, and reported as work.
+func (s *State) setAmount(gateway string, d *description, c Change, w *Work) {
+	i := d.demand[c.Demand]
+	if i == nil && c.Consumers == 0 || i != nil && i.Amount == c.Amount {
 		return
-	case i == nil:
+	}
+	isRemote := gateway != s.self
+	if i == nil {
 		i = &Interest{Gateway: gateway, Change: Change{Demand: c.Demand}}
-		if d.demand[c.Demand] = i; remote {
-			i.Parsed, _ = selector.Parse(c.Selector)
+		d.demand[c.Demand] = i
+		if isRemote {
+			i.Parsed, _ = selector.Parse(c.Selector) // see Interest.Parsed
 			s.index.add(i)
 		}
-	case c.Consumers == 0:
-		if delete(d.demand, c.Demand); remote {
+	} else if c.Consumers == 0 {
+		delete(d.demand, c.Demand)
+		if isRemote {
 			s.index.remove(i)
 		}
 	}
-	if remote {
-		w.Changed = append(w.Changed, Changed{i, i.Amount})
+	if isRemote {
+		w.Changed = append(w.Changed, Changed{Interest: i, Before: i.Amount})
 	}
 	i.Amount = c.Amount
 }
 
-// Interests yields another gateway's.
+// Interests yields the interests of another gateway, in no order.
 func (s *State) Interests(gateway string) iter.Seq[*Interest] {
-	if d := s.known[gateway]; d != nil && gateway != s.self {
-		return maps.Values(d.demand)
+	var interests map[demand.Demand]*Interest
+	if s.Describes(gateway) {
+		interests = s.known[gateway].demand
 	}
-	return func(func(*Interest) bool) {}
+	return maps.Values(interests)
 }
 
 // Amount returns how much of a demand a gateway has.
 func (s *State) Amount(gateway string, demand demand.Demand) Amount {
-	if d := s.known[gateway]; d != nil && d.demand[demand] != nil {
-		return d.demand[demand].Amount
+	d := s.known[gateway]
+	if d == nil || d.demand[demand] == nil {
+		return Amount{}
 	}
-	return Amount{}
+	return d.demand[demand].Amount
 }
 
-// Groups yields the names of the consumer queues that other gateways own.
+// Groups yields the names of the consumer queues and shared subscriptions that other gateways own.
 func (s *State) Groups() iter.Seq[name.Name] { return maps.Keys(s.index.byGroup) }
 
-// Mirror says whether a group is owned elsewhere, and returns its feed if this gateway
-// is to keep a copy of its queue, which it is if links carry that queue to an owner.
+// Mirror reports whether another gateway owns a group. If edges carry the group's queue
+// to an owner, this gateway is to keep a mirror of that queue, and Mirror returns the mirror's feed.
 func (s *State) Mirror(group name.Name) (feed *policy.Feed, owned bool) {
 	owners := s.index.byGroup[group]
 	for _, owner := range owners {
-		if _, ok := s.graph.forMirror(group, owner.Feed.Filter).Known[owner.Gateway]; ok {
+		if s.graph.forMirror(group, owner.Feed.Filter).knows(owner.Gateway) {
 			return &owner.Feed, true
 		}
 	}
@@ -127,9 +137,9 @@ type Claim struct {
 	Selector *selector.Selector
 	// ConsumerQueue is the consumer queue that the gateway is to fill, or the zero Name.
 	ConsumerQueue name.Name
-	// Live says that there is a route just now. If not, only persistent messages wait for one.
+	// Live says that there is a route to the gateway just now. If there is none, only persistent messages wait for one.
 	Live bool
-	// Retained says that it is only for values to be retained, which keep the gateway's copy true whatever its selectors say.
+	// Retained says that the claim is only on values that are to be retained. They keep the gateway's copy up to date, whatever its selectors say.
 	Retained bool
 }
 
@@ -138,30 +148,33 @@ func (c *Claim) Wants(retained bool, fields selector.Fields) bool {
 	return (retained || !c.Retained) && c.Selector.Matches(fields)
 }
 
-// Claims returns those on a topic whose messages enter here and fill some consumer queues here, in the order of their gateways.
+// Claims returns the claims on the messages that are published here to a topic, in the order of their gateways.
+// filled are the consumer queues that get the messages here, and that no other gateway must therefore fill.
 func (s *State) Claims(topic name.Name, filled []name.Name) (claims []Claim) {
 	view := s.graph.For(topic)
-	claim := func(c Claim, durable bool) {
-		_, c.Live = view.Live[c.Gateway]
-		if _, known := view.Known[c.Gateway]; c.Live || known && durable {
+	add := func(c Claim, durable bool) {
+		c.Live = view.Reaches(c.Gateway)
+		if c.Live || durable && view.knows(c.Gateway) {
 			claims = append(claims, c)
 		}
 	}
-	groups := map[name.Name]bool{}
+	claimedGroups := map[name.Name]bool{}
 	for _, i := range s.index.byTopic.Match(nil, topic.Path) {
-		switch {
-		case i.Kind == demand.Topic:
-			claim(Claim{Gateway: i.Gateway, Selector: i.Parsed}, i.Durable)
-		case i.Kind == demand.Retained:
-			claim(Claim{Gateway: i.Gateway, Retained: true}, false)
-		case i.Kind == demand.Group && !groups[i.Name] && !slices.Contains(filled, i.Name):
-			groups[i.Name] = true
-			claim(Claim{Gateway: s.chooseOwner(i.Name, view), ConsumerQueue: i.Name}, true)
+		switch i.Kind {
+		case demand.Topic:
+			add(Claim{Gateway: i.Gateway, Selector: i.Parsed}, i.Durable)
+		case demand.Retained:
+			add(Claim{Gateway: i.Gateway, Retained: true}, false)
+		case demand.Group:
+			if !claimedGroups[i.Name] && !slices.Contains(filled, i.Name) {
+				claimedGroups[i.Name] = true
+				add(Claim{Gateway: s.chooseOwner(i.Name, view), ConsumerQueue: i.Name}, true)
+			}
 		}
 	}
 	for _, e := range s.graph.Edges(s.self) {
 		if e.Pushes(topic) {
-			claim(Claim{Gateway: e.To}, true)
+			add(Claim{Gateway: e.To}, true)
 		}
 	}
 	slices.SortFunc(claims, func(a, b Claim) int {
@@ -170,27 +183,34 @@ func (s *State) Claims(topic name.Name, filled []name.Name) (claims []Claim) {
 	return claims
 }
 
-// chooseOwner picks the one gateway that fills a group whose queue no link carries.
-// One that has a consumer is best, then one that can be reached.
+// chooseOwner picks the one gateway that is to fill a group which has no mirror here. It returns "" if no route leads to any owner.
 func (s *State) chooseOwner(group name.Name, view *View) (chosen string) {
 	best := 0
 	for _, owner := range s.index.byGroup[group] {
-		merit := 0
-		if _, ok := view.Live[owner.Gateway]; ok {
-			if merit = 2; s.known[owner.Gateway].demand[demand.Demand{Kind: demand.Queue, Name: group, Exact: true}] != nil {
-				merit = 3
-			}
-		} else if _, ok := view.Known[owner.Gateway]; ok {
-			merit = 1
-		}
-		if merit > best {
-			best, chosen = merit, owner.Gateway
+		rank := s.rankOwner(owner.Gateway, group, view)
+		if rank > best {
+			best, chosen = rank, owner.Gateway
 		}
 	}
 	return chosen
 }
 
-// WantRetained returns the gateways that want a topic's retained value.
+// rankOwner returns a number that is higher the sooner a message would be consumed at one of a group's owners.
+func (s *State) rankOwner(gateway string, group name.Name, view *View) int {
+	hasConsumer := s.Amount(gateway, demand.Demand{Kind: demand.Queue, Name: group, Exact: true}).Consumers > 0
+	switch {
+	case view.Reaches(gateway) && hasConsumer:
+		return 3
+	case view.Reaches(gateway):
+		return 2
+	case view.knows(gateway):
+		return 1
+	default:
+		return 0
+	}
+}
+
+// WantRetained returns the other gateways that want a topic's retained value.
 func (s *State) WantRetained(topic name.Name) (gateways []string) {
 	for _, i := range s.index.byTopic.Match(nil, topic.Path) {
 		if i.Kind == demand.Retained && !slices.Contains(gateways, i.Gateway) {
@@ -200,16 +220,18 @@ func (s *State) WantRetained(topic name.Name) (gateways []string) {
 	return gateways
 }
 
-// Subscribers counts a topic's at other gateways. Behind a conduit, all of one gateway's count as one.
+// Subscribers counts a topic's subscribers at the gateways that can be reached. Behind a conduit, all those of one gateway count as one.
 func (s *State) Subscribers(topic name.Name) (count int) {
-	live, counted := s.graph.For(topic).Live, map[string]bool{}
+	live := s.graph.For(topic).Live
+	counted := map[string]bool{}
 	for _, i := range s.index.byTopic.Match(nil, topic.Path) {
 		route, ok := live[i.Gateway]
-		switch {
-		case !ok || i.Kind != demand.Topic:
-		case !route.First.Conduit:
+		if !ok || i.Kind != demand.Topic {
+			continue
+		}
+		if !route.First.Conduit {
 			count += i.Consumers
-		case !counted[i.Gateway]:
+		} else if !counted[i.Gateway] {
 			counted[i.Gateway] = true
 			count++
 		}
