@@ -124,7 +124,7 @@ func (h host) Apply(l *link.Link, update *routing.Update, echo *link.Echo) {
 	})
 }
 
-func (h host) Onward(dest name.Name, envelope wire.Envelope) link.Onward {
+func (h host) NewRelay(dest name.Name, envelope wire.Envelope) link.Relay {
 	return h.table.NewPlan(dest, envelope)
 }
 

@@ -54,6 +54,7 @@ type Options struct {
 // A Network is one gateway's part in a network. It implements core.Network.
 //
 // Its lock order is forgetting, changing, the core's locks, mu, and then the locks of packages forward and link.
+// The locks of demand, backfills and logged come last: the core may be holding its own when it calls for those.
 type Network struct {
 	opts   Options
 	broker core.Federation

@@ -124,7 +124,8 @@ func (f Federation) Drain(ctx context.Context, q *queue.Queue, decide func(*Brow
 	dispose := func(w *Writer, messages []BrowsedMessage) (int, error) {
 		for i := range messages {
 			m := &messages[i]
-			switch to := decide(m); {
+			to := decide(m)
+			switch {
 			case to.Cause != "":
 				w.deadLetterFor(to.Dest, &m.Message, to.Cause)
 			case to.Dest.Path != "":

@@ -18,7 +18,7 @@ import (
 const MaxHops = 128
 
 // A Plan divides the targets of an envelope by their next links, so that each link carries one copy. It is worked out
-// once for many messages of one destination, and belongs to one goroutine at a time. It implements link.Onward.
+// once for many messages of one destination, and belongs to one goroutine at a time. It implements link.Relay.
 type Plan struct {
 	table    *Table
 	dest     name.Name
@@ -123,7 +123,7 @@ func (p *Plan) free(b *branch) int64 {
 	return b.credit.Free(p.envelope.Window)
 }
 
-// Capacity implements link.Onward.
+// Capacity implements link.Relay.
 func (p *Plan) Capacity() (free, room int64) {
 	p.refresh()
 	free, room = p.free(p.branches[0]), math.MaxInt64

@@ -19,7 +19,7 @@ const (
 	maxWindow      = 1 << 16
 	maxWindowBytes = 16 << 20
 
-	// Flows that are busy or shut are reviewed every busyReview, plus reviewCost for each flow. Others are reviewed every idleReview.
+	// Flows that are busy, or have a window of 0, are reviewed every busyReview, plus reviewCost for each flow. Others are reviewed every idleReview.
 	busyReview = 20 * time.Millisecond
 	reviewCost = 20 * time.Microsecond
 	idleReview = time.Second
@@ -54,7 +54,7 @@ type receivedBatch struct {
 // An inboundFlow is the receiver's account of one wire.Flow.
 type inboundFlow struct {
 	route       *inboundRoute // is that of its last message; only the fields that never change are read
-	onward      Onward        // is this goroutine's own, for that route
+	relay       Relay         // is this goroutine's own, for that route
 	window      int64         // is what the peer was last told, or wire.NoWindow
 	messageSize int64
 	lastSeen    time.Time
@@ -182,7 +182,7 @@ func (fc *flowControl) count(batch receivedBatch, now time.Time) {
 		f = &inboundFlow{window: wire.NoWindow, deliveredBefore: math.MaxInt64}
 	}
 	if f.route != batch.route {
-		f.route, f.onward = batch.route, nil
+		f.route, f.relay = batch.route, nil
 	}
 	f.messageSize, f.lastSeen = batch.bytes/batch.count, now
 	f.arrived.add(now, batch.count)
@@ -240,10 +240,10 @@ func (fc *flowControl) capacity(f *inboundFlow, now time.Time) int64 {
 		room = min(room, env.Broker.Capacity(consumerQueue, 0).Room)
 	}
 	if len(route.onward.Targets) > 0 {
-		if f.onward == nil {
-			f.onward = env.Host.Onward(route.Dest, route.onward)
+		if f.relay == nil {
+			f.relay = env.Host.NewRelay(route.Dest, route.onward)
 		}
-		free, onwardRoom := f.onward.Capacity()
+		free, onwardRoom := f.relay.Capacity()
 		room = min(room, onwardRoom)
 		if onDemand {
 			wanted = free

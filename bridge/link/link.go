@@ -25,25 +25,26 @@ type Host interface {
 	DialledBridges() []string
 	// Join decides whether a peer that has said hello gets a link. If so, it calls Conn.Attach.
 	Join(c *Conn, hello *wire.Hello) error
-	// Up says that messages can now leave by a link, and Down that its connection has ended.
+	// Up says that messages can now leave by a link.
 	Up(l *Link)
+	// Down says that a link's connection has ended. It follows every Attach, even if no Up has.
 	Down(l *Link)
-	// Release says that all which a connection has received is stored, so that another may take its link.
+	// Release says that everything that a connection has received is stored, so that another may take its link.
 	Release(c *Conn, why error)
 
 	// Apply takes an update that a link's peer has sent. If echo is not nil, the peer waits to hear that the update has taken effect.
 	Apply(l *Link, update *routing.Update, echo *Echo)
-	// Onward returns what carries messages that are only passing through on to the targets of their envelope.
-	// A connection also calls it from another goroutine.
-	Onward(dest name.Name, envelope wire.Envelope) Onward
-	// AfterArrival calls task once a barrier's gateway has stored the messages that are ahead of that barrier.
+	// NewRelay returns what carries messages that are passing through on to the targets of their envelope.
+	// A connection also calls it from the goroutine of its flow control.
+	NewRelay(dest name.Name, envelope wire.Envelope) Relay
+	// AfterArrival calls task once a barrier's gateway has stored the messages that are ahead of that barrier, or when there is no telling.
 	AfterArrival(b wire.Barrier, task func())
 	// SaveProgress stages the record of a link's Progress.
 	SaveProgress(w *core.BridgeWriter, l *Link)
 }
 
-// An Onward forwards the messages of one destination and envelope. It belongs to one goroutine.
-type Onward interface {
+// A Relay forwards the messages of one destination and envelope to further gateways. It belongs to one goroutine.
+type Relay interface {
 	core.Forwarder
 	// Capacity returns how many messages it could send on at once, and how many bytes can wait for that.
 	Capacity() (free, room int64)

@@ -128,7 +128,7 @@ func (r *receiver) newRoute(published name.Name, encoded []byte) (*inboundRoute,
 		}
 	}
 	if len(route.onward.Targets) > 0 {
-		route.Forwarder = env.Host.Onward(dest, route.onward)
+		route.Forwarder = env.Host.NewRelay(dest, route.onward)
 	}
 	return route, nil
 }

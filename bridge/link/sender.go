@@ -17,7 +17,7 @@ type sender struct {
 	// These belong to the connection's reader.
 	conn    *Conn
 	peerHas Progress
-	window  *queue.Window // is nil until the sender has started
+	outbox  *queue.Window // is its prefetch window on the outbox, or nil until it has started
 	freed   []*Credit     // have gained room in the batch under way
 
 	mu      sync.Mutex
@@ -33,7 +33,7 @@ type sentRun struct {
 	count  uint64
 }
 
-func (s *sender) isStarted() bool { return s.window != nil }
+func (s *sender) isStarted() bool { return s.outbox != nil }
 
 // start begins to send, once the peer has said what it has and what it wants.
 func (s *sender) start() error {
@@ -48,11 +48,11 @@ func (s *sender) start() error {
 	l.acks.open(c, from.Received)
 	c.send(from.frame(wire.TypeStart))
 
-	s.window = c.writer.Consume(l.Outbox, s, queue.AckAll, outboxPrefetch)
+	s.outbox = c.writer.Consume(l.Outbox, s, queue.AckAll, outboxPrefetch)
 	buffer := c.env.Broker.NewBuffer("the transient messages of bridge " + c.settings.Name + " to " + l.Peer)
 	transient := c.writer.Consume(buffer, transientSink{c}, queue.AckNone, 0)
 	c.Socket.OnRoom(func() {
-		s.window.Resume()
+		s.outbox.Resume()
 		transient.Resume()
 	})
 	if err := c.writer.Flush(); err != nil {
@@ -151,7 +151,7 @@ func (s *sender) acknowledged(number uint64) error {
 		return fmt.Errorf("the peer acknowledges message %d, and the last one sent is %d", number, settled)
 	}
 	if s.isStarted() {
-		s.window.Ack(settled-s.offset, true)
+		s.outbox.Ack(settled-s.offset, true)
 		s.conn.link.acks.advance(settled)
 	}
 	return nil
