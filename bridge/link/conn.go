@@ -232,7 +232,6 @@ func (c *Conn) join(payload []byte) error {
 	}
 	c.helloTimer.Stop()
 	c.Socket.SetIdleTimeout(c.settings.Timeout)
-	go c.beat(c.settings.Timeout / beatsPerTimeout)
 	return nil
 }
 
@@ -253,6 +252,8 @@ func (c *Conn) Attach(l *Link, settings wire.Settings, grants *Grants, sendDeman
 		sendDemand()
 		c.send(wire.Append(nil, wire.TypeSynced))
 	}
+	// The heartbeats begin here, since the host may wait for its disk before it returns from Join.
+	go c.beat(settings.Timeout / beatsPerTimeout)
 }
 
 // Link returns the link that the connection has been attached to.
