@@ -67,9 +67,9 @@ type testHost struct {
 
 	// These may be set while the link has no connection.
 	grants      *Grants
-	refusal     error
 	afterAttach func()
 
+	refuses  atomic.Bool
 	attached sync.Mutex // is held for as long as a connection has the link
 }
 
@@ -107,8 +107,8 @@ func (h *testHost) restart() *testHost {
 }
 
 func (h *testHost) Join(c *Conn, _ *wire.Hello) error {
-	if h.refusal != nil {
-		return h.refusal
+	if h.refuses.Load() {
+		return errors.New("not today")
 	}
 	if !h.attached.TryLock() {
 		return errors.New("the link has a connection already")

@@ -2,7 +2,6 @@ package link
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -206,13 +205,13 @@ func TestHeartbeatsGoOnWhileTheHostIsHeldUp(t *testing.T) {
 
 func TestDialerReportsARefusalAndTriesAgain(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
-		p.receiver.refusal = errors.New("not today")
+		p.receiver.refuses.Store(true)
 		p.sender.send(jobs, 1, 1)
 		p.connect()
 		if got, want := p.dialer.Failure(), "b: the peer says: not today"; got != want {
 			t.Errorf("the dialer reports %q, want %q", got, want)
 		}
-		p.receiver.refusal = nil
+		p.receiver.refuses.Store(false)
 		advance(minRedialDelay)
 		p.expectDelivered(t, 1)
 	})
