@@ -32,7 +32,8 @@ func (n *Network) Links() (list []Status) {
 	}
 	for _, l := range n.links {
 		s := l.status(waiting[l.ID])
-		if d := unlinked[s.Name]; d != nil && l.Dialled && !l.retired {
+		d := unlinked[s.Name]
+		if d != nil && l.Dialled && !l.retired {
 			delete(unlinked, s.Name)
 			s.Reason = dialReason(d)
 		}

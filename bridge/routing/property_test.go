@@ -30,7 +30,8 @@ func randomMesh(r *rand.Rand) *mesh {
 	for i := range size + r.IntN(2*size) {
 		from := r.IntN(size)
 		l := &meshLink{from: fmt.Sprint(from), Edge: Edge{Link: fmt.Sprint("l", i), To: fmt.Sprint((from + 1 + r.IntN(size-1)) % size)}}
-		if l.TTL = []int{1, 2, 3, 8, 8, 8}[r.IntN(6)]; r.IntN(4) == 0 {
+		l.TTL = []int{1, 2, 3, 8, 8, 8}[r.IntN(6)]
+		if r.IntN(4) == 0 {
 			l.Exclude = names(fmt.Sprint("/topic/", r.IntN(3)))
 		}
 		m.links = append(m.links, l)
@@ -46,7 +47,8 @@ func (m *mesh) do(w Work) {
 }
 
 func (m *mesh) toggle(l *meshLink) {
-	if l.Live, l.inFlight = !l.Live, nil; l.Live {
+	l.Live, l.inFlight = !l.Live, nil
+	if l.Live {
 		m.do(m.states[l.To].AddNeighbor(l.Link, l.from, l.TTL))
 	} else {
 		m.states[l.To].RemoveNeighbor(l.Link)
@@ -97,7 +99,8 @@ func TestStatesConvergeOnTheTruth(t *testing.T) {
 			m.toggle(l)
 		}
 		for range r.IntN(200) {
-			switch l := m.links[r.IntN(len(m.links))]; r.IntN(20) {
+			l := m.links[r.IntN(len(m.links))]
+			switch r.IntN(20) {
 			case 0:
 				m.toggle(l)
 			case 1, 2, 3:

@@ -52,7 +52,8 @@ func (r random) hello() Hello {
 
 func (r random) change() routing.Change {
 	d := demand.Demand{Kind: demand.Kind(1 + r.IntN(4)), Name: r.name(), Selector: r.word(), Durable: r.flag(), Exact: r.flag()}
-	if d.Name.Kind = name.Topic; d.Kind == demand.Queue || d.Kind == demand.Group {
+	d.Name.Kind = name.Topic
+	if d.Kind == demand.Queue || d.Kind == demand.Group {
 		d.Name.Kind, d.Feed = name.Queue, policy.Feed{Filter: name.Name{Path: r.word() + "/#"}, SelectorAware: r.flag()}
 	}
 	return routing.Change{Demand: d, Amount: routing.Amount{Consumers: r.count(), Window: r.count(), Since: r.number()}}
