@@ -15,116 +15,116 @@ import (
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
-// A letter is a published message, and what the oracle has seen of it.
-type letter struct {
+// A publication is a published message, and what the oracle has seen of it.
+type publication struct {
 	id                         int
 	from                       int
 	dest                       name.Name
 	colour                     string
 	persistent, retain, clears bool
-	timestamp                  int64         // as its sender gives it, or 0
-	lifetime                   time.Duration // or 0 if it never expires
+	timestamp                  int64         // is what its sender gives it, or 0
+	lifetime                   time.Duration // is 0 if it never expires
 
 	run     *run
 	expires time.Time
-	// rivals are the earlier writes to its topic that other gateways were still storing, and that may count as later.
-	rivals []*letter
+	// concurrent are the earlier writes to its topic that other gateways were still storing, and that may count as later.
+	concurrent []*publication
 
 	confirmed atomic.Bool
-	// lone says that it was sent into a network at rest, and had arrived before anything changed.
-	lone   bool
-	routes map[string]string // the links that it crossed, by the gateway or the queue that it was for
-	copies map[[2]int]int    // by the gateways that it went from and to
-	queued map[name.Name]*queued
+	// isolated says that it was sent into a network at rest, and had arrived before anything changed.
+	isolated bool
+	routes   map[string]string // has the links that it has crossed, keyed by the gateway or the queue that it was for
+	copies   map[[2]int]int    // counts its crossings, keyed by the gateways that it went from and to
+	queued   map[name.Name]*queueOutcome
 }
 
-// queued is a letter's fate in one queue, wherever that is.
-type queued struct {
-	owed             bool
+// A queueOutcome is what has become of a publication in one queue, at whichever gateways.
+type queueOutcome struct {
+	expected         bool
 	offers, consumed int
 }
 
-func (l *letter) in(q name.Name) *queued {
-	if l.queued[q] == nil {
-		l.queued[q] = new(queued)
+func (pub *publication) in(q name.Name) *queueOutcome {
+	if pub.queued[q] == nil {
+		pub.queued[q] = new(queueOutcome)
 	}
-	return l.queued[q]
+	return pub.queued[q]
 }
 
-func (l *letter) String() string {
-	return fmt.Sprintf("message %d (%s, %s, from %s, persistent %t, routes %v)", l.id, l.dest, l.colour, gatewayName(l.from), l.persistent, l.routes)
+func (pub *publication) String() string {
+	return fmt.Sprintf("message %d (%s, %s, from %s, persistent %t, routes %v)", pub.id, pub.dest, pub.colour, gatewayName(pub.from), pub.persistent, pub.routes)
 }
 
-// A sighting is a message as a subscriber or a link has it.
-type sighting struct {
-	id        int // of its letter, unless it is bare
+// An observation is a message as a subscriber or a link has it.
+type observation struct {
+	id        int // is that of its publication, unless it is headerless
 	messageID message.ID
-	// bare says that it has none of its sender's headers, as a clearing has that comes from a gateway's table.
-	bare, empty bool
+	// headerless says that it has none of its sender's headers, as a clearing has that comes from a gateway's table.
+	headerless, empty bool
 }
 
-func sightingOf(m *message.Message) sighting {
+func observe(m *message.Message) observation {
 	id, err := strconv.Atoi(string(m.Headers.Get("id")))
-	return sighting{id: id, messageID: m.ID, bare: err != nil, empty: len(m.Body) == 0}
+	return observation{id: id, messageID: m.ID, headerless: err != nil, empty: len(m.Body) == 0}
 }
 
-// identify returns the letter that was sighted. A bare one stands for a clearing, or for a value that has expired.
-func (w *world) identify(seen sighting) *letter {
-	l := w.letters[seen.id]
-	if seen.bare {
-		l = w.byMessageID[seen.messageID]
+// identify returns the publication that has been observed. A headerless message stands for a clearing, or for a value that has expired.
+func (w *world) identify(seen observation) *publication {
+	pub := w.publications[seen.id]
+	if seen.headerless {
+		pub = w.byMessageID[seen.messageID]
 	}
 	switch {
-	case l == nil:
+	case pub == nil:
 		w.fail("nobody has published the message %v", seen.messageID)
-		return w.letters[0]
-	case seen.bare && (!seen.empty || !l.isVoid()):
-		w.fail("%v has lost its headers", l)
-	case !seen.bare && seen.empty != l.clears:
-		w.fail("%v has another body", l)
+		return w.publications[0]
+	case seen.headerless && (!seen.empty || !pub.leavesNoValue()):
+		w.fail("%v has lost its headers", pub)
+	case !seen.headerless && seen.empty != pub.clears:
+		w.fail("%v has another body", pub)
 	}
-	return l
+	return pub
 }
 
-// publish sends copies of a letter in one batch, and does not wait for them to be stored.
-func (w *world) publish(g *gateway, like *letter, count int) {
+// publish sends some messages that are like a template in one batch, and does not wait for them to be stored.
+func (w *world) publish(g *gateway, template *publication, count int) {
 	if g.run == nil {
 		return
 	}
-	var rivals []*letter
-	if like.retain {
-		rivals = w.writesUnderWay(like.dest, g)
+	var concurrent []*publication
+	if template.retain {
+		concurrent = w.writesUnderWay(template.dest, g)
 		w.sleep(time.Millisecond) // the newest write wins, so no two are equally new
 		if g.run == nil {
 			return
 		}
 	}
 	c := g.publisher
-	address, err := c.Address([]byte(like.dest.String()))
+	address, err := c.Address([]byte(template.dest.String()))
 	for ; count > 0 && err == nil; count-- {
-		l := &letter{
-			id: len(w.letters), from: g.index, dest: like.dest, colour: like.colour, lone: like.lone,
-			persistent: like.persistent, retain: like.retain, clears: like.clears, run: g.run, rivals: rivals,
-			routes: map[string]string{}, copies: map[[2]int]int{}, queued: map[name.Name]*queued{},
+		pub := &publication{
+			id: len(w.publications), from: g.index, dest: template.dest, colour: template.colour, isolated: template.isolated,
+			persistent: template.persistent, retain: template.retain, clears: template.clears, run: g.run, concurrent: concurrent,
+			routes: map[string]string{}, copies: map[[2]int]int{}, queued: map[name.Name]*queueOutcome{},
 		}
-		m := &message.Message{Retain: l.retain, Headers: message.Headers{}.AddText("id", strconv.Itoa(l.id)).AddText("colour", l.colour)}
-		if l.persistent {
+		m := &message.Message{Retain: pub.retain, Headers: message.Headers{}.AddText("id", strconv.Itoa(pub.id)).AddText("colour", pub.colour)}
+		if pub.persistent {
 			m.QoS = 1
 		}
-		m.Timestamp = like.timestamp
-		if like.lifetime > 0 {
-			l.expires = time.Now().Add(like.lifetime)
-			m.Expires = l.expires.UnixMilli()
+		m.Timestamp = template.timestamp
+		if template.lifetime > 0 {
+			pub.expires = time.Now().Add(template.lifetime)
+			m.Expires = pub.expires.UnixMilli()
 		}
-		if !l.clears {
+		if !pub.clears {
 			m.Body = []byte("body")
 		}
-		w.letters = append(w.letters, l)
-		w.note("publish %v, clears %t, lifetime %s", l, l.clears, like.lifetime)
-		w.owe(l)
+		w.publications = append(w.publications, pub)
+		w.logf("publish %v, clears %t, lifetime %s", pub, pub.clears, template.lifetime)
+		w.expectDeliveries(pub)
 		err = c.Publish(address, m)
-		w.byMessageID[m.ID] = l
-		c.After(func() { l.confirmed.Store(true) })
+		w.byMessageID[m.ID] = pub
+		c.After(func() { pub.confirmed.Store(true) })
 	}
 	if err != nil {
 		w.fail("%s refuses a message: %v", g.name, err)
@@ -138,32 +138,34 @@ type subscriber struct {
 	at       *gateway
 	id       string
 	name     name.Name
-	colour   string // that its selector asks for, if it has one
+	colour   string // is what its selector asks for, if it has one
 	durable  bool
 	retained bool
 	window   int
 
-	client  *core.Client // nil while it is away
+	client  *core.Client // is nil while it is away
 	channel *core.Channel
 	session *core.Session
 	inbox   inbox
 
-	confirmed atomic.Bool // its gateway has answered its subscription
+	confirmed atomic.Bool // says that its gateway has answered its subscription
 
-	known bool // the network has come to rest since it subscribed, or was healthy when it confirmed a durable subscription
-	ended bool
-	owed  []*letter
-	got   map[int]bool // live
-	saw   map[int]bool // live or retained
-	last  map[string]int
-	words map[name.Name][]word // on each topic, in the order in which they came
+	// known says that every gateway must know of the subscription. The network has
+	// come to rest since it was made, or was healthy when it confirmed a durable one.
+	known          bool
+	ended          bool
+	expected       []*publication                // are those that it must still get
+	got            map[int]bool                  // has the ids of the messages that it has got live
+	saw            map[int]bool                  // has those that it has got live or retained
+	last           map[string]int                // has the id of the last message that has come by each route
+	retainedEvents map[name.Name][]retainedEvent // are those of each topic, in the order in which they came
 }
 
 func (s *subscriber) String() string {
 	return fmt.Sprintf("subscriber %s (%s at %s, colour %q, durable %t)", s.id, s.name, s.at.name, s.colour, s.durable)
 }
 
-func (s *subscriber) selects(l *letter) bool { return s.colour == "" || s.colour == l.colour }
+func (s *subscriber) selects(pub *publication) bool { return s.colour == "" || s.colour == pub.colour }
 
 // An inbox is a queue.Sink.
 type inbox struct {
@@ -172,7 +174,7 @@ type inbox struct {
 }
 
 type offer struct {
-	sighting
+	observation
 	tag      uint64
 	queue    name.Name
 	retained bool
@@ -182,7 +184,7 @@ func (i *inbox) Offer(d *queue.Delivery) queue.Outcome {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if !d.EndOfBrowse {
-		i.offers = append(i.offers, offer{sightingOf(d.Message), d.Tag, d.Queue, d.Retained})
+		i.offers = append(i.offers, offer{observe(d.Message), d.Tag, d.Queue, d.Retained})
 	}
 	return queue.Accepted
 }
@@ -198,8 +200,9 @@ func (i *inbox) take() (offers []offer) {
 }
 
 func (w *world) subscribe(s *subscriber) *subscriber {
-	s.id, s.got, s.saw, s.last = fmt.Sprint("s", w.serial), map[int]bool{}, map[int]bool{}, map[string]int{}
-	s.words = map[name.Name][]word{}
+	s.id = fmt.Sprint("s", w.serial)
+	s.got, s.saw, s.last = map[int]bool{}, map[int]bool{}, map[string]int{}
+	s.retainedEvents = map[name.Name][]retainedEvent{}
 	w.serial++
 	if s.at.run != nil {
 		w.subscribers = append(w.subscribers, s)
@@ -217,8 +220,8 @@ func (w *world) connect(s *subscriber) {
 		return
 	}
 	w.safely(s.at, func() {
-		w.note("%v connects", s)
-		s.client = s.at.broker.Connect(subscriberPeer{confirmed: &s.confirmed})
+		w.logf("%v connects", s)
+		s.client = s.at.broker.Connect(subscriberConnection{confirmed: &s.confirmed})
 		s.channel = s.client.NewChannel(&s.inbox, queue.AckAll, s.window)
 		w.must(s.open())
 		// The reply may wait for other gateways, which hear nothing unless the simulator goes on.
@@ -228,16 +231,18 @@ func (w *world) connect(s *subscriber) {
 }
 
 func (s *subscriber) open() (err error) {
-	source := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: s.name, MaxQoS: 1}, Retained: s.retained}
+	sub := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: s.name, MaxQoS: 1}, Retained: s.retained}
 	if s.colour != "" {
-		if source.Selector, err = selector.Parse("colour = '" + s.colour + "'"); err != nil {
+		sub.Selector, err = selector.Parse("colour = '" + s.colour + "'")
+		if err != nil {
 			return err
 		}
 	}
 	switch {
 	case s.name == share:
 		var resumed bool
-		if s.session, resumed, err = s.client.OpenSession(s.channel, core.SessionOptions{ID: s.id, Expiry: time.Hour}); resumed || err != nil {
+		s.session, resumed, err = s.client.OpenSession(s.channel, core.SessionOptions{ID: s.id, Expiry: time.Hour})
+		if resumed || err != nil {
 			return err
 		}
 		return s.session.Subscribe(core.SessionFilter{Name: share, MaxQoS: 1}, core.SendNoRetained)
@@ -245,9 +250,9 @@ func (s *subscriber) open() (err error) {
 		if err := s.client.ClaimID(s.id); err != nil {
 			return err
 		}
-		return s.channel.SubscribeDurably(source, s.id, []name.Name{s.name})
+		return s.channel.SubscribeDurably(sub, s.id, []name.Name{s.name})
 	}
-	return s.channel.Subscribe(source)
+	return s.channel.Subscribe(sub)
 }
 
 // disconnect leaves what the subscriber has been offered unacknowledged.
@@ -255,14 +260,15 @@ func (w *world) disconnect(s *subscriber) {
 	if s.client == nil {
 		return
 	}
-	w.note("%v disconnects", s)
+	w.logf("%v disconnects", s)
 	s.client.Close()
 	for _, o := range s.inbox.take() {
 		if o.queue.Path != "" {
-			w.identify(o.sighting).in(o.queue).offers++
+			w.identify(o.observation).in(o.queue).offers++
 		}
 	}
-	s.client, s.ended = nil, s.ended || !s.durable
+	s.client = nil
+	s.ended = s.ended || !s.durable
 }
 
 // unsubscribe ends a subscription for good. A consumer queue goes on collecting.
@@ -271,7 +277,7 @@ func (w *world) unsubscribe(s *subscriber) {
 		if s.client == nil {
 			return
 		}
-		w.note("%v unsubscribes", s)
+		w.logf("%v unsubscribes", s)
 		switch {
 		case s.name == share:
 			s.session.Unsubscribe(share)
@@ -311,10 +317,11 @@ func (w *world) commit(s *subscriber) {
 	w.wait()
 }
 
-// peek returns what a source is offered at once, and leaves it where it is.
-func (w *world) peek(g *gateway, source *core.Subscription) []offer {
-	c, seen := g.broker.Connect(peer{}), new(inbox)
-	w.must(c.NewChannel(seen, queue.AckNone, 0).Subscribe(source))
+// browse returns the messages of a queue that a selector matches, and leaves them where they are.
+func (w *world) browse(g *gateway, n name.Name, matching *selector.Selector) []offer {
+	sub := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: n, Selector: matching, Browse: new(queue.BrowseOptions)}}
+	c, seen := g.broker.Connect(connection{}), new(inbox)
+	w.must(c.NewChannel(seen, queue.AckNone, 0).Subscribe(sub))
 	w.must(c.Sync())
 	w.wait()
 	c.Close()

@@ -42,7 +42,7 @@ func TestNewSubscriberWaitsForAValueOnAnotherRoute(t *testing.T) {
 		a, b, c := w.gateways[0], w.gateways[1], w.gateways[2]
 		w.heal()
 		for _, from := range []*gateway{a, b} {
-			w.publish(from, &letter{dest: retainedTopics[0], retain: true, persistent: true}, 1)
+			w.publish(from, &publication{dest: retainedTopics[0], retain: true, persistent: true}, 1)
 		}
 		b.commits.shut()
 		s := w.subscribe(&subscriber{at: a, name: retainedTopics[0], retained: true, window: 10})

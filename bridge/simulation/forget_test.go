@@ -9,17 +9,15 @@ import (
 	"testing"
 
 	"github.com/trestle-mq/trestle/bridge"
-	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
-// forget releases the oracle from all that was promised to a gateway's subscribers.
+// forget has one gateway forget another, and releases the oracle from all that was promised to the other's subscribers.
 func (w *world) forget(at, gone *gateway) error {
 	for _, s := range w.subscribers {
 		if s.at == gone {
-			s.owed, s.known = nil, false
+			s.expected, s.known = nil, false
 		}
 	}
 	maps.DeleteFunc(w.numbered, func(c crossing, _ int) bool { return c.from == at.index && c.bridge.to == gone.index })
@@ -52,10 +50,10 @@ func (w *world) loseMiddle(at []*gateway) {
 	w.durable(at[2], plainTopics[1])
 	w.subscribe(&subscriber{at: at[1], name: plainQueues[0], window: 5})
 	w.heal()
-	w.send(at[3], plainQueues[0], 3) // D's pass through A
+	w.send(at[3], plainQueues[0], 3) // D's messages pass through A
 	w.send(at[0], plainTopics[0], 2)
 	w.kill(at[1], true)
-	w.sever(0)
+	w.partition(0)
 	w.deliver(at[3], at[0])
 	w.send(at[0], plainTopics[0], 7)
 	w.send(at[0], plainTopics[1], 4)
@@ -85,7 +83,7 @@ func TestForgetSettlesAllThatWaits(t *testing.T) {
 		w.expectForgotten(at[0])
 		originalTopic, err := selector.Parse(`"original-destination" = '/topic/t.a'`)
 		w.must(err)
-		w.expect("dead letters with a header", len(w.peek(at[0], &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: name.OfQueue("DLQ/t/a"), Browse: new(queue.BrowseOptions), Selector: originalTopic}})), 2)
+		w.expect("dead letters with a header", len(w.browse(at[0], name.OfQueue("DLQ/t/a"), originalTopic)), 2)
 
 		w.kill(at[0], true)
 		w.start(at[0])
@@ -99,7 +97,7 @@ func TestForgetSurvivesAKillAtEveryCommit(t *testing.T) {
 		t.Run("", func(t *testing.T) {
 			scenario(t, middle, func(w *world, at []*gateway) {
 				w.loseMiddle(at)
-				at[0].fuse.Store(commit + 1)
+				at[0].commitsToLive.Store(commit + 1)
 				if w.forget(at[0], at[1]) != nil {
 					w.start(at[0])
 					w.must(w.forget(at[0], at[1]))
@@ -114,7 +112,7 @@ func TestForgottenGatewayIsLearntAgain(t *testing.T) {
 	scenario(t, []string{"AB", "BC one way"}, func(w *world, at []*gateway) {
 		s := w.durable(at[2], plainTopics[0])
 		w.heal()
-		w.sever(1)
+		w.partition(1)
 		w.drain()
 		w.must(w.forget(at[0], at[2]))
 		w.heal()

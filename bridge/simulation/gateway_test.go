@@ -26,7 +26,7 @@ type gateway struct {
 	index int
 	name  string
 	store *memory.Store
-	*run  // nil while it is down; written under world.mu
+	*run  // is nil while the gateway is down, and is written under world.mu
 }
 
 // A run is one life of a gateway's process. It is also its disk, which can be slow, or be where the process dies.
@@ -38,8 +38,8 @@ type run struct {
 	publisher *core.Client
 	serving   sync.WaitGroup
 
-	dead atomic.Bool
-	fuse atomic.Int64 // the process dies at the commit that takes this to zero
+	dead          atomic.Bool
+	commitsToLive atomic.Int64 // counts down, and the process dies at the commit that takes it to zero
 	// A process whose store has failed, or is another member's now, talks on for a moment.
 	failed, deposed atomic.Bool
 
@@ -68,7 +68,7 @@ var errKilled = errors.New("the process was killed")
 
 func (r *run) Commit(batch *storage.Batch) error {
 	r.commits.pass()
-	if r.dead.Load() || r.fuse.Add(-1) == 0 {
+	if r.dead.Load() || r.commitsToLive.Add(-1) == 0 {
 		r.dead.Store(true)
 		return errKilled
 	}
@@ -82,7 +82,7 @@ func (r *run) hasLostStore() bool { return r.failed.Load() || r.deposed.Load() }
 
 // loseStore fails the commit under way, if there is one, and all later ones.
 func (w *world) loseStore(g *gateway, how *atomic.Bool) {
-	w.note("%s loses its store", g.name)
+	w.logf("%s loses its store", g.name)
 	w.disturbed = true
 	how.Store(true)
 	g.releaseDisk()
@@ -115,7 +115,7 @@ func (w *world) start(g *gateway) {
 	if g.run != nil {
 		return
 	}
-	w.note("%s starts", g.name)
+	w.logf("%s starts", g.name)
 	g.store = g.store.Reopen()
 	r := &run{Store: g.store, at: g.index}
 	log := zerolog.New(w).Level(zerolog.WarnLevel).With().Str("at", g.name).Logger()
@@ -138,7 +138,7 @@ func (w *world) start(g *gateway) {
 		w.fail("%s does not start: %v", g.name, err)
 		return
 	}
-	r.publisher = r.broker.Connect(peer{})
+	r.publisher = r.broker.Connect(connection{})
 	w.mu.Lock()
 	g.run = r
 	w.mu.Unlock()
@@ -150,7 +150,7 @@ func (w *world) dial(from *run, bridgeName string) (net.Conn, error) {
 	defer w.mu.Unlock()
 	b := w.plan.bridges[slices.IndexFunc(w.plan.bridges, func(b *plannedBridge) bool { return b.Name == bridgeName })]
 	to := w.gateways[b.to].run
-	if to == nil || to.dead.Load() || from.dead.Load() || w.barred[b] {
+	if to == nil || to.dead.Load() || from.dead.Load() || w.blocked[b] {
 		return nil, errors.New("no answer")
 	}
 	near, far := newSocket(from, b), newSocket(to, b)
@@ -160,13 +160,13 @@ func (w *world) dial(from *run, bridgeName string) (net.Conn, error) {
 	return near, nil
 }
 
-// kill ends a gateway's run at once. Its peers hear of that only if it is noisy.
+// kill ends a gateway's run at once. With noisy its peers see their connections close, and otherwise those only go silent.
 func (w *world) kill(g *gateway, noisy bool) {
 	r := g.run
 	if r == nil {
 		return
 	}
-	w.note("%s is killed", g.name)
+	w.logf("%s is killed", g.name)
 	r.dead.Store(true)
 	r.releaseDisk()
 	w.mu.Lock()
@@ -201,29 +201,29 @@ func (w *world) safely(g *gateway, step func()) {
 		w.wait()
 	}
 	if r := g.run; r != nil {
-		fuse := r.fuse.Swap(0)
+		commitsToLive := r.commitsToLive.Swap(0)
 		step()
 		w.wait()
-		r.fuse.Store(fuse)
+		r.commitsToLive.Store(commitsToLive)
 	}
 }
 
-// A peer is a client's connection, which nothing is ever sent to.
-type peer struct{}
+// A connection is that of a client to which nothing is ever sent.
+type connection struct{}
 
-func (peer) Resolve(names []name.Name, text string) ([]name.Name, error) {
+func (connection) Resolve(names []name.Name, text string) ([]name.Name, error) {
 	return append(names, name.Parse(text)), nil
 }
-func (peer) Reply([]byte)   {}
-func (peer) Flush()         {}
-func (peer) Evict(error)    {}
-func (peer) Wake()          {}
-func (peer) String() string { return "a simulated client" }
+func (connection) Reply([]byte)   {}
+func (connection) Flush()         {}
+func (connection) Evict(error)    {}
+func (connection) Wake()          {}
+func (connection) String() string { return "a simulated client" }
 
-// A subscriberPeer is the connection of a subscriber, whose only reply confirms its subscription.
-type subscriberPeer struct {
-	peer
+// A subscriberConnection is that of a subscriber, whose only reply confirms its subscription.
+type subscriberConnection struct {
+	connection
 	confirmed *atomic.Bool
 }
 
-func (p subscriberPeer) Reply([]byte) { p.confirmed.Store(true) }
+func (p subscriberConnection) Reply([]byte) { p.confirmed.Store(true) }

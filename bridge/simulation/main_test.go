@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,14 +19,15 @@ import (
 )
 
 var (
-	seedCount   = flag.Uint64("seeds", usualSeeds, "how many seeds to run")
+	seedCount   = flag.Uint64("seeds", sizeFactor*usualSeeds, "how many seeds to run")
 	firstSeed   = flag.Uint64("from", 1, "the first seed")
 	keepGoing   = flag.Bool("all", false, "go on after a seed has failed")
 	keepJournal = flag.Bool("journal", false, "print every step and frame of a seed that fails")
 )
 
 func TestRandomNetworks(t *testing.T) {
-	defer debug.SetGCPercent(debug.SetGCPercent(800)) // a seed leaves only garbage
+	usualPercent := debug.SetGCPercent(800) // a seed leaves only garbage
+	defer debug.SetGCPercent(usualPercent)
 	var taken, done atomic.Uint64
 	start := time.Now()
 	t.Run("workers", func(all *testing.T) {
@@ -45,7 +47,7 @@ func TestRandomNetworks(t *testing.T) {
 	t.Logf("%d seeds, %.0f a second", done.Load(), float64(done.Load())/time.Since(start).Seconds())
 }
 
-// In these a gateway comes into reach and goes out of it again before its retained values are sent.
+// In these seeds a gateway comes into reach and goes out of it again before its retained values are sent.
 func TestSeedsThatOnceFailed(t *testing.T) {
 	t.Parallel()
 	for _, seed := range []uint64{4630, 5290} {
@@ -55,6 +57,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	}
 }
 
+// replay returns the command that runs a seed again.
 // A seed fixes every step, but not the order of the goroutines within one, so a replay may need some tries.
 func replay(seed uint64) string {
 	return fmt.Sprintf("replay: go test ./bridge/simulation -run RandomNetworks -count 50 -failfast -from %d -seeds 1 -journal", seed)
@@ -63,15 +66,18 @@ func replay(seed uint64) string {
 // simulate plays a script on a network, and returns what went wrong.
 func simulate(t *testing.T, p *plan, seed uint64, script func(*world)) (report string) {
 	// A bubble cannot tell a deadlock on a mutex from work.
-	defer time.AfterFunc(2*time.Minute, func() {
+	watchdog := time.AfterFunc(2*time.Minute, func() {
 		debug.SetTraceback("all")
 		panic(fmt.Sprintf("seed %d hangs\n%s", seed, replay(seed)))
-	}).Stop()
+	})
+	defer watchdog.Stop()
 	synctest.Test(t, func(*testing.T) {
 		w := newWorld(p, seed)
 		defer w.close()
-		if script(w); len(w.faults) > 0 {
-			report = strings.Join(append(append(w.journal, p.String()), w.faults[:min(len(w.faults), 5)]...), "\n")
+		script(w)
+		if len(w.faults) > 0 {
+			firstFaults := w.faults[:min(len(w.faults), 5)]
+			report = strings.Join(slices.Concat(w.journal, []string{p.String()}, firstFaults), "\n")
 		}
 	})
 	return report

@@ -54,7 +54,8 @@ func (p *plan) join(from, to int) *plannedBridge {
 		Name: fmt.Sprint("b", len(p.bridges)), Duplex: true, Timeout: linkTimeout,
 		Options: routing.Options{TTL: 8, Conduit: true, PreferLocal: true},
 	}}
-	p.size, p.bridges = max(p.size, from+1, to+1), append(p.bridges, b)
+	p.size = max(p.size, from+1, to+1)
+	p.bridges = append(p.bridges, b)
 	return b
 }
 
@@ -63,21 +64,25 @@ func randomPlan(seed uint64) *plan {
 	// Most faults need only a few gateways, and small networks are cheap.
 	size := 2 + r.IntN(pick(r, []int{2, 2, 3, 3, 3, 4, 4, 5, 6, 11}))
 	for i := 1; i < size; i++ {
-		if other := pick(r, []int{0, i - 1, r.IntN(i)}); r.IntN(2) == 0 {
+		other := pick(r, []int{0, i - 1, r.IntN(i)})
+		if r.IntN(2) == 0 {
 			p.join(i, other)
 		} else {
 			p.join(other, i)
 		}
 	}
-	for range r.IntN(size + 1) { // rings, and parallel and mutual bridges
+	for range r.IntN(size + 1) { // these make rings, and parallel and mutual bridges
 		from := r.IntN(size)
 		p.join(from, (from+1+r.IntN(size-1))%size)
 	}
 	// Each option is left alone in most networks, so that the others are not hidden behind it.
 	vary := func(change func(*plannedBridge)) {
-		for i, varies := 0, r.IntN(3) == 0; varies && i < len(p.bridges); i++ {
+		if r.IntN(3) != 0 {
+			return
+		}
+		for _, b := range p.bridges {
 			if r.IntN(3) == 0 {
-				change(p.bridges[i])
+				change(b)
 			}
 		}
 	}
@@ -154,7 +159,7 @@ func (p *plan) distance(from, to int, dest name.Name, withDynamic bool) int {
 	return -1
 }
 
-// hasOneTTL is false where two gateways may need different paths to a third that both lie behind.
+// hasOneTTL reports whether all bridges have the same TTL. Otherwise two gateways may need different paths to a third that both lie behind.
 func (p *plan) hasOneTTL() bool {
 	return !slices.ContainsFunc(p.bridges, func(b *plannedBridge) bool { return b.TTL != p.bridges[0].TTL })
 }

@@ -2,4 +2,5 @@
 
 package simulation
 
+// The race detector makes a seed several times as costly.
 const usualSeeds = 25

@@ -31,12 +31,12 @@ func (w *world) durable(at *gateway, n name.Name) *subscriber {
 }
 
 func (w *world) send(from *gateway, dest name.Name, count int) {
-	w.publish(from, &letter{dest: dest, persistent: true}, count)
+	w.publish(from, &publication{dest: dest, persistent: true}, count)
 }
 
-// sever cuts a bridge until the network is healed.
-func (w *world) sever(bridge int) {
-	w.bar(w.plan.bridges[bridge], true)
+// partition cuts a bridge until the network is healed.
+func (w *world) partition(bridge int) {
+	w.block(w.plan.bridges[bridge], true)
 	w.cut(w.plan.bridges[bridge], true, true)
 }
 
@@ -72,8 +72,8 @@ func TestBacklogFlowsWhenThePeerHadAllThatWasInDoubt(t *testing.T) {
 		w.send(at[0], plainTopics[0], 40)
 		w.deliver(at[0], at[1])
 		at[0].reads.shut() // the link is up again before its outbox has been read
-		w.sever(0)
-		w.bar(w.plan.bridges[0], false)
+		w.partition(0)
+		w.block(w.plan.bridges[0], false)
 		w.sleep(100 * time.Millisecond)
 		w.drain()
 	})
@@ -85,9 +85,9 @@ func TestBacklogBehindOneLinkCrossesItOnce(t *testing.T) {
 		w.durable(at[3], plainTopics[0])
 		w.subscribe(&subscriber{at: at[1], name: plainTopics[0], durable: true, window: 100, colour: "blue"})
 		w.heal()
-		w.sever(0)
+		w.partition(0)
 		w.send(at[0], plainTopics[0], 45)
-		w.publish(at[0], &letter{dest: plainTopics[0], persistent: true, colour: "blue"}, 5)
+		w.publish(at[0], &publication{dest: plainTopics[0], persistent: true, colour: "blue"}, 5)
 		w.kill(at[0], true)
 		w.heal()
 		w.expect("messages sent", at[0].network.Links()[0].MessagesOut, 50)
@@ -100,11 +100,11 @@ func TestBacklogForOneGatewayDoesNotHoldUpAnother(t *testing.T) {
 		w.durable(at[2], plainTopics[0])
 		blue := w.subscribe(&subscriber{at: at[3], name: plainTopics[0], durable: true, window: 100, colour: "blue"})
 		w.heal()
-		w.sever(0)
-		w.sever(3)
-		w.publish(at[0], &letter{dest: plainTopics[0], persistent: true, colour: "red"}, 1)
-		w.publish(at[0], &letter{dest: plainTopics[0], persistent: true, colour: "blue"}, 1)
-		w.bar(w.plan.bridges[3], false)
+		w.partition(0)
+		w.partition(3)
+		w.publish(at[0], &publication{dest: plainTopics[0], persistent: true, colour: "red"}, 1)
+		w.publish(at[0], &publication{dest: plainTopics[0], persistent: true, colour: "blue"}, 1)
+		w.block(w.plan.bridges[3], false)
 		w.rest(func() bool { return true })
 		w.expect("messages that went round the cut", len(blue.got), 1)
 	})
@@ -115,13 +115,13 @@ func TestBacklogFromBeforeARestartStaysAheadForAGatewayWithNoRoute(t *testing.T)
 		w.durable(at[1], plainTopics[0])
 		w.durable(at[2], plainTopics[0])
 		w.heal()
-		w.sever(0)
+		w.partition(0)
 		w.send(at[0], plainTopics[0], 100)
 		w.kill(at[0], true)
-		w.sever(1)
+		w.partition(1)
 		w.start(at[0])
 		at[0].reads.shut() // the backlog is still whole when the next message comes
-		w.bar(w.plan.bridges[0], false)
+		w.block(w.plan.bridges[0], false)
 		w.sleep(time.Second)
 		w.drain()
 		w.send(at[0], plainTopics[0], 1)
@@ -133,7 +133,7 @@ func TestSelectorDoesNotLeaveARetainedCopyStale(t *testing.T) {
 		w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, colour: "red", window: 1})
 		for _, colour := range colours {
 			w.heal()
-			w.publish(at[0], &letter{dest: retainedTopics[0], retain: true, persistent: true, colour: colour}, 1)
+			w.publish(at[0], &publication{dest: retainedTopics[0], retain: true, persistent: true, colour: colour}, 1)
 		}
 	})
 }
@@ -142,10 +142,10 @@ func TestOvertakenRetainedValueDoesNotWin(t *testing.T) {
 	scenario(t, []string{"AB", "AC", "CB"}, func(w *world, at []*gateway) {
 		w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, window: 10})
 		w.heal()
-		w.publish(at[0], &letter{dest: retainedTopics[0], retain: true, persistent: true}, 1)
-		w.sever(0)
+		w.publish(at[0], &publication{dest: retainedTopics[0], retain: true, persistent: true}, 1)
+		w.partition(0)
 		w.drain()
-		w.publish(at[0], &letter{dest: retainedTopics[0], retain: true, persistent: true}, 1)
+		w.publish(at[0], &publication{dest: retainedTopics[0], retain: true, persistent: true}, 1)
 		w.drain()
 	})
 }
@@ -154,7 +154,7 @@ func TestRetainedValueIsFetchedAgainAfterALapse(t *testing.T) {
 	scenario(t, []string{"AB"}, func(w *world, at []*gateway) {
 		w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, window: 10})
 		w.heal()
-		w.publish(at[0], &letter{dest: retainedTopics[0], retain: true, persistent: true}, 1)
+		w.publish(at[0], &publication{dest: retainedTopics[0], retain: true, persistent: true}, 1)
 		w.drain()
 		for round := range 20 { // the network may or may not look between the two
 			before := len(w.numbered)
@@ -193,9 +193,9 @@ func TestDeposedGatewayDialsNoOne(t *testing.T) {
 }
 
 // overtake has a write reach B by way of C, while the value before it is in doubt on the direct link.
-func (w *world) overtake(at []*gateway, later *letter) {
-	w.publish(at[0], &letter{dest: later.dest, retain: true, persistent: true}, 1)
-	w.sever(0)
+func (w *world) overtake(at []*gateway, later *publication) {
+	w.publish(at[0], &publication{dest: later.dest, retain: true, persistent: true}, 1)
+	w.partition(0)
 	w.drain()
 	w.publish(at[0], later, 1)
 	w.drain()
@@ -205,10 +205,10 @@ func TestOvertakenValueIsClearedIfTheNewestHasExpired(t *testing.T) {
 	scenario(t, []string{"AB", "AC", "CB"}, func(w *world, at []*gateway) {
 		s := w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, durable: true, window: 10})
 		w.heal()
-		w.overtake(at, &letter{dest: retainedTopics[0], retain: true, persistent: true, lifetime: time.Minute})
+		w.overtake(at, &publication{dest: retainedTopics[0], retain: true, persistent: true, lifetime: time.Minute})
 		w.disconnect(s)
 		w.heal()
-		for !w.letters[1].hasExpired() {
+		for !w.publications[1].hasExpired() {
 			w.sleep(restStep)
 			w.drain()
 		}
@@ -221,7 +221,7 @@ func TestOvertakenValueIsClearedAfterARestart(t *testing.T) {
 		s := w.subscribe(&subscriber{at: at[1], name: retainedTopics[0], retained: true, durable: true, window: 10})
 		w.heal()
 		w.disconnect(s)
-		w.overtake(at, &letter{dest: retainedTopics[0], retain: true, persistent: true, clears: true})
+		w.overtake(at, &publication{dest: retainedTopics[0], retain: true, persistent: true, clears: true})
 		w.heal()
 		w.kill(at[1], true)
 		w.start(at[1])

@@ -8,13 +8,13 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// A theme is one kind of traffic. A seed has only a few, so that its clients meet.
-type theme struct {
+// A workload is one kind of traffic. A seed has only a few, so that its clients meet.
+type workload struct {
 	dests, filters []name.Name
 	retain         bool
 }
 
-var themes = []theme{
+var workloads = []workload{
 	{dests: plainTopics, filters: append([]name.Name{topic("t/#")}, plainTopics...)},
 	{dests: plainTopics[:1], filters: plainTopics[:1]},
 	{dests: retainedTopics, filters: retainedFilters, retain: true},
@@ -25,10 +25,10 @@ var themes = []theme{
 
 var colours = []string{"red", "blue"}
 
-// playAtRandom has calm spells, in which the oracle can be exact, take turns with storms.
+// playAtRandom alternates between a healthy network, on which the oracle can be exact, and random faults.
 func (w *world) playAtRandom() {
 	r := w.script
-	chosen := []theme{pick(r, themes), pick(r, themes), pick(r, themes)}[r.IntN(3):]
+	chosen := []workload{pick(r, workloads), pick(r, workloads), pick(r, workloads)}[r.IntN(3):]
 	for _, i := range r.Perm(len(w.gateways)) {
 		w.start(w.gateways[i])
 	}
@@ -37,7 +37,7 @@ func (w *world) playAtRandom() {
 		w.subscribeAtRandom(pick(r, chosen))
 	}
 	if r.IntN(4) == 0 {
-		w.storm(chosen)
+		w.disturb(chosen)
 	}
 	for range 1 + r.IntN(2) {
 		w.heal()
@@ -47,9 +47,9 @@ func (w *world) playAtRandom() {
 		}
 		w.checkSubscribers()
 		if r.IntN(2) == 0 {
-			w.rush(chosen)
+			w.churnAndPublish(chosen)
 		}
-		w.storm(chosen)
+		w.disturb(chosen)
 	}
 	for _, g := range w.gateways {
 		w.safely(g, func() {})
@@ -61,8 +61,8 @@ func (w *world) playAtRandom() {
 	w.heal()
 }
 
-// rush has subscriptions come and go on a healthy network, and publishes for each durable one as soon as it is confirmed.
-func (w *world) rush(chosen []theme) {
+// churnAndPublish has subscriptions come and go on a healthy network, and publishes for each durable one as soon as it is confirmed.
+func (w *world) churnAndPublish(chosen []workload) {
 	r := w.script
 	for range 3 + r.IntN(6) {
 		w.churn(pick(r, chosen))
@@ -75,24 +75,24 @@ func (w *world) rush(chosen []theme) {
 	}
 }
 
-func (w *world) moveAndPublish(chosen []theme) {
+func (w *world) moveAndPublish(chosen []workload) {
 	waiting := slices.DeleteFunc(slices.Clone(w.subscribers), func(s *subscriber) bool { return s.known })
 	w.moveSome()
 	for _, s := range waiting {
 		if !s.known {
 			continue
 		}
-		t := chosen[slices.IndexFunc(chosen, func(t theme) bool { return slices.Contains(t.filters, s.name) })]
-		dest := t.dests[max(slices.Index(t.dests, s.name), 0)]
+		load := chosen[slices.IndexFunc(chosen, func(load workload) bool { return slices.Contains(load.filters, s.name) })]
+		dest := load.dests[max(slices.Index(load.dests, s.name), 0)]
 		for _, g := range w.gateways {
-			w.publish(g, &letter{dest: dest, colour: s.colour, persistent: true, retain: t.retain}, 1)
+			w.publish(g, &publication{dest: dest, colour: s.colour, persistent: true, retain: load.retain}, 1)
 		}
 	}
 }
 
-func (w *world) subscribeAtRandom(t theme) {
+func (w *world) subscribeAtRandom(load workload) {
 	r := w.script
-	s := &subscriber{at: pick(r, w.gateways), name: pick(r, t.filters), retained: t.retain, window: pick(r, []int{1, 5, 100, 100})}
+	s := &subscriber{at: pick(r, w.gateways), name: pick(r, load.filters), retained: load.retain, window: pick(r, []int{1, 5, 100, 100})}
 	s.durable = r.IntN(2) == 0 && s.name != plainQueues[0] || s.name == share || slices.Contains(consumerQueues, s.name)
 	if r.IntN(4) == 0 && s.name != share {
 		s.colour = pick(r, colours)
@@ -100,31 +100,33 @@ func (w *world) subscribeAtRandom(t theme) {
 	w.subscribe(s)
 }
 
-func (w *world) publishAtRandom(t theme, lone bool) {
+func (w *world) publishAtRandom(load workload, isolated bool) {
 	r := w.script
-	l := &letter{dest: pick(r, t.dests), colour: pick(r, colours), retain: t.retain, lone: lone}
-	l.persistent = r.IntN(5) > 0 || !t.retain && !slices.Contains(plainTopics, l.dest)
-	l.clears = t.retain && r.IntN(4) == 0
-	if t.retain {
-		l.timestamp = pick(r, []int64{0, 0, 1, time.Now().Add(-time.Hour).UnixMilli(), time.Now().AddDate(100, 0, 0).UnixMilli()})
+	pub := &publication{dest: pick(r, load.dests), colour: pick(r, colours), retain: load.retain, isolated: isolated}
+	pub.persistent = r.IntN(5) > 0 || !load.retain && !slices.Contains(plainTopics, pub.dest)
+	pub.clears = load.retain && r.IntN(4) == 0
+	if load.retain {
+		pub.timestamp = pick(r, []int64{0, 0, 1, time.Now().Add(-time.Hour).UnixMilli(), time.Now().AddDate(100, 0, 0).UnixMilli()})
 	}
-	if t.retain && !l.clears && r.IntN(4) == 0 {
-		l.lifetime = pick(r, []time.Duration{20 * time.Millisecond, time.Second, 5 * time.Second, time.Hour})
+	if load.retain && !pub.clears && r.IntN(4) == 0 {
+		pub.lifetime = pick(r, []time.Duration{20 * time.Millisecond, time.Second, 5 * time.Second, time.Hour})
 	}
 	count := pick(r, []int{1, 1, 1, 2, 3, 3, 40}) // 40 is more than a flow's first window
-	if lone || t.retain {
+	if isolated || load.retain {
 		count = 1
 	}
-	// Half come from one gateway, so that there is an order to keep.
-	w.publish(pick(r, []*gateway{w.gateways[0], pick(r, w.gateways)}), l, count)
+	// Half of the messages come from one gateway, so that there is an order to keep.
+	w.publish(pick(r, []*gateway{w.gateways[0], pick(r, w.gateways)}), pub, count)
 }
 
-func (w *world) storm(chosen []theme) {
+// disturb takes random steps of clients, of time and of faults, and lets only some bytes arrive between those.
+func (w *world) disturb(chosen []workload) {
 	r := w.script
-	breakage := r.IntN(4) // none, or up to three steps in ten
+	faultRate := r.IntN(4) // is how many steps in ten are faults
 	for steps := 10 + r.IntN(50); steps > 0 && len(w.faults) == 0; steps-- {
-		switch step := r.IntN(10); {
-		case step < breakage:
+		step := r.IntN(10)
+		switch {
+		case step < faultRate:
 			w.breakAtRandom()
 		case step < 4:
 			w.churn(pick(r, chosen))
@@ -143,13 +145,14 @@ func (w *world) storm(chosen []theme) {
 	}
 }
 
-func (w *world) churn(t theme) {
+func (w *world) churn(load workload) {
 	step, which := w.script.IntN(5), w.script.Float64()
 	if step < 2 || len(w.subscribers) == 0 {
-		w.subscribeAtRandom(t)
+		w.subscribeAtRandom(load)
 		return
 	}
-	switch s := w.subscribers[int(which*float64(len(w.subscribers)))]; {
+	s := w.subscribers[int(which*float64(len(w.subscribers)))]
+	switch {
 	case s.client == nil:
 		w.connect(s)
 	case step == 2:
@@ -161,32 +164,35 @@ func (w *world) churn(t theme) {
 
 func (w *world) breakAtRandom() {
 	r := w.script
-	g, b, heads, tails := pick(r, w.gateways), pick(r, w.plan.bridges), r.IntN(3) > 0, r.IntN(3) > 0
-	switch step, commits := r.IntN(9), 1+r.Int64N(4); {
+	g, b := pick(r, w.gateways), pick(r, w.plan.bridges)
+	firstCoin, secondCoin := r.IntN(3) > 0, r.IntN(3) > 0
+	step, commits := r.IntN(9), 1+r.Int64N(4)
+	switch {
 	case step < 3:
-		w.bar(b, step == 0)
-		w.cut(b, heads, tails)
+		w.block(b, step == 0)
+		w.cut(b, firstCoin, secondCoin)
 	case step == 3:
-		w.bar(b, false)
+		w.block(b, false)
 	case step == 4:
 		for _, g := range w.gateways {
 			w.start(g)
 		}
 	case g.run == nil:
 		w.start(g)
-	case step == 5 && !tails:
+	case step == 5 && !secondCoin:
 		w.loseStore(g, pick(r, []*atomic.Bool{&g.failed, &g.deposed}))
 	case step == 5:
-		w.note("%s is to die at commit %d from here", g.name, commits)
-		g.fuse.Store(commits)
-	case step == 6 && heads:
-		w.note("%s has a disk that is slow to write", g.name)
+		w.logf("%s is to die at commit %d from here", g.name, commits)
+		g.commitsToLive.Store(commits)
+	case step == 6 && firstCoin:
+		w.logf("%s has a disk that is slow to write", g.name)
 		g.commits.shut()
 	case step == 6:
-		w.note("%s has a disk that is slow to read", g.name)
+		w.logf("%s has a disk that is slow to read", g.name)
 		g.reads.shut()
 	default:
-		if w.kill(g, heads); tails {
+		w.kill(g, firstCoin)
+		if secondCoin {
 			w.start(g)
 		}
 	}

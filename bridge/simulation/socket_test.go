@@ -12,7 +12,7 @@ import (
 
 // A socket is one end of a connection. What is written to it stays in flight until the simulator moves it.
 type socket struct {
-	net.Conn // for the methods that nothing calls
+	net.Conn // is nil, and supplies the methods that nothing calls
 	run      *run
 	peer     *socket
 	bridge   *plannedBridge
@@ -20,20 +20,20 @@ type socket struct {
 	mu       sync.Mutex
 	changed  sync.Cond
 	inFlight []byte
-	unseen   []byte // by the oracle
+	unseen   []byte // has been written, and the oracle has yet to see it
 	readable []byte
 	readErr  error
-	expired  bool // its read deadline has passed
+	expired  bool // says that its read deadline has passed
 	closed   bool
 
 	// These are the simulator's.
-	silent      bool // what it writes, and its closing, never arrive
+	silent      bool // says that what it writes, and its closing, never arrive
 	hasPreamble bool
-	shut        map[wire.Flow]bool // it has set their windows to nothing
+	closedFlows map[wire.Flow]bool // has the flows whose windows it has set to 0
 }
 
 func newSocket(r *run, b *plannedBridge) *socket {
-	s := &socket{run: r, bridge: b, shut: map[wire.Flow]bool{}}
+	s := &socket{run: r, bridge: b, closedFlows: map[wire.Flow]bool{}}
 	s.changed.L = &s.mu
 	return s
 }
@@ -48,7 +48,7 @@ func (s *socket) update(change func()) {
 func (s *socket) Read(b []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for ; ; s.changed.Wait() {
+	for {
 		switch {
 		case s.closed:
 			return 0, net.ErrClosed
@@ -61,6 +61,7 @@ func (s *socket) Read(b []byte) (int, error) {
 		case s.readErr != nil:
 			return 0, s.readErr
 		}
+		s.changed.Wait()
 	}
 }
 
@@ -70,7 +71,8 @@ func (s *socket) Write(b []byte) (int, error) {
 	if s.closed || s.run.dead.Load() {
 		return 0, net.ErrClosed
 	}
-	s.inFlight, s.unseen = append(s.inFlight, b...), append(s.unseen, b...)
+	s.inFlight = append(s.inFlight, b...)
+	s.unseen = append(s.unseen, b...)
 	return len(b), nil
 }
 
@@ -93,7 +95,7 @@ func (s *socket) isClosed() bool {
 	return s.closed
 }
 
-// move lets a share of the bytes in flight arrive, or with none left the closing. It reports whether anything did.
+// move lets a part of the bytes in flight arrive, or the closing if none are left. It reports whether anything has arrived.
 func (s *socket) move(part float64) (moved bool) {
 	s.mu.Lock()
 	count := min(int(part*float64(len(s.inFlight)))+1, len(s.inFlight))
@@ -104,7 +106,8 @@ func (s *socket) move(part float64) (moved bool) {
 		return false
 	}
 	s.peer.update(func() {
-		if s.peer.readable = append(s.peer.readable, arriving...); count == 0 {
+		s.peer.readable = append(s.peer.readable, arriving...)
+		if count == 0 {
 			s.peer.readErr, s.silent = io.EOF, true
 		}
 	})

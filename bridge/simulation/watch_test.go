@@ -24,8 +24,10 @@ func (w *world) watch(s *socket) {
 	written, closed := s.unseen, s.closed
 	s.unseen = nil
 	s.mu.Unlock()
-	if w.disturbed = w.disturbed || closed; !s.hasPreamble && len(written) > 0 {
-		s.hasPreamble, written = true, written[len(wire.AppendPreamble(nil)):]
+	w.disturbed = w.disturbed || closed
+	if !s.hasPreamble && len(written) > 0 {
+		s.hasPreamble = true
+		written = written[len(wire.AppendPreamble(nil)):]
 	}
 	for len(written) > 0 {
 		t, payload, length, err := wire.Read(written, wire.FrameLimit)
@@ -33,7 +35,8 @@ func (w *world) watch(s *socket) {
 			w.fail("%s wrote what is no frame: %v", gatewayName(s.run.at), err)
 			return
 		}
-		switch written = written[length:]; t {
+		written = written[length:]
+		switch t {
 		case wire.TypeNumbered, wire.TypeTransient:
 			w.activity++
 			w.checkCrossing(s, t, payload)
@@ -41,16 +44,17 @@ func (w *world) watch(s *socket) {
 			w.disturbed = true
 		case wire.TypeWindow:
 			flow, window, err := wire.ReadWindow(payload)
-			if w.must(err); s.shut[flow] {
+			w.must(err)
+			if s.closedFlows[flow] {
 				w.activity++ // a window opens hop by hop, and takes a moment at each
 			}
-			s.shut[flow] = window == 0
+			s.closedFlows[flow] = window == 0
 		case wire.TypeBeat:
 		default:
 			w.activity++
 		}
 		if *keepJournal && t != wire.TypeBeat && t != wire.TypeNumbered && t != wire.TypeTransient {
-			w.note("%s>%s on %s: frame %d %.60q", gatewayName(s.run.at), gatewayName(s.peer.run.at), s.bridge.Name, t, payload)
+			w.logf("%s>%s on %s: frame %d %.60q", gatewayName(s.run.at), gatewayName(s.peer.run.at), s.bridge.Name, t, payload)
 		}
 	}
 }
@@ -60,78 +64,81 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 	w.must(carried.Decode(t, payload))
 	e, err := wire.ReadEnvelope(carried.Envelope)
 	w.must(err)
-	seen := sightingOf(carried.Message)
-	l, from, to := w.identify(seen), s.run.at, s.peer.run.at
-	dest, step := e.Dest(l.dest), fmt.Sprintf("%s>%s on %s", gatewayName(from), gatewayName(to), s.bridge.Name)
-	w.note("%s: number %d, message %d, %+v", step, carried.Number, l.id, e)
+	seen := observe(carried.Message)
+	pub, from, to := w.identify(seen), s.run.at, s.peer.run.at
+	dest, step := e.Dest(pub.dest), fmt.Sprintf("%s>%s on %s", gatewayName(from), gatewayName(to), s.bridge.Name)
+	w.logf("%s: number %d, message %d, %+v", step, carried.Number, pub.id, e)
 	if t == wire.TypeNumbered {
 		key := crossing{s.bridge, from, carried.Number}
-		if earlier, again := w.numbered[key]; again && earlier != l.id {
-			w.fail("%s: %v has the number of message %d", step, l, earlier)
+		earlier, again := w.numbered[key]
+		if again && earlier != pub.id {
+			w.fail("%s: %v has the number of message %d", step, pub, earlier)
 		} else if again {
 			return
 		}
-		w.numbered[key] = l.id
+		w.numbered[key] = pub.id
 	}
 	if !s.bridge.carries(from, dest) {
-		w.fail("%s: the bridge's settings forbid %v", step, l)
+		w.fail("%s: the bridge's settings forbid %v", step, pub)
 	}
-	// It may go back and forth while gateways disagree, but each turn takes news that some link has changed.
+	// A message may go back and forth while gateways disagree, but each turn takes news that some link has changed.
 	if e.Hops > 4*w.plan.size+8 {
-		w.fail("%s: %v is looping", step, l)
+		w.fail("%s: %v is looping", step, pub)
 	}
-	if seen.bare && !e.Replay {
-		w.fail("%s: %v is sent live without its headers", step, l)
+	if seen.headerless && !e.Replay {
+		w.fail("%s: %v is sent live without its headers", step, pub)
 	}
 	for _, target := range e.Targets {
 		at := int(target.Gateway[0] - 'A')
 		// Any gateway may have the value that a clearing removes.
-		if e.Hops == 0 && !seen.bare && !w.isWanted(l, &e, from, at, target.ConsumerQueues) {
-			w.fail("%s: %v is sent to %s without demand", step, l, target.Gateway)
+		if e.Hops == 0 && !seen.headerless && !w.isWanted(pub, &e, from, at, target.ConsumerQueues) {
+			w.fail("%s: %v is sent to %s without demand", step, pub, target.Gateway)
 		}
 		switch {
 		case e.Replay:
 		case e.Queue != "":
-			l.routes[e.Queue] += fmt.Sprintf("%s for %s,", step, target.Gateway)
+			pub.routes[e.Queue] += fmt.Sprintf("%s for %s,", step, target.Gateway)
 		default:
-			l.routes[target.Gateway] += step + ","
-			for _, fill := range target.ConsumerQueues {
-				l.routes[fill] += fmt.Sprintf("%s to fill %s,", step, target.Gateway)
+			pub.routes[target.Gateway] += step + ","
+			for _, path := range target.ConsumerQueues {
+				pub.routes[path] += fmt.Sprintf("%s to fill %s,", step, target.Gateway)
 			}
-			if l.lone && at == to && e.Hops+1 > w.plan.distance(l.from, at, dest, true) {
-				w.fail("%s: %v went further than the shortest route that the TTLs allow", step, l)
+			if pub.isolated && at == to && e.Hops+1 > w.plan.distance(pub.from, at, dest, true) {
+				w.fail("%s: %v went further than the shortest route that the TTLs allow", step, pub)
 			}
 		}
 	}
-	if pair := [2]int{from, to}; l.lone && !e.Replay && e.Queue == "" {
-		if l.copies[pair]++; l.copies[pair] > 1 && w.plan.hasOneTTL() {
-			w.fail("%s: a second copy of %v", step, l)
+	if pub.isolated && !e.Replay && e.Queue == "" {
+		pair := [2]int{from, to}
+		pub.copies[pair]++
+		if pub.copies[pair] > 1 && w.plan.hasOneTTL() {
+			w.fail("%s: a second copy of %v", step, pub)
 		}
 	}
 }
 
-// isWanted reports whether a gateway has had a use for a letter since the network was last at rest.
-func (w *world) isWanted(l *letter, e *wire.Envelope, from, at int, fills []string) bool {
+// isWanted reports whether a gateway has had a use for a publication since the network was last at rest.
+func (w *world) isWanted(pub *publication, e *wire.Envelope, from, at int, targetQueues []string) bool {
 	has := func(wants func(*subscriber) bool) bool {
 		return slices.ContainsFunc(w.subscribers, func(s *subscriber) bool { return s.at.index == at && wants(s) })
 	}
-	dest := e.Dest(l.dest)
+	dest := e.Dest(pub.dest)
 	switch {
 	case e.Static:
 		return w.plan.pushes(from, at, dest)
 	case e.Replay:
 		return has(func(s *subscriber) bool { return s.retained && s.name.Covers(dest) })
-	case len(fills) > 0:
-		return !slices.ContainsFunc(fills, func(fill string) bool { return !has(func(s *subscriber) bool { return s.name.Path == fill }) })
-	case dest.Kind == name.Topic && (l.clears || w.plan.pushes(from, at, dest)):
+	case len(targetQueues) > 0:
+		return !slices.ContainsFunc(targetQueues, func(path string) bool { return !has(func(s *subscriber) bool { return s.name.Path == path }) })
+	case dest.Kind == name.Topic && (pub.clears || w.plan.pushes(from, at, dest)):
 		return true
 	}
-	return has(func(s *subscriber) bool { return s.name.Covers(dest) && (s.selects(l) || l.retain) })
+	return has(func(s *subscriber) bool { return s.name.Covers(dest) && (s.selects(pub) || pub.retain) })
 }
 
 // checkLog refuses every warning that a cut, a kill or a lost store does not explain.
 func (w *world) checkLog(line string) {
-	w.note("log %s", line)
+	w.logf("log %s", line)
 	w.warnings = append(w.warnings, line)
 	explained := []string{
 		"cannot open a link", "the connection was closed", "nothing came for", "did not answer as a bridge", "the peer connected again",

@@ -24,22 +24,22 @@ type world struct {
 	began          time.Time
 
 	mu      sync.Mutex
-	dialled []*socket // not yet in sockets
-	barred  map[*plannedBridge]bool
+	dialled []*socket // are not yet in sockets
+	blocked map[*plannedBridge]bool
 	logged  []string
 
-	subscribers []*subscriber // also those that have ended since the network was last at rest
-	serial      int
-	letters     []*letter
-	byMessageID map[message.ID]*letter
-	numbered    map[crossing]int // the letter's id
-	activity    int              // rises with every message and update that is sent
+	subscribers  []*subscriber // include those that have ended since the network was last at rest
+	serial       int
+	publications []*publication
+	byMessageID  map[message.ID]*publication
+	numbered     map[crossing]int // has the id of the publication that bore each number
+	activity     int              // rises with every message and update that is sent
 	// progressed is when a rest began, or a queue's message was last consumed. Bytes move only at each
 	// restStep, so a consumer with a window of 1, some hops away, takes minutes over a backlog.
 	progressed time.Time
 
 	restedAt time.Time
-	// What has happened since the network was last at rest.
+	// These say what has happened since the network was last at rest.
 	disturbed, restarted, shareLeft bool
 
 	warnings        []string
@@ -49,7 +49,7 @@ type world struct {
 func newWorld(p *plan, seed uint64) *world {
 	w := &world{
 		plan: p, script: rand.New(rand.NewPCG(seed, 1)), timing: rand.New(rand.NewPCG(seed, 2)), began: time.Now(),
-		barred: map[*plannedBridge]bool{}, numbered: map[crossing]int{}, byMessageID: map[message.ID]*letter{}, disturbed: true,
+		blocked: map[*plannedBridge]bool{}, numbered: map[crossing]int{}, byMessageID: map[message.ID]*publication{}, disturbed: true,
 	}
 	for i := range p.size {
 		w.gateways = append(w.gateways, &gateway{index: i, name: gatewayName(i), store: memory.New()})
@@ -64,14 +64,15 @@ func (w *world) close() {
 	time.Sleep(confirmationWait) // a reply that was held ends by its timer
 }
 
-func (w *world) note(format string, args ...any) {
+// logf adds a line to the journal, which is printed if the seed fails.
+func (w *world) logf(format string, args ...any) {
 	if *keepJournal {
 		w.journal = append(w.journal, fmt.Sprintf("%8.3f ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
 	}
 }
 
 func (w *world) fail(format string, args ...any) {
-	w.note("FAULT "+format, args...)
+	w.logf("FAULT "+format, args...)
 	w.faults = append(w.faults, fmt.Sprintf(format, args...))
 }
 
@@ -85,7 +86,8 @@ func (w *world) adoptSockets() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.dialled) > 0 {
-		w.sockets, w.dialled = append(w.sockets, w.dialled...), nil
+		w.sockets = append(w.sockets, w.dialled...)
+		w.dialled = nil
 		slices.SortStableFunc(w.sockets, func(a, b *socket) int { return cmp.Compare(a.bridge.Name, b.bridge.Name) })
 	}
 }
@@ -103,7 +105,7 @@ func (w *world) wait() {
 	for _, s := range w.sockets {
 		w.watch(s)
 	}
-	w.noteConfirmations()
+	w.applyConfirmations()
 	w.sockets = slices.DeleteFunc(w.sockets, func(s *socket) bool { return s.isClosed() && s.peer.isClosed() })
 	w.mu.Lock()
 	logged := w.logged
@@ -131,10 +133,11 @@ func (w *world) moveSome() {
 
 // drain moves bytes and consumes messages until there are none, and takes no time.
 func (w *world) drain() {
-	for rounds, busy := 0, true; busy && len(w.faults) == 0; rounds++ {
-		if busy = false; rounds == 5000 {
+	for rounds := 0; len(w.faults) == 0; rounds++ {
+		if rounds == 5000 {
 			w.fail("the network never stops sending")
 		}
+		busy := false
 		for _, s := range w.sockets {
 			busy = s.move(1) || busy
 		}
@@ -144,24 +147,29 @@ func (w *world) drain() {
 		for _, s := range w.subscribers {
 			busy = w.consume(s) || busy
 		}
+		if !busy {
+			return
+		}
 	}
 }
 
-func (w *world) bar(b *plannedBridge, barred bool) {
+// block makes the dialling of a bridge fail, or lets it succeed again.
+func (w *world) block(b *plannedBridge, blocked bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.barred[b] = barred
+	w.blocked[b] = blocked
 }
 
 // cut breaks a bridge's connections. Each end may notice, or be left to its timeout.
-func (w *world) cut(b *plannedBridge, diallerNotices, peerNotices bool) {
-	w.note("%s is cut", b.Name)
+func (w *world) cut(b *plannedBridge, dialerNotices, peerNotices bool) {
+	w.logf("%s is cut", b.Name)
 	w.disturbed = true
 	for _, s := range w.sockets {
 		if s.bridge != b {
 			continue
 		}
-		if s.silent = true; s.run.at == b.from && diallerNotices || s.run.at == b.to && peerNotices {
+		s.silent = true
+		if s.run.at == b.from && dialerNotices || s.run.at == b.to && peerNotices {
 			s.reset()
 		}
 	}
@@ -176,11 +184,13 @@ const (
 	confirmationWait = time.Second
 )
 
-// rest waits until nothing has happened for a while, and isReady.
+// rest waits until nothing has happened for a while, and isReady reports true.
 func (w *world) rest(isReady func() bool) {
 	w.progressed = time.Now()
-	for quietSince, seen := time.Now(), w.activity; len(w.faults) == 0; w.sleep(restStep) {
-		switch w.drain(); {
+	quietSince, seen := time.Now(), w.activity
+	for len(w.faults) == 0 {
+		w.drain()
+		switch {
 		case time.Since(w.progressed) > 2*time.Minute:
 			w.fail("the network does not come to rest")
 		case w.activity != seen || !isReady():
@@ -188,20 +198,21 @@ func (w *world) rest(isReady func() bool) {
 		case time.Since(quietSince) >= restTime:
 			return
 		}
+		w.sleep(restStep)
 	}
 }
 
-// heal mends all that is broken, lets the network come to rest, and checks all that it has promised.
+// heal repairs all that is broken, lets the network come to rest, and checks all that it has promised.
 func (w *world) heal() {
-	w.note("healing")
+	w.logf("healing")
 	for _, b := range w.plan.bridges {
-		w.bar(b, false)
+		w.block(b, false)
 	}
 	for _, g := range w.gateways {
 		if g.run != nil && g.hasLostStore() {
 			w.kill(g, true)
 		} else if g.run != nil {
-			g.fuse.Store(0)
+			g.commitsToLive.Store(0)
 			g.releaseDisk()
 		}
 	}
@@ -212,12 +223,12 @@ func (w *world) heal() {
 	w.wait()
 	w.rest(func() bool { return w.isWhole() && !w.hasFreshExpiry() })
 	if len(w.faults) == 0 {
-		w.note("at rest")
+		w.logf("at rest")
 		w.checkAtRest()
 	}
 }
 
-// isWhole reports whether each bridge has one connection, and that works.
+// isWhole reports whether each bridge has exactly one connection, which works.
 func (w *world) isWhole() bool {
 	return len(w.sockets) == 2*len(w.plan.bridges) && !slices.ContainsFunc(w.sockets, func(s *socket) bool { return s.silent || s.isClosed() })
 }
