@@ -69,8 +69,8 @@ type testHost struct {
 	grants      *Grants
 	afterAttach func()
 
-	refuses  atomic.Bool
-	attached sync.Mutex // is held for as long as a connection has the link
+	refuses atomic.Bool
+	conn    atomic.Pointer[Conn] // is the one that has the link, or nil
 }
 
 // startHost opens a gateway on a store. If an earlier run has left a link there, the gateway takes that up.
@@ -110,8 +110,10 @@ func (h *testHost) Join(c *Conn, _ *wire.Hello) error {
 	if h.refuses.Load() {
 		return errors.New("not today")
 	}
-	if !h.attached.TryLock() {
-		return errors.New("the link has a connection already")
+	for !h.conn.CompareAndSwap(nil, c) {
+		if earlier := h.conn.Load(); earlier != nil {
+			earlier.Replace()
+		}
 	}
 	c.Attach(h.link, settings, h.grants, func() {})
 	if h.afterAttach != nil {
@@ -120,7 +122,7 @@ func (h *testHost) Join(c *Conn, _ *wire.Hello) error {
 	return nil
 }
 
-func (h *testHost) Release(*Conn, error) { h.attached.Unlock() }
+func (h *testHost) Release(*Conn, error) { h.conn.Store(nil) }
 
 func (*testHost) SaveProgress(w *core.BridgeWriter, l *Link) {
 	w.SaveState(l.ProgressID, l.Progress.Append(field.Writer{}.Uint(l.Outbox.ID())))
