@@ -80,7 +80,8 @@ func (w *world) checkDelivery(s *subscriber, o offer) {
 	}
 	route := fmt.Sprint(pub.from, pub.dest, pub.persistent, pub.routes[s.at.name])
 	s.saw[pub.id] = true
-	if o.queue.Path != "" {
+	switch {
+	case o.queue.Path != "":
 		q := pub.in(o.queue)
 		w.progressed = time.Now()
 		q.offers++
@@ -92,9 +93,9 @@ func (w *world) checkDelivery(s *subscriber, o offer) {
 			return // order gives way to a redelivery
 		}
 		route = fmt.Sprint(pub.from, pub.dest, pub.colour, pub.routes[o.queue.Path])
-	} else if o.retained || o.headerless {
+	case o.retained || o.headerless:
 		return
-	} else if s.got[pub.id] {
+	case s.got[pub.id]:
 		w.fail("doubled: %v gets %v again", s, pub)
 	}
 	if last, ok := s.last[route]; ok && last > pub.id {
