@@ -208,11 +208,12 @@ func TestDialerReportsARefusalAndTriesAgain(t *testing.T) {
 		p.receiver.refuses.Store(true)
 		p.sender.send(jobs, 1, 1)
 		p.connect()
+		advance(timeout) // a connection lingers for a moment before it closes
 		if got, want := p.dialer.Failure(), "b: the peer says: not today"; got != want {
 			t.Errorf("the dialer reports %q, want %q", got, want)
 		}
 		p.receiver.refuses.Store(false)
-		advance(minRedialDelay)
+		advance(2 * maxRedialDelay)
 		p.expectDelivered(t, 1)
 	})
 }
