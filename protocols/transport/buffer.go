@@ -5,9 +5,10 @@ import (
 	"sync"
 )
 
+// A buffer of size class n has a capacity of 1<<n bytes.
 const (
-	smallestBuffer = 9  // 512 bytes
-	largestBuffer  = 22 // 4 MiB; longer ones are left to the collector
+	minSizeClass = 9  // is 512 bytes
+	maxSizeClass = 22 // is 4 MiB; larger buffers are not pooled
 )
 
 // A buffer is bytes from a pool, whose capacity is a power of two.
@@ -18,11 +19,12 @@ type buffer struct {
 	bodyAt int
 }
 
-var pools [largestBuffer + 1]sync.Pool
+var pools [maxSizeClass + 1]sync.Pool
 
+// newBuffer returns an empty buffer with at least that capacity.
 func newBuffer(capacity int) *buffer {
-	class := max(bits.Len(uint(max(capacity, 1)-1)), smallestBuffer)
-	if class > largestBuffer {
+	class := max(bits.Len(uint(max(capacity, 1)-1)), minSizeClass)
+	if class > maxSizeClass {
 		return &buffer{b: make([]byte, 0, capacity)}
 	}
 	if buf, ok := pools[class].Get().(*buffer); ok {
@@ -31,17 +33,18 @@ func newBuffer(capacity int) *buffer {
 	return &buffer{b: make([]byte, 0, 1<<class)}
 }
 
+// free gives the buffer, which may be nil, back to its pool.
 func (buf *buffer) free() {
 	if buf == nil {
 		return
 	}
-	if cap(buf.b) <= 1<<largestBuffer {
+	if cap(buf.b) <= 1<<maxSizeClass {
 		*buf = buffer{b: buf.b[:0]}
 		pools[bits.Len(uint(cap(buf.b)))-1].Put(buf)
 	}
 }
 
-// resized returns a buffer of the given capacity that holds buf's bytes from start on, and frees buf.
+// resized returns a buffer of the given capacity that holds buf's bytes from start on. It frees buf, which may be nil.
 func (buf *buffer) resized(start, capacity int) *buffer {
 	next := newBuffer(capacity)
 	if buf != nil {

@@ -1,65 +1,74 @@
-// Package transport carries bytes between sockets and protocol adapters, over TCP or WebSocket.
+// Package transport carries bytes between sockets and protocol adapters, over TCP, TLS or WebSocket.
+// It owns a connection's buffers, its timeouts and its orderly close. It knows nothing of what the bytes mean.
 //
-// It reads into shared buffers and writes in batches, so an idle connection holds
-// no buffer and no writer goroutine, and no caller ever blocks on a slow peer.
+// Each connection has one reader, the goroutine in [Conn.Serve] or [Conn.Run], which gives the input to a [Handler].
+// Any goroutine may append to the output, and [Conn.Flush] sends that in one batch. The package promises that:
+//
+//   - No writer ever blocks on a slow peer. [Conn.Begin] refuses a message instead, and [Conn.OnRoom] says when to try again.
+//   - Output leaves in the order in which it was appended.
+//   - An idle TCP connection holds no buffer and no writer goroutine.
+//   - A peer cannot make its connection take unbounded memory. A [Budget] bounds the large frames of all connections together.
 package transport
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	// A closing connection gets this long to take its last bytes, and as long again to hang up.
-	closeTime = time.Second
-	closePoll = 2 * time.Millisecond
-	// stallTime is how long a lagging peer may take no byte before it counts as having stopped.
-	stallTime = 10 * time.Second
+	// closeTimeout is how long a closing connection gets to take its last bytes. It gets as long again to hang up.
+	closeTimeout = time.Second
+	// stallTimeout is how long a lagging peer may take no byte before it counts as having stopped.
+	stallTimeout = 10 * time.Second
 )
 
 // ErrIdle is what Serve returns when the time set by SetIdleTimeout has run out.
 var ErrIdle = errors.New("the client was silent for too long")
 
-// A stream is what a Conn reads and writes: the socket itself, or a protocol on top of it.
+// A stream is what a Conn reads and writes: the socket itself, or a WebSocket on top of it.
 type stream interface {
 	io.ReadWriter
-	// finish tells the peer that nothing more will be written.
-	finish()
+	// closeWrite tells the peer that nothing more will be written.
+	closeWrite()
 }
 
-// A Conn is one client's connection. One goroutine reads it and closes it; any may write.
+// A Conn is one client's connection. One goroutine, its reader, reads it and closes it. Any goroutine may write.
 type Conn struct {
-	socket *socket
-	stream stream
-	raw    *rawSocket // set if stream is the socket, and it can be used without blocking
-	in     input
-	budget *Budget // nil if large frames need none
-	closed func(*Conn)
+	socket  *socket
+	stream  stream
+	raw     *rawSocket // is set if stream is the socket itself, and can be used without blocking
+	in      input      // belongs to the reader
+	budget  *Budget    // is nil if large frames need no budget
+	onClose func(*Conn)
 
 	// waitingSince is when the reader began to wait for the peer, or 0 while it is at work.
 	waitingSince atomic.Int64
 	interrupted  atomic.Pointer[error]
 
-	mu          sync.Mutex
-	out         *buffer
-	lastSize    int  // of the last batch, as a guess at the next
-	replyBytes  int  // in out
-	writing     bool // someone is sending, and will also send out
-	blocked     bool // the socket has taken less than it was given
-	slowness    int8 // how often the output's limit is halved
-	broken      bool
-	wantsRoom   bool
-	woken       bool // a frame that waits is to be handled again
-	onRoom      func()
-	progress    chan struct{} // made by whoever waits for the writer
-	idle, stall *time.Timer
+	// mu guards the fields below. It comes after the core's locks and Budget.mu, and is never held across a write to the socket.
+	mu            sync.Mutex
+	out           *buffer // is the output that waits to be sent, or nil
+	lastBatchSize int     // is a guess at the size of the next batch
+	replyBytes    int     // counts the bytes in out that came from Reply
+	writing       bool    // says that some goroutine is sending, and will also send out
+	blocked       bool    // says that the socket has taken less than it was given
+	limitShift    int8    // is how many times the output's limit is halved, after a slow write
+	broken        bool    // says that all output is discarded
+	wantsRoom     bool    // says that Begin has refused a message, so that onRoom is due
+	woken         bool    // says that Wake has been called, and the reader has not seen that yet
+	onRoom        func()
+	progress      chan struct{} // is made by whoever waits, and closed by signalProgress
+	idleTimer     *time.Timer
+	stallTimer    *time.Timer
 }
 
-// NewConn wraps an accepted connection.
+// NewConn wraps a connection that has been accepted or dialled.
 func NewConn(nc net.Conn) *Conn {
 	s := newSocket(nc)
 	c := &Conn{socket: s, stream: s}
@@ -70,10 +79,34 @@ func NewConn(nc net.Conn) *Conn {
 // RemoteAddr returns the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
-// Interrupt makes Serve return reason, now and from now on. The first reason stays.
+// RemoteIP returns the peer's address without its port.
+func (c *Conn) RemoteIP() netip.Addr {
+	if tcp, ok := c.RemoteAddr().(*net.TCPAddr); ok {
+		return tcp.AddrPort().Addr().Unmap()
+	}
+	return netip.Addr{}
+}
+
+// Certificate returns the common name of the client's certificate, if TLS has verified one.
+func (c *Conn) Certificate() string {
+	if secured, ok := c.socket.Conn.(*tls.Conn); ok {
+		return CommonName(new(secured.ConnectionState()))
+	}
+	return ""
+}
+
+// CommonName returns the common name of the verified certificate in a TLS state, which may be nil.
+func CommonName(state *tls.ConnectionState) string {
+	if state == nil || len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	return state.VerifiedChains[0][0].Subject.CommonName
+}
+
+// Interrupt makes Serve return reason. It may be called from any goroutine, and only the first reason counts.
 func (c *Conn) Interrupt(reason error) {
 	if c.interrupted.CompareAndSwap(nil, &reason) {
-		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
+		c.socket.failReads()
 		c.mu.Lock()
 		c.signalProgress()
 		c.mu.Unlock()
@@ -88,9 +121,33 @@ func (c *Conn) Interrupted() error {
 	return nil
 }
 
+// nextProgress returns a channel that the next signalProgress closes. The caller holds c.mu.
+func (c *Conn) nextProgress() chan struct{} {
+	if c.progress == nil {
+		c.progress = make(chan struct{})
+	}
+	return c.progress
+}
+
+// awaitProgress waits for signalProgress. As with a condition variable, the caller holds c.mu, which is released meanwhile.
+func (c *Conn) awaitProgress() {
+	progress := c.nextProgress()
+	c.mu.Unlock()
+	<-progress
+	c.mu.Lock()
+}
+
+// signalProgress wakes whoever waits for a write to end, for Wake or for Interrupt. The caller holds c.mu.
+func (c *Conn) signalProgress() {
+	if c.progress != nil {
+		close(c.progress)
+		c.progress = nil
+	}
+}
+
 var epoch = time.Now()
 
-// clock is a monotonic time that is never 0.
+// clock returns a monotonic time in nanoseconds. It is never 0, so that 0 can mean "not set".
 func clock() int64 { return int64(time.Since(epoch)) | 1 }
 
 // SetIdleTimeout interrupts the connection once its reader has waited that long
@@ -98,7 +155,7 @@ func clock() int64 { return int64(time.Since(epoch)) | 1 }
 func (c *Conn) SetIdleTimeout(timeout time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.idle = time.AfterFunc(timeout, func() {
+	c.idleTimer = time.AfterFunc(timeout, func() {
 		left := timeout
 		if since := c.waitingSince.Load(); since != 0 {
 			left -= time.Duration(clock() - since)
@@ -109,8 +166,8 @@ func (c *Conn) SetIdleTimeout(timeout time.Duration) {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.idle != nil {
-			c.idle.Reset(left)
+		if c.idleTimer != nil {
+			c.idleTimer.Reset(left)
 		}
 	})
 }
@@ -119,61 +176,87 @@ func (c *Conn) SetIdleTimeout(timeout time.Duration) {
 func (c *Conn) InterruptIfStalled(reason error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stall != nil || c.broken {
+	if c.stallTimer != nil || c.broken {
 		return
 	}
-	sent := c.socket.taken()
-	c.stall = time.AfterFunc(stallTime, func() {
+	sent := c.socket.bytesSent()
+	c.stallTimer = time.AfterFunc(stallTimeout, func() {
 		c.mu.Lock()
-		waiting := c.writing
-		c.stall = nil
+		writing := c.writing
+		c.stallTimer = nil
 		c.mu.Unlock()
-		if waiting && c.socket.taken() == sent {
+		if !writing {
+			return
+		}
+		if c.socket.bytesSent() == sent {
 			c.Interrupt(reason)
-		} else if waiting {
+		} else {
 			c.InterruptIfStalled(reason)
 		}
 	})
 }
 
-// OnClose sets what Close calls last. It is called before Serve.
-func (c *Conn) OnClose(closed func(*Conn)) { c.closed = closed }
+// OnClose sets a function that Close calls last. It must be called before Serve.
+func (c *Conn) OnClose(closed func(*Conn)) { c.onClose = closed }
 
-// Close sends what is buffered, for a short time, and closes the socket.
+// Close sends what is buffered, for a limited time, and closes the socket. Only the reader may call it.
 func (c *Conn) Close() {
 	c.Flush()
-	c.mu.Lock()
-	// A client that has said goodbye may be behind, and what waits for it may be settled already.
-	for deadline := time.Now().Add(stallTime); c.writing && c.Interrupted() == nil && !c.in.ended && time.Now().Before(deadline); {
-		c.mu.Unlock()
-		time.Sleep(closePoll)
-		c.mu.Lock()
+	if !c.in.ended {
+		c.awaitSlowPeer()
 	}
-	giveUp := time.AfterFunc(closeTime, func() { c.socket.Close() })
-	for c.writing {
-		c.awaitProgress()
-	}
-	c.breakOff()
-	for _, timer := range []*time.Timer{c.idle, c.stall} {
-		if timer != nil {
-			timer.Stop()
-		}
-	}
-	c.idle, c.stall = nil, nil
-	c.mu.Unlock()
-
-	c.stopSideRead()
+	giveUp := time.AfterFunc(closeTimeout, func() { c.socket.Close() })
+	c.endOutput()
+	c.stopBackgroundRead()
 
 	// To close with input unread would reset the connection, and the peer might lose the error that says why.
-	if giveUp.Reset(closeTime); !c.in.ended {
-		_ = c.socket.SetReadDeadline(time.Time{})
-		c.stream.finish()
+	giveUp.Reset(closeTimeout)
+	if !c.in.ended {
+		c.socket.allowReads()
+		c.stream.closeWrite()
 		_, _ = io.Copy(io.Discard, c.socket)
 	}
 	giveUp.Stop()
 	c.socket.Close()
 	c.in.release()
-	if c.closed != nil {
-		c.closed(c)
+	if c.onClose != nil {
+		c.onClose(c)
 	}
+}
+
+// awaitSlowPeer waits for the output to be sent, until stallTimeout has passed or the connection is interrupted.
+// A client that has disconnected in good order may be far behind, and the messages that wait for it may be settled already.
+func (c *Conn) awaitSlowPeer() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.writing {
+		return
+	}
+	timedOut := false
+	timer := time.AfterFunc(stallTimeout, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		timedOut = true
+		c.signalProgress()
+	})
+	defer timer.Stop()
+	for c.writing && !timedOut && c.Interrupted() == nil {
+		c.awaitProgress()
+	}
+}
+
+// endOutput waits for the write that is under way. Then it discards all further output, and stops the timers.
+func (c *Conn) endOutput() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.writing {
+		c.awaitProgress()
+	}
+	c.discardOutput()
+	for _, timer := range []*time.Timer{c.idleTimer, c.stallTimer} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
+	c.idleTimer, c.stallTimer = nil, nil
 }

@@ -86,7 +86,7 @@ func TestWritersAreRefusedThenResumedAndKeepTheirOrder(t *testing.T) {
 			}
 			await(t, refused)
 			var next [writers]int
-			must(t, peer.SetReadDeadline(time.Now().Add(patience)))
+			must(t, peer.SetReadDeadline(time.Now().Add(testTimeout)))
 			for in, n := bufio.NewReader(peer), 0; n < writers*each; n++ {
 				line, err := in.ReadString('\n')
 				must(t, err)
@@ -119,7 +119,7 @@ func TestBehindAProxyOnlyTheOutputIsClosedAtFirst(t *testing.T) {
 	plain, peer := overTCP(t)
 	c := NewConn(proxyproto.NewConn(plain.socket.Conn))
 	defer c.socket.Close()
-	c.socket.finish()
+	c.socket.closeWrite()
 	if _, err := peer.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Fatalf("the peer got %v, want the end of the output", err)
 	}
@@ -149,7 +149,7 @@ func TestPeerThatTakesNoRepliesIsReadNoFurther(t *testing.T) {
 			const requests = 400
 			go func() { _, _ = io.WriteString(peer, strings.Repeat(strings.Repeat("x", 40_000)+"\n", requests)) }()
 			time.Sleep(time.Minute)
-			if held := int(handled.Load()) * len(reply); held > 2*replyLimit {
+			if held := int(handled.Load()) * len(reply); held > 2*maxReplyBytes {
 				t.Errorf("with waits %t, %d bytes of replies are held", waits, held)
 			}
 			_, err := io.CopyN(io.Discard, peer, int64(requests*len(reply)))
@@ -165,8 +165,8 @@ func TestWaitingFrameBoundsInputAndPausesTheIdleClock(t *testing.T) {
 		c.SetIdleTimeout(time.Second)
 		serve(t, c, lines{handle: func(string) error { return ErrRetry }})
 		must(t, peer.SetWriteDeadline(time.Now().Add(5*time.Second)))
-		if n, _ := io.WriteString(peer, strings.Repeat("frame\n", readAheadLimit)); n < readAheadLimit || n > 2*readAheadLimit {
-			t.Errorf("%d bytes were read, want about %d", n, readAheadLimit)
+		if n, _ := io.WriteString(peer, strings.Repeat("frame\n", maxReadAhead)); n < maxReadAhead || n > 2*maxReadAhead {
+			t.Errorf("%d bytes were read, want about %d", n, maxReadAhead)
 		}
 		must(t, c.Interrupted())
 	})
@@ -197,7 +197,7 @@ func TestOnlyAPeerThatTakesNothingIsStalled(t *testing.T) {
 		offer(c, strings.Repeat("x", 1000))
 		c.InterruptIfStalled(stalled)
 		for range 10 {
-			time.Sleep(stallTime / 2)
+			time.Sleep(stallTimeout / 2)
 			_, err := peer.Read(make([]byte, 1))
 			must(t, err)
 		}
@@ -217,7 +217,7 @@ func TestAPeerThatIsBehindWhenItSaysGoodbyeGetsTheRest(t *testing.T) {
 			return ErrDone
 		}})
 		write(t, peer, "goodbye\n")
-		time.Sleep(5 * closeTime)
+		time.Sleep(5 * closeTimeout)
 		if got, _ := io.ReadAll(peer); string(got) != "the rest" {
 			t.Errorf("got %q, want the rest", got)
 		}
@@ -227,7 +227,7 @@ func TestAPeerThatIsBehindWhenItSaysGoodbyeGetsTheRest(t *testing.T) {
 func TestALargeFrameThatWaitsGivesWayToOthers(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		budget, frame, handled := new(Budget), strings.Repeat("x", 8*freeInput)+"\n", make(chan bool, 1)
+		budget, frame, handled := new(Budget), strings.Repeat("x", 8*unbudgetedInput)+"\n", make(chan bool, 1)
 		held, heldPeer := overPipe(t)
 		other, otherPeer := overPipe(t)
 		held.SetBudget(budget)
@@ -235,12 +235,59 @@ func TestALargeFrameThatWaitsGivesWayToOthers(t *testing.T) {
 		ended := serve(t, held, lines{handle: func(string) error { return ErrRetry }})
 		serve(t, other, lines{handle: func(string) error { handled <- true; return nil }})
 		write(t, heldPeer, frame)
-		time.Sleep(10 * longestSilence)
+		time.Sleep(10 * maxFramePause)
 		must(t, held.Interrupted()) // nobody needs its memory yet
 
 		go func() { _, _ = io.WriteString(otherPeer, frame) }()
-		if await(t, handled); !errors.Is(await(t, ended), errHeldFrame) {
+		if await(t, handled); !errors.Is(await(t, ended), errBlockedFrame) {
 			t.Errorf("the waiting connection ended with %v", held.Interrupted())
+		}
+	})
+}
+
+func TestAReleasedBudgetIsTakenAtOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		budget, start, handled := new(Budget), strings.Repeat("x", 8*unbudgetedInput), make(chan string, 2)
+		first, firstPeer := overPipe(t)
+		second, secondPeer := overPipe(t)
+		for _, c := range []*Conn{first, second} {
+			c.SetBudget(budget)
+			serve(t, c, collect(handled))
+		}
+		write(t, firstPeer, start)
+		go func() { _, _ = io.WriteString(secondPeer, start+"\n") }()
+		synctest.Wait()
+		if len(handled) != 0 {
+			t.Fatal("the second frame was read while the first had all of the budget")
+		}
+		write(t, firstPeer, "\n")
+		synctest.Wait()
+		if len(handled) != 2 {
+			t.Errorf("%d frames were handled with no time passing, want both", len(handled))
+		}
+	})
+}
+
+func TestAFrameThatStopsArrivingGivesWayToOthers(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		budget, start, handled := new(Budget), strings.Repeat("x", 8*unbudgetedInput), make(chan string, 1)
+		stalled, stalledPeer := overPipe(t)
+		other, otherPeer := overPipe(t)
+		stalled.SetBudget(budget)
+		other.SetBudget(budget)
+		ended := serve(t, stalled, lines{})
+		serve(t, other, collect(handled))
+		write(t, stalledPeer, start)
+		lastByte := time.Now()
+		time.Sleep(maxFramePause / 4)
+		go func() { _, _ = io.WriteString(otherPeer, start+"\n") }()
+		await(t, handled)
+		waited := time.Since(lastByte).Round(time.Millisecond)
+		err := await(t, ended)
+		if !errors.Is(err, errStalledFrame) || waited != maxFramePause {
+			t.Errorf("the stalled connection ended with %v after %s, want errStalledFrame after %s", err, waited, maxFramePause)
 		}
 	})
 }

@@ -23,7 +23,7 @@ func (c *corked) Read(p []byte) (int, error) {
 func (c *corked) cork() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.pending = newBuffer(readSize)
+	c.pending = newBuffer(maxReadSize)
 }
 
 func (c *corked) Write(p []byte) (int, error) {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-const patience = 30 * time.Second
+const testTimeout = 30 * time.Second
 
 // lines is a protocol whose frames end in LF.
 type lines struct {
@@ -55,8 +55,8 @@ func await[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
-		t.Fatalf("nothing came in %s", patience)
+	case <-time.After(testTimeout):
+		t.Fatalf("nothing came in %s", testTimeout)
 	}
 	return value
 }
@@ -76,9 +76,9 @@ func write(t *testing.T, peer net.Conn, text string) {
 
 func dial(t *testing.T, address string) net.Conn {
 	t.Helper()
-	peer, err := net.DialTimeout("tcp", address, patience)
+	peer, err := net.DialTimeout("tcp", address, testTimeout)
 	must(t, err)
-	must(t, peer.SetDeadline(time.Now().Add(patience)))
+	must(t, peer.SetDeadline(time.Now().Add(testTimeout)))
 	t.Cleanup(func() { peer.Close() })
 	return peer
 }

@@ -12,7 +12,7 @@ import (
 
 // Origins keeps the pages of other sites from using a listener through a visitor's browser.
 type Origins struct {
-	// Allowed holds "*" or [scheme://][*.]host[:port], in lower case.
+	// Allowed holds patterns in lower case. Each is "*", or has the form [scheme://][*.]host[:port].
 	Allowed []string
 	// Loopback is whether the listener is only meant for this machine.
 	Loopback bool
@@ -26,7 +26,8 @@ func (o Origins) CheckOrigin(r *http.Request) error {
 	if origin == "" || slices.Contains(o.Allowed, "*") {
 		return nil
 	}
-	if page, err := url.Parse(origin); err == nil && page.Host != "" {
+	page, err := url.Parse(origin)
+	if err == nil && page.Host != "" {
 		ownHost := page.Hostname() == hostname(r.Host) && o.CheckHost(r) == nil
 		allows := func(pattern string) bool {
 			scheme, host := splitPattern(pattern)
@@ -51,16 +52,16 @@ func (o Origins) CheckHost(r *http.Request) error {
 	case host == "" || isLoopback(host) || slices.ContainsFunc(o.Allowed, allows):
 		return nil
 	case o.Loopback:
-		return fmt.Errorf("host %.200q is not this loopback listener's; use localhost, or add the host to allowed_origins", host)
+		return fmt.Errorf("host %.200q is not a name of this loopback listener; use localhost, or add the host to allowed_origins", host)
 	case o.Anonymous && mayBeInPublicDNS(host):
-		return fmt.Errorf("host %.200q could be another site's, and this gateway needs no login; "+
+		return fmt.Errorf("host %.200q could belong to another site, and this gateway needs no login; "+
 			"use its IP address, add the host to allowed_origins (TRESTLE_ALLOWED_ORIGINS), or list users", host)
 	}
 	return nil
 }
 
-// mayBeInPublicDNS is false for what no site can register: an IP address,
-// a name without a dot such as a Compose service has, and the name of a Kubernetes service.
+// mayBeInPublicDNS reports whether a site could register host. None can register an IP address,
+// a name without a dot (as a Compose service has), or the name of a Kubernetes service.
 func mayBeInPublicDNS(host string) bool {
 	if _, err := netip.ParseAddr(host); err == nil {
 		return false
@@ -77,7 +78,7 @@ func splitPattern(pattern string) (scheme, host string) {
 }
 
 func matchesHost(pattern, host string) bool {
-	if suffix, wild := strings.CutPrefix(pattern, "*"); wild {
+	if suffix, ok := strings.CutPrefix(pattern, "*"); ok {
 		return strings.HasSuffix(host, suffix)
 	}
 	return pattern == host

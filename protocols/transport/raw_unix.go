@@ -20,6 +20,7 @@ type rawSocket struct {
 	written           int
 }
 
+// newRawSocket returns nil if the connection has no file descriptor of its own, as with TLS and the PROXY protocol.
 func newRawSocket(c *Conn) *rawSocket {
 	tcp, ok := c.socket.Conn.(syscall.Conn)
 	if !ok {
@@ -34,6 +35,7 @@ func newRawSocket(c *Conn) *rawSocket {
 	return r
 }
 
+// read waits for input, and adds it to the connection's.
 func (r *rawSocket) read() error {
 	if err := r.fd.Read(r.tryRead); err != nil {
 		return err
@@ -41,13 +43,15 @@ func (r *rawSocket) read() error {
 	return r.readErr
 }
 
-// awaitInput returns once a read would not wait. It fits the smallest stack.
+// awaitInput returns once a read would not wait. It needs no more than a new goroutine's stack.
 func (r *rawSocket) awaitInput() { _ = r.fd.Read(hasInput) }
 
+// readOnce returns false if there is no input yet. It gives the buffer up for the wait that follows.
 func (r *rawSocket) readOnce(fd uintptr) (done bool) {
 	in := &r.conn.in
 	for {
-		switch n, errno := readFD(fd, in.nextRoom()); {
+		n, errno := readFD(fd, in.readSpace())
+		switch {
 		case errno == syscall.EINTR:
 			continue
 		case errno == syscall.EAGAIN:
@@ -64,7 +68,7 @@ func (r *rawSocket) readOnce(fd uintptr) (done bool) {
 	}
 }
 
-// write returns how much the socket took. A failure shows when the rest is written the ordinary way.
+// write returns how much the socket has taken without blocking. A failure shows when the rest is written the ordinary way.
 func (r *rawSocket) write(b []byte) int {
 	r.toWrite, r.written = b, 0
 	_ = r.fd.Write(r.tryWrite)
@@ -74,7 +78,8 @@ func (r *rawSocket) write(b []byte) int {
 }
 
 func (r *rawSocket) writeOnce(fd uintptr) bool {
-	if n, errno := writeFD(fd, r.toWrite); errno == 0 {
+	n, errno := writeFD(fd, r.toWrite)
+	if errno == 0 {
 		r.written = n
 	}
 	return true

@@ -9,19 +9,20 @@ import (
 	"time"
 )
 
-// The kernel wakes a blocked writer only when much of its buffer is free, so a slow
-// reader would pass for one that has stopped. Trying again this often shows the difference.
-const writeRetry = 2 * time.Second
+const (
+	// A write that takes longer than blockedWriteTime has found the kernel's buffer full.
+	blockedWriteTime = 2 * time.Millisecond
+	// A blocked write is tried again every writeRetryInterval. This is polling, because the kernel has no event for a little
+	// progress: it wakes a writer only when much of its buffer is free, so a slow peer would pass for one that has stopped.
+	writeRetryInterval = 2 * time.Second
+)
 
-// A write that takes longer than this has found the kernel's buffer full.
-const promptWrite = 2 * time.Millisecond
-
-// A socket is the bottom of every Conn. It counts what the peer takes.
+// A socket is the lowest layer of every Conn. It counts the bytes that the peer takes.
 type socket struct {
 	net.Conn
 	sent    atomic.Int64
-	blocked atomic.Bool // a write is waiting for the peer
-	// under is the socket beneath, if Conn is TLS. TLS does not survive a deadline, so that one does the trying again.
+	blocked atomic.Bool // says that a write is waiting for the peer
+	// under is the socket beneath, if Conn is TLS. That one counts and retries, because TLS cannot write again after a deadline.
 	under *socket
 }
 
@@ -36,6 +37,7 @@ func newSocket(nc net.Conn) *socket {
 	return s
 }
 
+// bottom returns the socket beneath TLS, or s itself if there is none.
 func (s *socket) bottom() *socket {
 	if s.under != nil {
 		return s.under
@@ -43,18 +45,29 @@ func (s *socket) bottom() *socket {
 	return s
 }
 
-func (s *socket) taken() int64 { return s.bottom().sent.Load() }
+// withoutProxy returns the connection beneath the PROXY protocol, or nc itself if that is not spoken.
+func withoutProxy(nc net.Conn) net.Conn {
+	if proxied, ok := nc.(interface{ Raw() net.Conn }); ok {
+		return proxied.Raw()
+	}
+	return nc
+}
 
-// Close never waits, as that of TLS may.
-func (s *socket) Close() error { return s.bottom().Conn.Close() }
+func (s *socket) bytesSent() int64 { return s.bottom().sent.Load() }
 
+// failReads makes the read that is under way fail, and all later ones until allowReads. Only a closed socket refuses a deadline.
+func (s *socket) failReads()  { _ = s.SetReadDeadline(time.Unix(1, 0)) }
+func (s *socket) allowReads() { _ = s.SetReadDeadline(time.Time{}) }
+
+// Write blocks until the peer has taken all of b, and keeps sent and blocked up to date meanwhile.
 func (s *socket) Write(b []byte) (written int, err error) {
 	if s.under != nil {
 		return s.Conn.Write(b)
 	}
 	defer s.blocked.Store(false)
-	for patience := promptWrite; ; patience = writeRetry {
-		_ = s.SetWriteDeadline(time.Now().Add(patience))
+	timeout := blockedWriteTime
+	for {
+		_ = s.SetWriteDeadline(time.Now().Add(timeout))
 		n, err := s.Conn.Write(b[written:])
 		written += n
 		s.sent.Add(int64(n))
@@ -63,15 +76,21 @@ func (s *socket) Write(b []byte) (written int, err error) {
 			return written, err
 		}
 		s.blocked.Store(true)
+		timeout = writeRetryInterval
 	}
 }
 
-func (s *socket) finish() {
-	conn := s.Conn
-	if proxied, ok := conn.(interface{ Raw() net.Conn }); ok {
-		conn = proxied.Raw()
+// closeWrite closes the socket's output, or the whole socket if that cannot be done.
+func (s *socket) closeWrite() {
+	half, ok := withoutProxy(s.Conn).(interface{ CloseWrite() error })
+	if !ok {
+		s.Close()
+		return
 	}
-	if tcp, ok := conn.(interface{ CloseWrite() error }); !ok || tcp.CloseWrite() != nil {
+	if err := half.CloseWrite(); err != nil {
 		s.Close()
 	}
 }
+
+// Close closes the connection beneath any TLS, because TLS's own Close may wait for the peer.
+func (s *socket) Close() error { return s.bottom().Conn.Close() }

@@ -5,15 +5,18 @@ import (
 	"time"
 )
 
+// This file is what the reader does while a frame has to wait, for example for room in a full queue.
+// It reads ahead, since acknowledgements behind that frame may be what makes the room, and it watches for the peer's end.
+
 // ErrRetry is what a Handler returns when its next frame must wait for something other than input.
 // It is given that frame again after Wake, followed by whatever has been read ahead meanwhile.
 var ErrRetry = errors.New("the next frame has to wait")
 
 const (
-	// hangupCheck is how often a waiting connection asks the kernel whether its peer has gone, which no read may reach.
-	hangupCheck = time.Second
-	// readAheadLimit is how much more is read while a frame waits. Past it, the peer is left to wait too.
-	readAheadLimit = 256 << 10
+	// maxReadAhead is how much more is read while a frame waits. Past it, the peer is left to wait too.
+	maxReadAhead = 256 << 10
+	// hangupWatchDelay is how long a wait lasts before a hangupWatch starts. Most waits end sooner, and so cost no goroutine.
+	hangupWatchDelay = time.Second
 )
 
 // Wake has the frame that waits handled again. It may be called from any goroutine, and does not block.
@@ -27,91 +30,126 @@ func (c *Conn) Wake() {
 // HasHungUp reports whether the peer was found to have gone while a frame waited. What it sent before is still handled.
 func (c *Conn) HasHungUp() bool { return c.in.hungUp }
 
-// A sideRead is a read in a goroutine of its own, since not every stream survives a deadline.
-type sideRead struct {
+// awaitRetry waits for Wake, more input or the peer's end, and returns the input that has not been consumed.
+// The time does not count toward the idle timeout.
+func (c *Conn) awaitRetry() ([]byte, error) {
+	c.awaitReplyRoom()
+	in := &c.in
+	switch {
+	case in.readAhead < maxReadAhead:
+		if c.awaitWakeOr(c.startBackgroundRead()) {
+			c.addReadAhead()
+		}
+	case in.hungUp:
+		c.awaitWakeOr(nil)
+	default:
+		watch := c.socket.watchForHangup()
+		in.hungUp = c.awaitWakeOr(watch.hungUp)
+		watch.stop()
+	}
+	// This check comes last, because to stop a watch undoes the deadline that Interrupt sets.
+	return in.unread(), c.Interrupted()
+}
+
+// awaitWakeOr waits for Wake, for Interrupt, or for event to be closed. It reports whether the event has ended the wait.
+func (c *Conn) awaitWakeOr(event <-chan struct{}) bool {
+	for {
+		c.mu.Lock()
+		if c.woken || c.Interrupted() != nil {
+			c.woken = false
+			c.mu.Unlock()
+			return false
+		}
+		progress := c.nextProgress()
+		c.mu.Unlock()
+		select {
+		case <-event:
+			return true
+		case <-progress:
+		}
+	}
+}
+
+// A backgroundRead is a read in a goroutine of its own, which lets the reader wait for Wake at the same time.
+// To end an ordinary read with a deadline would be simpler, but not every stream can be read again after that.
+type backgroundRead struct {
 	done chan struct{}
 	buf  [16 << 10]byte
 	n    int
 	err  error
 }
 
-// readAhead waits for a Wake, more input or the peer's end, and returns what has not been consumed.
-// The time does not count as the peer's silence.
-func (c *Conn) readAhead() ([]byte, error) {
-	c.awaitReplies()
-	in := &c.in
-	var arrived chan struct{}
-	if in.ahead < readAheadLimit {
-		arrived = c.startSideRead()
-	}
-	check := time.NewTimer(hangupCheck)
-	defer check.Stop()
-	for changed := c.untilWoken(); changed != nil; changed = c.untilWoken() {
-		select {
-		case <-changed:
-			continue
-		case <-check.C:
-			in.hungUp = in.hungUp || c.socket.hasHungUp()
-		case <-arrived:
-			c.addSideRead()
-		}
-		break
-	}
-	return in.unread(), c.Interrupted()
-}
-
-// untilWoken returns a channel to wait on before asking again, or nil if the wait is over.
-func (c *Conn) untilWoken() chan struct{} {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.woken || c.Interrupted() != nil {
-		c.woken = false
-		return nil
-	}
-	if c.progress == nil {
-		c.progress = make(chan struct{})
-	}
-	return c.progress
-}
-
-// startSideRead returns a channel that is closed when the side read is done. One may be under way already.
-func (c *Conn) startSideRead() chan struct{} {
-	if c.in.side == nil {
-		side := &sideRead{done: make(chan struct{})}
-		c.in.side = side
+// startBackgroundRead starts a read unless one is under way, and returns a channel that is closed when it is done.
+func (c *Conn) startBackgroundRead() <-chan struct{} {
+	if c.in.background == nil {
+		read := &backgroundRead{done: make(chan struct{})}
+		c.in.background = read
 		go func() {
-			defer close(side.done)
-			side.n, side.err = c.stream.Read(side.buf[:])
+			defer close(read.done)
+			read.n, read.err = c.stream.Read(read.buf[:])
 		}()
 	}
-	return c.in.side.done
+	return c.in.background.done
 }
 
-func (c *Conn) addSideRead() {
+// addReadAhead takes in the result of a background read that is done.
+func (c *Conn) addReadAhead() {
 	in := &c.in
-	if in.side.n == 0 {
-		in.ahead, in.hungUp = readAheadLimit, true // the frames that came before the error still count
+	if in.background.n == 0 {
+		// The error is kept for a later read, because the frames that came before it still count.
+		in.readAhead, in.hungUp = maxReadAhead, true
 		return
 	}
-	in.ahead += in.side.n
-	_ = c.finishSideRead() // it has no error, since it has bytes
+	in.readAhead += in.background.n
+	_ = c.finishBackgroundRead() // A read that has bytes returns no error.
 }
 
-// stopSideRead leaves the stream with one reader again.
-func (c *Conn) stopSideRead() {
-	if side := c.in.side; side != nil {
-		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
-		<-side.done
+// finishBackgroundRead waits for the background read, and adds its bytes to the input.
+func (c *Conn) finishBackgroundRead() error {
+	in, read := &c.in, c.in.background
+	<-read.done
+	in.background = nil
+	if read.n == 0 {
+		return read.err
 	}
-}
-
-// finishSideRead waits for the side read, and adds its bytes to the input.
-func (c *Conn) finishSideRead() error {
-	in, side := &c.in, c.in.side
-	<-side.done
-	if in.side = nil; side.n == 0 {
-		return side.err
-	}
-	in.add(copy(in.room(4*side.n), side.buf[:side.n]))
+	n := copy(in.space(4*read.n), read.buf[:read.n])
+	in.add(n)
 	return nil
+}
+
+// stopBackgroundRead ends the background read, if there is one, so that Close is the stream's only reader.
+func (c *Conn) stopBackgroundRead() {
+	if read := c.in.background; read != nil {
+		c.socket.failReads()
+		<-read.done
+	}
+}
+
+// A hangupWatch notices that the peer has gone when no read can, because unread input lies before the end.
+// The socket must not be read until the watch is stopped.
+type hangupWatch struct {
+	socket *socket
+	start  *time.Timer
+	hungUp chan struct{} // is closed if the peer has gone
+	done   chan struct{} // is closed when a watch that has started is over
+}
+
+func (s *socket) watchForHangup() *hangupWatch {
+	w := &hangupWatch{socket: s, hungUp: make(chan struct{}), done: make(chan struct{})}
+	w.start = time.AfterFunc(hangupWatchDelay, func() {
+		defer close(w.done)
+		if s.awaitHangup() {
+			close(w.hungUp)
+		}
+	})
+	return w
+}
+
+func (w *hangupWatch) stop() {
+	if w.start.Stop() {
+		return
+	}
+	w.socket.failReads()
+	<-w.done
+	w.socket.allowReads()
 }

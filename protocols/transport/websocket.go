@@ -23,7 +23,7 @@ type Framing struct {
 	Text bool
 }
 
-var errText = errors.New("a WebSocket message came as text, and this protocol needs binary ones")
+var errTextMessage = errors.New("a WebSocket message came as text, and this protocol needs binary ones")
 
 // SetFraming is called before the first write. It means nothing on a plain socket.
 func (c *Conn) SetFraming(f Framing) {
@@ -88,7 +88,7 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 // Read goes on into further messages that are already here whole, so that they make one batch.
 func (ws *webSocket) Read(p []byte) (n int, err error) {
 	// The library waits until it has filled p, and until then a slow sender looks silent.
-	p = p[:min(len(p), readSize)]
+	p = p[:min(len(p), maxReadSize)]
 	for ws.err == nil && n < len(p) {
 		if ws.message == nil {
 			if n == 0 {
@@ -119,7 +119,7 @@ func (ws *webSocket) nextMessage() (err error) {
 	var kind websocket.MessageType
 	kind, ws.message, err = ws.conn.Reader(context.Background())
 	if kind == websocket.MessageText && ws.binaryOnly {
-		return errText
+		return errTextMessage
 	}
 	return err
 }
@@ -157,4 +157,4 @@ func (ws *webSocket) Write(out []byte) (n int, err error) {
 	return n, errors.Join(err, ws.wire.uncork())
 }
 
-func (ws *webSocket) finish() { _ = ws.conn.Close(websocket.StatusNormalClosure, "") }
+func (ws *webSocket) closeWrite() { _ = ws.conn.Close(websocket.StatusNormalClosure, "") }

@@ -2,38 +2,50 @@ package transport
 
 import "time"
 
-const (
-	// Messages are refused once this much output is waiting. Little is let in while the
-	// socket is blocked, because a thousand subscribers may have stopped reading at once.
-	flowingLimit = 256 << 10
-	blockedLimit = 16 << 10
-	// After a write this slow, the limit starts at blockedLimit and doubles with each quicker one.
-	slowWrite = 500 * time.Millisecond
-	slowShift = 4
-	// LongBody is the length from which a body is given to EndWithBody. A thousand subscribers may be sent it at once.
-	LongBody = 128 << 10
+// This file is the output. Any goroutine appends to Conn.out, and Flush tries to send that without blocking.
+// What the socket does not take at once is left to a writer goroutine, which lasts only until the output is empty.
 
-	// replyLimit stops the reader of a peer that sends requests and takes no replies.
-	replyLimit = 4 << 20
+const (
+	// Messages are refused once maxOutput bytes are waiting. Only maxBlockedOutput is let in while
+	// the socket is blocked, because a thousand subscribers may have stopped reading at once.
+	maxOutput        = 256 << 10
+	maxBlockedOutput = 16 << 10
+	// After a write that took slowWriteTime, the limit starts at maxBlockedOutput, and doubles with each quicker write.
+	slowWriteTime  = 500 * time.Millisecond
+	slowWriteShift = 4
+
+	// maxReplyBytes stops the reader of a peer that sends requests and takes no replies.
+	maxReplyBytes = 4 << 20
 )
 
-// OnRoom sets what is called, from a goroutine of the connection's own, when there is room again after Begin found none.
+// LongBody is the length from which a body is given to EndWithBody and not copied, since a thousand subscribers may be sent it at once.
+const LongBody = 128 << 10
+
+// CopiedSize returns what a body adds to the size that is given to Begin.
+func CopiedSize(body []byte) int {
+	if len(body) >= LongBody {
+		return 0
+	}
+	return len(body)
+}
+
+// OnRoom sets a function that the writer goroutine calls when there is room again, after Begin has found none.
 func (c *Conn) OnRoom(resume func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.onRoom = resume
 }
 
-// Begin locks the output for one message of about size bytes, and returns it
-// to append to and pass to End. If there is no room, it returns nil and holds no lock.
+// Begin locks the output for one message of about size bytes. The caller appends the message
+// to the result, and passes that to End. If there is no room, Begin returns nil and holds no lock.
 func (c *Conn) Begin(size int) []byte {
 	c.mu.Lock()
 	if c.out != nil {
-		n := len(c.out.b) + len(c.out.body)
-		if n+size <= min(cap(c.out.b), blockedLimit) {
+		waiting := len(c.out.b) + len(c.out.body)
+		if waiting+size <= min(cap(c.out.b), maxBlockedOutput) {
 			return c.out.b
 		}
-		if c.out.body != nil || n > 0 && n+size > c.outputLimit() {
+		if c.out.body != nil || waiting > 0 && waiting+size > c.outputLimit() {
 			c.wantsRoom = true
 			c.mu.Unlock()
 			return nil
@@ -45,26 +57,10 @@ func (c *Conn) Begin(size int) []byte {
 	return c.grow(size)
 }
 
-// outputLimit needs c.mu.
-func (c *Conn) outputLimit() int {
-	if c.blocked || c.socket.bottom().blocked.Load() {
-		return blockedLimit
-	}
-	return flowingLimit >> c.slowness
-}
-
-// End takes the output back from Begin.
+// End takes the output back from the caller of Begin, and unlocks it.
 func (c *Conn) End(out []byte) {
 	c.out.b = out
 	c.mu.Unlock()
-}
-
-// CopiedSize returns what a body adds to the size that is given to Begin.
-func CopiedSize(body []byte) int {
-	if len(body) >= LongBody {
-		return 0
-	}
-	return len(body)
 }
 
 // EndWithBody is End for a message whose head is in out, and that goes on with a body and a trailer.
@@ -72,19 +68,34 @@ func CopiedSize(body []byte) int {
 func (c *Conn) EndWithBody(out, body []byte, trailer string) {
 	defer c.mu.Unlock()
 	c.out.b = out
-	if c.stream == stream(c.socket) {
+	if c.IsWebSocket() {
+		// A WebSocket needs each message in one piece.
+		out = c.grow(len(body) + len(trailer))
+		c.out.b = append(out, body...)
+	} else {
 		c.out.body, c.out.bodyAt = body, len(out)
-	} else { // a WebSocket needs each message in one piece
-		c.out.b = append(c.grow(len(body)+len(trailer)), body...)
 	}
-	c.out.b = append(c.grow(len(trailer)), trailer...)
+	out = c.grow(len(trailer))
+	c.out.b = append(out, trailer...)
 }
 
+// outputLimit returns how many bytes may wait before Begin refuses a message. The caller holds c.mu.
+func (c *Conn) outputLimit() int {
+	if c.blocked || c.socket.bottom().blocked.Load() {
+		return maxBlockedOutput
+	}
+	return maxOutput >> c.limitShift
+}
+
+// grow returns the output, with capacity for size more bytes. The caller holds c.mu.
 func (c *Conn) grow(size int) []byte {
 	if c.out == nil {
-		c.out = newBuffer(max(size, min(c.lastSize, c.outputLimit())))
-	} else if n := len(c.out.b); n+size > cap(c.out.b) {
-		c.out = c.out.resized(0, max(n+size, min(2*n, n+flowingLimit)))
+		c.out = newBuffer(max(size, min(c.lastBatchSize, c.outputLimit())))
+		return c.out.b
+	}
+	waiting := len(c.out.b)
+	if waiting+size > cap(c.out.b) {
+		c.out = c.out.resized(0, max(waiting+size, min(2*waiting, waiting+maxOutput)))
 	}
 	return c.out.b
 }
@@ -93,30 +104,39 @@ func (c *Conn) grow(size int) []byte {
 func (c *Conn) Reply(b []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.replyBytes += c.force(b)
+	c.replyBytes += c.appendUnlimited(b)
 }
 
-// force buffers b whatever the limit, unless the connection is broken. The caller holds c.mu.
-func (c *Conn) force(b []byte) (buffered int) {
+// appendUnlimited buffers b whatever the output's limit, unless the connection is broken. The caller holds c.mu.
+func (c *Conn) appendUnlimited(b []byte) (buffered int) {
 	if c.broken {
 		return 0
 	}
-	out := append(c.grow(len(b)), b...)
-	c.out.b = out
+	out := c.grow(len(b))
+	c.out.b = append(out, b...)
 	return len(b)
 }
 
-// Tell is Reply for bytes that answer no request, so that they never stop the reader.
-// A peer that stops taking them is interrupted for this reason instead.
+// awaitReplyRoom holds the reader back while the peer has too many replies left to take.
+func (c *Conn) awaitReplyRoom() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.replyBytes > maxReplyBytes && c.Interrupted() == nil {
+		c.awaitProgress()
+	}
+}
+
+// Tell sends bytes that answer no request. Unlike replies, they never stop the
+// reader. If the peer stops taking them, the connection is interrupted with reason instead.
 func (c *Conn) Tell(b []byte, reason error) {
 	c.mu.Lock()
-	c.force(b)
+	c.appendUnlimited(b)
 	c.mu.Unlock()
 	c.Flush()
 	c.InterruptIfStalled(reason)
 }
 
-// Beat sends b, unless other bytes are on their way already.
+// Beat sends the heartbeat b, unless other bytes are on their way already.
 func (c *Conn) Beat(b []byte) {
 	c.mu.Lock()
 	busy := c.writing
@@ -127,7 +147,7 @@ func (c *Conn) Beat(b []byte) {
 	}
 }
 
-// Flush sends what is buffered, and never blocks: what the socket does not take at once is left to a goroutine.
+// Flush sends what is buffered. It never blocks: what the socket does not take at once is left to the writer goroutine.
 func (c *Conn) Flush() {
 	c.mu.Lock()
 	if c.writing || c.out == nil {
@@ -139,38 +159,51 @@ func (c *Conn) Flush() {
 	c.mu.Unlock()
 
 	if c.raw == nil || batch.body != nil {
-		go c.drain(batch, 0)
+		go c.writeLoop(batch, 0)
 		return
 	}
-	if sent := c.raw.write(batch.b); sent < len(batch.b) {
-		if rest := len(batch.b) - sent; rest <= cap(batch.b)/2 { // it may be held for long
-			batch, sent = batch.resized(sent, rest), 0
+	sent := c.raw.write(batch.b)
+	if sent < len(batch.b) {
+		// The rest may be held for a long time, so it moves to a smaller buffer if it fits one.
+		rest := len(batch.b) - sent
+		if rest <= cap(batch.b)/2 {
+			batch = batch.resized(sent, rest)
+			sent = 0
 		}
-		go c.drain(batch, sent)
+		go c.writeLoop(batch, sent)
 		return
 	}
 	batch.free()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.slowness = max(c.slowness-1, 0); c.out != nil || c.wantsRoom {
-		go c.drain(nil, 0)
-	} else {
-		c.writing = false
-		c.signalProgress()
+	c.limitShift = max(c.limitShift-1, 0)
+	if c.out != nil || c.wantsRoom {
+		go c.writeLoop(nil, 0)
+		return
 	}
+	c.writing = false
+	c.signalProgress()
 }
 
+// takeOutput empties the output, and returns what it held, or nil. The caller holds c.mu.
 func (c *Conn) takeOutput() *buffer {
 	batch := c.out
 	if batch != nil {
-		c.lastSize = min(len(batch.b), flowingLimit)
+		c.lastBatchSize = min(len(batch.b), maxOutput)
 	}
 	c.out, c.replyBytes = nil, 0
 	return batch
 }
 
-// drain sends a batch from an offset on, and then whatever else comes, until nothing is left.
-func (c *Conn) drain(batch *buffer, sent int) {
+// discardOutput drops the output that is waiting, and all that comes later. The caller holds c.mu.
+func (c *Conn) discardOutput() {
+	c.broken, c.wantsRoom = true, false
+	c.takeOutput().free()
+}
+
+// writeLoop is the writer goroutine. It sends a batch, which may be nil, from an offset on.
+// Then it sends whatever else has come and calls onRoom, until there is nothing left to do.
+func (c *Conn) writeLoop(batch *buffer, sent int) {
 	for {
 		var err error
 		began := clock()
@@ -178,25 +211,29 @@ func (c *Conn) drain(batch *buffer, sent int) {
 			err = c.sendBatch(batch, sent)
 			batch.free()
 		}
+
 		c.mu.Lock()
-		if time.Duration(clock()-began) > slowWrite {
-			c.slowness = slowShift
+		if time.Duration(clock()-began) > slowWriteTime {
+			c.limitShift = slowWriteShift
 		} else if batch != nil {
-			c.slowness = max(c.slowness-1, 0)
+			c.limitShift = max(c.limitShift-1, 0)
 		}
-		if c.blocked = false; err != nil {
-			c.breakOff() // the reader goes on to the end of what the peer had sent
+		c.blocked = false
+		if err != nil {
+			c.discardOutput() // The reader still goes on to the end of what the peer has sent.
 		}
 		batch, sent = c.takeOutput(), 0
-		resume := c.onRoom
-		if !c.wantsRoom {
-			resume = nil
+		var resume func()
+		if c.wantsRoom {
+			resume = c.onRoom
 		}
-		c.wantsRoom, c.writing = false, batch != nil || resume != nil
-		done := !c.writing
+		c.wantsRoom = false
+		hasWork := batch != nil || resume != nil
+		c.writing = hasWork
 		c.signalProgress()
 		c.mu.Unlock()
-		if done {
+
+		if !hasWork {
 			return
 		}
 		if resume != nil {
@@ -205,6 +242,7 @@ func (c *Conn) drain(batch *buffer, sent int) {
 	}
 }
 
+// sendBatch blocks until the socket has taken a batch, of which it has the first sent bytes already.
 func (c *Conn) sendBatch(batch *buffer, sent int) error {
 	if batch.body == nil {
 		return c.send(batch.b, sent)
@@ -220,6 +258,7 @@ func (c *Conn) sendBatch(batch *buffer, sent int) error {
 	return nil
 }
 
+// send blocks until the socket has taken b[sent:]. It tries without blocking first, to learn whether the socket is full.
 func (c *Conn) send(b []byte, sent int) error {
 	if c.raw != nil {
 		if sent == 0 {
@@ -234,36 +273,4 @@ func (c *Conn) send(b []byte, sent int) error {
 	}
 	_, err := c.stream.Write(b[sent:])
 	return err
-}
-
-// breakOff discards all output from now on. The caller holds c.mu.
-func (c *Conn) breakOff() {
-	c.broken, c.wantsRoom = true, false
-	c.takeOutput().free()
-}
-
-func (c *Conn) awaitReplies() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.replyBytes > replyLimit && c.Interrupted() == nil {
-		c.awaitProgress()
-	}
-}
-
-// awaitProgress and signalProgress need c.mu, as a condition variable would.
-func (c *Conn) awaitProgress() {
-	if c.progress == nil {
-		c.progress = make(chan struct{})
-	}
-	progress := c.progress
-	c.mu.Unlock()
-	<-progress
-	c.mu.Lock()
-}
-
-func (c *Conn) signalProgress() {
-	if c.progress != nil {
-		close(c.progress)
-		c.progress = nil
-	}
 }

@@ -12,3 +12,6 @@ func newRawSocket(*Conn) *rawSocket { return nil }
 func (*rawSocket) read() error      { return errors.ErrUnsupported }
 func (*rawSocket) write([]byte) int { return 0 }
 func (*rawSocket) awaitInput()      {}
+
+// awaitHangup returns false at once. On this system, the peer's end shows only when a read reaches it.
+func (*socket) awaitHangup() bool { return false }

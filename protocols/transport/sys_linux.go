@@ -1,0 +1,47 @@
+package transport
+
+import (
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// readFD, writeFD and hasInput never block, so they use raw system calls. An ordinary
+// one tells the scheduler, which would wake another thread to take over from each long call.
+
+func readFD(fd uintptr, b []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+	return int(n), errno
+}
+
+func writeFD(fd uintptr, b []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall(syscall.SYS_WRITE, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+	return int(n), errno
+}
+
+// hasInput reports whether a read would return at once, with bytes, the end of the input or an error.
+func hasInput(fd uintptr) bool {
+	var first byte
+	_, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&first)), 1, syscall.MSG_PEEK, 0, 0)
+	return errno != syscall.EAGAIN
+}
+
+// awaitHangup waits until the peer has closed its end, though there may be input left to read.
+// It returns false if failReads ends the wait first, or if the connection is not a real socket.
+func (s *socket) awaitHangup() bool {
+	file, ok := withoutProxy(s.bottom().Conn).(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return false
+	}
+	// Go's poller calls the function again whenever something new arrives, and the peer's end counts as that.
+	err = raw.Read(func(fd uintptr) bool {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+		return ready > 0
+	})
+	return err == nil
+}
