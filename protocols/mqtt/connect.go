@@ -18,9 +18,10 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
+// connect handles CONNECT. If it refuses the client, it sends the CONNACK that says so, and returns the reason.
 func (c *connection) connect(h packet.Header, body []byte) error {
 	request, err := packet.DecodeConnect(body)
-	c.encoder.Version, c.id, c.bridge = request.Version, request.ClientID, request.Bridge
+	c.encoder.Version, c.clientID, c.isBridge = request.Version, request.ClientID, request.Bridge
 	c.encoder.MaxSize, c.encoder.NoProblemInfo = request.MaximumPacketSize, !request.RequestProblemInfo
 	if err == nil {
 		err = h.Check(request.Version)
@@ -41,7 +42,7 @@ func (c *connection) connect(h packet.Header, body []byte) error {
 	return err
 }
 
-// mayRefuseWith is for the rule that a malformed CONNECT gets no CONNACK before MQTT 5.
+// mayRefuseWith reports whether a refusal gets a CONNACK. Before MQTT 5, a malformed CONNECT gets none.
 func (c *connection) mayRefuseWith(reason packet.Reason) bool {
 	switch reason {
 	case packet.UnsupportedProtocolVersion, packet.ClientIdentifierNotValid,
@@ -51,18 +52,18 @@ func (c *connection) mayRefuseWith(reason packet.Reason) bool {
 	return c.encoder.Version == packet.V5
 }
 
+// accept logs the client in, opens its session and sends CONNACK.
 func (c *connection) accept(request *packet.Connect) error {
 	if request.HasAuthMethod {
-		return packet.Errorf(packet.BadAuthenticationMethod, "authentication method %.100q is not offered; connect without one", request.AuthMethod)
+		return packet.Errorf(packet.BadAuthenticationMethod, "authentication method %.100q is not supported; connect without one", request.AuthMethod)
 	}
-	answer := c.negotiate(request)
-	if err := c.checkFits(packet.TypeConnack, c.encoder.Connack(nil, answer)); err != nil {
+	connack := c.negotiate(request)
+	if err := c.checkFits(packet.TypeConnack, c.encoder.Connack(nil, connack)); err != nil {
 		return err
 	}
-	if err := c.client.Login(
-		core.Identity{Protocol: protocols.MQTT.Name, Version: request.Version.String(), ID: c.id, Address: c.conn.RemoteAddr().String()},
-		access.Credentials{User: request.Username, Passwords: [][]byte{request.Password}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()},
-	); err != nil {
+	who := core.Identity{Protocol: protocols.MQTT.Name, Version: request.Version.String(), ID: c.clientID, Address: c.conn.RemoteAddr().String()}
+	credentials := access.Credentials{User: request.Username, Passwords: [][]byte{request.Password}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()}
+	if err := c.client.Login(who, credentials); err != nil {
 		return err
 	}
 	will, err := c.willOf(request.Will)
@@ -71,32 +72,36 @@ func (c *connection) accept(request *packet.Connect) error {
 	}
 	c.connectTimer.Stop()
 	c.connectTimer = nil
-	options := core.SessionOptions{ID: c.id, Fresh: request.CleanStart, Expiry: time.Duration(request.SessionExpiry) * time.Second}
+	options := core.SessionOptions{ID: c.clientID, Fresh: request.CleanStart, Expiry: time.Duration(request.SessionExpiry) * time.Second}
 	if c.v5 == nil && !request.CleanStart {
 		options.Expiry = c.limits.SessionExpiry
 	}
 
-	c.window = min(c.limits.MaxInflight, int(request.ReceiveMaximum))
-	c.channel = c.client.NewChannel(c, queue.AckPersistent, c.window)
+	c.prefetch = min(c.limits.MaxInflight, int(request.ReceiveMaximum))
+	c.channel = c.client.NewChannel(c, queue.AckPersistent, c.prefetch)
 	c.channel.LimitSize(int(min(request.MaximumPacketSize, math.MaxInt32)))
 	if c.v5 == nil {
-		c.channel.FreeExpired() // MQTT 5 has Maximum Packet Size instead, and a Receive Maximum that must hold
+		// A small device may never acknowledge a message that is too large for it. An MQTT 5
+		// client states a Maximum Packet Size instead, and its Receive Maximum must not be exceeded.
+		c.channel.FreeExpired()
 	}
-	c.channel.Pause()
+	c.channel.Pause() // No delivery may come before the CONNACK.
 	c.conn.OnRoom(c.channel.Resume)
-	if c.session, c.resumed, err = c.client.OpenSession(c.channel, options); err != nil {
+	c.session, c.resumed, err = c.client.OpenSession(c.channel, options)
+	if err != nil {
 		return err
 	}
 	if will != nil {
 		c.session.SetWill(*will)
 	}
 	if c.resumed || options.Expiry > 0 {
-		c.flights.persist()
+		c.inflight.reserveDerivedIDs()
 	}
-	answer.SessionPresent = c.resumed
-	out := c.encoder.Connack(nil, answer)
+	connack.SessionPresent = c.resumed
+	out := c.encoder.Connack(nil, connack)
+	// Each QoS 2 delivery that an earlier connection left after its PUBREC gets its PUBREL again.
 	for _, id := range c.session.Handshakes(core.Outbound) {
-		c.flights.resume(id)
+		c.inflight.resume(id)
 		c.channel.Occupy()
 		out = c.encoder.Ack(out, packet.TypePubrel, id, packet.Success, "")
 	}
@@ -108,41 +113,41 @@ func (c *connection) accept(request *packet.Connect) error {
 	return nil
 }
 
-// negotiate settles the client's id, keep-alive and limits, and returns what MQTT 5 tells it of those.
-func (c *connection) negotiate(request *packet.Connect) (answer packet.Connack) {
-	if c.id == "" {
-		c.id = "trestle" + rand.Text()[:16]
-		answer.AssignedClientID = c.id
+// negotiate settles the client's id, keep-alive and limits, and returns the CONNACK that tells an MQTT 5 client of them.
+func (c *connection) negotiate(request *packet.Connect) (connack packet.Connack) {
+	if c.clientID == "" {
+		c.clientID = "trestle" + rand.Text()[:16]
+		connack.AssignedClientID = c.clientID
 	}
 	if request.Version != packet.V5 {
-		return answer
+		return connack
 	}
-	s := c.limits
-	c.v5 = &version5{mayKeepSession: request.SessionExpiry > 0, mostAliases: min(int(request.TopicAliasMaximum), s.MaxTopicAliases)}
-	if c.v5.mostAliases > 0 {
-		c.v5.aliasesOut = map[string]uint16{}
+	limits := c.limits
+	c.v5 = &version5{hasSessionExpiry: request.SessionExpiry > 0}
+	c.v5.outboundAliases.maxCount = min(int(request.TopicAliasMaximum), limits.MaxTopicAliases)
+	connack.TopicAliasMaximum, connack.MaximumPacketSize = uint16(limits.MaxTopicAliases), uint32(limits.MaxMessageSize)
+	if limits.ReceiveMaximum < math.MaxUint16 {
+		connack.ReceiveMaximum = uint16(limits.ReceiveMaximum)
 	}
-	answer.TopicAliasMaximum, answer.MaximumPacketSize = uint16(s.MaxTopicAliases), uint32(s.MaxMessageSize)
-	if s.ReceiveMaximum < math.MaxUint16 {
-		answer.ReceiveMaximum = uint16(s.ReceiveMaximum)
+	if time.Duration(request.SessionExpiry)*time.Second > limits.SessionExpiry {
+		connack.SessionExpiry, connack.HasSessionExpiry = uint32(limits.SessionExpiry/time.Second), true
 	}
-	if time.Duration(request.SessionExpiry)*time.Second > s.SessionExpiry {
-		answer.SessionExpiry, answer.HasSessionExpiry = uint32(s.SessionExpiry/time.Second), true
+	if limits.MaxKeepalive > 0 && (request.KeepAlive == 0 || int(request.KeepAlive) > limits.MaxKeepalive) {
+		request.KeepAlive = uint16(limits.MaxKeepalive)
+		connack.ServerKeepAlive, connack.HasServerKeepAlive = request.KeepAlive, true
 	}
-	if s.MaxKeepalive > 0 && (request.KeepAlive == 0 || int(request.KeepAlive) > s.MaxKeepalive) {
-		request.KeepAlive = uint16(s.MaxKeepalive)
-		answer.ServerKeepAlive, answer.HasServerKeepAlive = request.KeepAlive, true
-	}
-	return answer
+	return connack
 }
 
+// willOf checks the will of a CONNECT, and returns it in the core's form. It returns nil if there is none to keep.
 func (c *connection) willOf(will *packet.Will) (*core.Will, error) {
 	if will == nil {
 		return nil, nil
 	}
-	if most := c.limits.MaxMessageSize; len(will.Payload) > most {
+	maxSize := c.limits.MaxMessageSize
+	if len(will.Payload) > maxSize {
 		return nil, limit.MessageSize.Mark(packet.Errorf(packet.PacketTooLarge,
-			"the will has %d bytes; send at most %d, or raise limits.max_message_size", len(will.Payload), most))
+			"the will has %d bytes; send at most %d, or raise limits.max_message_size", len(will.Payload), maxSize))
 	}
 	m := &message.Message{
 		Dest: name.ParseMQTT(will.Topic), Priority: message.DefaultPriority,
@@ -150,23 +155,24 @@ func (c *connection) willOf(will *packet.Will) (*core.Will, error) {
 	}
 	if err := c.client.CheckPublish(m.Dest); err != nil {
 		if errors.Is(err, access.ErrDenied) && isBridgeState(m.Dest.Path) {
-			c.noteDenied(err)
+			c.logDenied(err)
 			return nil, nil
 		}
-		return nil, orInvalid(packet.TopicNameInvalid, fmt.Errorf("the will cannot be published: %w", err))
+		return nil, withDefaultReason(packet.TopicNameInvalid, fmt.Errorf("the will cannot be published: %w", err))
 	}
 	lifetime := c.readProperties(m, &will.Properties)
 	return &core.Will{Message: m, Delay: time.Duration(will.Delay) * time.Second, Lifetime: time.Duration(lifetime) * time.Millisecond}, nil
 }
 
+// disconnect handles DISCONNECT, and returns transport.ErrDone if that is valid.
 func (c *connection) disconnect(body []byte) error {
 	request, err := packet.DecodeDisconnect(c.encoder.Version, body)
 	if err != nil {
 		return err
 	}
 	if request.HasSessionExpiry {
-		if request.SessionExpiry > 0 && !c.v5.mayKeepSession {
-			return packet.Errorf(packet.ProtocolError, "DISCONNECT sets a Session Expiry Interval, and CONNECT had none; set it there")
+		if request.SessionExpiry > 0 && !c.v5.hasSessionExpiry {
+			return packet.Errorf(packet.ProtocolError, "DISCONNECT sets a Session Expiry Interval, but CONNECT had none; set one in CONNECT")
 		}
 		c.session.SetExpiry(time.Duration(request.SessionExpiry) * time.Second)
 	}

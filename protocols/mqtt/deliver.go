@@ -3,6 +3,7 @@ package mqtt
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
@@ -12,23 +13,28 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
+// This file is the way out: a delivery from the core, and the acknowledgements with which the client answers it.
+
+// queuePrefix begins the topic under which a queue's messages are shown.
 var queuePrefix = name.Name{Kind: name.Queue}.MQTT()
 
-var errOutOfIDs = errors.New("messages that the client never acknowledged have used up its packet ids; they may be too large for it")
+var errOutOfIDs = errors.New("messages that the client never acknowledged have used up its packet ids; check that they are not too large for it")
 
 // Offer implements queue.Sink.
 func (c *connection) Offer(d *queue.Delivery) queue.Outcome {
 	topic := d.Dest.Path
 	if d.Queue.Path != "" {
-		if topic = c.queueTopic(d); topic == "" {
+		topic = c.queueTopic(d)
+		if topic == "" {
 			return queue.Declined
 		}
 	}
 	var id uint16
 	if d.DeliveryQoS > 0 {
-		if id = c.flights.begin(d); id == 0 {
-			// A delivery that expires leaves the window but keeps its id, and only a new connection frees that.
-			if c.flights.awaiting(packet.TypePuback) > c.window {
+		id = c.inflight.begin(d)
+		if id == 0 {
+			// A delivery that expires leaves the prefetch window but keeps its id, and only a new connection frees that.
+			if c.inflight.countAwaiting(packet.TypePuback) > c.prefetch {
 				c.conn.Interrupt(errOutOfIDs)
 			}
 			return queue.Busy
@@ -36,18 +42,22 @@ func (c *connection) Offer(d *queue.Delivery) queue.Outcome {
 	}
 	out := c.conn.Begin(len(topic) + transport.CopiedSize(d.Body) + c.overhead(d))
 	if out == nil {
-		c.flights.end(id)
+		c.inflight.remove(id)
 		return queue.Full
 	}
-	flags := packet.PublishFlags(d.DeliveryQoS, d.Count > 1 && d.Options == nil, d.Retained)
+	// DUP means that this client may have had this packet. A queue's redelivery is a new packet, perhaps to another client.
+	dup := d.Count > 1 && d.Options == nil
+	flags := packet.PublishFlags(d.DeliveryQoS, dup, d.Retained)
 	if c.v5 == nil {
 		out = packet.AppendPublishHead(out, c.encoder.Version, flags, topic, id, nil, len(d.Body))
-	} else if head, fits := c.appendPublishHead(out, flags, topic, id, d); fits {
-		out = head
 	} else {
-		c.conn.End(out)
-		c.flights.end(id)
-		return queue.Declined
+		var fits bool
+		out, fits = c.appendV5Head(out, flags, topic, id, d)
+		if !fits {
+			c.conn.End(out)
+			c.inflight.remove(id)
+			return queue.Declined
+		}
 	}
 	if len(d.Body) < transport.LongBody {
 		c.conn.End(append(out, d.Body...))
@@ -57,7 +67,43 @@ func (c *connection) Offer(d *queue.Delivery) queue.Outcome {
 	return queue.Accepted
 }
 
-// OfferRun implements queue.RunSink. In MQTT 5 a packet depends on its receiver's aliases and limits.
+// appendV5Head encodes an MQTT 5 PUBLISH up to its payload. It appends nothing and returns
+// false if the packet is larger than the client accepts. The caller holds the output's lock.
+func (c *connection) appendV5Head(out []byte, flags byte, topic string, id uint16, d *queue.Delivery) ([]byte, bool) {
+	p, aliases := &c.v5.outbound, &c.v5.outboundAliases
+	defer p.reset()
+	if d.Expires != 0 {
+		p.setFrom(d.Message, time.Now().UnixMilli())
+	} else if len(d.Headers) > 0 {
+		p.setFrom(d.Message, 0)
+	}
+	if d.Options == nil {
+		p.SubscriptionIDs = append(p.SubscriptionIDs, d.SubscriptionIDs...)
+	} else if subscriptionID := d.Options.Label.(uint32); subscriptionID != 0 {
+		p.SubscriptionIDs = append(p.SubscriptionIDs, subscriptionID)
+	}
+	fits := func(topic string) bool {
+		return c.encoder.MaxSize == 0 || packet.PublishSize(packet.V5, d.DeliveryQoS, topic, &p.PublishProperties, len(d.Body)) <= int(c.encoder.MaxSize)
+	}
+	if aliases.maxCount > 0 {
+		alias, defined := aliases.find(topic)
+		p.TopicAlias = alias
+		switch {
+		case defined && fits(""):
+			topic = ""
+		case !defined && alias != 0 && fits(topic):
+			aliases.define(topic, alias)
+		default:
+			p.TopicAlias = 0 // The packet may still fit without an alias.
+		}
+	}
+	if !fits(topic) {
+		return out, false
+	}
+	return packet.AppendPublishHead(out, packet.V5, flags, topic, id, &p.PublishProperties, len(d.Body)), true
+}
+
+// OfferRun implements queue.RunSink. It refuses for MQTT 5, where a packet depends on its receiver's aliases and limits.
 func (c *connection) OfferRun(run *queue.Run) bool {
 	if c.v5 != nil {
 		return false
@@ -74,7 +120,7 @@ func (c *connection) OfferRun(run *queue.Run) bool {
 	return out != nil
 }
 
-// overhead is a guess at a PUBLISH's length beside its topic and payload.
+// overhead estimates the length of a PUBLISH without its topic and payload.
 func (c *connection) overhead(d *queue.Delivery) int {
 	if c.v5 == nil {
 		return 10
@@ -91,45 +137,49 @@ func (c *connection) queueTopic(d *queue.Delivery) string {
 	}
 	hasWildcard := func() bool { return strings.ContainsAny(n.Path, name.AnyLevel+name.AnyLevels) }
 	if hasWildcard() {
-		if n = d.Options.Name; d.Dest.Kind == name.Topic { // a consumer queue, whose last levels are a filter
+		// A topic name may hold no wildcard, so the queue is shown under a name that has none.
+		n = d.Options.Name
+		if d.Dest.Kind == name.Topic { // This is a consumer queue, whose last levels are a filter.
 			n = c.server.Broker.ConcreteQueue(d)
 		}
 		if hasWildcard() || len(n.Path) > name.MaxLength {
 			return ""
 		}
 	}
-	d.Memo, d.MemoKey = append(append(d.Memo[:0], queuePrefix...), n.Path...), 0
+	d.Memo = append(d.Memo[:0], queuePrefix...)
+	d.Memo = append(d.Memo, n.Path...)
+	d.MemoKey = 0 // No other subscriber may take this for its encoding of the message.
 	return message.View(d.Memo)
 }
 
 // Lagging implements queue.Sink.
 func (c *connection) Lagging() { c.conn.InterruptIfStalled(queue.ErrTooSlow) }
 
-// acknowledged takes the next step of a handshake. An id that is not in flight is an old repeat, and does no harm.
-func (c *connection) acknowledged(t packet.Type, ack packet.Ack) error {
+// handleAck takes the next step of a handshake. An id that is not in flight is an old repeat, and does no harm.
+func (c *connection) handleAck(t packet.Type, ack packet.Ack) error {
 	if t == packet.TypePubrel {
-		c.released(ack.ID)
+		c.handlePubrel(ack.ID)
 		return nil
 	}
 	c.stuckPings = 0
-	f, known := c.flights.advance(ack.ID, t, ack.Reason.Failed())
+	entry, known := c.inflight.advance(ack.ID, t, ack.Reason.Failed())
 	switch {
 	case !known:
 		// After a reconnect the PUBLISH may be about to go again, and to release its id now would double it.
 		if t == packet.TypePubrec && !c.resumed && !ack.Reason.Failed() {
-			c.ack(packet.TypePubrel, ack.ID, packet.PacketIdentifierNotFound, "")
+			c.sendAck(packet.TypePubrel, ack.ID, packet.PacketIdentifierNotFound, "")
 		}
-	case t == packet.TypePubrec && f.awaits == packet.TypePubcomp:
-		c.ack(packet.TypePubrel, ack.ID, packet.Success, "")
-	case t != f.awaits:
-		return packet.Errorf(packet.ProtocolError, "%s came for packet %d, which awaits %s", t, ack.ID, f.awaits)
+	case t == packet.TypePubrec && entry.awaits == packet.TypePubcomp: // The client has repeated its PUBREC.
+		c.sendAck(packet.TypePubrel, ack.ID, packet.Success, "")
+	case t != entry.awaits:
+		return packet.Errorf(packet.ProtocolError, "%s came for packet %d, which awaits %s", t, ack.ID, entry.awaits)
 	case t == packet.TypePubcomp:
-		c.completed(ack.ID)
+		c.handlePubcomp(ack.ID)
 	case t == packet.TypePuback || ack.Reason.Failed():
-		c.channel.Ack(f.tag, false)
-	default:
-		c.session.Release(f.tag, ack.ID)
-		c.ack(packet.TypePubrel, ack.ID, packet.Success, "")
+		c.channel.Ack(entry.tag, false)
+	default: // This is the PUBREC that was awaited.
+		c.session.Release(entry.tag, ack.ID)
+		c.sendAck(packet.TypePubrel, ack.ID, packet.Success, "")
 	}
 	return nil
 }
@@ -137,8 +187,10 @@ func (c *connection) acknowledged(t packet.Type, ack packet.Ack) error {
 // ping answers PINGREQ. It also notices a client that is alive but acknowledges nothing, as a small
 // device does with what is larger than its buffer.
 func (c *connection) ping() {
-	if count := c.flights.count(); count >= c.window {
-		if c.stuckPings++; c.stuckPings == 2 {
+	count := c.inflight.count()
+	if count >= c.prefetch {
+		c.stuckPings++
+		if c.stuckPings == 2 {
 			c.server.Log.Warn().Stringer("client", c).Int("messages", count).
 				Msg("a client's window is full, and it has acknowledged nothing since its last ping; the messages may be too large for it")
 		}
@@ -147,20 +199,21 @@ func (c *connection) ping() {
 	c.client.Reply(c.scratch)
 }
 
-// completed ends the exchange of a QoS 2 delivery.
-func (c *connection) completed(id uint16) {
-	if !c.session.EndHandshake(core.Outbound, id) {
+// handlePubcomp ends the handshake of a QoS 2 delivery.
+func (c *connection) handlePubcomp(id uint16) {
+	known := c.session.EndHandshake(core.Outbound, id)
+	if !known {
 		return
 	}
 	c.channel.Refund()
-	// Were the id used again before this is on disk, a restart would release the wrong message.
-	c.channel.ResumeAfter(func() { c.flights.end(id) })
+	// If the id were used again before the handshake's end is on disk, a restart would release the wrong message.
+	c.channel.ResumeAfter(func() { c.inflight.remove(id) })
 }
 
-// abandon is for a delivery that is being dead-lettered. At QoS 2 the client may
-// have noted its packet id, so the next connection is told to release that.
+// abandon is called for a delivery that is dead-lettered because its connection was lost.
+// At QoS 2 the client may have recorded its packet id, so the next connection is sent a PUBREL for that.
 func (c *connection) abandon(tag uint64) {
-	if id := c.flights.awaitingPubrec(tag); id != 0 {
+	if id := c.inflight.awaitingPubrec(tag); id != 0 {
 		c.session.BeginHandshake(core.Outbound, id)
 	}
 }

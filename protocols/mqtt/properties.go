@@ -12,15 +12,12 @@ import (
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 )
 
-const (
-	longestString = math.MaxUint16
-	// A connection keeps room for this much between messages.
-	keptUserProperties = 16
-	keptHeaderBytes    = 1 << 10
-)
+// This file turns the MQTT 5 properties of a message into the core's headers, and back.
 
-// unfitString says which keys and values an MQTT string cannot hold as they are.
-func unfitString(b []byte) bool { return !utf8.Valid(b) || bytes.IndexByte(b, 0) >= 0 }
+const maxStringLength = math.MaxUint16
+
+// isIllegalString reports whether an MQTT string cannot hold b as it is, so that message.Wrap must encode it.
+func isIllegalString(b []byte) bool { return !utf8.Valid(b) || bytes.IndexByte(b, 0) >= 0 }
 
 // readProperties appends a publisher's properties to m's headers, and sets its priority.
 // It returns the message's lifetime in milliseconds, or 0 for no limit.
@@ -30,7 +27,7 @@ func (c *connection) readProperties(m *message.Message, p *packet.PublishPropert
 		h = h.AddRole(message.PayloadFormat, []byte{p.PayloadFormat})
 	}
 	if p.ContentType != nil {
-		h = h.AddRole(c.v5.roleOf(p.ContentType), message.Unwrap(p.ContentType, unfitString))
+		h = h.AddRole(c.v5.roleOf(p.ContentType), message.Unwrap(p.ContentType, isIllegalString))
 	}
 	if p.ResponseTopic != nil {
 		var text [128]byte
@@ -40,7 +37,7 @@ func (c *connection) readProperties(m *message.Message, p *packet.PublishPropert
 		h = h.AddRole(message.CorrelationID, p.CorrelationData)
 	}
 	for _, u := range p.User {
-		h = h.Add(message.Unwrap(u.Key, unfitString), message.Unwrap(u.Value, unfitString))
+		h = h.Add(message.Unwrap(u.Key, isIllegalString), message.Unwrap(u.Value, isIllegalString))
 		if string(u.Key) == "priority" && len(u.Value) == 1 && u.Value[0]-'0' <= message.MaxPriority {
 			m.Priority = u.Value[0] - '0'
 		}
@@ -49,37 +46,39 @@ func (c *connection) readProperties(m *message.Message, p *packet.PublishPropert
 	if !p.HasMessageExpiry {
 		return 0
 	}
-	// An interval of 0 leaves just the time to reach those who are connected.
+	// An interval of 0 leaves just the time to reach the subscribers that are connected.
 	return max(int64(p.MessageExpiry)*1000, 499)
 }
 
-// roleOf tells a MIME type from other text. A client mostly repeats its last.
+// roleOf tells a MIME type from other text. It remembers its last answer, since a client mostly repeats one content type.
 func (v5 *version5) roleOf(contentType []byte) message.Role {
 	if string(contentType) != v5.contentType || v5.contentRole == message.User {
 		v5.contentType, v5.contentRole = string(contentType), message.ContentType
-		if parsed, _, err := mime.ParseMediaType(v5.contentType); err != nil || !strings.Contains(parsed, "/") || strings.Contains(parsed, "*") {
+		parsed, _, err := mime.ParseMediaType(v5.contentType)
+		if err != nil || !strings.Contains(parsed, "/") || strings.Contains(parsed, "*") {
 			v5.contentRole = message.ContentLabel
 		}
 	}
 	return v5.contentRole
 }
 
-// outboundProperties are those of one delivery, in room that the next one uses again.
+// outboundProperties are the properties of one delivery, in memory that the next one uses again.
 type outboundProperties struct {
 	packet.PublishProperties
 
-	replyTo       string // the last one, as messages hold it
-	responseTopic []byte // its spelling, or nil if MQTT has none
+	replyTo       string // is the last reply address, as messages hold it
+	responseTopic []byte // is that address as a topic, or nil if MQTT has none for it
 }
 
 func (p *outboundProperties) reset() {
-	if p.Reset(); cap(p.User) > keptUserProperties {
+	p.Reset()
+	if cap(p.User) > maxKeptUserProperties {
 		p.User = nil
 	}
 }
 
-// write sets the properties that stand for m's headers. One that is too long for MQTT is left out.
-func (p *outboundProperties) write(m *message.Message, now int64) {
+// setFrom sets the properties that stand for m's headers. One that is too long for MQTT is left out.
+func (p *outboundProperties) setFrom(m *message.Message, now int64) {
 	if m.Expires != 0 {
 		p.MessageExpiry, p.HasMessageExpiry = uint32(min(max(m.Expires-now+500, 0)/1000, math.MaxUint32)), true
 	}
@@ -92,15 +91,17 @@ func (p *outboundProperties) write(m *message.Message, now int64) {
 				p.PayloadFormat, p.HasPayloadFormat = h.Value[0], true
 			}
 		case message.ContentType, message.ContentLabel:
-			if text := message.Wrap(h.Value, unfitString); len(text) <= longestString {
+			text := message.Wrap(h.Value, isIllegalString)
+			if len(text) <= maxStringLength {
 				p.ContentType = text
 			}
 		case message.CorrelationID:
-			if len(h.Value) <= longestString {
+			if len(h.Value) <= maxStringLength {
 				p.CorrelationData = h.Value
 			}
 		case message.ReplyTo:
-			if p.ResponseTopic = p.spell(h.Value); p.ResponseTopic == nil {
+			p.ResponseTopic = p.responseTopicFor(h.Value)
+			if p.ResponseTopic == nil {
 				p.addUser([]byte("reply-to"), h.Value)
 			}
 		}
@@ -108,17 +109,18 @@ func (p *outboundProperties) write(m *message.Message, now int64) {
 }
 
 func (p *outboundProperties) addUser(key, value []byte) {
-	key, value = message.Wrap(key, unfitString), message.Wrap(value, unfitString)
-	if len(key) <= longestString && len(value) <= longestString {
+	key, value = message.Wrap(key, isIllegalString), message.Wrap(value, isIllegalString)
+	if len(key) <= maxStringLength && len(value) <= maxStringLength {
 		p.User = append(p.User, packet.UserProperty{Key: key, Value: value})
 	}
 }
 
-// spell returns the Response Topic for a reply address, or nil.
-func (p *outboundProperties) spell(replyTo []byte) []byte {
+// responseTopicFor returns the Response Topic for a reply address, or nil.
+func (p *outboundProperties) responseTopicFor(replyTo []byte) []byte {
 	if string(replyTo) != p.replyTo {
 		p.replyTo, p.responseTopic = string(replyTo), nil
-		if topic := []byte(name.Parse(p.replyTo).MQTT()); len(replyTo) > 0 && packet.CheckTopic(topic) == nil {
+		topic := []byte(name.Parse(p.replyTo).MQTT())
+		if len(replyTo) > 0 && packet.CheckTopic(topic) == nil {
 			p.responseTopic = topic
 		}
 	}

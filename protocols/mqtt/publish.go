@@ -13,20 +13,23 @@ import (
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 )
 
-// inbound is what only a client that publishes needs.
+// This file is the way in: a PUBLISH from the client, and the acknowledgements that answer it.
+
+// inbound is the working memory for a PUBLISH, which only a client that publishes needs.
 type inbound struct {
 	packet  packet.Publish
 	message message.Message
 }
 
-// release lets go of the read buffer, and of any room that an unusual message took.
+// release lets go of the read buffer, and of any memory that an unusually large message took.
 func (in *inbound) release() {
 	if in == nil {
 		return
 	}
 	in.packet.Properties.Reset()
 	user, headers := in.packet.Properties.User, in.message.Headers
-	if *in = (inbound{}); cap(user) <= keptUserProperties && cap(headers) <= keptHeaderBytes {
+	*in = inbound{}
+	if cap(user) <= maxKeptUserProperties && cap(headers) <= maxKeptHeaderBytes {
 		in.packet.Properties.User, in.message.Headers = user, headers
 	}
 }
@@ -39,14 +42,16 @@ func (c *connection) Resolve(names []name.Name, topic string) ([]name.Name, erro
 	return append(names, name.ParseMQTT(topic)), nil
 }
 
+// publish handles PUBLISH. If it returns limit.ErrWait, it is called again with the same packet.
 func (c *connection) publish(flags byte, body []byte) error {
 	if c.inbound == nil {
 		c.inbound = new(inbound)
 	}
 	p, m := &c.inbound.packet, &c.inbound.message
-	p.MostPropertyBytes = c.limits.MaxHeaderSize
+	p.MaxPropertyBytes = c.limits.MaxHeaderSize
 	if err := p.Decode(c.encoder.Version, flags, body); err != nil {
-		if reason, _ := reasonFor(err); reason == packet.QuotaExceeded {
+		reason, _ := reasonFor(err)
+		if reason == packet.QuotaExceeded {
 			return limit.HeaderSize.Mark(err)
 		}
 		return err
@@ -56,7 +61,8 @@ func (c *connection) publish(flags byte, body []byte) error {
 	m.Priority, m.QoS, m.Retain, m.Body = message.DefaultPriority, p.QoS, p.Retain, p.Payload
 	if p.HasProperties {
 		var err error
-		if topic, err = c.topicOf(p); err != nil {
+		topic, err = c.v5.inboundAliases.resolve(p.Properties.TopicAlias, p.Topic, c.limits)
+		if err != nil {
 			return err
 		}
 		if lifetime := c.readProperties(m, &p.Properties); lifetime != 0 {
@@ -64,7 +70,8 @@ func (c *connection) publish(flags byte, body []byte) error {
 		}
 	}
 	if p.QoS == 2 && c.session.HasHandshake(core.Inbound, p.ID) {
-		c.ack(packet.TypePubrec, p.ID, packet.Success, "")
+		// The client has sent this message before, so it is only acknowledged again.
+		c.sendAck(packet.TypePubrec, p.ID, packet.Success, "")
 		return nil
 	}
 	if p.QoS > 0 && c.v5 != nil {
@@ -74,48 +81,62 @@ func (c *connection) publish(flags byte, body []byte) error {
 	}
 	address, err := c.client.Address(topic)
 	if err != nil {
-		if _, illegal := errors.AsType[*packet.Error](err); illegal {
+		// A topic that MQTT forbids ends the connection. One that only the core refuses need not.
+		if _, ok := errors.AsType[*packet.Error](err); ok {
 			return err
 		}
-		return c.answer(p, packet.Errorf(packet.TopicNameInvalid, "%v", err))
+		return c.answerPublish(p, packet.Errorf(packet.TopicNameInvalid, "%v", err))
 	}
 	c.hasRetained = c.hasRetained || p.Retain
 	err = c.client.Publish(address, m)
 	switch {
 	case err == nil, errors.Is(err, limit.ErrWait):
 	case errors.Is(err, access.ErrDenied) && (p.QoS == 0 || c.v5 == nil && isBridgeState(message.View(topic))):
-		c.noteDenied(err)
+		// No acknowledgement can carry this refusal, so the message is dropped and the connection stays.
+		c.logDenied(err)
 		err = nil
 	default:
-		err = orInvalid(packet.TopicNameInvalid, err)
+		err = withDefaultReason(packet.TopicNameInvalid, err)
 	}
 	if p.QoS == 0 {
 		return err
 	}
 	if err == nil && address.HasEnded() {
-		c.accepted(p, packet.NoMatchingSubscribers)
+		c.acceptPublish(p, packet.NoMatchingSubscribers)
 		return nil
 	}
-	return c.answer(p, err)
+	return c.answerPublish(p, err)
+}
+
+// checkReceiveMaximum holds the client to the Receive Maximum that it was told. A publish that waits only
+// for the gateway's disk is not counted, because many clients ignore the limit. They are slowed down instead.
+func (c *connection) checkReceiveMaximum() error {
+	if c.v5.awaitingPubrel >= c.limits.ReceiveMaximum {
+		return limit.ReceiveMaximum.Mark(packet.Errorf(packet.ReceiveMaximumExceeded,
+			"%d QoS 2 publishes await their PUBREL; finish them first, or raise limits.receive_maximum", c.limits.ReceiveMaximum))
+	}
+	return nil
 }
 
 // isBridgeState reports whether a topic is where a Mosquitto bridge says, unasked, whether it is connected.
-// Few operators grant it, and to close the connection for that would keep the whole bridge out.
+// Few ACLs allow it, and to close the connection for that would keep the whole bridge out.
 func isBridgeState(topic string) bool { return strings.HasPrefix(topic, "$SYS/broker/connection/") }
 
-// noteDenied counts a message that is dropped for want of a grant, and logs one a minute for each connection.
-func (c *connection) noteDenied(err error) {
+// logDenied counts a message that is dropped because the ACL denies it. It logs at most one a minute for each connection.
+func (c *connection) logDenied(err error) {
 	c.server.Broker.Refusals.Note(err)
-	if now := c.client.Now(); now-c.deniedAt >= time.Minute.Milliseconds() {
+	now := c.client.Now()
+	if now-c.deniedAt >= time.Minute.Milliseconds() {
 		c.deniedAt = now
 		c.server.Log.Warn().Stringer("client", c).Err(err).Msg("dropped a message")
 	}
 }
 
-// answer acknowledges a PUBLISH. A refusal that no acknowledgement can carry is returned instead, to end the connection.
-func (c *connection) answer(p *packet.Publish, refusal error) error {
+// answerPublish acknowledges a PUBLISH, with its refusal if that is not nil.
+// A refusal that no acknowledgement can carry is returned instead, to end the connection.
+func (c *connection) answerPublish(p *packet.Publish, refusal error) error {
 	if refusal == nil {
-		c.accepted(p, packet.Success)
+		c.acceptPublish(p, packet.Success)
 		return nil
 	}
 	if c.v5 == nil || p.QoS == 0 || errors.Is(refusal, limit.ErrWait) {
@@ -125,33 +146,34 @@ func (c *connection) answer(p *packet.Publish, refusal error) error {
 	c.server.Log.Warn().Stringer("client", c).Err(refusal).Msg("refused a message")
 	reason, text := reasonFor(refusal)
 	if p.QoS == 1 {
-		c.ack(packet.TypePuback, p.ID, reason, text)
+		c.sendAck(packet.TypePuback, p.ID, reason, text)
 	} else {
-		c.ack(packet.TypePubrec, p.ID, reason, text)
+		c.sendAck(packet.TypePubrec, p.ID, reason, text)
 	}
 	return nil
 }
 
-// accepted acknowledges a PUBLISH of QoS 1, or begins the exchange of one of QoS 2.
-func (c *connection) accepted(p *packet.Publish, reason packet.Reason) {
+// acceptPublish acknowledges a PUBLISH of QoS 1, or begins the handshake of one of QoS 2.
+func (c *connection) acceptPublish(p *packet.Publish, reason packet.Reason) {
 	if p.QoS == 1 {
-		c.ack(packet.TypePuback, p.ID, reason, "")
+		c.sendAck(packet.TypePuback, p.ID, reason, "")
 		return
 	}
 	c.session.BeginHandshake(core.Inbound, p.ID)
 	if c.v5 != nil {
-		c.v5.unreleased++
+		c.v5.awaitingPubrel++
 	}
-	c.ack(packet.TypePubrec, p.ID, reason, "")
+	c.sendAck(packet.TypePubrec, p.ID, reason, "")
 }
 
-// released ends the exchange of a QoS 2 publish.
-func (c *connection) released(id uint16) {
+// handlePubrel ends the handshake of a QoS 2 publish.
+func (c *connection) handlePubrel(id uint16) {
 	reason := packet.Success
-	if !c.session.EndHandshake(core.Inbound, id) {
+	known := c.session.EndHandshake(core.Inbound, id)
+	if !known {
 		reason = packet.PacketIdentifierNotFound
 	} else if c.v5 != nil {
-		c.v5.unreleased = max(c.v5.unreleased-1, 0) // one from an earlier connection was never counted
+		c.v5.awaitingPubrel = max(c.v5.awaitingPubrel-1, 0) // A publish from an earlier connection was never counted.
 	}
-	c.ack(packet.TypePubcomp, id, reason, "")
+	c.sendAck(packet.TypePubcomp, id, reason, "")
 }

@@ -11,7 +11,7 @@ type Will struct {
 	Payload    []byte
 	QoS        byte
 	Retain     bool
-	Delay      uint32 // seconds
+	Delay      uint32 // is in seconds
 	Properties PublishProperties
 }
 
@@ -19,8 +19,8 @@ type Will struct {
 // properties have the values that stand for their absence.
 type Connect struct {
 	Version    Version
-	Bridge     bool // level 3 or 4 had its top bit set, as a bridging broker's has
-	CleanStart bool // Clean Session before MQTT 5
+	Bridge     bool // says that the protocol level had its top bit set, which marks another broker's bridge
+	CleanStart bool // is called Clean Session before MQTT 5
 	KeepAlive  uint16
 	ClientID   string
 	Will       *Will
@@ -30,18 +30,19 @@ type Connect struct {
 	Password                 []byte
 
 	SessionExpiry       uint32
-	ReceiveMaximum      uint16 // 65535 if absent
-	MaximumPacketSize   uint32 // 0 if absent
+	ReceiveMaximum      uint16 // is 65535 if absent
+	MaximumPacketSize   uint32 // is 0 if absent
 	TopicAliasMaximum   uint16
 	RequestResponseInfo bool
-	RequestProblemInfo  bool // true if absent
+	RequestProblemInfo  bool // is true if absent
 	HasAuthMethod       bool
 	AuthMethod          string
 }
 
+// levelBridge is the bit that a bridge sets in protocol level 3 or 4.
 const levelBridge = 0x80
 
-// The bits of the connect flags.
+// These are the bits of the connect flags.
 const (
 	connectReserved   = 0x01
 	connectCleanStart = 0x02
@@ -115,7 +116,7 @@ func (r *reader) connectFlags(v Version) byte {
 		r.fail(MalformedPacket, "sets the reserved flag, which must be 0")
 	case hasWill && flags&connectWillQoS == connectWillQoS:
 		r.fail(MalformedPacket, "has will QoS 3; it must be 0, 1 or 2")
-	case !hasWill && flags&(connectWillQoS|connectWillRetain) != 0 && v != V31: // 3.1 disregards them
+	case !hasWill && flags&(connectWillQoS|connectWillRetain) != 0 && v != V31: // MQTT 3.1 ignores these flags.
 		r.fail(MalformedPacket, "sets will QoS or will retain without a will; both must be 0")
 	case flags&(connectUsername|connectPassword) == connectPassword && v != V5:
 		r.fail(MalformedPacket, "has a password without a user name, which needs MQTT 5")
@@ -143,7 +144,7 @@ func (c *Connect) readProperties(r *reader) {
 			c.AuthMethod, c.HasAuthMethod = string(props.value), true
 		}
 	}
-	r.adopt(props.err)
+	r.setError(props.err)
 	if props.seen.has(propAuthData) && !c.HasAuthMethod {
 		r.fail(ProtocolError, "has Authentication Data without an Authentication Method")
 	}
@@ -153,7 +154,7 @@ func (r *reader) will(v Version, flags byte) *Will {
 	w := &Will{QoS: flags & connectWillQoS >> 3, Retain: flags&connectWillRetain != 0}
 	if v == V5 {
 		props := r.properties(willProperties)
-		props.rest = bytes.Clone(props.rest) // one copy, which all the values alias
+		props.rest = bytes.Clone(props.rest) // All the values point into this one copy.
 		for props.next() {
 			if props.id == propWillDelay {
 				w.Delay = props.number
@@ -161,7 +162,7 @@ func (r *reader) will(v Version, flags byte) *Will {
 				w.Properties.set(&props)
 			}
 		}
-		r.adopt(props.err)
+		r.setError(props.err)
 	}
 	topic := r.text("will topic")
 	if fault := topicFault(topic); fault != "" {
@@ -180,4 +181,124 @@ func (c *Connect) readCredentials(r *reader, flags byte) {
 	if present(connectPassword) {
 		c.Password, c.HasPassword = bytes.Clone(r.binary("password")), true
 	}
+}
+
+// A Connack is the answer to a CONNECT. The fields from Text on are MQTT 5
+// properties, each left out if it is zero or, where it has one, its Has field is false.
+type Connack struct {
+	SessionPresent bool
+	Reason         Reason
+	Text           string
+
+	AssignedClientID                  string // is left out if over 65,535 bytes
+	SessionExpiry                     uint32
+	HasSessionExpiry                  bool
+	ServerKeepAlive                   uint16
+	HasServerKeepAlive                bool
+	ReceiveMaximum, TopicAliasMaximum uint16
+	MaximumPacketSize                 uint32
+}
+
+// Connack appends a CONNACK. Session Present is never set in a refusal, or in 3.1.
+//
+// Before MQTT 5 a failure becomes the nearest return code, by default "server
+// unavailable". Those versions answer a malformed CONNECT by closing the
+// connection with no CONNACK, which is for the caller to do.
+func (e Encoder) Connack(dst []byte, c Connack) []byte {
+	const flagsAndReason = 2
+	var flags byte
+	if c.SessionPresent && !c.Reason.Failed() && e.Version != V31 {
+		flags = 1
+	}
+	if e.Version != V5 {
+		return append(appendHeader(dst, TypeConnack, flagsAndReason), flags, returnCode(c.Reason))
+	}
+
+	var scratch [128]byte
+	props := c.appendRequiredProperties(scratch[:0])
+	props = appendTextProperty(props, propReasonString, e.reasonString(TypeConnack, c.Text, flagsAndReason, len(props)))
+
+	dst = appendHeader(dst, TypeConnack, flagsAndReason+blockSize(len(props)))
+	dst = append(dst, flags, byte(c.Reason.sentIn(TypeConnack)))
+	return append(appendVarint(dst, len(props)), props...)
+}
+
+// appendRequiredProperties appends the properties that the client must be told.
+func (c *Connack) appendRequiredProperties(dst []byte) []byte {
+	if c.HasSessionExpiry {
+		dst = appendUint32(append(dst, propSessionExpiry), c.SessionExpiry)
+	}
+	if c.HasServerKeepAlive {
+		dst = appendUint16(append(dst, propServerKeepAlive), c.ServerKeepAlive)
+	}
+	if c.ReceiveMaximum != 0 {
+		dst = appendUint16(append(dst, propReceiveMaximum), c.ReceiveMaximum)
+	}
+	if c.TopicAliasMaximum != 0 {
+		dst = appendUint16(append(dst, propTopicAliasMaximum), c.TopicAliasMaximum)
+	}
+	if c.MaximumPacketSize != 0 {
+		dst = appendUint32(append(dst, propMaximumPacketSize), c.MaximumPacketSize)
+	}
+	if len(c.AssignedClientID) <= maxStringLength {
+		dst = appendTextProperty(dst, propAssignedClientID, c.AssignedClientID)
+	}
+	return dst
+}
+
+// These are the CONNACK return codes of 3.1 and 3.1.1.
+const (
+	codeAccepted = iota
+	codeUnacceptableVersion
+	codeIdentifierRejected
+	codeServerUnavailable
+	codeBadCredentials
+	codeNotAuthorized
+)
+
+func returnCode(r Reason) byte {
+	switch r {
+	case UnsupportedProtocolVersion:
+		return codeUnacceptableVersion
+	case ClientIdentifierNotValid:
+		return codeIdentifierRejected
+	case BadUserNameOrPassword:
+		return codeBadCredentials
+	case NotAuthorized, Banned, BadAuthenticationMethod:
+		return codeNotAuthorized
+	}
+	if r.Failed() {
+		return codeServerUnavailable
+	}
+	return codeAccepted
+}
+
+// A Disconnect is a DISCONNECT packet from a client.
+type Disconnect struct {
+	Reason           Reason
+	SessionExpiry    uint32 // is in seconds
+	HasSessionExpiry bool
+}
+
+// DecodeDisconnect decodes the body of a DISCONNECT. Properties other than the
+// session expiry are checked and dropped.
+func DecodeDisconnect(v Version, body []byte) (Disconnect, error) {
+	var d Disconnect
+	r := reader{packet: TypeDisconnect, rest: body}
+	if v == V5 && r.more() {
+		d.Reason = r.reason()
+	}
+	if v == V5 && r.more() {
+		props := r.properties(disconnectProperties)
+		for props.next() {
+			if props.id == propSessionExpiry {
+				d.SessionExpiry, d.HasSessionExpiry = props.number, true
+			}
+		}
+		r.setError(props.err)
+	}
+	if err := r.finish(); err != nil {
+		return Disconnect{}, err
+	}
+	return d, nil
 }

@@ -10,17 +10,17 @@ const maxReasonString = 512
 
 // An Encoder appends the replies for one connection. A Version of 0 writes 3.1.1.
 //
-// Text is sent as a reason string, cut to 512 bytes and repaired into a valid
+// Text is sent as a reason string, cut to 512 bytes and made into a valid
 // MQTT string. It is left out when it is empty, before MQTT 5, when the packet
 // would pass MaxSize, and under NoProblemInfo. What a packet cannot do without
 // is written whatever MaxSize says.
 //
 // A reason code that the packet's type does not allow is sent as that type's
-// plainest success or failure.
+// most general success or failure.
 type Encoder struct {
 	Version       Version
-	MaxSize       uint32 // the client's Maximum Packet Size, or 0 for no limit
-	NoProblemInfo bool   // only CONNACK and DISCONNECT may carry a reason string
+	MaxSize       uint32 // is the client's Maximum Packet Size, or 0 for no limit
+	NoProblemInfo bool   // says that only CONNACK and DISCONNECT may carry a reason string
 }
 
 // Ack appends a PUBACK, PUBREC, PUBREL or PUBCOMP. Success, and any reason
@@ -94,7 +94,7 @@ func (e Encoder) reasonString(t Type, text string, fields, props int) string {
 	if text == "" || e.NoProblemInfo && t != TypeConnack && t != TypeDisconnect {
 		return ""
 	}
-	text = repairText(text)
+	text = sanitizeText(text)
 	if !e.fits(fields, props+textPropertySize(text)) {
 		return ""
 	}
@@ -105,10 +105,10 @@ func (e Encoder) fits(fields, props int) bool {
 	return e.MaxSize == 0 || int64(packetSize(fields+blockSize(props))) <= int64(e.MaxSize)
 }
 
-// repairText replaces NUL and ill-formed UTF-8 by U+FFFD, and cuts the result
+// sanitizeText replaces NUL and ill-formed UTF-8 by U+FFFD, and cuts the result
 // between characters. Control characters and noncharacters are replaced too:
 // a client may treat them as a malformed packet, and some do.
-func repairText(text string) string {
+func sanitizeText(text string) string {
 	var b strings.Builder
 	b.Grow(min(len(text), maxReasonString))
 	for _, c := range text {

@@ -1,6 +1,6 @@
 package packet
 
-// Identifiers of the properties that this package reads or writes.
+// These are the identifiers of the properties that this package reads or writes.
 const (
 	propPayloadFormat       = 0x01
 	propMessageExpiry       = 0x02
@@ -30,7 +30,7 @@ type propertySet uint64
 
 func (s propertySet) has(id byte) bool { return s&(1<<id) != 0 }
 
-// The properties that each place in a client's packets may hold.
+// These are the properties that each place in a client's packets may hold.
 const (
 	messageProperties propertySet = 1<<propPayloadFormat | 1<<propMessageExpiry | 1<<propContentType |
 		1<<propResponseTopic | 1<<propCorrelationData | 1<<propUser
@@ -48,7 +48,7 @@ const (
 type propertyKind uint8
 
 const (
-	kindFlag propertyKind = iota // a byte that is 0 or 1
+	kindFlag propertyKind = iota // is a byte that is 0 or 1
 	kindUint16
 	kindUint32
 	kindVarint
@@ -61,7 +61,7 @@ const (
 var clientProperties = [...]struct {
 	name   string
 	kind   propertyKind
-	ifZero Reason // the failure that a value of 0 is, if any
+	ifZero Reason // is the reason code for a value of 0, if that is not allowed
 }{
 	propPayloadFormat:       {name: "Payload Format Indicator", kind: kindFlag},
 	propMessageExpiry:       {name: "Message Expiry Interval", kind: kindUint32},
@@ -85,16 +85,16 @@ var clientProperties = [...]struct {
 }
 
 // A propertyReader steps through a block of properties, checking where each may
-// appear, how often, and with what values. Its error is its own: the packet's
-// reader adopts it afterwards.
+// appear, how often, and with what values. It keeps an error of its own, which
+// the caller passes on to the packet's reader.
 type propertyReader struct {
 	reader
 	allowed, seen propertySet
 
-	// The current property.
+	// These hold the property that next has read.
 	id     byte
 	number uint32
-	key    []byte // of a user property
+	key    []byte // is set only for a user property
 	value  []byte
 }
 
@@ -110,7 +110,7 @@ func (r *reader) skipProperties(allowed propertySet) {
 	for props.more() {
 		props.next()
 	}
-	r.adopt(props.err)
+	r.setError(props.err)
 }
 
 // next reads one property. It returns false at the block's end or on an error.
@@ -140,7 +140,8 @@ func (p *propertyReader) next() bool {
 func (p *propertyReader) readValue(kind propertyKind, name string) {
 	switch kind {
 	case kindFlag:
-		if p.number = uint32(p.uint8(name)); p.number > 1 {
+		p.number = uint32(p.uint8(name))
+		if p.number > 1 {
 			p.fail(ProtocolError, "%s is %d; it must be 0 or 1", name, p.number)
 		}
 	case kindUint16:
@@ -157,4 +158,112 @@ func (p *propertyReader) readValue(kind propertyKind, name string) {
 		p.key = p.text(name)
 		p.value = p.text(name)
 	}
+}
+
+// A UserProperty is a name and value that the application chose.
+type UserProperty struct{ Key, Value []byte }
+
+// PublishProperties are the MQTT 5 properties of a PUBLISH or a will.
+type PublishProperties struct {
+	PayloadFormat    byte // is 1 for a payload in UTF-8, which decoding does not verify
+	HasPayloadFormat bool
+	MessageExpiry    uint32 // is in seconds
+	HasMessageExpiry bool
+	TopicAlias       uint16 // is 0 if absent
+
+	// Each of these is nil if it is absent. An empty slice that is not nil is a property with an empty value.
+	ContentType, ResponseTopic, CorrelationData []byte
+
+	SubscriptionIDs []uint32       // are only sent by a server, and each is 1 to 268,435,455
+	User            []UserProperty // keep their order, and a key may repeat
+}
+
+// Reset removes every property and keeps the capacity of the two lists.
+func (p *PublishProperties) Reset() {
+	clear(p.User) // Otherwise the spare capacity would keep an old packet's buffer alive.
+	*p = PublishProperties{SubscriptionIDs: p.SubscriptionIDs[:0], User: p.User[:0]}
+}
+
+// set stores the property that from has just read.
+func (p *PublishProperties) set(from *propertyReader) {
+	switch from.id {
+	case propPayloadFormat:
+		p.PayloadFormat, p.HasPayloadFormat = byte(from.number), true
+	case propMessageExpiry:
+		p.MessageExpiry, p.HasMessageExpiry = from.number, true
+	case propTopicAlias:
+		p.TopicAlias = uint16(from.number)
+	case propContentType:
+		p.ContentType = from.value
+	case propResponseTopic:
+		if fault := topicFault(from.value); fault != "" {
+			from.fail(ProtocolError, "Response Topic %s", fault)
+		}
+		p.ResponseTopic = from.value
+	case propCorrelationData:
+		p.CorrelationData = from.value
+	case propSubscriptionID:
+		from.fail(ProtocolError, "has a Subscription Identifier, which only a server may add")
+	case propUser:
+		p.User = append(p.User, UserProperty{Key: from.key, Value: from.value})
+	}
+}
+
+// size returns the number of bytes that appendTo writes.
+func (p *PublishProperties) size() int {
+	n := 0
+	if p.HasPayloadFormat {
+		n += 1 + 1
+	}
+	if p.HasMessageExpiry {
+		n += 1 + 4
+	}
+	if p.TopicAlias != 0 {
+		n += 1 + 2
+	}
+	if p.ContentType != nil {
+		n += 1 + 2 + len(p.ContentType)
+	}
+	if p.ResponseTopic != nil {
+		n += 1 + 2 + len(p.ResponseTopic)
+	}
+	if p.CorrelationData != nil {
+		n += 1 + 2 + len(p.CorrelationData)
+	}
+	for _, id := range p.SubscriptionIDs {
+		n += 1 + varintSize(int(id))
+	}
+	for i := range p.User {
+		n += 1 + 2 + len(p.User[i].Key) + 2 + len(p.User[i].Value)
+	}
+	return n
+}
+
+func (p *PublishProperties) appendTo(dst []byte) []byte {
+	if p.HasPayloadFormat {
+		dst = append(dst, propPayloadFormat, p.PayloadFormat)
+	}
+	if p.HasMessageExpiry {
+		dst = appendUint32(append(dst, propMessageExpiry), p.MessageExpiry)
+	}
+	if p.TopicAlias != 0 {
+		dst = appendUint16(append(dst, propTopicAlias), p.TopicAlias)
+	}
+	if p.ContentType != nil {
+		dst = appendPrefixed(append(dst, propContentType), p.ContentType)
+	}
+	if p.ResponseTopic != nil {
+		dst = appendPrefixed(append(dst, propResponseTopic), p.ResponseTopic)
+	}
+	if p.CorrelationData != nil {
+		dst = appendPrefixed(append(dst, propCorrelationData), p.CorrelationData)
+	}
+	for _, id := range p.SubscriptionIDs {
+		dst = appendVarint(append(dst, propSubscriptionID), int(id))
+	}
+	for i := range p.User {
+		dst = appendPrefixed(append(dst, propUser), p.User[i].Key)
+		dst = appendPrefixed(dst, p.User[i].Value)
+	}
+	return dst
 }

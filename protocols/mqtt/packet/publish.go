@@ -4,20 +4,20 @@ package packet
 type Publish struct {
 	Dup, Retain    bool
 	QoS            byte
-	ID             uint16 // 0 at QoS 0
+	ID             uint16 // is 0 at QoS 0
 	Topic, Payload []byte
 	HasProperties  bool
-	Properties     PublishProperties // left over from an earlier packet unless HasProperties
+	Properties     PublishProperties // are left over from an earlier packet unless HasProperties
 
-	// MostPropertyBytes, unless it is 0, is a limit that Decode applies. Decoded properties take ten times their room on the wire.
-	MostPropertyBytes int
+	// MaxPropertyBytes, unless it is 0, is a limit that Decode applies. Decoded properties take ten times as much memory as they do on the wire.
+	MaxPropertyBytes int
 }
 
 // Decode replaces p with the packet that has these header flags and this body.
 // The slices in p alias body, and reusing p avoids all allocation. After an
-// error p means nothing.
+// error, the fields of p are undefined.
 //
-// Topic is not validated, so that a caller can remember the verdict of
+// Topic is not validated, so that a caller can cache the result of
 // [CheckTopic] for each topic. It may be empty only beside a topic alias.
 func (p *Publish) Decode(v Version, flags byte, body []byte) error {
 	qos := flags & flagsQoS >> 1
@@ -43,7 +43,8 @@ func (p *Publish) Decode(v Version, flags byte, body []byte) error {
 		if len(rest) < 2 {
 			return publishCutShort("packet identifier")
 		}
-		p.ID, rest = uint16(rest[0])<<8|uint16(rest[1]), rest[2:]
+		p.ID = uint16(rest[0])<<8 | uint16(rest[1])
+		rest = rest[2:]
 		if p.ID == 0 {
 			return Errorf(ProtocolError, "PUBLISH packet identifier is 0; it must be 1 to 65535")
 		}
@@ -67,13 +68,13 @@ func (p *Publish) decodePropertiesAndPayload(rest []byte) error {
 	p.Properties.Reset()
 	r := reader{packet: TypePublish, rest: rest}
 	props := r.properties(publishProperties)
-	if most := p.MostPropertyBytes; most != 0 && len(props.rest) > most {
-		return Errorf(QuotaExceeded, "PUBLISH has %d bytes of properties; send at most %d, or raise limits.max_header_size", len(props.rest), most)
+	if p.MaxPropertyBytes != 0 && len(props.rest) > p.MaxPropertyBytes {
+		return Errorf(QuotaExceeded, "PUBLISH has %d bytes of properties; send at most %d, or raise limits.max_header_size", len(props.rest), p.MaxPropertyBytes)
 	}
 	for props.next() {
 		p.Properties.set(&props)
 	}
-	r.adopt(props.err)
+	r.setError(props.err)
 	p.Payload = r.rest
 	return r.err
 }
@@ -150,4 +151,30 @@ func PublishSize(v Version, qos byte, topic string, props *PublishProperties, pa
 		remaining += varintSize(propsSize) + propsSize
 	}
 	return packetSize(remaining)
+}
+
+// An Ack is a PUBACK, PUBREC, PUBREL or PUBCOMP packet from a client.
+type Ack struct {
+	ID     uint16
+	Reason Reason
+}
+
+// DecodeAck decodes the body of an acknowledgement of type t. Its properties
+// are checked and dropped.
+func DecodeAck(v Version, t Type, body []byte) (Ack, error) {
+	if len(body) == 2 && body[0]|body[1] != 0 {
+		return Ack{ID: uint16(body[0])<<8 | uint16(body[1])}, nil
+	}
+	r := reader{packet: t, rest: body}
+	ack := Ack{ID: r.packetID()}
+	if v == V5 && r.more() {
+		ack.Reason = r.reason()
+		if r.more() {
+			r.skipProperties(ackProperties)
+		}
+	}
+	if err := r.finish(); err != nil {
+		return Ack{}, err
+	}
+	return ack, nil
 }

@@ -5,7 +5,7 @@ import "fmt"
 // A Reason is an MQTT 5 reason code. Codes from 0x80 up are failures.
 type Reason uint8
 
-// The reason codes of MQTT 5, section 2.4.
+// These are the reason codes of MQTT 5, section 2.4.
 const (
 	Success                             Reason = 0x00
 	NormalDisconnection                 Reason = 0x00
@@ -54,7 +54,7 @@ const (
 	WildcardSubscriptionsNotSupported   Reason = 0xA2
 )
 
-// Sets of packet types, a bit for each.
+// These are sets of packet types, with a bit for each type.
 const (
 	inConnack    = 1 << TypeConnack
 	inPuback     = 1<<TypePuback | 1<<TypePubrec
@@ -67,7 +67,7 @@ const (
 
 var reasonTable = [256]struct {
 	name    string
-	packets uint16 // the types that may carry the code
+	packets uint16 // is the set of types that may carry the code
 }{
 	Success:                             {"success", inConnack | inPuback | inPubrel | inSuback | inUnsuback | inDisconnect | inAuth},
 	GrantedQoS1:                         {"granted QoS 1", inSuback},
@@ -129,7 +129,7 @@ func (r Reason) allowedIn(t Type) bool { return reasonTable[r].packets&(1<<t) !=
 
 // sentIn returns the code by which a server says r in a packet of type t.
 // A client must treat a code that is foreign to the packet as a protocol error,
-// so such a code becomes the packet's plainest success or failure.
+// so such a code becomes the packet's most general success or failure.
 func (r Reason) sentIn(t Type) Reason {
 	switch {
 	case r.allowedIn(t) && r != DisconnectWithWill:

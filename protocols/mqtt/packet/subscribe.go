@@ -5,17 +5,17 @@ type Filter struct {
 	Filter                     string
 	QoS                        byte
 	NoLocal, RetainAsPublished bool
-	RetainHandling             byte // send retained messages: 0 always, 1 if the subscription is new, 2 never
+	RetainHandling             byte // is 0 to send retained messages always, 1 only for a new subscription, and 2 never
 }
 
 // A Subscribe is a SUBSCRIBE packet.
 type Subscribe struct {
 	ID             uint16
-	SubscriptionID uint32 // 0 if absent
+	SubscriptionID uint32 // is 0 if absent
 	Filters        []Filter
 }
 
-// The bits of a filter's options byte.
+// These are the bits of a filter's options byte.
 const (
 	optionsQoS              = 0x03
 	optionNoLocal           = 0x04
@@ -36,7 +36,7 @@ func DecodeSubscribe(v Version, body []byte) (Subscribe, error) {
 				s.SubscriptionID = props.number
 			}
 		}
-		r.adopt(props.err)
+		r.setError(props.err)
 	}
 	r.requireFilter()
 	for r.anotherFilter(len(s.Filters)) {
@@ -54,12 +54,13 @@ func (r *reader) requireFilter() {
 	}
 }
 
-// mostFilters bounds the work of one packet, which could hold millions of copies of one filter.
-const mostFilters = 100_000
+// maxFilters bounds the work of one packet, which could hold millions of copies of one filter.
+const maxFilters = 100_000
 
+// anotherFilter reports whether a filter follows the count that have been read. It fails the reader if that is one too many.
 func (r *reader) anotherFilter(count int) bool {
-	if count == mostFilters && r.more() {
-		r.fail(QuotaExceeded, "has more than %d topic filters; send them in several packets", mostFilters)
+	if count == maxFilters && r.more() {
+		r.fail(QuotaExceeded, "has more than %d topic filters; send them in several packets", maxFilters)
 		return false
 	}
 	return r.more()

@@ -40,12 +40,12 @@ func TestSubscribeAccepted(t *testing.T) { runAcceptances(t, subscribeAcceptance
 func TestSubscribeRejected(t *testing.T) { runRejections(t, subscribeRejections) }
 
 func TestAPacketHasABoundedNumberOfFilters(t *testing.T) {
-	request, err := DecodeSubscribe(V311, append(wire(0, 1), bytes.Repeat(wire("a", 0), mostFilters)...))
+	request, err := DecodeSubscribe(V311, append(wire(0, 1), bytes.Repeat(wire("a", 0), maxFilters)...))
 	wantEqual(t, err, nil)
-	wantEqual(t, len(request.Filters), mostFilters)
-	_, err = DecodeSubscribe(V311, append(wire(0, 1), bytes.Repeat(wire("a", 0), mostFilters+1)...))
+	wantEqual(t, len(request.Filters), maxFilters)
+	_, err = DecodeSubscribe(V311, append(wire(0, 1), bytes.Repeat(wire("a", 0), maxFilters+1)...))
 	wantError(t, err, QuotaExceeded, "several packets")
-	_, err = DecodeUnsubscribe(V311, append(wire(0, 1), bytes.Repeat(wire("a"), mostFilters+1)...))
+	_, err = DecodeUnsubscribe(V311, append(wire(0, 1), bytes.Repeat(wire("a"), maxFilters+1)...))
 	wantError(t, err, QuotaExceeded, "several packets")
 }
 

@@ -51,12 +51,12 @@ const faultEmpty = "is empty; it needs at least one character"
 // and noncharacters, which the specifications only discourage, are let through.
 func textFault(b []byte) string {
 	switch {
-	case len(b) > maxStringLen:
+	case len(b) > maxStringLength:
 		return "is too long; the limit is 65535 bytes"
 	case !utf8.Valid(b):
 		return "is not well-formed UTF-8"
 	case bytes.IndexByte(b, 0) >= 0:
-		return "contains U+0000, which no MQTT string may"
+		return "contains U+0000, which MQTT forbids in a string"
 	}
 	return ""
 }

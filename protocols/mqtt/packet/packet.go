@@ -1,11 +1,25 @@
+// Package packet is the server's side of the MQTT 3.1, 3.1.1 and 5 wire
+// formats: it decodes what clients send and encodes what servers send.
+//
+// It enforces the rules that can be judged from one packet alone. Rules that
+// need a connection's state or configuration (packet order, size limits, topic
+// alias ranges, authentication) are the caller's.
+//
+// Decoders take a packet's body, which is everything after the fixed header.
+// They accept any bytes without panicking, use time and memory in proportion to
+// the body, and fail with an [*Error]. Only [Publish.Decode] keeps references to
+// the body. Encoders append to a slice and cannot fail.
 package packet
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+)
 
 // A Version is a protocol level, as sent in CONNECT.
 type Version uint8
 
-// The supported protocol versions.
+// These are the supported protocol versions.
 const (
 	V31  Version = 3
 	V311 Version = 4
@@ -28,7 +42,7 @@ func (v Version) String() string {
 // A Type is a control packet type.
 type Type uint8
 
-// The control packet types.
+// These are the control packet types.
 const (
 	TypeConnect Type = iota + 1
 	TypeConnack
@@ -60,7 +74,7 @@ func (t Type) String() string {
 	return typeNames[t]
 }
 
-// The low four bits of a packet's first byte.
+// These flags are the low four bits of a packet's first byte.
 const (
 	flagRetain = 0x01
 	flagQoS1   = 0x02
@@ -80,8 +94,8 @@ func (t Type) fixedFlags() byte {
 type Header struct {
 	Type      Type
 	Flags     byte
-	Len       int // bytes of the fixed header itself
-	Remaining int // bytes of the body that follows
+	Len       int // is the length of the fixed header itself
+	Remaining int // is the length of the body that follows
 }
 
 // ReadHeader reads the fixed header at the start of b. If b ends before the
@@ -129,7 +143,7 @@ func (h Header) Check(v Version) error {
 		}
 	}
 	want := h.Type.fixedFlags()
-	// 3.1 sends these packets at QoS 1, and marks a retry as it does a PUBLISH.
+	// MQTT 3.1 sends these packets at QoS 1, and marks a retry as it does a PUBLISH.
 	isRetry := v == V31 && want == flagQoS1 && h.Flags == flagQoS1|flagDup
 	if h.Flags != want && !isRetry {
 		return Errorf(MalformedPacket, "%s has header flags %04b; they must be %04b", h.Type, h.Flags, want)
@@ -145,3 +159,17 @@ func appendHeader(dst []byte, t Type, remaining int) []byte {
 func packetSize(remaining int) int {
 	return 1 + varintSize(remaining) + remaining
 }
+
+// An Error is a fault in what a client sent, with the reason code that answers it.
+type Error struct {
+	Reason Reason
+	Text   string // is the cause, and may be sent as a reason string
+}
+
+// Errorf returns an Error whose text is formatted as by [fmt.Sprintf].
+func Errorf(r Reason, format string, args ...any) *Error {
+	return &Error{Reason: r, Text: fmt.Sprintf(format, args...)}
+}
+
+// Error returns the reason in words, then the text.
+func (e *Error) Error() string { return e.Reason.String() + ": " + e.Text }
