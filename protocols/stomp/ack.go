@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,25 +10,31 @@ import (
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
-// An ack id is the subscription's serial and the delivery's tag. A message id has a hyphen instead.
+// An ack id is the subscription's serial and the delivery's tag, in hexadecimal and with
+// ackSeparator between them. A message id looks the same, but has a hyphen between its numbers.
 const ackSeparator = '_'
 
+// acknowledge handles ACK and NACK.
 func (c *connection) acknowledge(f *frame.Frame) error {
-	consumed := string(f.Command) == "ACK"
+	isAck := string(f.Command) == "ACK"
 	s, tag, err := c.findDelivery(f)
+	if err != nil {
+		return err
+	}
 	var t *core.Transaction
-	if id := f.Get("transaction"); id != nil && err == nil {
-		t, err = c.transaction(id)
+	if id := f.Get("transaction"); id != nil {
+		t, err = c.findTransaction(id)
+		if err != nil {
+			return err
+		}
 	}
 	switch {
-	case err != nil:
-		return err
-	case s == nil: // repeated or stale
-	case t != nil && consumed:
+	case s == nil: // The acknowledgement is repeated or stale, which does no harm.
+	case t != nil && isAck:
 		return t.Ack(s.channel, tag, s.cumulative)
 	case t != nil:
 		return t.Nack(s.channel, tag, s.cumulative)
-	case consumed:
+	case isAck:
 		s.channel.Ack(tag, s.cumulative)
 	default:
 		s.channel.Nack(tag, s.cumulative)
@@ -37,7 +42,8 @@ func (c *connection) acknowledge(f *frame.Frame) error {
 	return nil
 }
 
-// mayOvertake includes NACK, or a cumulative ACK behind one would settle what it refuses.
+// mayOvertake reports whether f need not wait behind a frame that waits for room.
+// A NACK may overtake too, or else a cumulative ACK behind it would settle the message that it refuses.
 func mayOvertake(f *frame.Frame) bool {
 	return (string(f.Command) == "ACK" || string(f.Command) == "NACK") && f.Get("transaction") == nil
 }
@@ -48,9 +54,9 @@ func movesDeliveries(f *frame.Frame) bool {
 	return (command == "ACK" || command == "NACK" || command == "ABORT") && f.Get("transaction") != nil
 }
 
-// acknowledgeAhead handles the acknowledgements behind a frame that waits for room, since they
-// may be what makes it. When their own turn comes, only their receipts are left to send.
-func (c *connection) acknowledgeAhead(input []byte) {
+// lookAhead handles the acknowledgements behind a frame that waits for room, since they
+// may be what makes that room. When their own turn comes, only their receipts are left to send.
+func (c *connection) lookAhead(input []byte) {
 	parser := frame.Parser{Limits: c.parser.Limits, Version: c.version}
 	for {
 		f, n, err := parser.Parse(input[c.lookedAhead:])
@@ -58,17 +64,20 @@ func (c *connection) acknowledgeAhead(input []byte) {
 			return
 		}
 		c.lookedAhead += n
-		c.goodbyeAhead = c.goodbyeAhead || string(f.Command) == "DISCONNECT"
+		if string(f.Command) == "DISCONNECT" {
+			c.disconnectAhead = true
+		}
 		if mayOvertake(f) {
-			_ = c.acknowledge(f) // a fault is reported in its turn
+			_ = c.acknowledge(f) // A fault is reported in its turn.
 		}
 	}
 }
 
-// findDelivery takes either kind of id in either header, since clients mix them up.
+// findDelivery returns the subscription and the tag of the delivery that an ACK or NACK names.
+// It takes either kind of id in either header, since clients mix them up.
 // If the version's own header names no delivery, the other is tried. The subscription is nil if neither does.
 func (c *connection) findDelivery(f *frame.Frame) (*subscription, uint64, error) {
-	// Before 1.2, id means nothing here, and may be the subscription's.
+	// Before 1.2 the id header has no meaning here, and a client may put the subscription's id in it.
 	keys := [...]string{"id", "message-id"}
 	if c.version < frame.V12 {
 		slices.Reverse(keys[:])
@@ -82,7 +91,7 @@ func (c *connection) findDelivery(f *frame.Frame) (*subscription, uint64, error)
 		}
 		if serial, tag, ok := cutNumbers(id, ackSeparator); ok {
 			// A stale ack id ends the search, or its message id would settle a later delivery.
-			if serial >= lowestSerial {
+			if serial >= minSerial {
 				return c.bySerial[serial], tag, nil
 			}
 			wellFormed = true
@@ -97,9 +106,9 @@ func (c *connection) findDelivery(f *frame.Frame) (*subscription, uint64, error)
 	}
 	switch {
 	case given == nil:
-		return nil, 0, errors.New(string(f.Command) + " has no id or message-id header")
+		return nil, 0, fmt.Errorf("%s has no id or message-id header; copy the ack or message-id header of the MESSAGE", f.Command)
 	case !wellFormed:
-		return nil, 0, fmt.Errorf("%s names %.100q, which is no id of this gateway's; copy the ack or message-id header of the MESSAGE", f.Command, given)
+		return nil, 0, fmt.Errorf("%s names %.100q, which is not an id that this gateway gives out; copy the ack or message-id header of the MESSAGE", f.Command, given)
 	}
 	return nil, 0, nil
 }

@@ -18,34 +18,36 @@ import (
 )
 
 const (
-	fastestBeat = 100 * time.Millisecond
-	// A client is dropped after this many of its intervals without a byte.
-	missedBeats = 3
-	// A browser lets a background tab's timers fire only once a minute.
-	browserBeat    = 5 * time.Second
-	browserSilence = 90 * time.Second
+	minBeatInterval = 100 * time.Millisecond
+	// A client is dropped after maxMissedBeats of its intervals without a byte.
+	maxMissedBeats = 3
+	// A browser lets a background tab's timers fire only once a minute. So a WebSocket client
+	// that beats every browserBeatInterval or slower may be silent for at least browserIdleTimeout.
+	browserBeatInterval = 5 * time.Second
+	browserIdleTimeout  = 90 * time.Second
 )
 
-var errNoCommonVersion = errors.New("accept-version names none of the versions that this gateway speaks: 1.0, 1.1 and 1.2")
+var errNoCommonVersion = errors.New("accept-version names none of the versions that this gateway speaks; offer 1.0, 1.1 or 1.2")
 
-// lowestSerial is large, so that an id of a client's own making, such as 1_2, is not taken for a stale ack id.
-const lowestSerial = 1 << 32
+// minSerial is large, so that an id of a client's own making, such as 1_2, is not taken for a stale ack id.
+const minSerial = 1 << 32
 
 // serials numbers connections and subscriptions. It starts at random, so that an
 // ack id from an earlier connection or run never names a delivery of this one.
 var serials = func() *atomic.Uint64 {
 	n := new(atomic.Uint64)
-	n.Store(lowestSerial + rand.Uint64()>>20)
+	n.Store(minSerial + rand.Uint64()>>20)
 	return n
 }()
 
+// connect handles CONNECT. It negotiates the version and the heart-beats, logs the client in and sends CONNECTED.
 func (c *connection) connect(f *frame.Frame) error {
 	version, err := negotiate(f.Get("accept-version"))
 	if err != nil {
 		return err
 	}
 	c.version, c.parser.Version = version, version
-	theirs, ours, err := beatIntervals(f.Get("heart-beat"))
+	clientInterval, serverInterval, err := beatIntervals(f.Get("heart-beat"))
 	if err != nil {
 		return err
 	}
@@ -58,20 +60,22 @@ func (c *connection) connect(f *frame.Frame) error {
 
 	// stomp-php offers durable subscriptions only if it finds the word ActiveMQ in the server header.
 	out := fmt.Appendf(nil, "CONNECTED\nversion:%s\nsession:%x\nserver:%s (ActiveMQ dialect)\n", version, serials.Add(1), c.server.Product)
-	// One client hangs up on a silent broker that sent this header at all, so it only answers the client's own.
+	// This header is sent only in answer to the client's. One client library hangs up on a silent broker that has sent it at all.
 	if f.Get("heart-beat") != nil {
-		out = fmt.Appendf(out, "heart-beat:%d,%d\n", ours.Milliseconds(), theirs.Milliseconds())
+		out = fmt.Appendf(out, "heart-beat:%d,%d\n", serverInterval.Milliseconds(), clientInterval.Milliseconds())
 	}
 	c.conn.Reply(append(out, "\n\x00"...))
-	c.receipt(f)
+	c.sendReceipt(f)
 
-	if silence := missedBeats * theirs; c.conn.IsWebSocket() && theirs >= browserBeat {
-		c.conn.SetIdleTimeout(max(silence, browserSilence))
-	} else if silence > 0 {
-		c.conn.SetIdleTimeout(silence)
+	idleTimeout := maxMissedBeats * clientInterval
+	if c.conn.IsWebSocket() && clientInterval >= browserBeatInterval {
+		idleTimeout = max(idleTimeout, browserIdleTimeout)
 	}
-	if ours > 0 {
-		c.beats = startHeartBeats(c.conn, ours/2)
+	if idleTimeout > 0 {
+		c.conn.SetIdleTimeout(idleTimeout)
+	}
+	if serverInterval > 0 {
+		c.beats = startHeartBeats(c.conn, serverInterval/2)
 	}
 	return nil
 }
@@ -80,12 +84,16 @@ func (c *connection) login(f *frame.Frame) error {
 	id, passcode := string(f.Get("client-id")), f.Get("passcode")
 	credentials := access.Credentials{User: string(f.Get("login")), Passwords: [][]byte{passcode}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()}
 	// STOMP says that CONNECT is not escaped, and some clients escape it all the same.
-	if unescaped, err := frame.Unescape(frame.V12, passcode); err == nil && len(unescaped) != len(passcode) {
+	unescaped, err := frame.Unescape(frame.V12, passcode)
+	if err == nil && len(unescaped) != len(passcode) {
 		credentials.Passwords = append(credentials.Passwords, unescaped)
 	}
 	who := core.Identity{Protocol: protocols.STOMP.Name, Version: c.version.String(), ID: id, Address: c.conn.RemoteAddr().String()}
-	if err := c.client.Login(who, credentials); err != nil || id == "" {
+	if err := c.client.Login(who, credentials); err != nil {
 		return err
+	}
+	if id == "" {
+		return nil
 	}
 	c.clientID = id
 	return c.client.ClaimID(id)
@@ -107,7 +115,7 @@ func negotiate(offer []byte) (frame.Version, error) {
 }
 
 // beatIntervals reads a heart-beat header: how often the client beats, and how often it wants beats.
-func beatIntervals(header []byte) (theirs, ours time.Duration, err error) {
+func beatIntervals(header []byte) (clientInterval, serverInterval time.Duration, err error) {
 	if header == nil {
 		return 0, 0, nil
 	}
@@ -119,15 +127,16 @@ func beatIntervals(header []byte) (theirs, ours time.Duration, err error) {
 			return 0, 0, fmt.Errorf("header heart-beat is %.40q; it must be two numbers of milliseconds, such as 10000,10000", header)
 		}
 		if ms > 0 {
-			intervals[i] = max(time.Duration(ms)*time.Millisecond, fastestBeat)
+			intervals[i] = max(time.Duration(ms)*time.Millisecond, minBeatInterval)
 		}
 	}
 	return intervals[0], intervals[1], nil
 }
 
+// heartBeats sends the gateway's heart-beats from a timer, so that they go on while the reader is held up.
 type heartBeats struct {
 	mu    sync.Mutex
-	timer *time.Timer // nil once stopped
+	timer *time.Timer // is nil once it is stopped
 }
 
 func startHeartBeats(conn *transport.Conn, every time.Duration) *heartBeats {
@@ -145,11 +154,13 @@ func startHeartBeats(conn *transport.Conn, every time.Duration) *heartBeats {
 	return h
 }
 
+// stop returns once no further heart-beat can be sent. It does nothing if h is nil.
 func (h *heartBeats) stop() {
-	if h != nil {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.timer.Stop()
-		h.timer = nil
+	if h == nil {
+		return
 	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.timer.Stop()
+	h.timer = nil
 }

@@ -2,7 +2,9 @@ package stomp
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
@@ -12,12 +14,17 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
+// This file is the way out: a delivery from the core becomes a MESSAGE frame in the connection's output.
+
 // Offer implements queue.Sink.
 func (s *subscription) Offer(d *queue.Delivery) queue.Outcome {
 	conn, version := s.conn.conn, s.conn.version
-	if key := 1 + uint8(version); d.MemoKey != key || s.conn.tempPath.Load() != nil {
-		if d.Memo = s.conn.appendSharedHeaders(d.Memo[:0], d.Message); s.conn.tempPath.Load() != nil {
-			key = 0 // a reply-to may be in this connection's own spelling
+	// The headers that all subscribers of one version share are encoded once, and kept in d.Memo.
+	key := 1 + uint8(version)
+	if d.MemoKey != key || s.conn.tempPath.Load() != nil {
+		d.Memo = s.conn.appendSharedHeaders(d.Memo[:0], d.Message)
+		if s.conn.tempPath.Load() != nil {
+			key = 0 // A reply-to may name a temporary destination as only this connection does, so the headers cannot be shared.
 		}
 		d.MemoKey = key
 	}
@@ -25,27 +32,30 @@ func (s *subscription) Offer(d *queue.Delivery) queue.Outcome {
 	out := conn.Begin(size)
 	if out == nil {
 		// The output may have drained before s was on the list, so it asks again.
-		s.awaitRoom()
-		if out = conn.Begin(size); out == nil {
+		s.joinWaiters()
+		out = conn.Begin(size)
+		if out == nil {
 			return queue.Full
 		}
 	}
-	// Checked under the output's lock, so that no MESSAGE follows the receipt for its UNSUBSCRIBE.
+	// This is checked under the output's lock, so that no MESSAGE follows the receipt for its UNSUBSCRIBE.
 	if s.closed.Load() {
 		conn.End(out)
 		return queue.Full
 	}
-	out = s.appendOwnHeaders(append(out, s.head...), d)
+	out = append(out, s.head...)
+	out = s.appendOwnHeaders(out, d)
 	out = append(out, d.Memo...)
 	if len(d.Body) < transport.LongBody {
-		conn.End(append(append(out, d.Body...), 0))
+		out = append(out, d.Body...)
+		conn.End(append(out, 0))
 	} else {
 		conn.EndWithBody(out, d.LastingBody(), "\x00")
 	}
 	return queue.Accepted
 }
 
-// appendOwnHeaders writes what differs between the subscribers of one message.
+// appendOwnHeaders writes the headers that differ between the subscribers of one message.
 func (s *subscription) appendOwnHeaders(out []byte, d *queue.Delivery) []byte {
 	c := s.conn
 	fromQueue := d.Queue.Path != "" && !d.Queue.IsShare()
@@ -60,7 +70,9 @@ func (s *subscription) appendOwnHeaders(out []byte, d *queue.Delivery) []byte {
 		out = c.appendName(out, core.HeaderOriginalDestination, d.Dest)
 	}
 	if s.ackHead != nil {
-		out = append(message.AppendHex(append(out, s.ackHead...), d.Tag), '\n')
+		out = append(out, s.ackHead...)
+		out = message.AppendHex(out, d.Tag)
+		out = append(out, '\n')
 	}
 	if d.Count > 1 {
 		out = appendNumber(out, "redelivered:true\ndelivery-count:", int64(d.Count))
@@ -76,10 +88,13 @@ func (s *subscription) appendOwnHeaders(out []byte, d *queue.Delivery) []byte {
 
 // appendSharedHeaders writes the rest of the headers, and the blank line.
 func (c *connection) appendSharedHeaders(out []byte, m *message.Message) []byte {
-	out = append(m.ID.Append(append(out, "message-id:"...)), '\n')
+	out = append(out, "message-id:"...)
+	out = m.ID.Append(out)
+	out = append(out, '\n')
 	out = appendNumber(out, "timestamp:", m.Timestamp)
 	out = appendNumber(out, "expires:", m.Expires)
-	out = append(append(out, "priority:"...), '0'+m.Priority, '\n')
+	out = append(out, "priority:"...)
+	out = append(out, '0'+m.Priority, '\n')
 	if m.Persistent() {
 		out = append(out, "persistent:true\n"...)
 	}
@@ -88,21 +103,22 @@ func (c *connection) appendSharedHeaders(out []byte, m *message.Message) []byte 
 		text = text || h.Role == message.TextBody
 		out = c.appendHeader(out, m, h)
 	}
-	// Clients of the JMS family take a body with a length for bytes. Without one, a NUL would end the frame early.
+	// JMS clients treat a body that has a content-length as bytes, so text has none, unless a NUL in it would end the frame early.
 	if !text || bytes.IndexByte(m.Body, 0) >= 0 {
 		out = appendNumber(out, "content-length:", int64(len(m.Body)))
 	}
 	return append(out, '\n')
 }
 
+// appendHeader writes one of the message's own headers, if STOMP has a place for it.
 func (c *connection) appendHeader(out []byte, m *message.Message, h message.Header) []byte {
 	var key string
 	switch h.Role {
 	case message.User:
 		if string(h.Key) == "priority" && len(h.Value) == 1 && h.Value[0] == '0'+m.Priority {
-			return out
+			return out // appendSharedHeaders has written it already.
 		}
-		key = message.View(message.Wrap(h.Key, unfitKey[c.version]))
+		key = message.View(message.Wrap(h.Key, isIllegalKey[c.version]))
 	case message.ContentType:
 		key = "content-type"
 	case message.ContentLabel:
@@ -114,7 +130,7 @@ func (c *connection) appendHeader(out []byte, m *message.Message, h message.Head
 	default:
 		return out
 	}
-	return frame.AppendHeader(out, c.version, key, message.Wrap(h.Value, unfitValue[c.version]))
+	return frame.AppendHeader(out, c.version, key, message.Wrap(h.Value, isIllegalValue[c.version]))
 }
 
 func appendNumber(out []byte, prefix string, n int64) []byte {
@@ -122,7 +138,7 @@ func appendNumber(out []byte, prefix string, n int64) []byte {
 }
 
 func (c *connection) appendName(out []byte, key string, n name.Name) []byte {
-	if own, ok := c.ownSpelling(n); ok {
+	if own, ok := c.temporaryName(n); ok {
 		return frame.AppendHeader(out, c.version, key, own)
 	}
 	var text [128]byte
@@ -134,3 +150,44 @@ func (s *subscription) Flush() { s.conn.conn.Flush() }
 
 // Lagging implements queue.Sink.
 func (s *subscription) Lagging() { s.conn.conn.InterruptIfStalled(queue.ErrTooSlow) }
+
+// waiters are the subscriptions that found the connection's output full, in the order to resume them.
+type waiters struct {
+	mu   sync.Mutex
+	list []*subscription
+}
+
+// joinWaiters puts the subscription on its connection's list of waiters, unless it is there already.
+func (s *subscription) joinWaiters() {
+	if !s.waiting.CompareAndSwap(false, true) {
+		return
+	}
+	w := &s.conn.waiters
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.list = append(w.list, s)
+}
+
+// leaveWaiters takes a closed subscription off the list, which would grow for ever if its client never read.
+func (s *subscription) leaveWaiters() {
+	if !s.waiting.Load() {
+		return
+	}
+	w := &s.conn.waiters
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.list = slices.DeleteFunc(w.list, func(other *subscription) bool { return other == s })
+}
+
+// resume is called when the output has room again. The subscription that went first goes last the next time, so that none starves.
+func (c *connection) resume() {
+	c.waiters.mu.Lock()
+	list := c.waiters.list
+	c.waiters.list = nil
+	c.waiters.mu.Unlock()
+	for i := range list {
+		s := list[(i+1)%len(list)]
+		s.waiting.Store(false)
+		s.channel.Resume()
+	}
+}

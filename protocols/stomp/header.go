@@ -10,29 +10,33 @@ import (
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
-// contentLabelHeader carries an MQTT content type that is no MIME type, on which some STOMP clients fail.
+// contentLabelHeader carries an MQTT content type that is not a MIME type. Some STOMP clients fail if they find that in content-type.
 const contentLabelHeader = "mqtt-content-type"
 
-// unfitValue says, by version, which values a header cannot hold as they are.
-var unfitValue = [...]func([]byte) bool{
-	frame.V10: func(b []byte) bool { return unfitText(b, frame.V10) || len(bytes.Trim(b, " \t")) < len(b) }, // it is trimmed
-	frame.V11: func(b []byte) bool { return unfitText(b, frame.V11) },
-	frame.V12: func(b []byte) bool { return unfitText(b, frame.V12) },
+// isIllegalValue reports, by version, whether a header cannot hold a value as it is, so that message.Wrap must encode it.
+// STOMP 1.0 trims the blanks around a value.
+var isIllegalValue = [...]func([]byte) bool{
+	frame.V10: func(b []byte) bool { return isIllegalText(b, frame.V10) || len(bytes.Trim(b, " \t")) < len(b) },
+	frame.V11: func(b []byte) bool { return isIllegalText(b, frame.V11) },
+	frame.V12: func(b []byte) bool { return isIllegalText(b, frame.V12) },
 }
 
-// unfitKey says the same of the keys of a user's headers.
-var unfitKey = [...]func([]byte) bool{
-	frame.V10: func(b []byte) bool { return isReserved(b) || unfitText(b, frame.V10) || bytes.IndexByte(b, ':') >= 0 },
-	frame.V11: func(b []byte) bool { return isReserved(b) || unfitText(b, frame.V11) },
-	frame.V12: func(b []byte) bool { return isReserved(b) || unfitText(b, frame.V12) },
+// isIllegalKey reports the same for the key of a user's header.
+var isIllegalKey = [...]func([]byte) bool{
+	frame.V10: func(b []byte) bool {
+		return isReserved(b) || isIllegalText(b, frame.V10) || bytes.IndexByte(b, ':') >= 0
+	},
+	frame.V11: func(b []byte) bool { return isReserved(b) || isIllegalText(b, frame.V11) },
+	frame.V12: func(b []byte) bool { return isReserved(b) || isIllegalText(b, frame.V12) },
 }
 
-func unfitText(b []byte, v frame.Version) bool {
+// isIllegalText reports whether b holds anything that version v has no escape for.
+func isIllegalText(b []byte, v frame.Version) bool {
 	for _, c := range b {
-		if c-' ' > '~'-' ' {
+		if c-' ' > '~'-' ' { // The byte is not printable ASCII, so all of b needs a closer look.
 			return !utf8.Valid(b) || bytes.IndexByte(b, 0) >= 0 ||
 				v < frame.V11 && bytes.IndexByte(b, '\n') >= 0 ||
-				v < frame.V12 && b[len(b)-1] == '\r' // it would be read as half a line end
+				v < frame.V12 && b[len(b)-1] == '\r' // A final CR would be read as half a line end.
 		}
 	}
 	return false
@@ -49,12 +53,15 @@ func isReserved(key []byte) bool {
 	return false
 }
 
-func (c *connection) unwrap(value []byte) []byte { return message.Unwrap(value, unfitValue[c.version]) }
+// unwrap decodes a header value that message.Wrap has encoded for this version.
+func (c *connection) unwrap(value []byte) []byte {
+	return message.Unwrap(value, isIllegalValue[c.version])
+}
 
 func isTrue(value []byte) bool { return bytes.EqualFold(bytes.TrimSpace(value), []byte("true")) }
 
-// number reads a header that must be a whole number within bounds.
-func number(h frame.Header, lowest, highest int64) (int64, error) {
+// parseNumber reads a header that must be a whole number within bounds.
+func parseNumber(h frame.Header, lowest, highest int64) (int64, error) {
 	n, err := strconv.ParseInt(message.View(bytes.TrimSpace(h.Value)), 10, 64)
 	switch {
 	case err != nil:
@@ -65,9 +72,10 @@ func number(h frame.Header, lowest, highest int64) (int64, error) {
 	return n, nil
 }
 
-func optionalNumber(f *frame.Frame, key string, lowest, highest int64, into *int64) (err error) {
+// parseOptionalNumber is parseNumber for a header that may be absent, in which case into keeps its value.
+func parseOptionalNumber(f *frame.Frame, key string, lowest, highest int64, into *int64) (err error) {
 	if value := f.Get(key); value != nil {
-		*into, err = number(frame.Header{Key: []byte(key), Value: value}, lowest, highest)
+		*into, err = parseNumber(frame.Header{Key: []byte(key), Value: value}, lowest, highest)
 	}
 	return err
 }

@@ -1,11 +1,20 @@
-// Package stomp translates between STOMP 1.0, 1.1 and 1.2, in ActiveMQ's dialect, and the core.
-// It decides nothing about delivery. Any fault gets an ERROR frame that names it, and ends that connection.
+// Package stomp is the server's side of STOMP 1.0, 1.1 and 1.2, in ActiveMQ's dialect. It turns frames into calls of the
+// core, and deliveries into MESSAGE frames. It owns the meaning of headers, the syntax of destinations, ack ids and heart-beats.
+// Routing and delivery belong to the core, the wire format to package frame, and the socket to package transport.
+//
+// The package promises that:
+//
+//   - A RECEIPT leaves only once its frame and all before it are durable, because replies go through [core.Client.Reply].
+//   - An ack id names one delivery. One that is repeated, or comes from an earlier connection, settles nothing.
+//   - While a frame waits for room in a queue, the client's acknowledgements behind it are still handled.
+//   - A fault gets an ERROR frame that names it, and ends only that connection.
+//
+// A message comes in by connection.Handle and connection.send, and leaves by subscription.Offer.
 package stomp
 
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,11 +28,18 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
-// A Server is the settings that all STOMP connections share.
+const (
+	// maxKeptBytes bounds each of the buffers that a connection keeps between batches.
+	maxKeptBytes = 4 << 10
+	// maxErrorHeader bounds the message header of an ERROR frame, because some clients fail on a long line.
+	maxErrorHeader = 400
+)
+
+// A Server holds the settings that all STOMP connections share.
 type Server struct {
 	Broker  *core.Broker
 	Log     zerolog.Logger
-	Product string // for the server header
+	Product string // begins the server header of CONNECTED
 	// Limits may be replaced at any time.
 	Limits atomic.Pointer[Limits]
 }
@@ -35,31 +51,35 @@ type Limits struct {
 	ConnectTimeout time.Duration
 }
 
-// A connection is one client. Only its reader touches it, but for the methods of core.Connection and queue.Sink.
+// A connection is one client. Its methods of core.Connection may be called from any goroutine, and so may
+// those that encode a delivery for a subscription. The rest belongs to the reader of its transport.Conn.
 type connection struct {
 	server    *Server
 	conn      *transport.Conn
 	client    *core.Client
 	parser    frame.Parser
 	version   frame.Version
-	connected bool
+	connected bool // says that CONNECT has been accepted
 	clientID  string
 
 	connectTimer *time.Timer
-	beats        *heartBeats
+	beats        *heartBeats // is nil unless the client wants heart-beats
 
+	// Subscriptions are found by the client's id for them, and by the serial that begins their ack ids.
 	byID     map[string]*subscription
 	bySerial map[uint64]*subscription
 	waiters  waiters
 
 	transactions map[string]*core.Transaction
-	tempPath     atomic.Pointer[string] // begins the Path of each of its temporary destinations
-	lookedAhead  int                    // bytes of the unconsumed input whose ACKs and NACKs have been handled
-	goodbyeAhead bool                   // a DISCONNECT is among those
+	tempPath     atomic.Pointer[string] // begins the Path of each of its temporary destinations, and is nil until it has one
 
-	message   message.Message // the one being sent
-	scratch   []byte
-	receiptID []byte // of the frame that failed
+	// These are for the frames behind one that waits. See lookAhead.
+	lookedAhead     int  // is how many bytes of the unconsumed input lookAhead has been through
+	disconnectAhead bool // says that a DISCONNECT is among them
+
+	message       message.Message // is the one that a SEND is publishing
+	scratch       []byte          // is where receipts are encoded
+	failedReceipt []byte          // is the receipt header of the frame that has failed, for the ERROR frame
 }
 
 // Serve speaks STOMP on conn until that ends, and closes it. It may return sooner, as Conn.Run does.
@@ -69,7 +89,7 @@ func (s *Server) Serve(conn *transport.Conn) {
 	c.client = s.Broker.Connect(c)
 	conn.SetFraming(transport.Framing{Split: frame.Split, Text: true})
 	c.connectTimer = time.AfterFunc(timeout, func() {
-		conn.Interrupt(limit.ConnectTimeout.Errorf("no CONNECT frame within limits.connect_timeout (%s)", timeout))
+		conn.Interrupt(limit.ConnectTimeout.Errorf("no CONNECT frame came within %s; send it sooner, or raise limits.connect_timeout", timeout))
 	})
 	conn.Run(c, c.close)
 }
@@ -80,21 +100,25 @@ func (c *connection) Handle(input []byte) (consumed int, err error) {
 	c.parser.Limits = limits.Limits
 	for {
 		f, n, err := c.parser.Parse(input[consumed:])
-		if size := len(input) - consumed - n; !c.connected && err == nil && (f != nil && n > limits.MaxConnectSize || f == nil && size > limits.MaxConnectSize) {
-			return consumed, limit.ConnectSize.Errorf("the first frame has more than %d bytes; shorten it, or raise limits.max_connect_size", limits.MaxConnectSize)
-		}
-		if f != nil && err == nil {
-			if err = c.handle(f); err != nil && errors.Is(err, limit.ErrWait) {
-				c.acknowledgeAhead(input[consumed:])
-				if c.conn.HasHungUp() && !c.goodbyeAhead {
-					c.client.Hangup()
-				}
-				return consumed, transport.ErrRetry
+		if !c.connected && err == nil {
+			size := n
+			if f == nil {
+				size = len(input) - consumed - n // This much of the frame has come so far.
+			}
+			if size > limits.MaxConnectSize {
+				return consumed, limit.ConnectSize.Errorf("the first frame has more than %d bytes; shorten it, or raise limits.max_connect_size", limits.MaxConnectSize)
 			}
 		}
-		consumed, c.lookedAhead = consumed+n, max(c.lookedAhead-n, 0)
+		if f != nil && err == nil {
+			err = c.handleFrame(f)
+			if err != nil && errors.Is(err, limit.ErrWait) {
+				return consumed, c.wait(input[consumed:])
+			}
+		}
+		consumed += n
+		c.lookedAhead = max(c.lookedAhead-n, 0)
 		if f != nil && err != nil {
-			c.receiptID = f.Get("receipt")
+			c.failedReceipt = f.Get("receipt")
 		}
 		if f == nil || err != nil {
 			return consumed, err
@@ -102,17 +126,27 @@ func (c *connection) Handle(input []byte) (consumed int, err error) {
 	}
 }
 
+// wait is called when the first frame of input has to wait. It returns transport.ErrRetry.
+func (c *connection) wait(input []byte) error {
+	c.lookAhead(input)
+	if c.conn.HasHungUp() && !c.disconnectAhead {
+		c.client.Hangup()
+	}
+	return transport.ErrRetry
+}
+
 // EndBatch implements transport.Handler.
 func (c *connection) EndBatch() error {
 	c.parser.Release()
 	c.message.Body = nil
-	if cap(c.message.Headers) > 4096 || cap(c.scratch) > 4096 {
+	if cap(c.message.Headers) > maxKeptBytes || cap(c.scratch) > maxKeptBytes {
 		c.message.Headers, c.scratch = nil, nil
 	}
 	return c.client.Flush()
 }
 
-func (c *connection) handle(f *frame.Frame) (err error) {
+// handleFrame acts on one frame. If it returns limit.ErrWait, it is called again with the same frame.
+func (c *connection) handleFrame(f *frame.Frame) (err error) {
 	command := message.View(f.Command)
 	if !c.connected {
 		if command != "CONNECT" && command != "STOMP" {
@@ -125,7 +159,8 @@ func (c *connection) handle(f *frame.Frame) (err error) {
 		err = c.send(f)
 	case "ACK", "NACK":
 		if c.lookedAhead > 0 && mayOvertake(f) {
-			_, _, err = c.findDelivery(f) // a second time, it could settle another copy of the message
+			// lookAhead has settled it, so it is only checked. A second time, it could settle another copy of the message.
+			_, _, err = c.findDelivery(f)
 		} else {
 			err = c.acknowledge(f)
 		}
@@ -134,36 +169,38 @@ func (c *connection) handle(f *frame.Frame) (err error) {
 	case "UNSUBSCRIBE":
 		err = c.unsubscribe(f)
 	case "BEGIN", "COMMIT", "ABORT":
-		err = c.transact(f)
+		err = c.handleTransaction(f)
 	case "DISCONNECT":
-		c.leave()
+		c.closeClient()
 		c.client.Barrier()
-		c.receipt(f)
+		c.sendReceipt(f)
 		return transport.ErrDone
 	case "CONNECT", "STOMP":
-		err = errors.New("this connection has sent CONNECT already")
+		err = errors.New("this connection has sent CONNECT already; open another connection to connect again")
 	default:
-		err = fmt.Errorf("unknown command %q", command)
+		err = fmt.Errorf("unknown command %q; send SEND, SUBSCRIBE, UNSUBSCRIBE, ACK, NACK, BEGIN, COMMIT, ABORT or DISCONNECT", command)
 	}
 	if err == nil {
-		c.receipt(f)
+		c.sendReceipt(f)
 	}
 	return err
 }
 
-// receipt answers a frame that asks for it, once all that the frame did is durable.
-func (c *connection) receipt(f *frame.Frame) {
+// sendReceipt answers a frame that asks for a receipt, once all that the frame did is durable.
+func (c *connection) sendReceipt(f *frame.Frame) {
 	if id := f.Get("receipt"); id != nil {
-		c.scratch = append(frame.AppendEscaped(append(c.scratch[:0], "RECEIPT\nreceipt-id:"...), c.version, id), "\n\n\x00"...)
+		out := append(c.scratch[:0], "RECEIPT\nreceipt-id:"...)
+		out = frame.AppendEscaped(out, c.version, id)
+		c.scratch = append(out, "\n\n\x00"...)
 		c.client.Reply(c.scratch)
 	}
 }
 
-// close lets the receipts that are due leave, then says what went wrong.
+// close ends the connection. The receipts that are due leave first, and then any ERROR frame.
 func (c *connection) close(reason error) {
 	c.connectTimer.Stop()
-	c.client.Lost(reason, nil) // after a DISCONNECT the client is closed already, and this does nothing
-	c.leave()
+	c.client.Lost(reason, nil) // After a DISCONNECT the client is closed already, and this does nothing.
+	c.closeClient()
 	if err := c.client.Sync(); err != nil {
 		reason = core.ErrStopped
 	}
@@ -181,6 +218,15 @@ func (c *connection) close(reason error) {
 	c.conn.Close()
 }
 
+// closeClient ends all that the connection has in the core. No MESSAGE is sent after it.
+func (c *connection) closeClient() {
+	for _, s := range c.byID {
+		s.closed.Store(true)
+	}
+	c.client.Close()
+}
+
+// errorFrame encodes an ERROR frame. Its header has the start of the reason, and its body has all of it.
 func (c *connection) errorFrame(reason error) []byte {
 	text := reason.Error()
 	version := c.version
@@ -191,13 +237,11 @@ func (c *connection) errorFrame(reason error) []byte {
 	if errors.Is(reason, errNoCommonVersion) {
 		out = append(out, "version:1.0,1.1,1.2\n"...)
 	}
-	// Some clients fail on a long header line, so only the body has all of a long text.
-	out = frame.AppendHeader(out, version, "message", strings.ToValidUTF8(text[:min(len(text), 400)], ""))
-	if c.receiptID != nil {
-		out = frame.AppendHeader(out, version, "receipt-id", c.receiptID)
+	out = frame.AppendHeader(out, version, "message", strings.ToValidUTF8(text[:min(len(text), maxErrorHeader)], ""))
+	if c.failedReceipt != nil {
+		out = frame.AppendHeader(out, version, "receipt-id", c.failedReceipt)
 	}
-	out = strconv.AppendInt(append(out, "content-type:text/plain\ncontent-length:"...), int64(len(text)), 10)
-	return append(append(append(out, "\n\n"...), text...), 0)
+	return fmt.Appendf(out, "content-type:text/plain\ncontent-length:%d\n\n%s\x00", len(text), text)
 }
 
 // Reply implements core.Connection.
@@ -212,4 +256,5 @@ func (c *connection) Wake() { c.conn.Wake() }
 // Evict implements core.Connection.
 func (c *connection) Evict(reason error) { c.conn.Interrupt(reason) }
 
+// String implements core.Connection.
 func (c *connection) String() string { return "stomp " + c.conn.RemoteAddr().String() }

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
@@ -22,38 +22,33 @@ type subscription struct {
 	id          string
 	destination string
 	serial      uint64
-	cumulative  bool
+	cumulative  bool // says that an acknowledgement covers the earlier deliveries too
 	channel     *core.Channel
 
-	head    []byte // the start of each MESSAGE
-	ackHead []byte // the start of its ack header, if it has one
+	head    []byte // is the start of each MESSAGE
+	ackHead []byte // is the start of the ack header, or nil if its messages have none
 	closed  atomic.Bool
-	full    atomic.Bool // it is on its connection's list of those that wait for room
+	waiting atomic.Bool // says that it is on its connection's list of waiters
 }
 
-// waiters are the subscriptions that found the connection's output full, in the order to resume them.
-type waiters struct {
-	mu   sync.Mutex
-	list []*subscription
-}
-
+// subscribe handles SUBSCRIBE. It sends the receipt itself, ahead of the first MESSAGE.
 func (c *connection) subscribe(f *frame.Frame) error {
 	destination := f.Get("destination")
 	if destination == nil {
-		return errors.New("SUBSCRIBE has no destination header")
+		return errors.New("SUBSCRIBE has no destination header; add one, such as destination:/queue/orders")
 	}
 	s := &subscription{conn: c, id: string(destination), destination: string(destination), serial: serials.Add(1)}
 	if id := f.Get("id"); id != nil {
 		s.id = string(id)
 	}
 	if c.byID[s.id] != nil {
-		return fmt.Errorf("this connection has a subscription with id %.100q already; give each its own", s.id)
+		return fmt.Errorf("this connection has a subscription with id %.100q already; give each subscription its own id", s.id)
 	}
 	names, err := c.Resolve(nil, s.destination)
 	if err != nil {
 		return err
 	}
-	o, err := readOptions(f, names[0].Kind)
+	o, err := readSubscribeOptions(f, names[0].Kind)
 	if err != nil {
 		return err
 	}
@@ -61,20 +56,21 @@ func (c *connection) subscribe(f *frame.Frame) error {
 		return err
 	}
 	if len(names) == 1 && !names[0].IsFilter() {
-		o.source.Label = frame.AppendHeader(nil, c.version, "destination", appendMembers(nil, s.destination)[0])
+		// Every MESSAGE has the same destination header, so it is encoded once, as the client has spelled it.
+		o.subscription.Label = frame.AppendHeader(nil, c.version, "destination", appendMembers(nil, s.destination)[0])
 	}
-	o.source.LabelSize = (2*len(s.id) + len(s.destination)) / len(names)
+	o.subscription.LabelSize = (2*len(s.id) + len(s.destination)) / len(names)
 	s.head = frame.AppendHeader([]byte("MESSAGE\n"), c.version, "subscription", s.id)
 	if o.mode != queue.AckNone && c.version == frame.V12 {
 		s.ackHead = append(strconv.AppendUint([]byte("ack:"), s.serial, 16), ackSeparator)
 	}
 	s.cumulative = o.cumulative
-	if o.source.Browse != nil {
-		o.mode = queue.AckNone // a browser's acknowledgements name no delivery
+	if o.subscription.Browse != nil {
+		o.mode = queue.AckNone // A browser's messages have an ack header, but its acknowledgements settle nothing.
 	}
 
-	s.channel = c.client.NewChannel(s, o.mode, int(o.window))
-	s.channel.Pause() // the receipt goes first
+	s.channel = c.client.NewChannel(s, o.mode, int(o.prefetch))
+	s.channel.Pause() // No MESSAGE may come before the receipt.
 	if c.byID == nil {
 		c.byID, c.bySerial = map[string]*subscription{}, map[uint64]*subscription{}
 	}
@@ -82,7 +78,7 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	if err := s.start(o, names); err != nil {
 		return err
 	}
-	c.receipt(f)
+	c.sendReceipt(f)
 	s.channel.Unpause()
 	return nil
 }
@@ -109,37 +105,39 @@ func (c *connection) checkBacklogIsKept(durable, destination string) error {
 	return nil
 }
 
-func (s *subscription) start(o *options, names []name.Name) error {
+// start subscribes the channel to each of the names.
+func (s *subscription) start(o *subscribeOptions, names []name.Name) error {
 	if o.durable != "" {
-		o.source.Name = names[0]
-		return s.channel.SubscribeDurably(&o.source, o.durable, names)
+		o.subscription.Name = names[0]
+		return s.channel.SubscribeDurably(&o.subscription, o.durable, names)
 	}
-	// A list that is refused must not leave a consumer queue collecting.
+	// All names are checked first, so that a list that is refused does not leave a consumer queue collecting.
 	for _, n := range names {
 		if err := s.conn.client.CheckSubscribe(n); err != nil {
 			return err
 		}
 	}
 	for _, n := range names {
-		source := o.source
-		source.Name = n
-		if err := s.channel.Subscribe(&source); err != nil {
+		sub := o.subscription
+		sub.Name = n
+		if err := s.channel.Subscribe(&sub); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// unsubscribe handles UNSUBSCRIBE, which names a durable subscription to delete, an id or a destination.
 func (c *connection) unsubscribe(f *frame.Frame) error {
 	if durable := durableName(f); durable != "" {
 		return c.client.DeleteDurable(durable)
 	}
 	id, destination := f.Get("id"), f.Get("destination")
 	if id == nil && destination == nil {
-		return errors.New("UNSUBSCRIBE has no id header")
+		return errors.New("UNSUBSCRIBE has no id header; give the id of the SUBSCRIBE")
 	}
-	c.client.Barrier() // its receipt also stands for what was settled on sending
-	// An unknown subscription is no fault: Spring's relay passes on whatever its browsers send.
+	c.client.Barrier() // The receipt also confirms the messages that were settled as they were sent.
+	// An unknown subscription is not an error, because Spring's relay passes on whatever its browsers send.
 	if id != nil {
 		if s, ok := c.byID[string(id)]; ok {
 			s.close()
@@ -158,41 +156,74 @@ func (c *connection) unsubscribe(f *frame.Frame) error {
 func (s *subscription) close() {
 	s.closed.Store(true)
 	s.channel.Close()
-	if w := &s.conn.waiters; s.full.Load() { // a client that never reads would never empty the list
-		w.mu.Lock()
-		w.list = slices.DeleteFunc(w.list, func(other *subscription) bool { return other == s })
-		w.mu.Unlock()
-	}
+	s.leaveWaiters()
 	delete(s.conn.byID, s.id)
 	delete(s.conn.bySerial, s.serial)
 }
 
-// leave ends all that the connection has in the core.
-func (c *connection) leave() {
-	for _, s := range c.byID {
-		s.closed.Store(true)
-	}
-	c.client.Close()
+// A subscription may leave this many messages unacknowledged, unless it sets activemq.prefetchSize. The numbers are ActiveMQ's.
+const (
+	queuePrefetch   = 1000
+	durablePrefetch = 100
+	topicPrefetch   = 32767
+)
+
+// subscribeOptions are what a SUBSCRIBE asks for.
+type subscribeOptions struct {
+	subscription core.Subscription // has no Name yet
+	durable      string            // is the name of a durable subscription, or ""
+	mode         queue.AckMode
+	cumulative   bool
+	prefetch     int64
 }
 
-// awaitRoom notes that s is to be resumed. It comes before the attempt's answer, so that no wake-up is missed.
-func (s *subscription) awaitRoom() {
-	if w := &s.conn.waiters; s.full.CompareAndSwap(false, true) {
-		w.mu.Lock()
-		w.list = append(w.list, s)
-		w.mu.Unlock()
+func readSubscribeOptions(f *frame.Frame, kind name.Kind) (*subscribeOptions, error) {
+	o := &subscribeOptions{durable: durableName(f), prefetch: queuePrefetch, subscription: core.Subscription{
+		ConsumerOptions: queue.ConsumerOptions{MaxQoS: 2, Exclusive: isTrue(f.Get("activemq.exclusive"))},
+		Retained:        isTrue(f.Get("activemq.retroactive")), NoLocal: isTrue(f.Get("activemq.noLocal")),
+	}}
+	if isTrue(f.Get("browser")) {
+		o.subscription.Browse = new(queue.BrowseOptions)
 	}
+	ack := f.Get("ack")
+	switch string(ack) {
+	case "", "auto":
+	case "client", "client-individual":
+		o.mode, o.cumulative = queue.AckAll, string(ack) == "client"
+	default:
+		return nil, fmt.Errorf("header ack is %.40q; it must be auto, client or client-individual", ack)
+	}
+	if o.durable != "" {
+		o.prefetch = durablePrefetch
+	} else if kind == name.Topic {
+		o.prefetch = topicPrefetch
+	}
+	if o.durable != "" && o.subscription.Browse != nil {
+		return nil, errors.New("a durable subscription cannot browse; leave out one of the two headers")
+	}
+	var priority int64
+	err := errors.Join(
+		parseOptionalNumber(f, "activemq.prefetchSize", 0, math.MaxInt32, &o.prefetch),
+		parseOptionalNumber(f, "activemq.priority", math.MinInt16, math.MaxInt16, &priority),
+	)
+	if err != nil {
+		return nil, err
+	}
+	o.subscription.Priority = int(priority)
+	o.subscription.Selector, err = selector.Parse(string(f.Get("selector")))
+	if err != nil {
+		return nil, fmt.Errorf("header selector: %w", err)
+	}
+	return o, nil
 }
 
-// resume is called when the output has room again. Whoever went first goes last the next time.
-func (c *connection) resume() {
-	c.waiters.mu.Lock()
-	list := c.waiters.list
-	c.waiters.list = nil
-	c.waiters.mu.Unlock()
-	for i := range list {
-		s := list[(i+1)%len(list)]
-		s.full.Store(false)
-		s.channel.Resume()
+// durableName returns the name of the durable subscription that a frame asks for, or "".
+// It knows the headers of ActiveMQ, its old misspelling included, and those of Artemis.
+func durableName(f *frame.Frame) string {
+	for _, key := range [...]string{"activemq.subscriptionName", "activemq.subcriptionName", "durable-subscription-name", "durable-subscriber-name"} {
+		if value := f.Get(key); len(value) > 0 {
+			return string(value)
+		}
 	}
+	return ""
 }

@@ -89,7 +89,7 @@ func TestReleaseDropsLargeScratch(t *testing.T) {
 		t.Fatalf("Parse = %v, %v", f, err)
 	}
 	p.Release()
-	if cap(p.scratch) > keptScratchBytes || cap(p.frame.Headers) > keptHeaders {
+	if cap(p.scratch) > maxKeptScratchBytes || cap(p.frame.Headers) > maxKeptHeaders {
 		t.Errorf("kept %d bytes and %d headers", cap(p.scratch), cap(p.frame.Headers))
 	}
 }

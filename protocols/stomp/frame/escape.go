@@ -1,8 +1,13 @@
 package frame
 
-// Classes of bytes that some version cannot write as they are.
+import (
+	"bytes"
+	"fmt"
+)
+
+// These are the classes of bytes that some version cannot write as they are.
 const (
-	breaksFrame uint8 = 1 << iota // LF and NUL
+	breaksFrame uint8 = 1 << iota // is the class of LF and NUL
 	isColon
 	isBackslash
 	isCR
@@ -44,15 +49,15 @@ func appendText[T ~string | ~[]byte](dst []byte, v Version, s T, classes uint8) 
 	for i := range len(s) {
 		if byteClass[s[i]]&classes != 0 {
 			dst = append(dst, s[copied:i]...)
-			dst = append(dst, spelling(v, s[i], i == len(s)-1)...)
+			dst = append(dst, escapeFor(v, s[i], i == len(s)-1)...)
 			copied = i + 1
 		}
 	}
 	return append(dst, s[copied:]...)
 }
 
-// spelling returns what stands for c, a byte that has a class.
-func spelling(v Version, c byte, final bool) string {
+// escapeFor returns the text that stands for c, which is a byte that has a class.
+func escapeFor(v Version, c byte, final bool) string {
 	switch {
 	case c == '\n':
 		return `\n`
@@ -65,10 +70,84 @@ func spelling(v Version, c byte, final bool) string {
 	case c == 0:
 		return `\\0`
 	case v < V12 && !final:
-		return "\r" // harmless unless a reader could take it for half a CRLF
+		return "\r" // Only a final CR could be taken for half a CRLF.
 	case v == V11:
 		return `\\r`
 	default:
 		return `\r`
 	}
+}
+
+// Unescape decodes a header's key or value as version v spells it. It never
+// modifies s, and returns s itself if there is nothing to decode.
+func Unescape(v Version, s []byte) ([]byte, error) {
+	if v == V10 || bytes.IndexByte(s, '\\') < 0 {
+		return s, nil
+	}
+	return appendUnescaped(make([]byte, 0, len(s)), s)
+}
+
+// appendUnescaped decodes 1.1 and 1.2 alike. STOMP 1.1 does not define \r, but clients
+// that speak both versions send it in both.
+func appendUnescaped(dst, s []byte) ([]byte, error) {
+	rest := s
+	for {
+		i := bytes.IndexByte(rest, '\\')
+		if i < 0 {
+			return append(dst, rest...), nil
+		}
+		dst = append(dst, rest[:i]...)
+		escape := rest[i:min(i+2, len(rest))]
+		switch string(escape) {
+		case `\n`:
+			dst = append(dst, '\n')
+		case `\r`:
+			dst = append(dst, '\r')
+		case `\c`:
+			dst = append(dst, ':')
+		case `\\`:
+			dst = append(dst, '\\')
+		default:
+			return nil, fmt.Errorf("header text %s holds the undefined escape %#q; write a backslash as two", excerpt(s), escape)
+		}
+		rest = rest[i+2:]
+	}
+}
+
+// unescapeHeaders decodes the headers of p.frame, which lie in lines. It leaves
+// faulty text as it is and goes on, so that a later receipt id is still right.
+func (p *Parser) unescapeHeaders(lines []byte) error {
+	if p.Version == V10 || bytes.IndexByte(lines, '\\') < 0 {
+		return nil
+	}
+	// These frames are written before a version is agreed, so they are not escaped.
+	command := p.frame.Command
+	if string(command) == "CONNECT" || string(command) == "STOMP" {
+		return nil
+	}
+	p.scratch = p.scratch[:0]
+	var first error
+	for i := range p.frame.Headers {
+		h := &p.frame.Headers[i]
+		for _, text := range [...]*[]byte{&h.Key, &h.Value} {
+			err := p.unescapeToScratch(text)
+			if first == nil {
+				first = err
+			}
+		}
+	}
+	return first
+}
+
+func (p *Parser) unescapeToScratch(text *[]byte) error {
+	if bytes.IndexByte(*text, '\\') < 0 {
+		return nil
+	}
+	grown, err := appendUnescaped(p.scratch, *text)
+	if err != nil {
+		return err
+	}
+	*text = grown[len(p.scratch):len(grown):len(grown)]
+	p.scratch = grown
+	return nil
 }
