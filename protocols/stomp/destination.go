@@ -99,7 +99,8 @@ func (c *connection) replyHeader(address []byte) []byte {
 
 // ownReplyAddress undoes replyAddress, for the connection that owns the destination.
 func (c *connection) ownReplyAddress(value []byte) []byte {
-	if text := message.View(value); c.tempPath.Load() != nil && strings.HasPrefix(text, "/remote-temp-") {
+	text := message.View(value)
+	if c.tempPath.Load() != nil && strings.HasPrefix(text, "/remote-temp-") {
 		if own, ok := c.temporaryName(name.Parse(text)); ok {
 			return []byte(own)
 		}

@@ -32,7 +32,8 @@ func TestInputSurvivesAnyCutsAndWaits(t *testing.T) {
 			c, peer := connect(t)
 			calls := 0
 			ended := serve(t, c, lines{handle: func(line string) error {
-				if calls++; calls%7 == 0 {
+				calls++
+				if calls%7 == 0 {
 					time.AfterFunc(time.Millisecond, c.Wake)
 					return ErrRetry
 				}
@@ -45,7 +46,8 @@ func TestInputSurvivesAnyCutsAndWaits(t *testing.T) {
 				wire = wire[n:]
 			}
 			peer.Close()
-			if err := await(t, ended); !IsOrderly(err) || strings.Join(got, "\n") != strings.Join(want, "\n") {
+			err := await(t, ended)
+			if !IsOrderly(err) || strings.Join(got, "\n") != strings.Join(want, "\n") {
 				t.Errorf("ended with %v after %d lines, want the %d as they were sent", err, len(got), len(want))
 			}
 		})
@@ -109,7 +111,8 @@ func TestLastWordsArriveThoughInputIsUnread(t *testing.T) {
 		return errors.New("a bad frame")
 	}})
 	write(t, peer, "bad\n"+strings.Repeat("x", 300_000))
-	if got, err := io.ReadAll(peer); string(got) != "refused" || err != nil {
+	got, err := io.ReadAll(peer)
+	if string(got) != "refused" || err != nil {
 		t.Errorf("got %q and error %v, want the refusal and an orderly end", got, err)
 	}
 }
@@ -125,7 +128,8 @@ func TestBehindAProxyOnlyTheOutputIsClosedAtFirst(t *testing.T) {
 	}
 	write(t, peer, "PROXY TCP4 192.0.2.1 192.0.2.9 1111 1883\r\nlate input")
 	must(t, peer.Close())
-	if got, err := io.ReadAll(c.socket); string(got) != "late input" {
+	got, err := io.ReadAll(c.socket)
+	if string(got) != "late input" {
 		t.Errorf("got %q and error %v; unread input would reset the connection", got, err)
 	}
 }
@@ -138,7 +142,8 @@ func TestPeerThatTakesNoRepliesIsReadNoFurther(t *testing.T) {
 			var handled atomic.Int64
 			reply, calls := make([]byte, 64<<10), 0
 			serve(t, c, lines{handle: func(string) error {
-				if calls++; waits && calls%10 != 0 {
+				calls++
+				if waits && calls%10 != 0 {
 					time.AfterFunc(time.Millisecond, c.Wake)
 					return ErrRetry
 				}
@@ -183,7 +188,8 @@ func TestIdleTimeoutCountsFromTheLastByte(t *testing.T) {
 			write(t, peer, "x")
 		}
 		last := time.Now()
-		if err := await(t, ended); !errors.Is(err, ErrIdle) || time.Since(last).Round(time.Second) != 10*time.Second {
+		err := await(t, ended)
+		if !errors.Is(err, ErrIdle) || time.Since(last).Round(time.Second) != 10*time.Second {
 			t.Errorf("ended with %v after %s of silence, want ErrIdle after 10s", err, time.Since(last))
 		}
 	})
@@ -208,7 +214,7 @@ func TestOnlyAPeerThatTakesNothingIsStalled(t *testing.T) {
 	})
 }
 
-func TestAPeerThatIsBehindWhenItSaysGoodbyeGetsTheRest(t *testing.T) {
+func TestAPeerThatIsBehindWhenItDisconnectsGetsTheRest(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		c, peer := overPipe(t)
@@ -233,13 +239,17 @@ func TestALargeFrameThatWaitsGivesWayToOthers(t *testing.T) {
 		held.SetBudget(budget)
 		other.SetBudget(budget)
 		ended := serve(t, held, lines{handle: func(string) error { return ErrRetry }})
-		serve(t, other, lines{handle: func(string) error { handled <- true; return nil }})
+		serve(t, other, lines{handle: func(string) error {
+			handled <- true
+			return nil
+		}})
 		write(t, heldPeer, frame)
 		time.Sleep(10 * maxFramePause)
 		must(t, held.Interrupted()) // nobody needs its memory yet
 
 		go func() { _, _ = io.WriteString(otherPeer, frame) }()
-		if await(t, handled); !errors.Is(await(t, ended), errBlockedFrame) {
+		await(t, handled)
+		if !errors.Is(await(t, ended), errBlockedFrame) {
 			t.Errorf("the waiting connection ended with %v", held.Interrupted())
 		}
 	})

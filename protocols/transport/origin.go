@@ -85,14 +85,16 @@ func matchesHost(pattern, host string) bool {
 }
 
 func hostname(hostport string) string {
-	if host, _, err := net.SplitHostPort(hostport); err == nil {
+	host, _, err := net.SplitHostPort(hostport)
+	if err == nil {
 		hostport = host
 	}
 	return strings.ToLower(strings.Trim(hostport, "[]"))
 }
 
 func isLoopback(host string) bool {
-	if addr, err := netip.ParseAddr(host); err == nil {
+	addr, err := netip.ParseAddr(host)
+	if err == nil {
 		return addr.Unmap().IsLoopback()
 	}
 	return host == "localhost" || strings.HasSuffix(host, ".localhost")

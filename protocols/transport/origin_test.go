@@ -31,7 +31,8 @@ func TestOrigins(t *testing.T) {
 	} {
 		origins := Origins{Allowed: strings.Fields(tc.allowed), Loopback: tc.loopback}
 		request := &http.Request{Host: tc.host, Header: http.Header{"Origin": {tc.origin}}}
-		if host, origin := origins.CheckHost(request), origins.CheckOrigin(request); (host == nil) != tc.hostOK || (origin == nil) != tc.originOK {
+		host, origin := origins.CheckHost(request), origins.CheckOrigin(request)
+		if (host == nil) != tc.hostOK || (origin == nil) != tc.originOK {
 			t.Errorf("%+v: CheckHost = %v, CheckOrigin = %v", tc, host, origin)
 		}
 	}

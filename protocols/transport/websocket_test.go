@@ -50,7 +50,8 @@ func overWebSocket(t *testing.T, early string) (c *Conn, peer net.Conn, in *bufi
 	response, err := http.ReadResponse(in, nil)
 	must(t, err)
 	response.Body.Close()
-	if c = await(t, upgraded); c == nil {
+	c = await(t, upgraded)
+	if c == nil {
 		t.Fatalf("the handshake got %s", response.Status)
 	}
 	c.SetFraming(Framing{Split: func(out []byte) int { return bytes.IndexByte(out, '\n') + 1 }})
@@ -69,7 +70,10 @@ func TestMessagesThatArriveTogetherAreOneBatch(t *testing.T) {
 	c, _, _ := overWebSocket(t, strings.Repeat(clientFrame(wholeBinary, "a\n"), 19)+clientFrame(wholeBinary, strings.Repeat("b", 200)+"\n"))
 	batches, count := make(chan int, 100), 0
 	serve(t, c, lines{
-		handle: func(string) error { count++; return nil },
+		handle: func(string) error {
+			count++
+			return nil
+		},
 		endBatch: func() {
 			if count > 0 {
 				batches <- count
@@ -93,7 +97,8 @@ func TestWhatHasArrivedDoesNotWaitForTheRest(t *testing.T) {
 		{clientFrame(wholeBinary, "d\n") + long[:100], "d"},
 		{long[100:], strings.Repeat("e", 300)},
 	} {
-		if write(t, peer, step.wire); await(t, got) != step.want {
+		write(t, peer, step.wire)
+		if await(t, got) != step.want {
 			t.Fatalf("%q did not give %q", step.wire, step.want)
 		}
 	}
@@ -105,7 +110,10 @@ func TestMessageCutShortIsNeverHandledMasked(t *testing.T) {
 	c, peer, _ := overWebSocket(t, clientFrame(wholeBinary, "whole\n")+cut[:len(cut)-3])
 	peer.Close()
 	var got []string
-	err := await(t, serve(t, c, lines{handle: func(line string) error { got = append(got, line); return nil }}))
+	err := await(t, serve(t, c, lines{handle: func(line string) error {
+		got = append(got, line)
+		return nil
+	}}))
 	if !IsOrderly(err) || !slices.Equal(got, []string{"whole"}) {
 		t.Errorf("handled %q and ended with %v, want only the whole message", got, err)
 	}
@@ -125,7 +133,8 @@ func TestPingBehindBlockedOutputHoldsUpNoInput(t *testing.T) {
 	await(t, got)
 	_, err = io.CopyN(io.Discard, in, header+size)
 	must(t, err)
-	if answer, err := in.Peek(4); string(answer) != string([]byte{pong, 2, 'h', 'i'}) {
+	answer, err := in.Peek(4)
+	if string(answer) != string([]byte{pong, 2, 'h', 'i'}) {
 		t.Errorf("got %q and error %v behind the message, want the pong", answer, err)
 	}
 }
@@ -135,14 +144,16 @@ func TestCloseWhileReadingAhead(t *testing.T) {
 	c, peer, in := overWebSocket(t, clientFrame(wholeBinary, "waits\n"))
 	tries, failure := 0, errors.New("the wait is over")
 	ended := serve(t, c, lines{handle: func(string) error {
-		if tries++; tries < 3 {
+		tries++
+		if tries < 3 {
 			time.AfterFunc(time.Millisecond, c.Wake)
 			return ErrRetry
 		}
 		return failure
 	}})
 	const normalClosure = "\x03\xe8"
-	if got, err := in.Peek(4); string(got) != "\x88\x02"+normalClosure {
+	got, err := in.Peek(4)
+	if string(got) != "\x88\x02"+normalClosure {
 		t.Errorf("got %q and error %v, want a close frame", got, err)
 	}
 	write(t, peer, clientFrame(wholeBinary, "late\n")+clientFrame(0x88, normalClosure))

@@ -56,7 +56,8 @@ func start(t *testing.T, file string, args ...string) *script {
 	cmd.Stdout, cmd.Stderr = sink, &complaints
 	t.Cleanup(func() {
 		_ = cmd.Wait() // the end of the test has killed it
-		if output.Close(); t.Failed() {
+		output.Close()
+		if t.Failed() {
 			t.Logf("%s said:\n%s", cmd.Args, &complaints)
 		}
 	})

@@ -73,7 +73,7 @@ func TestLargeAbsentBacklogIsKeptAndPointedOut(t *testing.T) {
 	backlog := slices.Repeat([]string{ballast}, 20)
 	publishAll(g.MQTT(gt.MQTT311, ""), "a", backlog...)
 	g.AwaitLog("large backlog", "away")
-	equal(t, "trouble", g.Status().Troubles[0].Kind, "absent_backlog")
+	equal(t, "alert", g.Status().Troubles[0].Kind, "absent_backlog")
 	g.MQTTSession(gt.MQTT311, "away").Take(backlog...)
 }
 

@@ -9,7 +9,7 @@ import (
 	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
-// A sender keeps what the specification asks of a QoS 2 publisher: the last packet of each unfinished exchange.
+// A sender keeps what the specification asks of a QoS 2 publisher: the last packet of each unfinished handshake.
 type sender struct {
 	*gt.MQTT
 	unfinished []gt.Packet
@@ -64,7 +64,8 @@ func TestQoS2IsExactlyOnceThroughCrashesAndTakeovers(t *testing.T) {
 		r := &receiver{MQTT: g.MQTTSession(v, "receiver").Subscribe("a", 2), unreleased: map[uint16]bool{}}
 		s := &sender{MQTT: g.MQTTSession(v, "sender")}
 		for len(r.got) < total || len(s.unfinished) > 0 {
-			switch roll := random.IntN(150); {
+			roll := random.IntN(150)
+			switch {
 			case roll < 5:
 				if roll == 0 {
 					g.Crash()

@@ -22,7 +22,8 @@ func receive[T any](t *testing.T, from <-chan T) (item T) {
 
 func await(t *testing.T, token paho3.Token) {
 	t.Helper()
-	if receive(t, token.Done()); token.Error() != nil {
+	receive(t, token.Done())
+	if token.Error() != nil {
 		t.Fatal(token.Error())
 	}
 }

@@ -37,8 +37,12 @@ func connectPaho5(t *testing.T, g *gt.Gateway, request *paho.Connect) *paho5 {
 			return true, nil
 		}},
 	})
-	t.Cleanup(func() { cancel(); _ = conn.Close() })
-	if c.connack, err = c.client.Connect(ctx, request); err != nil {
+	t.Cleanup(func() {
+		cancel()
+		_ = conn.Close()
+	})
+	c.connack, err = c.client.Connect(ctx, request)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return c

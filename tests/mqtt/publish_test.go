@@ -148,7 +148,8 @@ func TestPacketIDInUseIsSkippedWhenIDsWrapAround(t *testing.T) {
 				var acks []gt.Packet
 				for range batch {
 					p := c.Next()
-					if acks = append(acks, gt.Packet{Type: gt.Puback, ID: p.ID}); p.ID == stuck[i] {
+					acks = append(acks, gt.Packet{Type: gt.Puback, ID: p.ID})
+					if p.ID == stuck[i] {
 						t.Fatalf("got %s, whose id is still in use", p)
 					}
 				}

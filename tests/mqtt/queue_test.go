@@ -42,7 +42,8 @@ func expectSharedOut(t *testing.T, clients []*gt.MQTT, payloads []string) {
 		}
 		c.Quiet()
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(payloads))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(payloads))) {
 		t.Fatalf("got %q, want each of %q once", got, payloads)
 	}
 }

@@ -38,7 +38,8 @@ func TestAfterACrashOnlyTheQoS2DeliveryThatWasSentOutlivesItsExpiry(t *testing.T
 	c.Ack(blocker)
 	gt.Until(t, "the commit", g.Disk.Holding)
 	// No marker can overtake the commit, so the test has to watch for a moment.
-	if p, err := c.Poll(50 * time.Millisecond); err == nil {
+	p, err := c.Poll(50 * time.Millisecond)
+	if err == nil {
 		t.Fatalf("got %s before the store knew of it", p)
 	}
 	g.Disk.Release()

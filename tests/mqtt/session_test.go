@@ -69,8 +69,11 @@ func TestCleanConnectionDiscardsAllSessionState(t *testing.T) {
 // interruptions are the ways in which a session can lose its connection.
 var interruptions = map[string]func(*gt.Gateway, *gt.MQTT){
 	"reconnect": func(_ *gt.Gateway, c *gt.MQTT) { c.Close() },
-	"restart":   func(g *gt.Gateway, _ *gt.MQTT) { g.Stop(); g.Start() },
-	"crash":     func(g *gt.Gateway, _ *gt.MQTT) { g.Crash() },
+	"restart": func(g *gt.Gateway, _ *gt.MQTT) {
+		g.Stop()
+		g.Start()
+	},
+	"crash": func(g *gt.Gateway, _ *gt.MQTT) { g.Crash() },
 }
 
 // 3.1.1: [MQTT-2.3.1-3], [MQTT-4.3.3-1]. 5: [MQTT-4.3.3-5], [MQTT-4.3.3-6]. Both: [MQTT-4.4.0-1], [MQTT-3.3.1-1], [MQTT-4.6.0-1].

@@ -50,7 +50,8 @@ func TestFiltersMatchLiveAndRetainedTopicsAlike(t *testing.T) {
 				for p := c.Message(); p.Topic != "$end"; p = c.Message() {
 					got = append(got, p.Topic)
 				}
-				if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+				slices.Sort(got)
+				if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 					t.Errorf("%q matched the %s topics %q, want %q", filter, kind, got, want)
 				}
 			}
@@ -139,7 +140,8 @@ func TestUnsubscribeRemovesOnlyIdenticalFilters(t *testing.T) {
 	forVersions(t, versions, "", func(t *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
 		c := g.MQTT(v, "device").Subscribe("a/1", 1).Subscribe("b/+", 1).Subscribe("c", 1)
 		answer := c.Unsubscribe("a/+", "b/+", "C", "c")
-		if want := []byte{noSubscriptionExisted, 0, noSubscriptionExisted, 0}; v == gt.MQTT5 && !slices.Equal(answer.Reasons, want) {
+		want := []byte{noSubscriptionExisted, 0, noSubscriptionExisted, 0}
+		if v == gt.MQTT5 && !slices.Equal(answer.Reasons, want) {
 			t.Errorf("got %s, want the reasons % x", answer, want)
 		}
 		for _, topic := range []string{"b/1", "c", "a/1"} {

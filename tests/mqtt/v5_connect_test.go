@@ -21,7 +21,8 @@ func TestAssignedClientIDNamesTheSession(t *testing.T) {
 	id := first.Connack.Properties.Text(gt.AssignedClientID)
 	g.Crash()
 	other := g.MQTT(gt.MQTT5, "")
-	if otherID := other.Connack.Properties.Text(gt.AssignedClientID); id == "" || otherID == "" || id == otherID {
+	otherID := other.Connack.Properties.Text(gt.AssignedClientID)
+	if id == "" || otherID == "" || id == otherID {
 		t.Fatalf("the assigned ids are %q and %q", id, otherID)
 	}
 	other.Publish("a", "kept", 1)

@@ -218,12 +218,12 @@ func TestDelayedWillSurvivesACrash(t *testing.T) {
 func TestOnlyANormalDisconnectWithdrawsTheWill(t *testing.T) {
 	g := start(t, "")
 	watcher := g.MQTT(gt.MQTT5, "watcher").Subscribe("gone", 1)
-	for id, goodbye := range map[string]gt.Packet{
+	for id, disconnect := range map[string]gt.Packet{
 		"asks for it":         {Type: gt.Disconnect, Reason: disconnectWithWill},
 		"reports an error":    {Type: gt.Disconnect, Reason: unspecifiedError},
 		"breaks the protocol": {Type: gt.Disconnect, Properties: anHour},
 	} {
-		willing(g, id, 0, 0).Post(goodbye)
+		willing(g, id, 0, 0).Post(disconnect)
 		watcher.Take(id)
 	}
 }

@@ -29,7 +29,7 @@ func TestClientsReceiveMaximumHoldsUntilAHandshakeEnds(t *testing.T) {
 }
 
 // 5: [MQTT-3.3.4-9].
-func TestReceiveMaximumCoversAllOfAClientsSources(t *testing.T) {
+func TestReceiveMaximumCoversAllOfAClientsSubscriptions(t *testing.T) {
 	g := start(t, "")
 	c := g.MQTTSession(gt.MQTT5, "slow", gt.ReceiveMaximum.Number(1)).Subscribe("a", 1).Subscribe("$queue/q", 1).Subscribe("$share/g/s", 1)
 	for _, topic := range []string{"a", "$queue/q", "s"} {
@@ -89,7 +89,8 @@ func TestGatewaysReceiveMaximumIsEnforced(t *testing.T) {
 			c.Await(gt.Pubrec, id)
 		}
 		c.Publish("a", "not counted", 0)
-		if c.Post(publishPacket(104, "a", "one more", 2)); v == gt.MQTT5 {
+		c.Post(publishPacket(104, "a", "one more", 2))
+		if v == gt.MQTT5 {
 			c.AwaitDisconnect(receiveMaximumExceeded)
 		} else {
 			c.Await(gt.Pubrec, 104)

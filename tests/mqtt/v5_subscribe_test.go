@@ -41,7 +41,8 @@ func TestRetainHandling(t *testing.T) {
 	for options, replays := range map[byte][2]bool{0: {true, true}, gt.RetainedIfNew: {true, false}, gt.RetainedNever: {false, false}} {
 		c := g.MQTT(gt.MQTT5, "")
 		for _, replayed := range replays {
-			if c.Subscribe("a", 1|options); replayed {
+			c.Subscribe("a", 1|options)
+			if replayed {
 				c.Take("value")
 			}
 			expectNoMore(t, g, c, "a")

@@ -11,7 +11,7 @@ func withWill(g *gt.Gateway, v gt.MQTTVersion, id string) *gt.MQTT {
 }
 
 // Both: [MQTT-3.1.2-8], [MQTT-3.1.2-10], [MQTT-3.14.4-3]. 3.1.1: [MQTT-3.1.2-12]. 5: [MQTT-3.1.2-7].
-func TestWillIsPublishedUnlessTheClientSaysGoodbye(t *testing.T) {
+func TestWillIsPublishedUnlessTheClientDisconnects(t *testing.T) {
 	forVersions(t, versions, "", func(t *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
 		watcher := g.MQTT(v, "watcher").Subscribe("gone", 1)
 		withWill(g, v, "polite").Disconnect()
@@ -19,8 +19,8 @@ func TestWillIsPublishedUnlessTheClientSaysGoodbye(t *testing.T) {
 		watcher.Take("lost")
 		withWill(g, v, "broken").Write("\x00\x00")
 		watcher.Take("broken")
-		withWill(g, v, "bad goodbye").Write("\xe1\x00")
-		watcher.Take("bad goodbye")
+		withWill(g, v, "bad DISCONNECT").Write("\xe1\x00")
+		watcher.Take("bad DISCONNECT")
 		drop(t, g.MQTT(v, "lost"))
 		expectNoMore(t, g, watcher, "gone")
 	})

@@ -11,7 +11,8 @@ func TestAckModes(t *testing.T) {
 		} {
 			sendAll(first, queue, numbers(0, 4))
 			c := connect(t, g, "accept-version:"+first.Version).Subscribe("0", queue, mode)
-			if messages := c.ExpectAll(numbers(0, 4)...); left != nil {
+			messages := c.ExpectAll(numbers(0, 4)...)
+			if left != nil {
 				c.Ack(messages[2])
 			}
 			c.Disconnect()
@@ -97,7 +98,10 @@ func TestStaleAckSettlesNoOtherMessage(t *testing.T) {
 	stale := c.Expect("old")
 	c.Send("/queue/a", "new")
 	c.Unsubscribe("0")
-	for _, reconnect := range []func(){func() {}, func() { c = g.STOMP() }, func() { g.Crash(); c = g.STOMP() }} {
+	for _, reconnect := range []func(){func() {}, func() { c = g.STOMP() }, func() {
+		g.Crash()
+		c = g.STOMP()
+	}} {
 		reconnect()
 		c.Subscribe("0", "/queue/a", cumulative).Expect("new")
 		c.Ack(stale)

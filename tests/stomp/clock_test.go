@@ -50,7 +50,8 @@ func onFakeClock(t *testing.T, test func(t *testing.T, dial func() *client)) {
 // wantSilence lets time pass, in which no frame may come and the connection may not end.
 func wantSilence(t *testing.T, c *client, wait time.Duration) {
 	t.Helper()
-	if f, err := c.Poll(wait); !errors.Is(err, os.ErrDeadlineExceeded) {
+	f, err := c.Poll(wait)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("got %s and error %v, want no frame for %s", f, err, wait)
 	}
 }
@@ -94,7 +95,8 @@ func TestClientIsDroppedOnlyAfterThreeSilentIntervals(t *testing.T) {
 			c.Write(life)
 		}
 		last := time.Now()
-		if wantError(t, c, "heart-beat"); time.Since(last).Round(time.Millisecond) != 3*time.Second || c.Beats > 0 {
+		wantError(t, c, "heart-beat")
+		if time.Since(last).Round(time.Millisecond) != 3*time.Second || c.Beats > 0 {
 			t.Errorf("dropped after %s and %d beats, want 3s and none", time.Since(last), c.Beats)
 		}
 	})
@@ -106,7 +108,8 @@ func TestIdleClientWithoutBeatsStays(t *testing.T) {
 		clients := []*client{dial().Connect(), dial().Connect("heart-beat:0,0"), dial().Connect("accept-version:1.0")}
 		wantSilence(t, clients[0], 5*time.Minute)
 		for _, c := range clients {
-			if c.Sync(); c.Beats > 0 {
+			c.Sync()
+			if c.Beats > 0 {
 				t.Errorf("got %d beats, want none", c.Beats)
 			}
 		}

@@ -58,7 +58,8 @@ func TestConnectedComesFirstWithVersionSessionAndServer(t *testing.T) {
 		if c.Beats > 0 || strings.ContainsAny(f.Head, "\\\r") || f.Body != "" {
 			t.Errorf("got %d line ends and %s, want a plain frame with nothing before it", c.Beats, f)
 		}
-		if wantHeaders(t, f, "version:"+first.Version); !server.MatchString(f.Get("server")) {
+		wantHeaders(t, f, "version:"+first.Version)
+		if !server.MatchString(f.Get("server")) {
 			t.Errorf("server is %q, want a name, a version and the dialect", f.Get("server"))
 		}
 		for _, session := range []string{f.Get("session"), first.Connected.Get("session")} {

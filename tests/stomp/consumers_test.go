@@ -131,7 +131,8 @@ func browse(t *testing.T, c *client, queue string, headers []string, bodies ...s
 	t.Helper()
 	c.Subscribe("b", queue, slices.Concat(headers, []string{browser})...).ExpectAll(bodies...)
 	end := c.Expect("")
-	if wantHeaders(t, end, "browser:end", "subscription:b", "destination:"+queue, "content-length:0"); end.Get("message-id") == "" {
+	wantHeaders(t, end, "browser:end", "subscription:b", "destination:"+queue, "content-length:0")
+	if end.Get("message-id") == "" {
 		t.Errorf("%s has no message-id", end)
 	}
 	c.Unsubscribe("b")

@@ -180,7 +180,8 @@ func TestTemporaryDestinationGoesWithItsConnection(t *testing.T) {
 	g.STOMP().Send(remote, "late")
 	wantDropped(t, g, "ended_destination", 1)
 	var page struct{ Items []gatewaytest.Destination }
-	if g.Get("/api/v1/destinations", &page); len(page.Items) > 0 {
+	g.Get("/api/v1/destinations", &page)
+	if len(page.Items) > 0 {
 		t.Errorf("%v outlived the crash", page.Items)
 	}
 }

@@ -15,7 +15,8 @@ func TestMessageNamesItsSubscriptionDestinationAndIds(t *testing.T) {
 			for _, mode := range []string{"auto", "client", "client-individual"} {
 				c.Subscribe("my id", destination, "ack:"+mode).Send(destination, mode)
 				m := c.Expect(mode)
-				if wantHeaders(t, m, "subscription:my id", "destination:"+destination); !plain.MatchString(m.Get("message-id")) {
+				wantHeaders(t, m, "subscription:my id", "destination:"+destination)
+				if !plain.MatchString(m.Get("message-id")) {
 					t.Errorf("the message-id of %s is not plain", m)
 				}
 				if c.Version != "1.2" || mode == "auto" {

@@ -34,11 +34,13 @@ func TestCompetingConsumersTakeTurns(t *testing.T) {
 		for range 12 {
 			share = append(share, c.Message().Body)
 		}
-		if all = append(all, share...); !slices.IsSorted(share) {
+		all = append(all, share...)
+		if !slices.IsSorted(share) {
 			t.Errorf("a consumer got %v, want its share in order", share)
 		}
 	}
-	if slices.Sort(all); !slices.Equal(all, numbers(10, 46)) {
+	slices.Sort(all)
+	if !slices.Equal(all, numbers(10, 46)) {
 		t.Errorf("got %v, want each message once", all)
 	}
 }
@@ -91,7 +93,10 @@ func TestQueuesNeedNoDiskToCreateAndUnusedOnesAreRemoved(t *testing.T) {
 }
 
 func TestConfirmedStateSurvivesAStopAndACrash(t *testing.T) {
-	for name, restart := range map[string]func(*gateway){"stop": func(g *gateway) { g.Stop(); g.Start() }, "crash": (*gateway).Crash} {
+	for name, restart := range map[string]func(*gateway){"stop": func(g *gateway) {
+		g.Stop()
+		g.Start()
+	}, "crash": (*gateway).Crash} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t)
 			large := strings.Repeat("\x00large", 200_000)

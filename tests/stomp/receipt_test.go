@@ -69,7 +69,8 @@ func silentWhileHeld(t *testing.T, g *gateway, act func(), clients ...*client) {
 	gatewaytest.Until(t, "a commit", g.Disk.Holding)
 	for _, c := range clients {
 		// No marker can overtake a receipt, so this one has to watch for a moment.
-		if f, err := c.Poll(50 * time.Millisecond); !errors.Is(err, os.ErrDeadlineExceeded) {
+		f, err := c.Poll(50 * time.Millisecond)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatalf("got %s and error %v before the sync", f, err)
 		}
 	}

@@ -22,7 +22,8 @@ func TestSelectorsOnTopicsAndQueues(t *testing.T) {
 		"JMSCorrelationID = 'c-2'": "b", "JMSType = 'order'": "a", "JMSPriority > 4": "c", "JMSTimestamp = 5": "a", "JMSXGroupID = 'g'": "b",
 		"JMSExpiration > 0": "c", "JMSDeliveryMode = 'NON_PERSISTENT'": "b", "JMSMessageID IS NOT NULL": "abc", "JMSRedelivered = FALSE": "abc",
 	} {
-		if queues++; selector != "" {
+		queues++
+		if selector != "" {
 			selector = "(" + selector + ") OR last = TRUE"
 		}
 		for _, prefix := range []string{"/topic/", "/queue/"} {

@@ -40,11 +40,17 @@ func TestSendsAppearAtCommitInOrder(t *testing.T) {
 // 1.2 "ABORT", "BEGIN" and "DISCONNECT".
 func TestTransactionThatDoesNotCommitLeavesNoTrace(t *testing.T) {
 	for name, end := range map[string]func(*gateway, *client){
-		"abort":           func(_ *gateway, c *client) { c.Request("ABORT", "", tx); c.Disconnect() },
+		"abort": func(_ *gateway, c *client) {
+			c.Request("ABORT", "", tx)
+			c.Disconnect()
+		},
 		"disconnect":      func(_ *gateway, c *client) { c.Disconnect() },
 		"lost connection": func(_ *gateway, c *client) { c.Close() },
-		"error":           func(_ *gateway, c *client) { c.Write("BOGUS\n\n\x00COMMIT\n" + tx + "\n\n\x00"); c.AwaitError() },
-		"crash":           func(g *gateway, _ *client) { g.Crash() },
+		"error": func(_ *gateway, c *client) {
+			c.Write("BOGUS\n\n\x00COMMIT\n" + tx + "\n\n\x00")
+			c.AwaitError()
+		},
+		"crash": func(g *gateway, _ *client) { g.Crash() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t)

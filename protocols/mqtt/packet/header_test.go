@@ -15,7 +15,8 @@ func TestRemainingLengthBoundaries(t *testing.T) {
 	} {
 		header := wire(0x3b, encoded)
 		for cut := range header {
-			if h, err := ReadHeader(header[:cut]); h.Len != 0 || err != nil {
+			h, err := ReadHeader(header[:cut])
+			if h.Len != 0 || err != nil {
 				t.Errorf("ReadHeader(% x) = %+v, %v; want a call for more", header[:cut], h, err)
 			}
 		}
@@ -71,7 +72,8 @@ func TestReservedHeaderFlags(t *testing.T) {
 			for _, v := range []Version{0, V31, V311, V5} {
 				for flags := range byte(16) {
 					err := Header{Type: tc.packet, Flags: flags, Len: 2}.Check(v)
-					if retry := v == V31 && tc.flags == 2 && flags == 0x0a; retry || flags == tc.flags {
+					retry := v == V31 && tc.flags == 2 && flags == 0x0a
+					if retry || flags == tc.flags {
 						wantEqual(t, err, nil)
 					} else {
 						wantError(t, err, MalformedPacket, "header flags")

@@ -49,8 +49,14 @@ func hotPaths() []hotPath {
 		{"AppendPublish/3.1.1", appendPublish(V311, nil)},
 		{"AppendPublish/5", appendPublish(V5, nil)},
 		{"AppendPublish/properties", appendPublish(V5, &everyPublishPropertyDecoded)},
-		{"DecodeAck/success", func() error { _, err := DecodeAck(V5, TypePuback, ack); return err }},
-		{"DecodeAck/reason", func() error { _, err := DecodeAck(V5, TypePuback, ackReason); return err }},
+		{"DecodeAck/success", func() error {
+			_, err := DecodeAck(V5, TypePuback, ack)
+			return err
+		}},
+		{"DecodeAck/reason", func() error {
+			_, err := DecodeAck(V5, TypePuback, ackReason)
+			return err
+		}},
 		{"AppendAck/success", appendAck(Success)},
 		{"AppendAck/reason", appendAck(NoMatchingSubscribers)},
 	}

@@ -154,7 +154,7 @@ func FuzzDecode(f *testing.F) {
 				checkAnyPacket(t, v, packet)
 			}
 		}
-		// Most mutations spoil the length; mend it so that they reach a decoder.
+		// Most mutations spoil the length; fix it so that they reach a decoder.
 		if len(rest) >= 2 {
 			checkAnyBody(t, rest[0], rest[2:])
 		}

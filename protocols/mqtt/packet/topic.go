@@ -32,7 +32,8 @@ func CheckFilter(filter string) error {
 	if fault := textFault([]byte(filter)); fault != "" {
 		return Errorf(MalformedPacket, "topic filter %s", fault)
 	}
-	for rest, more := filter, true; more; {
+	rest, more := filter, true
+	for more {
 		var level string
 		level, rest, more = strings.Cut(rest, "/")
 		if len(level) > 1 && strings.ContainsAny(level, "+#") {

@@ -33,14 +33,16 @@ func TestPiecesAreSearchedOnce(t *testing.T) {
 			p := Parser{Version: V12, Limits: Limits{MaxHeaders: 1 << 20, MaxHeaderBytes: 1 << 20}}
 			buf, poisoned := bytes.Clone(wire), 1 // the first byte tells a frame from a heart-beat
 			for n := len(tc.start); n <= len(wire)-len(tc.end); n += len(tc.piece) {
-				if f, consumed, err := p.Parse(buf[:n]); f != nil || consumed > 0 || err != nil {
+				f, consumed, err := p.Parse(buf[:n])
+				if f != nil || consumed > 0 || err != nil {
 					t.Fatalf("after %d bytes the parser went back: consumed %d, error %v", n, consumed, err)
 				}
 				for ; poisoned < n; poisoned++ {
 					buf[poisoned] = tc.poison
 				}
 			}
-			if _, consumed, err := p.Parse(wire); consumed != len(wire) || err != nil {
+			_, consumed, err := p.Parse(wire)
+			if consumed != len(wire) || err != nil {
 				t.Fatalf("consumed %d of %d bytes, error %v", consumed, len(wire), err)
 			}
 		})
@@ -56,7 +58,8 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 				for _, cut := range [...]int{0, 20, len(wire) - 9} {
 					_, _, _ = p.Parse(wire[:cut])
 					p.Release()
-					if f, n, err := p.Parse(wire); err != nil || n != Split(wire) || f.Get("destination") == nil {
+					f, n, err := p.Parse(wire)
+					if err != nil || n != Split(wire) || f.Get("destination") == nil {
 						t.Fatalf("Parse = %v, %d, %v", f, n, err)
 					}
 				}
@@ -85,7 +88,8 @@ func TestReleaseLetsGoOfTheBuffer(t *testing.T) {
 
 func TestReleaseDropsLargeScratch(t *testing.T) {
 	p := Parser{Version: V12}
-	if f, _, err := p.Parse([]byte("SEND\n" + strings.Repeat("a:0123456789\\c\n", 900) + "\n\x00")); f == nil || err != nil {
+	f, _, err := p.Parse([]byte("SEND\n" + strings.Repeat("a:0123456789\\c\n", 900) + "\n\x00"))
+	if f == nil || err != nil {
 		t.Fatalf("Parse = %v, %v", f, err)
 	}
 	p.Release()

@@ -69,7 +69,8 @@ func TestUnfinishedFrameConsumesOnlyHeartBeats(t *testing.T) {
 		"SEND\n\nbody\n": 0, "SEND\ncontent-length:1\n\n\x00": 0,
 	} {
 		var p Parser
-		if f, consumed, err := p.Parse([]byte(wire)); f != nil || consumed != want || err != nil {
+		f, consumed, err := p.Parse([]byte(wire))
+		if f != nil || consumed != want || err != nil {
 			t.Errorf("Parse(%q) = %v, %d, %v; want nil, %d, nil", wire, f, consumed, err, want)
 		}
 	}
@@ -163,7 +164,8 @@ func TestVersionAppliesFromTheNextFrame(t *testing.T) {
 	var p Parser
 	_, consumed, _ := p.Parse(buf)
 	p.Version = V12
-	if f, _, err := p.Parse(buf[consumed:]); err != nil || string(f.Get("a")) != ":" {
+	f, _, err := p.Parse(buf[consumed:])
+	if err != nil || string(f.Get("a")) != ":" {
 		t.Errorf("Parse = %v, %v; want header a unescaped", f, err)
 	}
 }

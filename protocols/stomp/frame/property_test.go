@@ -33,11 +33,13 @@ func carries(v Version, key, value string) bool {
 func drawFrame(t *rapid.T, v Version) (want parsed, wire []byte) {
 	want = parsed{command: "MESSAGE", body: anyText.Draw(t, "body")}
 	for range rapid.IntRange(0, 12).Draw(t, "headers") {
-		if key, value := anyText.Draw(t, "key"), anyText.Draw(t, "value"); carries(v, key, value) {
+		key, value := anyText.Draw(t, "key"), anyText.Draw(t, "value")
+		if carries(v, key, value) {
 			want.headers = append(want.headers, key, value)
 		}
 	}
-	if want.hasLength = rapid.Bool().Draw(t, "length") || strings.Contains(want.body, "\x00"); want.hasLength {
+	want.hasLength = rapid.Bool().Draw(t, "length") || strings.Contains(want.body, "\x00")
+	if want.hasLength {
 		want.headers = append(want.headers, "content-length", strconv.Itoa(len(want.body)))
 	}
 	wire = []byte("MESSAGE\n")
@@ -111,7 +113,8 @@ func FuzzParse(f *testing.F) {
 		if cut := transcript(v, limits, input, int(piece)+1); !slices.Equal(cut, whole) {
 			t.Fatalf("in pieces: %s\nat once: %s", cut, whole)
 		}
-		if n := Split(input); n > len(input) || n == 0 && len(input) > 0 {
+		n := Split(input)
+		if n > len(input) || n == 0 && len(input) > 0 {
 			t.Fatalf("Split found %d bytes in %d", n, len(input))
 		}
 	})
