@@ -13,15 +13,10 @@ func encoded(destination string) string {
 	return "~b64~" + base64.RawURLEncoding.EncodeToString([]byte(destination))
 }
 
-// spellings maps a destination header to the destinations that it means.
+// spellings maps a destination header to the destinations that it means. The tests of protocols/stomp have the whole syntax.
 var spellings = map[string][]string{
-	"/queue/a,b":                       {"/queue/a", "/queue/b"},
-	"a, b ,,a,":                        {"/queue/a", "/queue/b"},
-	"/topic/a,b":                       {"/topic/a", "/queue/b"},
-	" /topic/a ":                       {"/topic/a"},
-	"/queue/ a b\t":                    {"/queue/a b"},
-	"/queue/a?consumer.prefetchSize=1": {"/queue/a"},
-	"/queue/a,b?consumer.priority=1":   {"/queue/a", "/queue/b"},
+	"a, b ,,a,":     {"/queue/a", "/queue/b"},
+	"/queue/ a b\t": {"/queue/a b"},
 	"/topic/a ?consumer.selector=k IN ('x','y'), /queue/b": {"/topic/a", "/queue/b"},
 }
 
