@@ -14,7 +14,7 @@ func TestLargeMessageAndTheNextReachEveryCleanSession(t *testing.T) {
 	g := start(t, "")
 	firmware, control := strings.Repeat("x", 1<<20), g.MQTT(gt.MQTT311, "control")
 	var devices []*gt.MQTT
-	for n, id := range numbers(0, 100) {
+	for n, id := range numbers(0, sized(12, 100)) {
 		devices = append(devices, g.MQTT(standards[n%2], id).Subscribe("fleet", byte(n%3)))
 	}
 	control.Publish("fleet", firmware, 2)

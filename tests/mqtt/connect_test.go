@@ -104,7 +104,7 @@ func TestInputMayComeAByteAtATime(t *testing.T) {
 // Both: [MQTT-3.2.0-1].
 func TestConnackComesFirstInAReconnectStorm(t *testing.T) {
 	g := start(t, "")
-	const devices = 200
+	devices := sized(45, 200)
 	storm := func(behind ...gt.Packet) (clients []*gt.MQTT) {
 		for n := range devices {
 			c := g.DialMQTT(versions[n%len(versions)])

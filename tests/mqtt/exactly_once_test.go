@@ -59,7 +59,7 @@ func (r *receiver) step() {
 // 3.1.1: [MQTT-4.3.3-1], [MQTT-4.3.3-2]. 5: [MQTT-4.3.3-6], [MQTT-4.3.3-10]. Both: [MQTT-4.4.0-1], [MQTT-4.6.0-5].
 func TestQoS2IsExactlyOnceThroughCrashesAndTakeovers(t *testing.T) {
 	forVersions(t, standards, "[limits]\nmax_inflight = 8", func(t *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
-		const total = 150
+		total := sized(60, 150)
 		random := rand.New(rand.NewPCG(2, uint64(v)))
 		r := &receiver{MQTT: g.MQTTSession(v, "receiver").Subscribe("a", 2), unreleased: map[uint16]bool{}}
 		s := &sender{MQTT: g.MQTTSession(v, "sender")}

@@ -20,7 +20,7 @@ import (
 // TestMain runs more tests at once than there are cores, because many only wait for a timer of the gateway's.
 func TestMain(m *testing.M) {
 	testing.Init()
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "24"); err != nil {
 		panic(err)
 	}
 	m.Run()
@@ -65,6 +65,14 @@ func forVersions(t *testing.T, list []gt.MQTTVersion, toml string, run scenario)
 			run(t, gt.Start(t, toml), v)
 		})
 	}
+}
+
+// sized returns the size for a quick run, or the full one under the build tag long.
+func sized(quick, full int) int {
+	if long {
+		return full
+	}
+	return quick
 }
 
 func start(t *testing.T, toml string) *gt.Gateway {

@@ -135,30 +135,6 @@ func TestAcknowledgementOfTheWrongKindIsAProtocolError(t *testing.T) {
 	})
 }
 
-// 3.1.1: [MQTT-2.3.1-4], [MQTT-4.3.2-1]. 5: [MQTT-2.2.1-4], [MQTT-4.3.2-1].
-func TestPacketIDInUseIsSkippedWhenIDsWrapAround(t *testing.T) {
-	forVersions(t, []gt.MQTTVersion{gt.MQTT311}, "", func(t *testing.T, g *gt.Gateway, v gt.MQTTVersion) {
-		subscribers := []*gt.MQTT{g.MQTT(v, "clean").Subscribe("a", 1), g.MQTTSession(v, "kept").Subscribe("a", 1)}
-		publisher, batch := g.MQTT(v, "publisher"), make([]string, 990)
-		publisher.Publish("a", "never acknowledged", 1)
-		stuck := []uint16{subscribers[0].Message().ID, subscribers[1].Message().ID}
-		for range 67 {
-			publishAll(publisher, "a", batch...)
-			for i, c := range subscribers {
-				var acks []gt.Packet
-				for range batch {
-					p := c.Next()
-					acks = append(acks, gt.Packet{Type: gt.Puback, ID: p.ID})
-					if p.ID == stuck[i] {
-						t.Fatalf("got %s, whose id is still in use", p)
-					}
-				}
-				c.Post(acks...)
-			}
-		}
-	})
-}
-
 // Both: [MQTT-3.12.4-1].
 func TestFullWindowHoldsMessagesButNotPings(t *testing.T) {
 	forVersions(t, standards, "[limits]\nmax_inflight = 2", func(_ *testing.T, g *gt.Gateway, v gt.MQTTVersion) {

@@ -75,7 +75,7 @@ func TestRetainedValueCanBeReadWhileItChanges(t *testing.T) {
 	g := start(t, "")
 	c := g.MQTT(gt.MQTT311, "")
 	c.Retain("a", ballast[:2000], 1)
-	for range 200 {
+	for range sized(30, 200) {
 		id := c.NextID()
 		c.Post(gt.Packet{Type: gt.Publish, ID: id, Topic: "a", Payload: ballast[:2000], QoS: 1, Retain: true})
 		for range 3 {

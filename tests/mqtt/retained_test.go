@@ -77,7 +77,7 @@ func TestSubscribeRightBehindARetainedPublishFindsIt(t *testing.T) {
 
 func TestRetainedSetLargerThanEveryBufferComesAtTheReadersPace(t *testing.T) {
 	g := start(t, "[limits]\nmax_subscriber_bytes = '64KiB'\nmax_inflight = 100")
-	const topics = 3000
+	topics := sized(600, 3000)
 	publisher, value := g.MQTT(gt.MQTT311, "publisher"), strings.Repeat("x", 2000)
 	for n := range uint16(topics) {
 		publisher.Post(gt.Packet{Type: gt.Publish, ID: n + 1, Topic: fmt.Sprint("home/", n), Payload: value, QoS: 1, Retain: true})
@@ -92,7 +92,7 @@ func TestRetainedSetLargerThanEveryBufferComesAtTheReadersPace(t *testing.T) {
 	} {
 		seen := map[string]bool{}
 		for n := range topics {
-			if n%1000 == 0 {
+			if n%(topics/3) == 0 {
 				c.Ping()
 			}
 			seen[c.Take(value).Topic] = true

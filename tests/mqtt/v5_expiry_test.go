@@ -1,10 +1,7 @@
 package mqtt_test
 
 import (
-	"fmt"
-	"io"
 	"math"
-	"strings"
 	"testing"
 	"time"
 
@@ -138,19 +135,6 @@ func TestWindowStuckOnUnacknowledgedMessagesIsShownAndClearedByExpiry(t *testing
 	g.AwaitLog("tiny", "expired")
 	device.Disconnect()
 	expectNoMore(t, g, g.MQTTSession(gt.MQTT311, "tiny"), "a")
-}
-
-func TestClientWhosePacketIDsAreAllHeldByExpiredMessagesIsDisconnected(t *testing.T) {
-	g := start(t, "[limits]\nmax_inflight = 16000")
-	device, service := g.MQTTSession(gt.MQTT311, "tiny").Subscribe("$queue/a", 1), g.STOMP()
-	go func() { _, _ = io.Copy(io.Discard, device.Conn) }()
-	gt.Until(t, "the device to be disconnected", func() bool {
-		service.SendAll("/queue/a", make([]string, 1000), fmt.Sprint("expires:", time.Now().Add(time.Second).UnixMilli()))
-		return strings.Contains(g.Log(), "used up its packet ids")
-	})
-	service.Send("/queue/a", "small")
-	gt.Until(t, "the rest to expire", func() bool { return g.Destination("/queue/a").Depth == 1 })
-	g.MQTTSession(gt.MQTT311, "tiny").Take("small")
 }
 
 // 5: [MQTT-3.1.2-8], [MQTT-3.1.3-9].

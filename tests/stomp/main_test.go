@@ -31,8 +31,16 @@ var versions = []string{"1.0", "1.1", "1.2"}
 
 // The tests mostly wait for disks and timers, so more run at once than there are cores, unless the command line says.
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "24")
 	os.Exit(m.Run())
+}
+
+// sized returns the size for a quick run, or the full one under the build tag long.
+func sized(quick, full int) int {
+	if long {
+		return full
+	}
+	return quick
 }
 
 // start makes the test parallel, and gives it a gateway with these lines of configuration.

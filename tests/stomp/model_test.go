@@ -114,7 +114,7 @@ func TestAnyMixOfFeaturesNeitherLosesNorRepeatsAMessage(t *testing.T) {
 			g := start(t, "[delivery]", "max_redeliveries = 1000", "redelivery_delay = "+[]string{"0", `"1ms"`}[seed%2], `max_redelivery_delay = "2ms"`,
 				policy(modelQueue, "prioritized = "+strconv.FormatBool(seed%4 < 2)))
 			m := &model{t: t, g: g, c: g.STOMP(), random: rand.New(rand.NewPCG(seed, 0)), unsettled: map[string]bool{}}
-			for _, id := range numbers(0, 150) {
+			for _, id := range numbers(0, sized(75, 150)) {
 				m.step(id)
 			}
 			m.c.Disconnect()

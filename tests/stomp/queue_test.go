@@ -72,7 +72,7 @@ func TestQueuesNeedNoDiskToCreateAndUnusedOnesAreRemoved(t *testing.T) {
 
 	relay := g.STOMP()
 	g.Disk.Hold()
-	for _, session := range numbers(0, 300) {
+	for _, session := range numbers(0, sized(20, 300)) {
 		relay.Subscribe(session, "/queue/x-user"+session)
 	}
 	g.Disk.Release()

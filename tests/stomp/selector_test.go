@@ -69,13 +69,14 @@ func TestSelectorConsumerGetsWhatAnotherGivesBack(t *testing.T) {
 func TestMatchIsFoundBehindADeepBacklog(t *testing.T) {
 	g := start(t)
 	c := g.STOMP()
-	sendAll(c, "/queue/a", numbers(0, 30_000), "kind:hay")
+	backlog := sized(5000, 30_000)
+	sendAll(c, "/queue/a", numbers(0, backlog), "kind:hay")
 	c.Send("/queue/a", "old needle", "kind:needle")
 	g.Crash()
 	c = g.STOMP().Subscribe("0", "/queue/a", "selector:kind = 'needle'")
 	c.Send("/queue/a", "new needle", "kind:needle")
 	c.ExpectAll("old needle", "new needle")
-	awaitDepth(t, g, "/queue/a", 30_000)
+	awaitDepth(t, g, "/queue/a", backlog)
 	g.STOMP().Subscribe("0", "/queue/a", individual).ExpectAll("0", "1")
 }
 

@@ -36,7 +36,8 @@ func TestSelectorConsumerKeepsItsPlaceWhileGroupsEnd(t *testing.T) {
 
 func TestNewWorkerGetsNewGroupsHoweverManyAreOpen(t *testing.T) {
 	g := start(t)
-	const open, step = 70_000, 10_000
+	step := sized(200, 10_000)
+	open := 7 * step
 	first, producer := g.STOMP().Subscribe("0", "/queue/a"), g.STOMP()
 	for from := 0; from < open; from += step {
 		sendGroups(producer, "/queue/a", from, from+step)
