@@ -1,3 +1,5 @@
+//go:build !race
+
 package stomp_test
 
 import (
@@ -9,7 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
-// A batch may allocate a little, and a message nothing.
+// A batch may allocate a little, and a message nothing. The race detector would empty the pools.
 func TestMessagesCostNoAllocation(t *testing.T) {
 	const batch = 2000
 	for name, subscription := range map[string][]string{
