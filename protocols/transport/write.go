@@ -70,13 +70,13 @@ func (c *Conn) EndWithBody(out, body []byte, trailer string) {
 	c.out.b = out
 	if c.IsWebSocket() {
 		// A WebSocket needs each message in one piece.
-		out = c.grow(len(body) + len(trailer))
-		c.out.b = append(out, body...)
+		c.grow(len(body) + len(trailer))
+		c.out.b = append(c.out.b, body...)
 	} else {
 		c.out.body, c.out.bodyAt = body, len(out)
 	}
-	out = c.grow(len(trailer))
-	c.out.b = append(out, trailer...)
+	c.grow(len(trailer))
+	c.out.b = append(c.out.b, trailer...)
 }
 
 // outputLimit returns how many bytes may wait before Begin refuses a message. The caller holds c.mu.
@@ -87,7 +87,7 @@ func (c *Conn) outputLimit() int {
 	return maxOutput >> c.limitShift
 }
 
-// grow returns the output, with capacity for size more bytes. The caller holds c.mu.
+// grow gives the output capacity for size more bytes, and returns it. The caller holds c.mu.
 func (c *Conn) grow(size int) []byte {
 	if c.out == nil {
 		c.out = newBuffer(max(size, min(c.lastBatchSize, c.outputLimit())))
@@ -112,8 +112,8 @@ func (c *Conn) appendUnlimited(b []byte) (buffered int) {
 	if c.broken {
 		return 0
 	}
-	out := c.grow(len(b))
-	c.out.b = append(out, b...)
+	c.grow(len(b))
+	c.out.b = append(c.out.b, b...)
 	return len(b)
 }
 
