@@ -1,6 +1,5 @@
 //go:build clients
 
-//nolint:misspell // the programs are spelled so
 package clients_test
 
 import (
