@@ -10,7 +10,7 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
-// An adapter is one protocol's server, over one broker.
+// An adapter is the server of one protocol for one term's broker.
 type adapter struct {
 	serve     func(*transport.Conn)
 	setLimits func(config.Limits)

@@ -13,7 +13,8 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
-// An authority answers from the gateway's current users. It implements access.Authority.
+// An authority checks logins and ACLs against the gateway's current users. It implements access.Authority and
+// bridge.Authority.
 type authority struct{ gateway *Gateway }
 
 func (a authority) Authenticate(c access.Credentials) (string, error) {
@@ -27,33 +28,36 @@ func (a authority) Authenticate(c access.Credentials) (string, error) {
 	case certified != nil && c.User == "":
 		return "", fmt.Errorf("%w: user %.100q has a password, so its certificate is not enough; give the user name and the password", access.ErrBadLogin, certified.Name)
 	case c.User == "" && c.Certificate != "":
-		return "", fmt.Errorf("%w: the client certificate's common name %.100q is no user's; list it as a [[user]], or give a login", access.ErrBadLogin, c.Certificate)
+		return "", fmt.Errorf("%w: no user is named %.100q, the common name of the client certificate; add that [[user]], or give a user name and a password", access.ErrBadLogin, c.Certificate)
 	case c.User == "":
 		return "", errNoLogin
 	}
 	ctx, cancel := context.WithTimeout(a.gateway.running, s.Limits.ConnectTimeout)
 	defer cancel()
 	for _, password := range c.Passwords {
-		if user, err := s.users.Login(ctx, c.User, password, c.From); err == nil {
+		user, err := s.users.Login(ctx, c.User, password, c.From)
+		if err == nil {
 			return user.Name, nil
-		} else if !errors.Is(err, auth.ErrRefused) {
+		}
+		if !errors.Is(err, auth.ErrRefused) {
 			return "", fmt.Errorf("%w: %w", access.ErrBusy, auth.ErrBusy)
 		}
 	}
 	return "", fmt.Errorf("%w for %.100q: %w", access.ErrBadLogin, c.User, auth.ErrRefused)
 }
 
-var errNoLogin = fmt.Errorf("%w: this gateway lists users; give a user name and a password", access.ErrBadLogin)
+var errNoLogin = fmt.Errorf("%w: this gateway requires a login; give a user name and a password", access.ErrBadLogin)
 
-// find returns nil and no error where no users are listed.
+// find returns the named user. If the gateway lists no users, it returns nil and no error.
 func (s *settings) find(name string) (*auth.User, error) {
-	switch user := s.users.Lookup(name); {
+	user := s.users.Lookup(name)
+	switch {
 	case user != nil || s.users.Open():
 		return user, nil
 	case name == "":
 		return nil, errNoLogin
 	}
-	return nil, fmt.Errorf("%w: user %.100q is no longer listed", access.ErrBadLogin, name)
+	return nil, fmt.Errorf("%w: user %.100q is no longer in the configuration", access.ErrBadLogin, name)
 }
 
 func (a authority) ACL(name, clientID string) (*access.ACL, error) {
@@ -70,7 +74,7 @@ func (a authority) ACL(name, clientID string) (*access.ACL, error) {
 	return acl, nil
 }
 
-// operator says who has made a request of the HTTP API.
+// operator authenticates a request of the HTTP API.
 func (a authority) operator(r *http.Request) (admin.Operator, error) {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
 	name, password, _ := r.BasicAuth()
@@ -80,11 +84,12 @@ func (a authority) operator(r *http.Request) (admin.Operator, error) {
 	if err != nil {
 		return admin.Operator{}, err
 	}
-	switch user, err := a.gateway.settings.Load().find(name); {
+	user, err := a.gateway.settings.Load().find(name)
+	switch {
 	case user == nil:
 		return admin.Operator{Admin: err == nil}, err
 	case !user.Admin && !user.Monitor:
-		return admin.Operator{}, fmt.Errorf("%w: user %.100q is neither admin nor monitor", access.ErrBadLogin, name)
+		return admin.Operator{}, fmt.Errorf("%w: user %.100q is neither admin nor monitor; set admin = true or monitor = true for it", access.ErrBadLogin, name)
 	default:
 		return admin.Operator{User: name, Admin: user.Admin}, nil
 	}

@@ -18,17 +18,19 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
+// isNetworked reports whether the gateway dials other gateways, or listens for them.
 func isNetworked(cfg config.Config) bool {
 	return len(cfg.Bridges) > 0 || slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.Scheme == protocols.Bridge.Name })
 }
 
 func (g *Gateway) newNetwork(s *settings) *bridge.Network {
 	return bridge.New(bridge.Options{
-		Name: s.Name, Log: rationed(g.log), HelloTimeout: s.Limits.ConnectTimeout,
+		Name: s.Name, Log: rateLimited(g.log), HelloTimeout: s.Limits.ConnectTimeout,
 		Bridges: bridges(s.Config), Dial: g.dial, Authority: authority{g},
 	})
 }
 
+// bridges translates the configured bridges for the bridge package.
 func bridges(cfg config.Config) (list []link.Bridge) {
 	for _, b := range cfg.Bridges {
 		dialled := link.Bridge{User: b.User, Password: b.Password, Settings: wire.Settings{
@@ -45,7 +47,7 @@ func bridges(cfg config.Config) (list []link.Bridge) {
 	return list
 }
 
-// dial goes by the current settings, so that a link that is dialled again has the latest certificates.
+// dial connects to a bridge's peer. It reads the current settings, so that a reconnect uses the latest certificates.
 func (g *Gateway) dial(ctx context.Context, b *link.Bridge, url string) (net.Conn, error) {
 	s := g.settings.Load()
 	var peer config.Listener
@@ -54,11 +56,12 @@ func (g *Gateway) dial(ctx context.Context, b *link.Bridge, url string) (net.Con
 			peer = configured.Peers[at]
 		}
 	}
-	nc, err := new(net.Dialer).DialContext(ctx, "tcp", peer.Address) // with no address, its bridge is being stopped
+	// If a reload has removed the peer, the address is empty and the dial fails. Its bridge is about to be stopped.
+	nc, err := new(net.Dialer).DialContext(ctx, "tcp", peer.Address)
 	if err != nil || !peer.TLS {
 		return nc, err
 	}
-	settings := s.dialing[b.Name].Clone()
+	settings := s.bridgeTLS[b.Name].Clone()
 	host, _, _ := net.SplitHostPort(peer.Address)
 	settings.ServerName = cmp.Or(settings.ServerName, host)
 	secured := tls.Client(transport.UnderTLS(nc), settings)
@@ -69,6 +72,7 @@ func (g *Gateway) dial(ctx context.Context, b *link.Bridge, url string) (net.Con
 	return secured, nil
 }
 
+// withoutAddresses returns an error's text without the socket addresses, which differ on each attempt.
 func withoutAddresses(err error) string {
 	if detail, ok := err.(*net.OpError); ok { //nolint:errorlint // only an outermost one begins with addresses
 		return detail.Err.Error()
@@ -78,7 +82,8 @@ func withoutAddresses(err error) string {
 
 // PeerGrants implements bridge.Authority.
 func (a authority) PeerGrants(name, gateway string) (*link.Grants, error) {
-	switch user, err := a.gateway.settings.Load().find(name); {
+	user, err := a.gateway.settings.Load().find(name)
+	switch {
 	case user == nil:
 		return nil, err
 	case !user.Bridge:

@@ -9,8 +9,8 @@ import (
 
 const (
 	// A heap up to this size may double between collections, as usual.
-	leastHeadroom = 24 << 20
-	leastPercent  = 10
+	minHeadroom  = 24 << 20
+	minGCPercent = 10
 )
 
 // PaceCollector keeps the process's garbage in proportion to what a collection costs, unless GOGC is set.
@@ -26,7 +26,7 @@ func pace(before int) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	metrics.Read(samples)
 	live, scanned := max(samples[0].Value.Uint64(), 1), samples[1].Value.Uint64()
-	percent := int(min(max(100*max(scanned, leastHeadroom)/live, leastPercent), 100)) / 5 * 5
+	percent := int(min(max(100*max(scanned, minHeadroom)/live, minGCPercent), 100)) / 5 * 5
 	if percent != before { // setting it stops the world
 		debug.SetGCPercent(percent)
 	}

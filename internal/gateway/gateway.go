@@ -1,4 +1,9 @@
 // Package gateway is the one place that wires a store, the core, the bridges and the protocols into a running gateway.
+// It owns the listeners, the current configuration and the order in which the parts start and stop.
+//
+// A gateway serves clients in terms. One with a local store has a single term, and a member of a failover group has
+// one each time that it becomes active. A term closes its store only after its last connection has ended, so a stop
+// confirms whatever it has read. A reload takes effect completely or not at all.
 package gateway
 
 import (
@@ -22,22 +27,26 @@ import (
 
 // A Gateway runs from Start until Stop. Its HTTP listeners are open all that time, and the others while it is active.
 type Gateway struct {
-	settings  atomic.Pointer[settings]
-	changing  sync.Mutex // keeps a reload and the start or end of a term apart
-	about     admin.About
-	metrics   *metrics.Metrics
-	log       zerolog.Logger
-	clientLog zerolog.Logger
-	web       listeners
-	active    atomic.Pointer[term]
-	budget    transport.Budget
-	sockets   atomic.Int64 // that are open
+	settings atomic.Pointer[settings]
+	// changing keeps a reload from overlapping the start or the end of a term.
+	changing sync.Mutex
+	about    admin.About
+	metrics  *metrics.Metrics
+	log      zerolog.Logger
+	// clientLog is the rate-limited log for events that clients can cause.
+	clientLog     zerolog.Logger
+	httpListeners listeners
+	// active is the current term, or nil on a standby.
+	active  atomic.Pointer[term]
+	budget  transport.Budget
+	sockets *socketCounter
 
 	running context.Context
 	stop    context.CancelFunc
-	stopped chan struct{} // closed when the last term has ended
-	err     error         // why, if not by Stop
-	once    sync.Once
+	// stopped is closed when the last term has ended. After that, err says why, unless Stop was the reason.
+	stopped   chan struct{}
+	err       error
+	closeOnce sync.Once
 }
 
 // Start opens the configured store and listeners. A member of a failover group starts as a standby.
@@ -57,10 +66,10 @@ func Start(cfg config.Config, log zerolog.Logger) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.listenOnWeb(); err != nil {
+	if err := g.listenHTTP(); err != nil {
 		return nil, err
 	}
-	for _, address := range g.web.addresses() {
+	for _, address := range g.httpListeners.addresses() {
 		log.Info().Stringer("address", address).Msg("listening")
 	}
 	g.run(func(ctx context.Context) error { return g.serveInGroup(ctx, group) })
@@ -77,7 +86,7 @@ func StartOn(store storage.Store, cfg config.Config, log zerolog.Logger) (*Gatew
 	if err != nil {
 		return nil, err
 	}
-	if err := g.listenOnWeb(); err != nil {
+	if err := g.listenHTTP(); err != nil {
 		return nil, errors.Join(err, t.end())
 	}
 	t.announce()
@@ -91,7 +100,7 @@ func newGateway(cfg config.Config, log zerolog.Logger, store string) (*Gateway, 
 		return nil, err
 	}
 	g := &Gateway{
-		log: log, clientLog: rationed(log), stopped: make(chan struct{}),
+		log: log, clientLog: rateLimited(log), sockets: newSocketCounter(), stopped: make(chan struct{}),
 		about: admin.About{Name: cfg.Name, Version: version.Number(), Store: store, Started: time.Now()},
 	}
 	g.metrics = metrics.New(g.about, g.serving)
@@ -101,12 +110,14 @@ func newGateway(cfg config.Config, log zerolog.Logger, store string) (*Gateway, 
 	return g, nil
 }
 
-// rationed is for the lines that clients can cause at will. Each level has its own ration, so that a flood of one hides no other.
-func rationed(log zerolog.Logger) zerolog.Logger {
-	ration := func() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 100, Period: 5 * time.Second} }
-	return log.Sample(zerolog.LevelSampler{DebugSampler: ration(), InfoSampler: ration(), WarnSampler: ration(), ErrorSampler: ration()})
+// rateLimited returns a logger for the lines that clients can cause at will.
+// Each level has its own limit, so that a flood at one level hides nothing at another.
+func rateLimited(log zerolog.Logger) zerolog.Logger {
+	sampler := func() zerolog.Sampler { return &zerolog.BurstSampler{Burst: 100, Period: 5 * time.Second} }
+	return log.Sample(zerolog.LevelSampler{DebugSampler: sampler(), InfoSampler: sampler(), WarnSampler: sampler(), ErrorSampler: sampler()})
 }
 
+// run calls serve in the gateway's own goroutine. The gateway has stopped when serve returns.
 func (g *Gateway) run(serve func(context.Context) error) {
 	go func() {
 		defer close(g.stopped)
@@ -114,7 +125,7 @@ func (g *Gateway) run(serve func(context.Context) error) {
 	}()
 }
 
-// serving is what the API has to show, which is nothing on a standby.
+// serving returns the parts of the current term that the HTTP API uses, or nil on a standby.
 func (g *Gateway) serving() *admin.Active {
 	if t := g.active.Load(); t != nil {
 		return &admin.Active{
@@ -128,9 +139,9 @@ func (g *Gateway) serving() *admin.Active {
 // Listeners returns the addresses being served, with the ports that they really got.
 func (g *Gateway) Listeners() []config.Listener {
 	if t := g.active.Load(); t != nil {
-		return append(t.listeners.addresses(), g.web.addresses()...)
+		return append(t.listeners.addresses(), g.httpListeners.addresses()...)
 	}
-	return g.web.addresses()
+	return g.httpListeners.addresses()
 }
 
 // Wait returns when ctx ends or the gateway cannot go on. Stop then says why.
@@ -141,10 +152,43 @@ func (g *Gateway) Wait(ctx context.Context) {
 	}
 }
 
-// Stop ends every connection, once what has been read from it is stored and confirmed, and closes the store.
+// Stop ends every connection, once the input that has been read from it is stored and confirmed, and closes the store.
 func (g *Gateway) Stop() error {
 	g.stop()
 	<-g.stopped
-	g.once.Do(g.web.close)
+	g.closeOnce.Do(g.httpListeners.close)
 	return g.err
+}
+
+// serveInGroup runs a member of a failover group. The member waits as a standby, serves for as long as it holds the
+// group's lock, and then waits again.
+func (g *Gateway) serveInGroup(ctx context.Context, group *sql.Group) error {
+	for {
+		store, err := group.Acquire(ctx)
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil //nolint:nilerr // it was asked to stop
+			}
+			return err
+		}
+		// Ending a term waits for its commits, which a table lock could block for hours. A stop must not wait that
+		// long.
+		release := context.AfterFunc(ctx, store.StopWaiting)
+		t, err := g.beginTerm(store, group.String(), store.Held)
+		if err == nil {
+			t.announce()
+			err = t.serve(ctx, store.Lost())
+		}
+		release()
+		lost := store.Err()
+		switch {
+		case errors.Is(lost, sql.ErrLost) && ctx.Err() != nil:
+			g.log.Warn().Err(lost).Msg("stopped without confirming the messages that were still being stored")
+			return nil //nolint:nilerr // it was asked to stop
+		case errors.Is(lost, sql.ErrLost):
+			g.log.Error().Err(lost).Msg("closed every client and link, and is now a standby")
+		case err != nil || ctx.Err() != nil:
+			return err
+		}
+	}
 }

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +14,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pires/go-proxyproto"
 	"github.com/rs/zerolog"
 
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/admin/console"
 	"github.com/trestle-mq/trestle/internal/config"
@@ -21,6 +25,7 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
+// A listener is an open socket, and the goroutine that accepts from it. That goroutine closes done when it ends.
 type listener struct {
 	address config.Listener
 	closer  io.Closer
@@ -43,29 +48,31 @@ func (ls listeners) addresses() (addresses []config.Listener) {
 	return addresses
 }
 
-func (g *Gateway) listenOnWeb() error {
+// listenHTTP opens the listeners of the HTTP API, which stay open between terms.
+func (g *Gateway) listenHTTP() error {
 	for _, address := range g.settings.Load().Listen {
 		if address.Scheme != protocols.HTTP.Name {
 			continue
 		}
 		api := &admin.API{
-			About: g.about, Active: g.serving, Operator: authority{g}.operator, Metrics: g.metrics, Log: rationed(g.log),
+			About: g.about, Active: g.serving, Operator: authority{g}.operator, Metrics: g.metrics, Log: rateLimited(g.log),
 			Origins: func() transport.Origins { return g.origins(address) }, Console: console.Handler(),
 			Profiling: func() bool { return g.settings.Load().Profiling },
 		}
-		if err := g.open(&g.web, address, g.serveHTTP(api.Handler(), true)); err != nil {
-			g.web.close()
+		if err := g.open(&g.httpListeners, address, g.serveHTTP(api.Handler(), true)); err != nil {
+			g.httpListeners.close()
 			return err
 		}
 	}
 	return nil
 }
 
+// listen opens the listeners for clients and bridges.
 func (t *term) listen() (err error) {
 	g := t.gateway
 	for _, address := range g.settings.Load().Listen {
 		switch address.Scheme {
-		case protocols.HTTP.Name: // these stay open between terms
+		case protocols.HTTP.Name: // These stay open between terms.
 		case protocols.Bridge.Name:
 			err = g.open(&t.listeners, address, t.accept(t.network.Load().Serve))
 		case protocols.WebSocket.Name:
@@ -85,14 +92,15 @@ func (g *Gateway) origins(address config.Listener) transport.Origins {
 	return transport.Origins{Allowed: s.AllowedOrigins, Loopback: address.Loopback(), Anonymous: s.users.Open()}
 }
 
-// A service returns what serves a socket until the closer is closed.
+// A service prepares to serve a socket. Its run function then serves until the closer is closed.
 type service func(net.Listener) (run func(), closer io.Closer)
 
 func (g *Gateway) open(into *listeners, address config.Listener, serve service) error {
 	socket, err := net.Listen("tcp", address.Address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return fmt.Errorf("cannot listen on %s: the port is in use; stop what has it, or choose another with --listen", address)
-	} else if err != nil {
+		return fmt.Errorf("cannot listen on %s: the port is in use; stop the program that uses it, or choose another port with --listen", address)
+	}
+	if err != nil {
 		if detail, ok := errors.AsType[*net.OpError](err); ok {
 			err = detail.Err
 		}
@@ -122,15 +130,17 @@ func (t *term) acceptAll(socket net.Listener, serve func(*transport.Conn)) {
 		nc, err := socket.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
-			// Most likely there are no descriptors left, and some will be freed.
+		}
+		if err != nil {
+			// The likeliest cause is that the system is out of file descriptors. It gives no signal when some are free
+			// again.
 			pause = min(max(2*pause, 5*time.Millisecond), 500*time.Millisecond)
 			t.gateway.clientLog.Error().Err(err).Dur("retry_in", pause).Msg("cannot accept a connection")
 			time.Sleep(pause)
 			continue
 		}
 		pause = 0
-		t.start(transport.NewConn(nc), t.afterGreeting(nc, serve))
+		t.start(transport.NewConn(nc), t.afterHandshake(nc, serve))
 	}
 }
 
@@ -138,17 +148,19 @@ func (g *Gateway) serveHTTP(handler http.Handler, keepAlive bool) service {
 	return func(socket net.Listener) (func(), io.Closer) {
 		server := &http.Server{
 			Handler: handler, ReadTimeout: g.settings.Load().Limits.ConnectTimeout, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
-			MaxHeaderBytes: 256 << 10, ErrorLog: log.New(serverFaults{g.clientLog}, "", 0),
+			MaxHeaderBytes: 256 << 10, ErrorLog: log.New(httpErrorLog{g.clientLog}, "", 0),
 		}
 		server.SetKeepAlivesEnabled(keepAlive)
-		return func() { _ = server.Serve(socket) }, server // it returns only when it is closed
+		// Serve returns only when the server is closed.
+		return func() { _ = server.Serve(socket) }, server
 	}
 }
 
-// serverFaults gives net/http's lines a level, without which they would not be rationed, and quotes what a client has put in them.
-type serverFaults struct{ log zerolog.Logger }
+// An httpErrorLog passes the log lines of net/http to the gateway's log. It gives them a level, without which they
+// would not be rate-limited, and quotes them, since they may contain a client's text.
+type httpErrorLog struct{ log zerolog.Logger }
 
-func (s serverFaults) Write(line []byte) (int, error) {
+func (s httpErrorLog) Write(line []byte) (int, error) {
 	s.log.Warn().Str("error", strings.TrimSpace(string(line))).Msg("closed an HTTP connection")
 	return len(line), nil
 }
@@ -156,4 +168,114 @@ func (s serverFaults) Write(line []byte) (int, error) {
 func (t *term) start(conn *transport.Conn, serve func(*transport.Conn)) {
 	conn.SetBudget(&t.gateway.budget)
 	t.conns.start(conn, serve)
+}
+
+// layer wraps a socket in the limit on file descriptors, and then in the PROXY protocol and TLS if its address asks
+// for them.
+func (g *Gateway) layer(socket *net.TCPListener, address config.Listener) net.Listener {
+	limited := &limitedListener{TCPListener: socket, sockets: g.sockets, maxSockets: maxSockets(), onFull: g.reportNoDescriptors}
+	if address.Scheme == protocols.HTTP.Name {
+		limited.maxSockets += httpReserve
+	}
+	var l net.Listener = limited
+	if address.Proxy {
+		l = &proxyproto.Listener{
+			Listener: l, ReadHeaderTimeout: g.settings.Load().Limits.ConnectTimeout,
+			ConnPolicy: func(proxyproto.ConnPolicyOptions) (proxyproto.Policy, error) { return proxyproto.REQUIRE, nil },
+		}
+	}
+	if !address.TLS {
+		return l
+	}
+	if address.Scheme != protocols.HTTP.Name {
+		l = underTLSListener{l}
+	}
+	// Each handshake reads the current settings, so that a reload needs no new listener.
+	return tls.NewListener(l, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return g.settings.Load().serverTLS, nil }})
+}
+
+// An underTLSListener prepares each connection that it accepts for carrying TLS. See transport.UnderTLS.
+type underTLSListener struct{ net.Listener }
+
+func (l underTLSListener) Accept() (net.Conn, error) {
+	nc, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return transport.UnderTLS(nc), nil
+}
+
+func (g *Gateway) reportNoDescriptors() {
+	g.clientLog.Warn().Int64("connections", g.sockets.count()).
+		Msg("new connections must wait, because the remaining file descriptors are reserved for the store; raise the process's limit with ulimit -n")
+	if t := g.active.Load(); t != nil {
+		t.broker.Refusals[limit.Descriptors].Add(1)
+	}
+}
+
+// afterHandshake wraps serve so that it first waits for a connection's PROXY header and TLS handshake. A failure of
+// those is then logged as what it is, and not as an error of the protocol.
+func (t *term) afterHandshake(nc net.Conn, serve func(*transport.Conn)) func(*transport.Conn) {
+	if _, plain := nc.(*countedConn); plain {
+		return serve
+	}
+	return func(conn *transport.Conn) {
+		ctx, cancel := context.WithTimeout(t.ended, t.gateway.settings.Load().Limits.ConnectTimeout)
+		stop := context.AfterFunc(ctx, func() { nc.Close() })
+		var err error
+		if secured, ok := nc.(*tls.Conn); ok {
+			err = secured.HandshakeContext(ctx)
+		} else {
+			_, err = nc.Read(nil)
+		}
+		stop()
+		if err == nil {
+			cancel()
+			serve(conn)
+			return
+		}
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = limit.ConnectTimeout.Errorf("the handshake was not finished within limits.connect_timeout")
+		}
+		if !errors.Is(err, io.EOF) && t.ended.Err() == nil {
+			t.broker.Refusals.Note(err)
+			t.gateway.clientLog.Warn().Stringer("client", nc.RemoteAddr()).Err(err).Msg("closed a connection whose TLS handshake or PROXY header failed")
+		}
+		cancel()
+		conn.Close()
+	}
+}
+
+// webSocketHandler serves every protocol that has a subprotocol, on any path.
+func (t *term) webSocketHandler(address config.Listener) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := t.gateway.origins(address).CheckOrigin(r); err != nil {
+			t.gateway.clientLog.Warn().Str("client", r.RemoteAddr).Err(err).Msg("refused a WebSocket")
+			http.Error(w, err.Error(), http.StatusForbidden)
+			return
+		}
+		conn, subprotocol, err := transport.Upgrade(w, r, protocols.Subprotocols())
+		if err != nil {
+			t.gateway.clientLog.Warn().Str("client", r.RemoteAddr).Err(err).Msg("refused a WebSocket")
+			return
+		}
+		if p := protocols.ForSubprotocol(subprotocol); p != nil {
+			t.start(conn, t.adapters[p.Name].serve)
+		} else {
+			t.start(conn, t.serveByFirstByte)
+		}
+	}
+}
+
+// serveByFirstByte serves a client that named no subprotocol. The first byte that it sends shows which protocol it
+// speaks.
+func (t *term) serveByFirstByte(conn *transport.Conn) {
+	timer := time.AfterFunc(t.gateway.settings.Load().Limits.ConnectTimeout, func() { conn.Interrupt(transport.ErrIdle) })
+	first, err := conn.Peek()
+	timer.Stop()
+	if err != nil {
+		conn.Close()
+		return
+	}
+	t.adapters[protocols.ForFirstByte(first).Name].serve(conn)
 }

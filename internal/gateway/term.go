@@ -9,38 +9,45 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/protocols/transport"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/backup"
 )
 
-// A term is one spell of being active. Nothing of it is kept for the next.
+// A term is one period in which the gateway is active. No part of a term is reused by the next.
 type term struct {
-	gateway   *Gateway
-	place     string // of the store, for the log
-	store     *backup.Tap
-	broker    *core.Broker
-	network   atomic.Pointer[bridge.Network] // nil while the gateway stands alone
-	adapters  map[string]adapter             // by the name of the protocol
+	gateway *Gateway
+	// location says where the store is, for the log.
+	location string
+	store    *backup.Tap
+	broker   *core.Broker
+	// network is nil while the gateway has neither bridges nor a bridge listener.
+	network atomic.Pointer[bridge.Network]
+	// adapters are keyed by the name of the protocol.
+	adapters  map[string]adapter
 	listeners listeners
 	conns     connections
 
-	ended    context.Context
-	cancel   context.CancelFunc
-	requests sync.RWMutex // is read-locked by each request of the API
+	ended  context.Context
+	cancel context.CancelFunc
+	// requests is read-locked by each request of the HTTP API, so that the broker is not closed under it.
+	requests sync.RWMutex
 }
 
 // beginTerm loads a store and opens the clients' listeners. If it fails, it closes the store.
-func (g *Gateway) beginTerm(store storage.Store, place string, held func() bool) (*term, error) {
+func (g *Gateway) beginTerm(store storage.Store, location string, holdsLease func() bool) (*term, error) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
-	s, t := g.settings.Load(), &term{gateway: g, place: place, store: backup.NewTap(g.metrics.Timed(store))}
-	opts := core.Options{Name: s.Name, Log: rationed(g.log), VirtualTopics: virtualTopics(s.Config), Authority: authority{g}, HoldsLease: held}
+	s := g.settings.Load()
+	t := &term{gateway: g, location: location, store: backup.NewTap(g.metrics.Timed(store))}
+	opts := core.Options{Name: s.Name, Log: rateLimited(g.log), VirtualTopics: virtualTopics(s.Config), Authority: authority{g}, HoldsLease: holdsLease}
 	if isNetworked(s.Config) {
 		t.network.Store(g.newNetwork(s))
 		opts.Network = t.network.Load()
 	}
 	var err error
-	if t.broker, err = core.Open(t.store, opts, coreSettings(s.Config)); err != nil {
+	t.broker, err = core.Open(t.store, opts, coreSettings(s.Config))
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot load the store: %w", err), store.Close())
 	}
 	t.ended, t.cancel = context.WithCancel(context.Background())
@@ -56,7 +63,7 @@ func (g *Gateway) beginTerm(store storage.Store, place string, held func() bool)
 	return t, nil
 }
 
-// reload needs Gateway.changing.
+// reload applies new settings to the running term. The caller holds Gateway.changing.
 func (t *term) reload(s *settings) {
 	g := t.gateway
 	t.setLimits(s.Limits)
@@ -87,12 +94,13 @@ func (t *term) enter() (context.Context, func(), bool) {
 	return t.ended, t.requests.RUnlock, true
 }
 
+// announce logs the listeners, and that the gateway is ready.
 func (t *term) announce() {
 	g := t.gateway
 	for _, address := range g.Listeners() {
 		g.log.Info().Stringer("address", address).Msg("listening")
 	}
-	g.log.Info().Str("name", g.about.Name).Str("version", g.about.Version).Str("data", t.place).Msg("ready")
+	g.log.Info().Str("name", g.about.Name).Str("version", g.about.Version).Str("data", t.location).Msg("ready")
 }
 
 // serve ends the term when ctx ends, the store fails or lost is closed.
@@ -111,7 +119,7 @@ func (t *term) end() error {
 	return t.close()
 }
 
-// close needs Gateway.changing.
+// close stops the term's parts, from the listeners down to the store. The caller holds Gateway.changing.
 func (t *term) close() error {
 	t.gateway.active.Store(nil)
 	t.cancel()
@@ -123,4 +131,47 @@ func (t *term) close() error {
 		network.Close()
 	}
 	return errors.Join(t.broker.Close(), t.store.Close())
+}
+
+// connections tracks the connections that are being served, so that a stop can end them.
+type connections struct {
+	mu      sync.Mutex
+	open    map[*transport.Conn]struct{}
+	stopped bool
+	serving sync.WaitGroup
+}
+
+// start serves conn in a goroutine of its own. It counts as served until it is closed.
+func (cs *connections) start(conn *transport.Conn, serve func(*transport.Conn)) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.stopped {
+		go conn.Close()
+		return
+	}
+	if cs.open == nil {
+		cs.open = map[*transport.Conn]struct{}{}
+	}
+	cs.open[conn] = struct{}{}
+	cs.serving.Add(1)
+	conn.OnClose(cs.remove)
+	go serve(conn)
+}
+
+func (cs *connections) remove(conn *transport.Conn) {
+	cs.mu.Lock()
+	delete(cs.open, conn)
+	cs.mu.Unlock()
+	cs.serving.Done()
+}
+
+// stop interrupts every connection, and waits until all are closed.
+func (cs *connections) stop() {
+	cs.mu.Lock()
+	cs.stopped = true
+	for conn := range cs.open {
+		conn.Interrupt(core.ErrStopped)
+	}
+	cs.mu.Unlock()
+	cs.serving.Wait()
 }

@@ -1,4 +1,4 @@
-// Package version says which build of Trestle this is.
+// Package version reports which build of Trestle is running.
 package version
 
 import (
@@ -11,7 +11,8 @@ var stamped string
 
 // Number returns the version without a "v", or "devel" for a build that has no tag or commit to go by.
 func Number() string {
-	var recorded string // by the Go toolchain, from the module's version or from the checkout
+	// The Go toolchain records the module's version, or one that it derives from the checkout.
+	var recorded string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		recorded = info.Main.Version
 	}
