@@ -2,12 +2,15 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +35,7 @@ type apiFlags struct {
 
 func (f *apiFlags) operator(cmd *cobra.Command) (*operator, error) {
 	if cmd.Flags().Changed("api") && f.url == "" {
-		// Most likely a script's unset variable, which must not reach some other gateway.
+		// This is probably an unset variable in a script. Falling back to the default could reach the wrong gateway.
 		return nil, errors.New("--api is empty; give a URL, such as " + defaultAPI)
 	}
 	gateway, err := f.parse(cmp.Or(f.url, os.Getenv("TRESTLE_API"), defaultAPI), "http", "https")
@@ -42,12 +45,13 @@ func (f *apiFlags) operator(cmd *cobra.Command) (*operator, error) {
 	return &operator{apiclient.New(gateway), cmd, f.json}, nil
 }
 
-// apiCommand completes cmd as one that uses the API. Each of sources offers values for one argument.
+// apiCommand turns cmd into a command that uses the API. Each of sources provides the shell completions of one
+// argument.
 func apiCommand(cmd *cobra.Command, run func(*operator, []string) error, sources ...source) *cobra.Command {
 	var flags apiFlags
 	flags.add(cmd)
 	cmd.Flags().StringVar(&flags.url, "api", "", "the `URL` of the gateway's HTTP listener (default TRESTLE_API, or "+defaultAPI+")")
-	cmd.Flags().BoolVar(&flags.json, "json", false, "print the answer as JSON")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON instead of text")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		o, err := flags.operator(cmd)
 		if err != nil {
@@ -56,12 +60,13 @@ func apiCommand(cmd *cobra.Command, run func(*operator, []string) error, sources
 		return run(o, args)
 	}
 	if cmd.Args == nil {
-		cmd.Args, cmd.ValidArgsFunction = arguments(len(sources), len(sources)), completeFrom(&flags, sources)
+		cmd.Args = arguments(len(sources), len(sources))
+		cmd.ValidArgsFunction = completeFrom(&flags, sources)
 	}
 	return cmd
 }
 
-// show gets one answer, and prints it as JSON or has describe do so.
+// show calls a route and prints its response, either as JSON or by calling describe.
 func show[T any](o *operator, route string, query url.Values, describe func(T) error) error {
 	var raw json.RawMessage
 	if err := o.Get(o.cmd.Context(), route, query, &raw); err != nil {
@@ -70,7 +75,8 @@ func show[T any](o *operator, route string, query url.Values, describe func(T) e
 	return present(o, raw, describe)
 }
 
-// change is show for a request that changes something. lister names the command that lists what it may be about.
+// change is show for a request that changes something. If the subject is not found, the error points to the command
+// lister.
 func change[T any](o *operator, route string, request any, lister string, describe func(T) error) error {
 	var raw json.RawMessage
 	if err := o.Post(o.cmd.Context(), route, request, &raw); err != nil {
@@ -79,6 +85,7 @@ func change[T any](o *operator, route string, request any, lister string, descri
 	return present(o, raw, describe)
 }
 
+// suggest adds to a "not found" error the command that lists what does exist.
 func suggest(err error, lister string) error {
 	if errors.Is(err, apiclient.ErrNotFound) {
 		return fmt.Errorf("%w; see 'trestle %s'", err, lister)
@@ -92,30 +99,32 @@ func present[T any](o *operator, raw json.RawMessage, describe func(T) error) er
 	}
 	var answer T
 	if err := json.Unmarshal(raw, &answer); err != nil {
-		return fmt.Errorf("cannot read the gateway's answer: %w; use the release that it runs", err)
+		return fmt.Errorf("cannot read the gateway's response: %w; use the same version of trestle as the gateway", err)
 	}
 	return describe(answer)
 }
 
+// say prints a line of the result on standard output.
 func (o *operator) say(format string, args ...any) error {
 	return display.Line(o.cmd.OutOrStdout(), format, args...)
 }
 
+// note prints a remark on standard error. It ignores a failure, since there is nowhere to report it.
 func (o *operator) note(format string, args ...any) {
-	_ = display.Line(o.cmd.ErrOrStderr(), format, args...) // there is nowhere left to complain
+	_ = display.Line(o.cmd.ErrOrStderr(), format, args...)
 }
 
-// A listing is one of the API's lists, and how to show it.
+// A listing describes one of the API's lists, and how to print it.
 type listing[T any] struct {
 	route string
 	query url.Values
 	limit int
-	// headings are separated by spaces. empty is said in place of a table with no rows.
+	// headings are separated by spaces. The text empty is printed instead of a table that has no rows.
 	headings, empty string
 	rows            func(*display.Table, T)
 }
 
-// print follows the pages. As JSON they are joined into one.
+// print prints every page of the list. In JSON, the pages are joined into one.
 func (l listing[T]) print(o *operator) error {
 	if l.limit < 0 {
 		return errors.New("--limit is negative; leave it out for no limit")
@@ -131,16 +140,18 @@ func (l listing[T]) print(o *operator) error {
 			return nil
 		})
 	})
-	switch err = errors.Join(err, table.Flush()); {
+	err = errors.Join(err, table.Flush())
+	switch {
 	case err != nil:
+		return err
 	case next != "":
-		o.note("There are more than these %d.", l.limit)
+		o.note("There are more; only the first %d are shown.", l.limit)
 	case !seen && l.query.Get("search")+l.query.Get("selector")+l.query.Get("destination") != "":
 		o.note("Nothing matches.")
 	case !seen:
 		o.note("%s", l.empty)
 	}
-	return err
+	return nil
 }
 
 func (l listing[T]) printJSON(o *operator) error {
@@ -157,15 +168,15 @@ func (l listing[T]) printJSON(o *operator) error {
 	if before != opening {
 		before = ""
 	}
-	quoted, _ := json.Marshal(next) // a string cannot fail
+	quoted, _ := json.Marshal(next) // Encoding a string cannot fail.
 	_, err = fmt.Fprintf(out, "%s],\"next\":%s}\n", before, display.JSON(quoted))
 	return err
 }
 
-// listCommand completes cmd as one that prints a list that can be searched.
+// listCommand turns cmd into a command that prints a searchable list.
 func listCommand[T any](cmd *cobra.Command, l listing[T]) *cobra.Command {
-	search := cmd.Flags().String("search", "", "list only what holds this `TEXT`")
-	cmd.Flags().IntVar(&l.limit, "limit", 0, "list at most `N` (default all)")
+	search := cmd.Flags().String("search", "", "list only entries that contain this `TEXT`")
+	cmd.Flags().IntVar(&l.limit, "limit", 0, "list at most `N` entries (default all)")
 	return apiCommand(cmd, func(o *operator, _ []string) error {
 		l.query = url.Values{"search": {*search}}
 		if kind := cmd.Flags().Lookup("kind"); kind != nil {
@@ -173,4 +184,66 @@ func listCommand[T any](cmd *cobra.Command, l listing[T]) *cobra.Command {
 		}
 		return l.print(o)
 	})
+}
+
+const (
+	completionTimeout = 2 * time.Second
+	maxCompletions    = 1000
+)
+
+// A source is a field of one of the API's lists, whose values complete an argument.
+type source struct{ route, kind, field string }
+
+var (
+	queues       = source{"destinations", "queue", "name"}
+	destinations = source{"destinations", "", "name"}
+)
+
+func completeFrom(flags *apiFlags, sources []source) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) (values []string, _ cobra.ShellCompDirective) {
+		o, err := flags.operator(cmd)
+		if err != nil || len(args) >= len(sources) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		from := sources[len(args)]
+		query := url.Values{"kind": {from.kind}}
+		// The API's search does not cover IDs.
+		if from.field != "id" {
+			query.Set("search", typed)
+		}
+		// If the gateway cannot be reached, there are simply no completions.
+		_, _ = o.List(ctx, from.route, query, maxCompletions, func(raw json.RawMessage) error {
+			var item map[string]any
+			err := json.Unmarshal(raw, &item)
+			value, _ := item[from.field].(string)
+			if !strings.HasPrefix(value, typed) {
+				value = strings.TrimPrefix(value, "/queue/")
+			}
+			if value != "" && strings.HasPrefix(value, typed) && isSafeToComplete(value) {
+				values = append(values, value)
+			}
+			return err
+		})
+		slices.Sort(values)
+		return slices.Compact(values), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// isSafeToComplete reports whether a name, which any client may have chosen, is safe to pass to a terminal and to a
+// shell's completion script.
+func isSafeToComplete(value string) bool {
+	return display.Text(value) == value && !strings.ContainsAny(value, "$`\\\"'();&|<!")
+}
+
+// repeatArgument lets a command take its one argument any number of times, and completes each with the values not yet given.
+func repeatArgument(cmd *cobra.Command) *cobra.Command {
+	completeFirst := cmd.ValidArgsFunction
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		values, directive := completeFirst(cmd, nil, typed)
+		return slices.DeleteFunc(values, func(value string) bool { return slices.Contains(args, value) }), directive
+	}
+	return cmd
 }

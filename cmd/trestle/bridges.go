@@ -23,7 +23,7 @@ func bridgesCommand() *cobra.Command {
   trestle bridges --json`,
 	}, func(o *operator, _ []string) error {
 		return listing[link]{
-			route: "bridges", empty: "There are no links. A [[bridge]] in the configuration makes one.",
+			route: "bridges", empty: "There are no links. To create one, add a [[bridge]] to the configuration.",
 			headings: "NAME PEER STATE OPENED FLOW OUT IN BACKLOG IN-DOUBT REASON",
 			rows: func(t *display.Table, l link) {
 				flow := either(l.Duplex, "duplex", either(l.Dialled, "out", "in"))

@@ -10,8 +10,8 @@ import (
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
-// glimpse is how many bytes of a body fit a table.
-const glimpse = 60
+// bodyPreviewBytes is how much of a body the table shows.
+const bodyPreviewBytes = 60
 
 type browsed struct {
 	ID, Body, Encoding                    string
@@ -30,7 +30,7 @@ func browseCommand() *cobra.Command {
 	)
 	cmd := apiCommand(&cobra.Command{
 		Use:   "browse QUEUE",
-		Short: "Show a queue's messages without taking them",
+		Short: "Show a queue's messages without consuming them",
 		Example: `  trestle browse jobs --limit 20
   trestle browse DLQ.jobs --full --selector "region = 'eu'"`,
 	}, func(o *operator, args []string) error {
@@ -40,10 +40,10 @@ func browseCommand() *cobra.Command {
 		}
 		list.query = url.Values{"queue": {queue}, "selector": {selector}, "id": ids}
 		if full {
-			list.query.Set("body_bytes", strconv.Itoa(longestBody))
-			list.rows = describeWhole
+			list.query.Set("body_bytes", strconv.Itoa(maxBodyBytes))
+			list.rows = describeFull
 		} else if !o.json {
-			list.query.Set("body_bytes", strconv.Itoa(glimpse))
+			list.query.Set("body_bytes", strconv.Itoa(bodyPreviewBytes))
 			list.headings = "ID AGE PRIORITY DELIVERIES STATE SIZE BODY"
 			list.rows = func(t *display.Table, m browsed) {
 				t.Row(m.ID, age(m.Timestamp), m.Priority, m.Deliveries, m.state(), byteSize(m.Size), m.body())
@@ -51,8 +51,8 @@ func browseCommand() *cobra.Command {
 		}
 		return suggest(list.print(o), "destinations")
 	}, queues)
-	cmd.Flags().IntVar(&list.limit, "limit", 0, "show at most `N` (default all)")
-	cmd.Flags().StringVar(&selector, "selector", "", "show only what matches this `CONDITION` on headers")
+	cmd.Flags().IntVar(&list.limit, "limit", 0, "show at most `N` messages (default all)")
+	cmd.Flags().StringVar(&selector, "selector", "", "show only messages whose headers match this `CONDITION`")
 	cmd.Flags().StringArrayVar(&ids, "id", nil, "show only the message with this `ID`; may be repeated")
 	cmd.Flags().BoolVar(&full, "full", false, "show the headers and the whole body")
 	return cmd
@@ -68,10 +68,10 @@ func (m browsed) body() string {
 	return body + either(m.Truncated, "…", "")
 }
 
-func describeWhole(t *display.Table, m browsed) {
+func describeFull(t *display.Table, m browsed) {
 	t.Row("id", m.ID)
-	t.Row("sent", moment(m.Timestamp))
-	t.Row("expires", moment(m.Expires))
+	t.Row("sent", formatTime(m.Timestamp))
+	t.Row("expires", formatTime(m.Expires))
 	t.Row("priority", m.Priority)
 	t.Row("persistent", m.Persistent)
 	t.Row("deliveries", m.Deliveries)
@@ -81,5 +81,6 @@ func describeWhole(t *display.Table, m browsed) {
 	}
 	t.Row("body", m.body())
 	t.Row()
-	_ = t.Flush() // whole bodies must not pile up; the last Flush repeats an error
+	// Flushing keeps full bodies from piling up in memory. If it fails, the last Flush reports that.
+	_ = t.Flush()
 }

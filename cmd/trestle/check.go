@@ -16,7 +16,7 @@ func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "check --config FILE",
 		Short:   "Validate a configuration",
-		Long:    "Validate a configuration file, with the TRESTLE_* variables that are set, and exit 0 if serve would accept it.",
+		Long:    "Validate a configuration file, together with any TRESTLE_* environment variables.\nThe exit code is 0 if 'trestle serve' would accept it.",
 		Example: "  trestle check --config trestle.toml",
 		Args:    onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -12,14 +12,14 @@ import (
 	"github.com/trestle-mq/trestle/internal/cli/pubsub"
 )
 
-// connectFlags are those of every command that talks to a gateway.
+// connectFlags are the flags of every command that talks to a gateway.
 type connectFlags struct{ endpoint.Options }
 
 func (f *connectFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.CA, "ca", "", "trust the authority in this PEM `FILE`")
-	cmd.Flags().StringVar(&f.Cert, "cert", "", "show the client certificate in this PEM `FILE`")
-	cmd.Flags().StringVar(&f.Key, "key", "", "the PEM `FILE` with the certificate's key")
-	cmd.Flags().DurationVar(&f.Timeout, "timeout", time.Minute, "give up on a gateway that takes this `TIME` to answer; 0 never does")
+	cmd.Flags().StringVar(&f.CA, "ca", "", "trust the certificate authority in this PEM `FILE`")
+	cmd.Flags().StringVar(&f.Cert, "cert", "", "present the client certificate in this PEM `FILE`")
+	cmd.Flags().StringVar(&f.Key, "key", "", "the PEM `FILE` with the client certificate's private key")
+	cmd.Flags().DurationVar(&f.Timeout, "timeout", time.Minute, "wait at most this `TIME` for the gateway to respond; 0 means no limit")
 }
 
 func (f *connectFlags) parse(url string, schemes ...string) (*endpoint.Endpoint, error) {
@@ -27,11 +27,12 @@ func (f *connectFlags) parse(url string, schemes ...string) (*endpoint.Endpoint,
 	return endpoint.Parse(url, f.Options, schemes...)
 }
 
-const urlHelp = `URL starts with stomp://, mqtt://, stomp+tls://, mqtt+tls://, ws:// or wss://, and may
-hold a login, as may TRESTLE_USER and TRESTLE_PASSWORD. A WebSocket carries MQTT if its
-path is /mqtt or DESTINATION is in MQTT's spelling, and otherwise STOMP.
+const urlHelp = `URL starts with stomp://, mqtt://, stomp+tls://, mqtt+tls://, ws:// or wss://.
+To log in, set TRESTLE_USER and TRESTLE_PASSWORD, or put USER:PASSWORD@ in the URL.
+Over WebSocket, the command uses MQTT if the URL's path is /mqtt or DESTINATION is in
+MQTT syntax. Otherwise it uses STOMP.
 
-/queue/jobs.eu, $queue/jobs/eu and /topic/plant.7 work over either protocol.`
+Destinations such as /queue/jobs.eu, $queue/jobs/eu and /topic/plant.7 work over either protocol.`
 
 func completeURL(_ *cobra.Command, args []string, _ string) (urls []string, _ cobra.ShellCompDirective) {
 	if len(args) == 0 {

@@ -8,13 +8,14 @@ func deleteCommand() *cobra.Command {
 	return addYes(apiCommand(&cobra.Command{
 		Use:   "delete QUEUE",
 		Short: "Delete a queue with its messages",
-		Long:  "Delete a queue that has no consumer here, with its messages. A virtual topic's consumer queue stops collecting.",
+		Long: "Delete a queue and its messages. The queue must have no consumers on this gateway.\n" +
+			"If it is a virtual topic's consumer queue, the topic's messages are no longer copied to it.",
 		Example: `  trestle delete jobs.old
   trestle delete Consumer.A.VirtualTopic.Orders --yes`,
 	}, func(o *operator, args []string) error {
 		queue, err := o.findQueue(args[0])
 		if err == nil {
-			err = confirm(o.cmd, "delete %s and its %s for good", queue.Name, messages(queue.Depth))
+			err = confirm(o.cmd, "permanently delete %s and its %s", queue.Name, messages(queue.Depth))
 		}
 		if err != nil {
 			return err

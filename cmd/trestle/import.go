@@ -16,8 +16,8 @@ func importCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "import FILE.xml",
 		Short: "Translate an ActiveMQ configuration",
-		Long: "Print an activemq.xml, or a part of one, as a Trestle configuration. A FILE of - is standard input.\n" +
-			"What has no counterpart, or is left for you to decide, is named on standard error.",
+		Long: "Translate an activemq.xml, or a part of one, and print the Trestle configuration. Give - to read standard input.\n" +
+			"Settings that have no equivalent, or that need a decision from you, are listed on standard error.",
 		Example: "  trestle import activemq.xml > trestle.toml",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -38,10 +38,10 @@ func importCommand() *cobra.Command {
 			}
 			toml, notes, err := activemq.Import(input)
 			if err != nil {
-				return errors.New(placeIn(source, err.Error()))
+				return errors.New(withLocation(source, err.Error()))
 			}
 			for _, note := range notes {
-				fmt.Fprintln(cmd.ErrOrStderr(), placeIn(source, note))
+				fmt.Fprintln(cmd.ErrOrStderr(), withLocation(source, note))
 			}
 			_, err = io.WriteString(cmd.OutOrStdout(), toml)
 			return err
@@ -49,8 +49,8 @@ func importCommand() *cobra.Command {
 	}
 }
 
-// placeIn starts a message with file:line, which editors can follow.
-func placeIn(file, message string) string {
+// withLocation starts a message with file:line, which editors can jump to.
+func withLocation(file, message string) string {
 	if rest, ok := strings.CutPrefix(message, "line "); ok {
 		return file + ":" + rest
 	}

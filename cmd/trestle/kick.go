@@ -9,7 +9,7 @@ func kickCommand() *cobra.Command {
 		Use:   "kick CLIENT",
 		Short: "Close a client's connection",
 		Long: "Close the connections with this ID, client id or address, as 'trestle clients' shows them.\n" +
-			"What they held of a queue goes back to it. Nothing keeps them from connecting again.",
+			"Their unacknowledged messages return to their queues. The clients are free to connect again.",
 		Example: `  trestle kick sensor-7
   trestle kick 192.0.2.7:50312`,
 	}, func(o *operator, args []string) error {

@@ -1,4 +1,8 @@
 // Trestle is a message gateway where MQTT devices and STOMP services meet.
+//
+// This package is its command line. Each command has a file of the same name, and api.go, queue.go, connect.go and
+// terminal.go have what several commands share. A command exits with 0 only if its work is done, asks before it
+// destroys messages, and never prints a password.
 package main
 
 import (
@@ -15,7 +19,7 @@ import (
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
-// exitInterrupted is what shells report for Ctrl-C.
+// exitInterrupted is the exit code that shells use for Ctrl-C.
 const exitInterrupted = 130
 
 var errInterrupted = errors.New("interrupted")
@@ -24,7 +28,7 @@ func main() {
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithCancelCause(context.Background())
 	context.AfterFunc(signalled, func() {
-		stop() // a second signal ends the process at once
+		stop() // A second signal now ends the process at once.
 		cancel(errInterrupted)
 	})
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
@@ -60,14 +64,15 @@ func rootCommand() *cobra.Command {
 	}
 	group("Set up and run", serveCommand(), checkCommand(), importCommand(), passwdCommand(), backupCommand(), restoreCommand(), salvageCommand())
 	group("Send and receive", pubCommand(), subCommand())
-	group("Look", statusCommand(), destinationsCommand(), clientsCommand(), sessionsCommand(), retainedCommand(), scheduledCommand(),
+	group("Inspect", statusCommand(), destinationsCommand(), clientsCommand(), sessionsCommand(), retainedCommand(), scheduledCommand(),
 		bridgesCommand(), browseCommand(), traceCommand())
-	group("Mend", moveCommand(), retryCommand(), purgeCommand(), deleteCommand(), kickCommand(), forgetCommand())
+	group("Manage", moveCommand(), retryCommand(), purgeCommand(), deleteCommand(), kickCommand(), forgetCommand())
 	root.AddCommand(versionCommand())
 	return root
 }
 
-// hidePasswords is for a URL that was given in the wrong place, and is quoted back as a file, a name or a number.
+// hidePasswords masks the password of any URL among the arguments. A URL that was given in the wrong place may be
+// quoted in an error as a file, a name or a number.
 func hidePasswords(text string, args []string) string {
 	for _, arg := range args {
 		_, rest, _ := strings.Cut(arg, "://")
@@ -79,7 +84,7 @@ func hidePasswords(text string, args []string) string {
 	return text
 }
 
-// onlyFlags refuses an argument, which is most likely a file that lacks its flag.
+// onlyFlags refuses any argument. The likeliest mistake is a configuration file without --config.
 func onlyFlags(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
@@ -87,13 +92,13 @@ func onlyFlags(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("'%s' takes only flags; if that is a configuration file, write --config %s", cmd.CommandPath(), args[0])
 }
 
-// arguments refuses too few or too many, with the command's first example.
-func arguments(least, most int) cobra.PositionalArgs {
+// arguments refuses too few or too many arguments. Its error shows the command's first example.
+func arguments(minimum, maximum int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) >= least && len(args) <= most {
+		if len(args) >= minimum && len(args) <= maximum {
 			return nil
 		}
 		example, _, _ := strings.Cut(strings.TrimSpace(cmd.Example), "\n")
-		return fmt.Errorf("usage: %s\nsuch as: %s", cmd.UseLine(), example)
+		return fmt.Errorf("usage: %s\nexample: %s", cmd.UseLine(), example)
 	}
 }

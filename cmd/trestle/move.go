@@ -10,12 +10,13 @@ import (
 )
 
 func moveCommand() *cobra.Command {
-	var t take
+	var t queueOperation
 	return t.addFlags(addYes(apiCommand(&cobra.Command{
 		Use:   "move FROM TO",
 		Short: "Move a queue's messages to another destination",
-		Long: "Move as many messages as the queue FROM holds now, in order. Each is in exactly one of the two\n" +
-			"places at any time, so it is safe to interrupt. A move to a topic asks first.",
+		Long: "Move messages in order from the queue FROM to the destination TO, up to as many as FROM holds now.\n" +
+			"Each message is always in exactly one of the two, so it is safe to interrupt the command.\n" +
+			"A move to a topic asks for confirmation.",
 		Example: `  trestle move jobs.old jobs
   trestle move /queue/jobs /queue/jobs.eu --selector "region = 'eu'" --limit 100`,
 	}, func(o *operator, args []string) error {
@@ -28,10 +29,11 @@ func moveCommand() *cobra.Command {
 			return err
 		}
 		total, err := t.plan(o, args[0])
-		if t.To = to.String(); err == nil && t.To == t.Queue {
+		t.To = to.String()
+		if err == nil && t.To == t.Queue {
 			err = errors.New("FROM and TO are the same queue; name another destination")
 		} else if err == nil && to.Kind == name.Topic {
-			err = confirm(o.cmd, "move %s to the topic %s, which drops what nobody subscribes to", messages(total), t.To)
+			err = confirm(o.cmd, "move %s to the topic %s, which drops them if it has no subscribers", messages(total), t.To)
 		}
 		if err != nil {
 			return err

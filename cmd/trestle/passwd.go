@@ -17,12 +17,13 @@ func passwdCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "passwd",
 		Short: "Print a password's hash, for password_hash",
-		Long:  "Print a password's hash, for a [[user]]'s password_hash. On a terminal it asks twice, without echo;\notherwise the password is the one line on standard input.",
+		Long: "Print the hash of a password, to use as the password_hash of a [[user]].\n" +
+			"On a terminal, the command prompts for the password twice. Otherwise it reads one line from standard input.",
 		Example: `  trestle passwd
   trestle passwd < password.txt`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return errors.New("passwd takes no argument, which other users could see; run it alone and type the password")
+				return errors.New("passwd takes no argument, because other users could see it; run it without one, and type the password")
 			}
 			return nil
 		},
@@ -77,6 +78,6 @@ func askSecret(cmd *cobra.Command, terminal *os.File, prompt string) ([]byte, er
 	fmt.Fprint(cmd.ErrOrStderr(), prompt)
 	secret, err := interruptible(cmd, func() ([]byte, error) { return term.ReadPassword(fd) })
 	fmt.Fprintln(cmd.ErrOrStderr())
-	// After Ctrl-C the read is still waiting, with the echo off.
+	// After Ctrl-C the read is still waiting with the echo turned off, so the terminal must be restored here.
 	return secret, errors.Join(err, term.Restore(fd, state))
 }

@@ -14,22 +14,23 @@ import (
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
-// batchSize bounds one call, and with it the wait after Ctrl-C.
+// batchSize bounds the messages of one API call, and therefore the wait after Ctrl-C.
 const batchSize = 1000
 
-// queueName reads an argument that must be a queue, so one with no prefix is.
+// queueName reads an argument that must name a queue. A name without a prefix is taken as a queue.
 func queueName(text string) (string, error) {
 	queue := name.Parse(text)
 	if strings.HasPrefix(text, "$queue/") {
 		queue = name.ParseMQTT(text)
 	}
 	if queue.Kind != name.Queue || queue.Path == "" {
-		return "", fmt.Errorf("%q is no queue, and only queues hold messages; name one, such as /queue/jobs", text)
+		return "", fmt.Errorf("%q is not a queue, and only queues hold messages; name a queue, such as /queue/jobs", text)
 	}
 	return queue.String(), nil
 }
 
-// destinationName returns a queue, a topic or a filter in the API's spelling. Text with a slash and no prefix is in MQTT's.
+// destinationName returns a queue, a topic or a filter in the API's syntax. Text with a slash and no prefix is read as
+// MQTT syntax.
 func destinationName(text string) string {
 	if !name.HasPrefix(text) && strings.Contains(text, "/") {
 		return name.ParseMQTT(text).String()
@@ -58,36 +59,41 @@ type outcome struct {
 	Left  int64 `json:"left"`
 }
 
-// A take is a request to move or purge some of a queue's messages.
-type take struct {
+// A queueOperation is a request to move or purge some of a queue's messages.
+type queueOperation struct {
 	Queue    string   `json:"queue"`
 	To       string   `json:"to,omitempty"`
 	Selector string   `json:"selector,omitempty"`
 	IDs      []string `json:"ids,omitempty"`
 	Limit    int64    `json:"limit"`
 
-	held destination // the queue at the start
+	// initial is the state of the queue when the command started.
+	initial destination
 }
 
-func (t *take) addFlags(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&t.Selector, "selector", "", "take only what matches this `CONDITION` on headers")
-	cmd.Flags().StringArrayVar(&t.IDs, "id", nil, "take only the message with this `ID`; may be repeated")
-	cmd.Flags().Int64Var(&t.Limit, "limit", 0, "take at most `N` (default all)")
+func (t *queueOperation) addFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&t.Selector, "selector", "", "process only messages whose headers match this `CONDITION`")
+	cmd.Flags().StringArrayVar(&t.IDs, "id", nil, "process only the message with this `ID`; may be repeated")
+	cmd.Flags().Int64Var(&t.Limit, "limit", 0, "process at most `N` messages (default all)")
 	return cmd
 }
 
-// plan returns how many messages to take: those that the queue holds now, so that a busy producer cannot keep the work going.
-func (t *take) plan(o *operator, queue string) (total int64, err error) {
-	// A script's unset variable must not widen the choice to everything.
+// plan returns how many messages to process. It counts only those that the queue holds now, so that a busy producer
+// cannot keep the command running.
+func (t *queueOperation) plan(o *operator, queue string) (total int64, err error) {
+	// An unset variable in a script must not widen the selection to every message.
 	if flags := o.cmd.Flags(); flags.Changed("limit") && t.Limit < 1 || flags.Changed("selector") && strings.TrimSpace(t.Selector) == "" {
-		return 0, errors.New("--limit must be above 0, and --selector not empty; leave them out to take everything")
+		return 0, errors.New("--limit must be above 0, and --selector must not be empty; leave them out to process every message")
 	}
-	if t.held, err = o.findQueue(queue); err != nil {
+	t.initial, err = o.findQueue(queue)
+	if err != nil {
 		return 0, err
 	}
-	t.Queue, total = t.held.Name, t.held.Depth-t.held.Unacknowledged
+	t.Queue = t.initial.Name
+	total = t.initial.Depth - t.initial.Unacknowledged
 	if t.Selector != "" || t.IDs != nil {
-		if total, err = t.countMatches(o); err != nil {
+		total, err = t.countMatches(o)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -97,13 +103,13 @@ func (t *take) plan(o *operator, queue string) (total int64, err error) {
 	return total, nil
 }
 
-func (t *take) countMatches(o *operator) (count int64, err error) {
-	most := t.held.Depth
+func (t *queueOperation) countMatches(o *operator) (count int64, err error) {
+	scanLimit := t.initial.Depth
 	if t.Limit > 0 {
-		most = min(most, t.Limit+t.held.Unacknowledged)
+		scanLimit = min(scanLimit, t.Limit+t.initial.Unacknowledged)
 	}
 	query := url.Values{"queue": {t.Queue}, "selector": {t.Selector}, "id": t.IDs, "body_bytes": {"0"}}
-	_, err = o.List(o.cmd.Context(), "messages", query, int(max(most, 1)), func(raw json.RawMessage) error {
+	_, err = o.List(o.cmd.Context(), "messages", query, int(max(scanLimit, 1)), func(raw json.RawMessage) error {
 		var m browsed
 		err := json.Unmarshal(raw, &m)
 		if !m.Unacknowledged {
@@ -112,43 +118,46 @@ func (t *take) countMatches(o *operator) (count int64, err error) {
 		return err
 	})
 	if err == nil && count == 0 && t.IDs != nil {
-		err = errors.New("no such message is ready in the queue; see 'trestle browse'")
+		err = errors.New("the queue has no such message, or a consumer holds it; see 'trestle browse'")
 	}
 	return count, err
 }
 
-// run takes up to total messages through a route, and reports them with a verb such as "Moved".
-func (t *take) run(o *operator, route string, total int64, verb, whither string) error {
+// run processes up to total messages by calling a route, and reports the result with a verb such as "Moved".
+func (t *queueOperation) run(o *operator, route string, total int64, verb, suffix string) error {
 	progress := display.CountProgress(o.cmd.ErrOrStderr(), route, total)
 	done, err := t.inBatches(o, route, total, progress)
 	progress.Clear()
 	if err != nil {
-		mend := either(errors.Is(err, errInterrupted), "; run it again for the rest", "")
-		return fmt.Errorf("stopped with %d of %s confirmed as %s: %w%s", done.Count, messages(total), strings.ToLower(verb), err, mend)
+		fix := either(errors.Is(err, errInterrupted), "; run it again for the rest", "")
+		return fmt.Errorf("stopped with %d of %s confirmed as %s: %w%s", done.Count, messages(total), strings.ToLower(verb), err, fix)
 	}
-	if t.held.Unacknowledged > 0 {
-		o.note("Left alone: %s with consumers, or waiting to be redelivered. 'trestle kick' takes a consumer's back.", messages(t.held.Unacknowledged))
+	if t.initial.Unacknowledged > 0 {
+		o.note("Skipped %s held by consumers or waiting for redelivery. 'trestle kick' returns a consumer's messages to the queue.", messages(t.initial.Unacknowledged))
 	}
 	if o.json {
 		return printJSON(o.cmd.OutOrStdout(), done)
 	}
-	return o.say("%s %s from %s%s; %d left.", verb, messages(done.Count), t.Queue, whither, done.Left)
+	return o.say("%s %s from %s%s; %d left.", verb, messages(done.Count), t.Queue, suffix, done.Left)
 }
 
-func (t *take) inBatches(o *operator, route string, total int64, progress display.Progress) (outcome, error) {
-	ctx, done := o.cmd.Context(), outcome{Left: t.held.Depth}
-	for batch := *t; done.Count < total; {
+func (t *queueOperation) inBatches(o *operator, route string, total int64, progress display.Progress) (outcome, error) {
+	ctx := o.cmd.Context()
+	done := outcome{Left: t.initial.Depth}
+	batch := *t
+	for done.Count < total {
 		if ctx.Err() != nil {
 			return done, context.Cause(ctx)
 		}
 		batch.Limit = min(batchSize, total-done.Count)
 		var step outcome
-		// A call is let finish, so that the count is true.
+		// Ctrl-C does not cancel a call that has started, so that the reported count is accurate.
 		if err := o.Post(context.WithoutCancel(ctx), route, batch, &step); err != nil {
 			return done, err
 		}
 		done = outcome{done.Count + step.Count, step.Left}
-		if progress.Set(done.Count); step.Count < batch.Limit {
+		progress.Set(done.Count)
+		if step.Count < batch.Limit {
 			break
 		}
 	}

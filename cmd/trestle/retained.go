@@ -16,13 +16,14 @@ func retainedCommand() *cobra.Command {
 	return listCommand(&cobra.Command{
 		Use:   "retained",
 		Short: "List the topics that have a retained value",
-		Long:  "List the topics that have a retained value. sub --retained prints values, and pub --retain with an empty body clears one.",
+		Long: "List the topics that have a retained value.\n" +
+			"To print the values, use 'trestle sub --retained'. To clear one, use 'trestle pub --retain' with an empty body.",
 		Example: `  trestle retained
   trestle retained --search plant/7`,
 	}, listing[retained]{
 		route: "retained", empty: "There are no retained values.", headings: "TOPIC SIZE AGE EXPIRES ORIGIN",
 		rows: func(t *display.Table, r retained) {
-			t.Row(r.Topic, byteSize(r.Bytes), age(r.Timestamp), moment(r.Expires), either(r.Copy, "bridge", "here"))
+			t.Row(r.Topic, byteSize(r.Bytes), age(r.Timestamp), formatTime(r.Expires), either(r.Copy, "bridge", "here"))
 		},
 	})
 }

@@ -5,12 +5,13 @@ import (
 )
 
 func retryCommand() *cobra.Command {
-	var t take
+	var t queueOperation
 	return t.addFlags(apiCommand(&cobra.Command{
 		Use:   "retry QUEUE",
 		Short: "Send dead letters back to where they failed",
-		Long: "Move each dead letter that QUEUE holds now to its original-destination. One that failed at a durable\n" +
-			"subscription, a session or a shared subscription goes only there. It is safe to interrupt.",
+		Long: "Move each dead letter that QUEUE holds now to the destination in its original-destination header.\n" +
+			"A message that failed at a durable subscription, a session or a shared subscription is sent only to\n" +
+			"that subscriber. It is safe to interrupt the command.",
 		Example: `  trestle retry DLQ.jobs
   trestle retry DLQ.jobs --limit 1`,
 	}, func(o *operator, args []string) error {

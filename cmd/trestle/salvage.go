@@ -20,9 +20,9 @@ import (
 func salvageCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "salvage DAMAGED-FOLDER NEW-FOLDER",
-		Short: "Copy what is readable in a damaged data folder into a new one",
-		Long: "Copy what is readable in a damaged data folder into a new one, and say what is not.\n" +
-			"The damaged folder stays as it is. Its gateway must be stopped.",
+		Short: "Copy the readable data from a damaged data folder to a new one",
+		Long: "Copy the readable data from a damaged data folder to a new one, and report what is lost.\n" +
+			"Stop the gateway first. The damaged folder is not modified.",
 		Example: "  trestle salvage /var/lib/trestle /var/lib/trestle-saved",
 		Args:    arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -42,7 +42,7 @@ func salvageFolder(ctx context.Context, from, to string) (report salvage.Report,
 	read := func(visit func(storage.Record) error) ([]storage.Loss, error) {
 		return badger.Salvage(from, func(r storage.Record) error { return cmp.Or(context.Cause(ctx), visit(r)) })
 	}
-	err = fillFolder(to, func(into storage.Store) error {
+	err = writeToFolder(to, func(into storage.Store) error {
 		report, err = salvage.Salvage(read, into)
 		return errors.Join(err, into.Close())
 	})
@@ -66,7 +66,8 @@ func printSalvage(out io.Writer, report salvage.Report, to string) error {
 		}
 		table.Row(cmp.Or(q.Name, "unknown"), held, q.Saved, q.MovedTo)
 	}
-	if errs = append(errs, table.Flush()); report.Whole() {
+	errs = append(errs, table.Flush())
+	if report.Whole() {
 		say("Nothing is lost.")
 	}
 	say("Saved into %s: %d messages in %d backlogs, and %d retained values.", to, report.Messages, report.Backlogs, report.Retained)

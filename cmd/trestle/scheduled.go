@@ -24,7 +24,7 @@ func (s scheduled) period() string {
 	switch {
 	case s.Period == 0:
 		return ""
-	case s.Period > math.MaxInt64/int64(time.Millisecond): // a Duration ends at 292 years
+	case s.Period > math.MaxInt64/int64(time.Millisecond): // A Duration cannot hold more than 292 years.
 		return fmt.Sprint(s.Period, "ms")
 	}
 	return (time.Duration(s.Period) * time.Millisecond).String()
@@ -40,8 +40,8 @@ type scheduleFilter struct {
 }
 
 func (f *scheduleFilter) addFlags(cmd *cobra.Command, verb string) *cobra.Command {
-	cmd.Flags().StringVar(&f.Destination, "destination", "", verb+" only what is for this `DESTINATION`, which may have wildcards")
-	cmd.Flags().StringVar(&f.Selector, "selector", "", verb+" only what matches this `CONDITION` on headers")
+	cmd.Flags().StringVar(&f.Destination, "destination", "", verb+" only messages for this `DESTINATION`, which may contain wildcards")
+	cmd.Flags().StringVar(&f.Selector, "selector", "", verb+" only messages whose headers match this `CONDITION`")
 	return cmd
 }
 
@@ -51,7 +51,7 @@ func (f *scheduleFilter) query() url.Values {
 
 // read completes the filter from a command line.
 func (f *scheduleFilter) read(cmd *cobra.Command, ids []string) error {
-	// A script's unset variable must not widen the choice.
+	// An unset variable in a script must not widen the selection.
 	for _, flag := range []string{"destination", "selector"} {
 		if given := cmd.Flags().Lookup(flag); given.Changed && strings.TrimSpace(given.Value.String()) == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", flag)
@@ -59,7 +59,7 @@ func (f *scheduleFilter) read(cmd *cobra.Command, ids []string) error {
 	}
 	for _, id := range ids {
 		if strings.ContainsAny(id, "/.") {
-			return fmt.Errorf("%q is no scheduled message's ID; if it is a destination, put --destination before it", id)
+			return fmt.Errorf("%q is not the ID of a scheduled message; if it is a destination, put --destination before it", id)
 		}
 	}
 	f.IDs = slices.Compact(slices.Sorted(slices.Values(ids)))
@@ -75,14 +75,15 @@ func scheduledCommand() *cobra.Command {
 	list := listing[scheduled]{
 		route: "scheduled", empty: "There are no scheduled messages.", headings: "ID DESTINATION DUE PERIOD REPEATS SIZE USER",
 		rows: func(t *display.Table, s scheduled) {
-			t.Row(s.ID, s.Destination, moment(s.Due), s.period(), s.repeats(), byteSize(s.Size), s.User)
+			t.Row(s.ID, s.Destination, formatTime(s.Due), s.period(), s.repeats(), byteSize(s.Size), s.User)
 		},
 	}
 	cmd := apiCommand(&cobra.Command{
 		Use:   "scheduled",
 		Short: "List delayed and repeating messages",
-		Long: "List delayed and repeating messages, the next that is due first. REPEATS is how many publishes follow the next.\n" +
-			"A message that is overdue waits for room in a queue, or for its sender's publish_rate.",
+		Long: "List delayed and repeating messages, in the order in which they are due.\n" +
+			"REPEATS is the number of publishes after the next one.\n" +
+			"An overdue message is waiting for room in a queue, or is held back by its sender's publish_rate.",
 		Example: `  trestle scheduled
   trestle scheduled --destination "/queue/jobs.>" --limit 20`,
 	}, func(o *operator, _ []string) error {
@@ -93,8 +94,8 @@ func scheduledCommand() *cobra.Command {
 		list.query.Set("search", search)
 		return list.print(o)
 	})
-	cmd.Flags().StringVar(&search, "search", "", "list only what holds this `TEXT`")
-	cmd.Flags().IntVar(&list.limit, "limit", 0, "list at most `N` (default all)")
+	cmd.Flags().StringVar(&search, "search", "", "list only entries that contain this `TEXT`")
+	cmd.Flags().IntVar(&list.limit, "limit", 0, "list at most `N` entries (default all)")
 	cmd.AddCommand(cancelScheduledCommand())
 	return filter.addFlags(cmd, "list")
 }
@@ -104,7 +105,7 @@ func cancelScheduledCommand() *cobra.Command {
 	cmd := apiCommand(&cobra.Command{
 		Use:   "cancel [ID...]",
 		Short: "Cancel delayed and repeating messages",
-		Long:  "Cancel scheduled messages by their IDs or by --destination, with all their repeats. What has been published stays.",
+		Long:  "Cancel scheduled messages by their IDs or by --destination, including their repeats.\nCopies that have already been published are not affected.",
 		Example: `  trestle scheduled cancel 5f3a9c0e71b2d648-1a
   trestle scheduled cancel --destination "/queue/jobs.>" --selector "region = 'test'" --yes`,
 	}, func(o *operator, ids []string) error {
@@ -121,7 +122,8 @@ func (f *scheduleFilter) cancel(o *operator) error {
 		return errors.New("name what to cancel: give IDs from 'trestle scheduled', or a --destination such as /queue/jobs or '/queue/>'")
 	}
 	if !o.cmd.Flags().Changed("timeout") {
-		o.Timeout = 0 // the gateway reads through all that is scheduled
+		// The gateway scans every scheduled message, which may take a long time.
+		o.Timeout = 0
 	}
 	if err := f.confirm(o); err != nil {
 		return err
@@ -134,13 +136,13 @@ func (f *scheduleFilter) cancel(o *operator) error {
 	})
 }
 
-// confirm counts the messages only if there is a question to put the count in.
+// confirm asks for confirmation. It counts the messages only if it has to ask, since counting is a full scan.
 func (f *scheduleFilter) confirm(o *operator) error {
 	if yes, _ := o.cmd.Flags().GetBool("yes"); yes {
 		return nil
 	}
 	if len(f.IDs) > 0 {
-		return confirm(o.cmd, "cancel %s for good", messages(int64(len(f.IDs))))
+		return confirm(o.cmd, "permanently cancel %s", messages(int64(len(f.IDs))))
 	}
 	var count int64
 	_, err := o.List(o.cmd.Context(), "scheduled", f.query(), 0, func(json.RawMessage) error {
@@ -150,5 +152,5 @@ func (f *scheduleFilter) confirm(o *operator) error {
 	if err != nil {
 		return err
 	}
-	return confirm(o.cmd, "cancel %s scheduled for %s for good", messages(count), f.Destination)
+	return confirm(o.cmd, "permanently cancel %s scheduled for %s", messages(count), f.Destination)
 }

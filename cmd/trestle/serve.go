@@ -10,8 +10,8 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
+	"github.com/trestle-mq/trestle/internal/cli/display"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/gateway"
 )
@@ -23,8 +23,8 @@ func serveCommand() *cobra.Command {
 		Short: "Run a gateway",
 		Long: `Run a gateway until SIGTERM or Ctrl-C. SIGHUP reloads the configuration.
 
-With no settings it keeps its data in ./data and listens on loopback.
-Flags beat TRESTLE_* variables, which beat the configuration file.`,
+By default, the gateway keeps its data in ./data and accepts connections only from this machine.
+Flags override TRESTLE_* environment variables, which override the configuration file.`,
 		Example: `  trestle serve
   trestle serve --config trestle.toml
   trestle serve --data /var/lib/trestle --listen mqtt://127.0.0.1:1883`,
@@ -41,7 +41,7 @@ Flags beat TRESTLE_* variables, which beat the configuration file.`,
 	cmd.Flags().StringVar(&flags.Name, "name", "", "the gateway's `NAME` (default trestle)")
 	cmd.Flags().StringVar(&flags.Data, "data", "", "keep messages in this `DIR` (default ./data)")
 	cmd.Flags().StringVar(&flags.Store, "store", "", "join the failover group of the PostgreSQL or MySQL database at this `URL`")
-	cmd.Flags().StringArrayVar(&flags.Listen, "listen", nil, "listen at this `URL` in place of the configured ones; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.Listen, "listen", nil, "listen at this `URL` instead of the configured addresses; may be repeated")
 	return cmd
 }
 
@@ -71,11 +71,10 @@ func serve(ctx context.Context, flags config.Flags, cfg config.Config, log zerol
 }
 
 func newLogger(settings config.Log, out io.Writer) zerolog.Logger {
-	file, isFile := out.(*os.File)
-	terminal := isFile && term.IsTerminal(int(file.Fd()))
+	terminal := display.IsTerminal(out)
 	if settings.Format == "text" || settings.Format == "auto" && terminal {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !terminal || os.Getenv("NO_COLOR") != ""}
 	}
-	level, _ := zerolog.ParseLevel(settings.Level) // the configuration has checked it
+	level, _ := zerolog.ParseLevel(settings.Level) // Loading the configuration has validated the level.
 	return zerolog.New(out).Level(level).With().Timestamp().Logger()
 }

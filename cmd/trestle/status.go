@@ -19,17 +19,17 @@ type status struct {
 	Queues, Sessions, Retained    int
 	Scheduled                     int64
 	Published, Delivered, Expired int64
-	DeadLettered                  int64  `json:"dead_lettered"`
-	BacklogMessages               int64  `json:"backlog_messages"`
-	BacklogBytes                  int64  `json:"backlog_bytes"`
-	DiskFree                      *int64 `json:"disk_free"`
-	Troubles                      []struct{ Subject, Text string }
+	DeadLettered                  int64                            `json:"dead_lettered"`
+	BacklogMessages               int64                            `json:"backlog_messages"`
+	BacklogBytes                  int64                            `json:"backlog_bytes"`
+	DiskFree                      *int64                           `json:"disk_free"`
+	Alerts                        []struct{ Subject, Text string } `json:"troubles"`
 }
 
 func statusCommand() *cobra.Command {
 	return apiCommand(&cobra.Command{
 		Use:   "status",
-		Short: "Show a gateway's role, figures and troubles",
+		Short: "Show a gateway's role, totals and alerts",
 		Example: `  trestle status
   trestle status --api https://gateway.example:8162 --ca ca.pem --json`,
 	}, func(o *operator, _ []string) error {
@@ -46,11 +46,11 @@ func (s status) describe(t *display.Table) {
 	t.Row("role", s.Role)
 	t.Row("version", s.Version)
 	t.Row("store", s.Store)
-	t.Row("uptime", span(time.Duration(s.Now-s.Started)*time.Millisecond))
+	t.Row("uptime", formatDuration(time.Duration(s.Now-s.Started)*time.Millisecond))
 	if s.Role != "active" {
 		return
 	}
-	t.Row("connections", tally(s.Connections))
+	t.Row("connections", formatCounts(s.Connections))
 	t.Row("queues", s.Queues)
 	t.Row("sessions", s.Sessions)
 	t.Row("retained", s.Retained)
@@ -60,22 +60,23 @@ func (s status) describe(t *display.Table) {
 	t.Row("delivered", s.Delivered)
 	t.Row("expired", s.Expired)
 	t.Row("dead-lettered", s.DeadLettered)
-	t.Row("dropped", tally(s.Dropped))
-	t.Row("refused", tally(s.Refused))
+	t.Row("dropped", formatCounts(s.Dropped))
+	t.Row("refused", formatCounts(s.Refused))
 	if s.DiskFree != nil {
 		t.Row("disk free", byteSize(*s.DiskFree))
 	}
-	for _, trouble := range s.Troubles {
-		t.Row("trouble", trouble.Subject+": "+trouble.Text)
+	for _, alert := range s.Alerts {
+		t.Row("alert", alert.Subject+": "+alert.Text)
 	}
 }
 
-// tally shows a total, and its parts that are not 0.
-func tally(counts map[string]int64) string {
+// formatCounts formats a total, followed by those of its parts that are not 0.
+func formatCounts(counts map[string]int64) string {
 	var total int64
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(counts)) {
-		if total += counts[key]; counts[key] != 0 {
+		total += counts[key]
+		if counts[key] != 0 {
 			parts = append(parts, fmt.Sprint(key, " ", counts[key]))
 		}
 	}

@@ -30,8 +30,8 @@ func subCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sub URL DESTINATION",
 		Short: "Receive messages",
-		Long: "Print messages, a body a line, and acknowledge each once it is printed. A terminal sees\n" +
-			"control characters spelled out; a pipe or a file gets every byte as it is.\n\n" + urlHelp,
+		Long: "Print the body of each message, followed by a line feed, and then acknowledge the message.\n" +
+			"On a terminal, control characters are escaped. A pipe or a file gets the body unchanged.\n\n" + urlHelp,
 		Example: `  trestle sub stomp://127.0.0.1 /queue/jobs --count 1
   trestle sub mqtt://127.0.0.1 'plant/#' --verbose
   trestle sub stomp://127.0.0.1 /queue/jobs --selector "region = 'eu'" --wait 5s --json`,
@@ -40,10 +40,10 @@ func subCommand() *cobra.Command {
 		RunE:              flags.run,
 	}
 	flags.add(cmd)
-	cmd.Flags().IntVarP(&flags.count, "count", "n", 0, "take `N` messages and leave the rest (default: go on until Ctrl-C)")
+	cmd.Flags().IntVarP(&flags.count, "count", "n", 0, "consume `N` messages and leave the rest (default: continue until Ctrl-C)")
 	cmd.Flags().DurationVar(&flags.wait, "wait", 0, "stop after this `TIME`, and fail if --count is not reached")
-	cmd.Flags().StringVar(&flags.selector, "selector", "", "take only what matches this `CONDITION` on headers (STOMP)")
-	cmd.Flags().BoolVar(&flags.retained, "retained", false, "start with the retained values, as MQTT does unless this is =false")
+	cmd.Flags().StringVar(&flags.selector, "selector", "", "receive only messages whose headers match this `CONDITION` (STOMP only)")
+	cmd.Flags().BoolVar(&flags.retained, "retained", false, "start with the retained values (over MQTT this is the default; turn it off with --retained=false)")
 	cmd.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "put each message's destination before its body")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print each message as a line of JSON, with its headers")
 	return cmd
@@ -57,14 +57,17 @@ func (f *subFlags) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("count") && f.count < 1 || f.wait < 0 {
 		return errors.New("--count and --wait must be above 0; leave them out for no limit")
 	}
-	signal.Ignore(syscall.SIGPIPE) // so that what was printed into a closed pipe is still acknowledged
-	ctx, timeUp := cmd.Context(), fmt.Errorf("no more came within %s", f.wait)
+	// A closed pipe must not kill the process before it has acknowledged what it printed.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx := cmd.Context()
+	timeUp := fmt.Errorf("no more messages arrived within %s", f.wait)
 	if f.wait > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, f.wait, timeUp)
 		defer cancel()
 	}
-	taken, subscribed, terminal := 0, false, display.IsTerminal(cmd.OutOrStdout())
+	taken, subscribed := 0, false
+	terminal := display.IsTerminal(cmd.OutOrStdout())
 	subscription := pubsub.Subscription{
 		Destination: args[1], Selector: f.selector, Count: f.count,
 		Ready: func() { subscribed = true },
@@ -79,13 +82,14 @@ func (f *subFlags) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("retained") {
 		subscription.Retained = &f.retained
 	}
-	switch err = pubsub.Subscribe(ctx, gateway, subscription); {
+	err = pubsub.Subscribe(ctx, gateway, subscription)
+	switch {
 	case errors.Is(err, timeUp) && !subscribed:
 		return fmt.Errorf("%s did not confirm the subscription within %s; see the gateway's log, or raise --wait", gateway, f.wait)
 	case !errors.Is(err, timeUp) && !errors.Is(err, errInterrupted) || !subscribed:
 		return err
 	case f.count > 0:
-		return fmt.Errorf("took %d of %s: %w", taken, messages(int64(f.count)), err)
+		return fmt.Errorf("received %d of %s: %w", taken, messages(int64(f.count)), err)
 	}
 	return nil
 }

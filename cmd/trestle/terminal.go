@@ -1,12 +1,17 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
@@ -14,7 +19,7 @@ import (
 func printJSON(out io.Writer, value any) error {
 	var document bytes.Buffer
 	encoder := json.NewEncoder(&document)
-	encoder.SetEscapeHTML(false) // ">" is a wildcard
+	encoder.SetEscapeHTML(false) // The wildcard ">" should stay readable.
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
@@ -40,23 +45,23 @@ func byteSize(n int64) string {
 	return fmt.Sprintf("%.1f%ciB", size, units[0])
 }
 
-// moment shows one of the API's times, and nothing for its zero.
-func moment(millis int64) string {
+// formatTime formats a time of the API, which is in milliseconds since 1970. It returns "" for 0.
+func formatTime(millis int64) string {
 	if millis == 0 {
 		return ""
 	}
 	return time.UnixMilli(millis).Format(time.RFC3339)
 }
 
-// age is moment as the time since.
+// age formats how long ago a time of the API was. It returns "" for 0.
 func age(millis int64) string {
 	if millis == 0 {
 		return ""
 	}
-	return span(time.Since(time.UnixMilli(millis)))
+	return formatDuration(time.Since(time.UnixMilli(millis)))
 }
 
-func span(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	if d >= 2*day {
 		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
@@ -71,7 +76,7 @@ func either(condition bool, yes, no string) string {
 	return no
 }
 
-// subscriptions are those of a client or a session. The API lists only the first.
+// subscriptions describes the subscriptions of a client or a session. The API lists only the first few.
 type subscriptions struct {
 	Count int                            `json:"subscription_count"`
 	First []struct{ Destination string } `json:"subscriptions"`
@@ -86,4 +91,50 @@ func (s subscriptions) summary() string {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(names, ", ")
+}
+
+func addYes(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	return cmd
+}
+
+// confirm returns nil if --yes was given, or if the user at the terminal agrees. The formatted text must continue the
+// words "This would".
+func confirm(cmd *cobra.Command, format string, args ...any) error {
+	if yes, _ := cmd.Flags().GetBool("yes"); yes {
+		return nil
+	}
+	action := display.Text(fmt.Sprintf(format, args...))
+	if !display.IsTerminal(cmd.InOrStdin()) {
+		return fmt.Errorf("this would %s, and there is no terminal to ask for confirmation; add --yes to go ahead", action)
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "This would %s. Go ahead? [y/N] ", action)
+	line, err := interruptible(cmd, func() ([]byte, error) { return bufio.NewReader(cmd.InOrStdin()).ReadBytes('\n') })
+	if err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr())
+		if !errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	if answer := strings.ToLower(strings.TrimSpace(string(line))); answer != "y" && answer != "yes" {
+		return errors.New("nothing has changed")
+	}
+	return nil
+}
+
+// interruptible runs a read that cannot be cancelled, and stops waiting for it at Ctrl-C.
+func interruptible(cmd *cobra.Command, read func() ([]byte, error)) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-cmd.Context().Done():
+		return nil, context.Cause(cmd.Context())
+	}
 }

@@ -25,8 +25,8 @@ func traceCommand() *cobra.Command {
 	)
 	cmd := apiCommand(&cobra.Command{
 		Use:   "trace DESTINATION",
-		Short: "Say where a message would go, and why not elsewhere",
-		Long:  "List each subscriber, queue and gateway that a message would reach, and the reason for each that it would not.\nNothing is sent.",
+		Short: "Show who would receive a message, and why the others would not",
+		Long:  "List the subscribers, queues and gateways that a message would reach. For each that it would not\nreach, show the reason. No message is sent.",
 		Example: `  trestle trace /topic/VirtualTopic.Orders
   trestle trace plant/7/temp
   trestle trace /queue/jobs -H region:eu`,
@@ -42,7 +42,7 @@ func traceCommand() *cobra.Command {
 		return show(o, "trace", query, func(t trace) error { return t.describe(o) })
 	}, destinations)
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "give the message a header for selectors, as `NAME:VALUE`; may be repeated")
-	cmd.Flags().BoolVar(&persistent, "persistent", true, "trace a persistent message; --persistent=false is QoS 0")
+	cmd.Flags().BoolVar(&persistent, "persistent", true, "trace a persistent message; --persistent=false traces a transient one (QoS 0)")
 	return cmd
 }
 

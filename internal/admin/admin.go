@@ -1,5 +1,8 @@
-// Package admin is the HTTP side of a gateway: health checks, the JSON API, the metrics and the console.
-// docs/openapi.json describes every route.
+// Package admin is the HTTP side of a gateway: health checks, the JSON API, the metrics and the console. It owns the
+// routes and their JSON, which docs/openapi.json describes, and leaves the work to core.Admin and the bridges.
+//
+// Every request except a health check is authenticated, and checked for cross-site use, before its handler runs. A
+// monitor reads no message and changes nothing. No request, however slow its client, delays a gateway's stop.
 package admin
 
 import (
@@ -8,6 +11,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"net/http/pprof"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -23,60 +27,69 @@ type API struct {
 	About About
 	// Active returns nil while the gateway is a standby.
 	Active func() *Active
-	// Operator says who has made a request. Its error wraps access.ErrBadLogin or access.ErrBusy.
+	// Operator authenticates a request. Its error wraps access.ErrBadLogin or access.ErrBusy.
 	Operator func(*http.Request) (Operator, error)
 	Origins  func() transport.Origins
-	// Profiling says whether profiles are served just now.
+	// Profiling reports whether the configuration currently allows profiles to be served.
 	Profiling func() bool
-	// Metrics and Console may be nil. They run on a standby too, and have to Enter for themselves.
+	// Metrics and Console may be nil. They run on a standby too, and must call Active.Enter themselves.
 	Metrics, Console http.Handler
 	Log              zerolog.Logger
 }
 
-// About is what does not change while a gateway runs.
+// About has the facts that do not change while a gateway runs.
 type About struct {
 	Name, Version string
-	Store         string // "badger" or "sql"
+	Store         string // Store is "badger" or "sql".
 	Started       time.Time
 }
 
-// Active is the parts of a gateway that is serving.
+// Active has the parts of a gateway that exist only while it is active.
 type Active struct {
-	Broker  *core.Broker
-	Network *bridge.Network // nil if it stands alone
+	Broker *core.Broker
+	// Network is nil if the gateway has no bridges.
+	Network *bridge.Network
 	// Backup streams a copy of the store.
 	Backup         func(context.Context, io.Writer) error
 	MaxMessageSize int64
-	// Enter reports whether it is still serving, and if so keeps the broker open until leave is called. ended is done when it stops.
+	// Enter reports whether the gateway is still active, and if so keeps the broker open until leave is called. The
+	// context ended is cancelled when the gateway stops being active.
 	Enter func() (ended context.Context, leave func(), ok bool)
 }
 
-// An Operator is an admin, or else a monitor, who may read anything but messages and change nothing.
+// An Operator is the user behind a request. One that is not an admin is a monitor, who may read everything except
+// messages, and may change nothing.
 type Operator struct {
-	User  string // empty where no users are listed
+	// User is empty if the gateway lists no users.
+	User  string
 	Admin bool
 }
 
-// A request is one that has passed the guard.
+// A request is an HTTP request, with the operator who made it and the gateway that it is for.
 type request struct {
 	*http.Request
-	*Active  // nil on a standby, for the routes that allow that
+	// Active is nil on a standby. Only the routes that need anyRole run then.
+	*Active
 	api      *API
 	operator Operator
 	w        http.ResponseWriter
 }
 
-// A route's handler returns what to answer as JSON, or nil if it has written its own answer.
+// A route is one endpoint of the API. Its handler returns the value to send as JSON, or nil if it has written the
+// response itself.
 type route struct {
 	pattern string
 	needs   need
 	handle  func(*request) (any, error)
 }
 
+// A need says what a route requires of the gateway and of the operator.
 type need uint8
 
 const (
-	anyRole need = iota // a standby answers too
+	// A standby also answers the routes that need anyRole.
+	anyRole need = iota
+	// The other routes need an active gateway, and at least this role.
 	monitor
 	admin
 )
@@ -106,7 +119,7 @@ var routes = []route{
 	{"GET /api/v1/backup", admin, backup},
 }
 
-// Handler returns the routes.
+// Handler returns the handler of all routes.
 func (a *API) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, health{"alive"}) })
@@ -119,7 +132,8 @@ func (a *API) Handler() http.Handler {
 		if handler != nil {
 			mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 				if a.admitted(w, r, anyRole) != nil {
-					w.Header().Set("X-Frame-Options", "DENY") // or another site could borrow the operator's clicks
+					// Forbidding frames prevents clickjacking.
+					w.Header().Set("X-Frame-Options", "DENY")
 					handler.ServeHTTP(w, r)
 				}
 			})
@@ -133,7 +147,8 @@ type health struct {
 }
 
 func (a *API) ready(w http.ResponseWriter, _ *http.Request) {
-	switch active := a.Active(); {
+	active := a.Active()
+	switch {
 	case active == nil:
 		answer(w, http.StatusServiceUnavailable, health{"standby"})
 	case active.Broker.Err() != nil:
@@ -143,14 +158,14 @@ func (a *API) ready(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-// admitted returns nil if it has refused the request.
+// admitted checks a request. If the check fails, it writes the refusal and returns nil.
 func (a *API) admitted(w http.ResponseWriter, r *http.Request, needs need) *request {
 	req := &request{Request: r, Active: a.Active(), api: a, w: w}
 	err := req.admit(needs)
 	if err == nil {
 		return req
 	}
-	// A browser's first request has no login, as a matter of course.
+	// A browser's first request never has a login, so that refusal is not worth a log line.
 	if statusOf(err) != http.StatusUnauthorized || r.Header.Get("Authorization") != "" {
 		a.Log.Warn().Str("client", r.RemoteAddr).Err(err).Msg("refused a request")
 		if req.Active != nil {
@@ -161,6 +176,7 @@ func (a *API) admitted(w http.ResponseWriter, r *http.Request, needs need) *requ
 	return nil
 }
 
+// guard returns the handler of a route. It checks each request, runs it, and logs it if it asks for a change.
 func (a *API) guard(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		req := a.admitted(w, r, route.needs)
@@ -179,41 +195,48 @@ func (a *API) guard(route route) http.HandlerFunc {
 	}
 }
 
-// run has left the broker by the time that the answer is written, so a client that does not read holds up no stop.
+// run calls a route's handler. It releases the broker before the response is written, so that a client that does not
+// read cannot delay a stop.
 func (r *request) run(route route) (any, error) {
-	defer r.enter()()
+	leave := r.enter()
+	defer leave()
 	if r.Active == nil && route.needs != anyRole {
-		return nil, statusError(http.StatusServiceUnavailable, "this gateway is a standby; ask the active member of its group")
+		return nil, statusError(http.StatusServiceUnavailable, "this gateway is a standby; ask the active member of its failover group")
 	}
 	body, err := route.handle(r)
 	if err != nil && r.Active != nil {
-		if r.Broker.Refusals.Note(err); r.Broker.Err() != nil {
+		r.Broker.Refusals.Note(err)
+		if r.Broker.Err() != nil {
 			err = statusError(http.StatusServiceUnavailable, "the store has failed, so a change may or may not have been made: %v", err)
 		}
 	}
 	return body, err
 }
 
-// admit keeps the pages of other sites out, and those who may not do this.
+// admit refuses requests from the pages of other sites, and from users who lack the role that is needed.
 func (r *request) admit(needs need) (err error) {
 	origins := r.api.Origins()
 	if err := errors.Join(origins.CheckHost(r.Request), origins.CheckOrigin(r.Request)); err != nil {
 		return statusError(http.StatusForbidden, "%v", err)
 	}
-	if r.operator, err = r.api.Operator(r.Request); err != nil {
+	r.operator, err = r.api.Operator(r.Request)
+	if err != nil {
 		return limit.Login.Mark(err)
 	}
 	if needs == admin && !r.operator.Admin {
-		return limit.Grant.Mark(statusError(http.StatusForbidden, "user %.100q is a monitor, who reads no message and changes nothing; log in as an admin", r.operator.User))
+		return limit.Grant.Mark(statusError(http.StatusForbidden, "user %.100q is a monitor, and may not read messages or make changes; log in as an admin", r.operator.User))
 	}
-	// No form can send this type, and no other site's script without a leave that is never given.
-	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); r.Method == http.MethodPost && kind != "application/json" {
-		return statusError(http.StatusUnsupportedMediaType, "a change needs the header Content-Type: application/json")
+	// This check is the CSRF defence. A form cannot send application/json, and a cross-origin script needs a CORS
+	// preflight, which is never granted.
+	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if r.Method == http.MethodPost && mediaType != "application/json" {
+		return statusError(http.StatusUnsupportedMediaType, "a POST request needs the header Content-Type: application/json")
 	}
 	return nil
 }
 
-// enter keeps the broker open until its result is called. The request is cancelled if the gateway stops serving.
+// enter keeps the broker open until the function that it returns is called. It cancels the request if the gateway
+// stops being active.
 func (r *request) enter() func() {
 	if r.Active == nil {
 		return func() {}
@@ -230,5 +253,24 @@ func (r *request) enter() func() {
 		stop()
 		cancel(nil)
 		leave()
+	}
+}
+
+// profile serves the data that `go tool pprof` and `go tool trace` read. It does not serve the command line, which may
+// contain a password.
+func (a *API) profile(w http.ResponseWriter, r *http.Request) {
+	if a.admitted(w, r, admin) == nil {
+		return
+	}
+	name := r.PathValue("name")
+	switch {
+	case !a.Profiling():
+		fail(w, statusError(http.StatusNotFound, "profiling is off; set profiling = true, and reload the configuration"))
+	case name == "profile":
+		pprof.Profile(w, r)
+	case name == "trace":
+		pprof.Trace(w, r)
+	default:
+		pprof.Index(w, r)
 	}
 }

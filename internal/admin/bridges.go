@@ -21,7 +21,7 @@ type link struct {
 	InDoubt     int64  `json:"in_doubt"`
 }
 
-// Links returns none for a gateway that stands alone.
+// Links returns the status of every link. A gateway without bridges has none.
 func (a *Active) Links() []bridge.Status {
 	if a.Network == nil {
 		return nil
@@ -60,10 +60,12 @@ func getNetwork(r *request) (any, error) {
 	gateways, edges := []string{self}, []edge{}
 	add := func(e edge) {
 		if !slices.ContainsFunc(edges, func(old edge) bool { return old.Bridge == e.Bridge && old.From == e.From && old.To == e.To }) {
-			gateways, edges = append(gateways, e.From, e.To), append(edges, e)
+			gateways = append(gateways, e.From, e.To)
+			edges = append(edges, e)
 		}
 	}
-	// This gateway knows its own links best, and only it knows of those that just bring messages here.
+	// The gateway's own links go first. It has their latest state, and the topology lacks those that only bring
+	// messages here.
 	for _, l := range r.Links() {
 		if l.Peer != "" && (l.Dialled || l.Duplex) {
 			add(edge{l.Name, self, l.Peer, state(l.Up)})
@@ -89,11 +91,12 @@ func forget(r *request) (any, error) {
 	var want struct {
 		Gateway string `json:"gateway"`
 	}
-	if err := r.decode(&want, longestRequest); err != nil {
+	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
-	} else if r.Network == nil {
-		return nil, fmt.Errorf("gateway %.100q: %w, since this one has no bridges", want.Gateway, core.ErrNotFound)
 	}
-	r.takeTime()
+	if r.Network == nil {
+		return nil, fmt.Errorf("gateway %.100q: %w, because this gateway has no bridges", want.Gateway, core.ErrNotFound)
+	}
+	r.clearWriteDeadline()
 	return want, r.Network.Forget(r.Context(), want.Gateway)
 }

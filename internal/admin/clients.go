@@ -43,14 +43,15 @@ type client struct {
 	Dropped        int64 `json:"dropped"`
 }
 
-// A serial is text, since JavaScript's numbers cannot hold every one.
+// serial formats a serial number as text, because JavaScript's numbers cannot hold every uint64.
 func serial(n uint64) string { return strconv.FormatUint(n, 10) }
 
-// serialPage reads ?limit= and ?after= for a list in the order of its serials.
+// serialPage reads ?limit= and ?after= for a list that is ordered by serial number.
 func (r *request) serialPage() (from uint64, limit int, err error) {
 	if after := r.query("after"); after != "" {
-		if from, err = strconv.ParseUint(after, 10, 63); err != nil {
-			return 0, 0, errors.New("after must be the next of an earlier page")
+		from, err = strconv.ParseUint(after, 10, 63)
+		if err != nil {
+			return 0, 0, errBadAfter
 		}
 	}
 	limit, err = r.limit()
@@ -62,8 +63,8 @@ func listClients(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	holds := r.searcher()
-	found := r.Broker.Admin().Clients(from, limit+1, func(who core.Identity, user string) bool { return holds(who.ID, who.Address, who.Protocol, user) })
+	matches := r.searcher()
+	found := r.Broker.Admin().Clients(from, limit+1, func(who core.Identity, user string) bool { return matches(who.ID, who.Address, who.Protocol, user) })
 	return paged(found, limit, func(c core.ClientInfo) client {
 		return client{
 			serial(c.Serial), c.ID, c.Protocol, c.Version, c.Address, c.User, c.Since,
@@ -77,21 +78,22 @@ func kick(r *request) (any, error) {
 		ID     string `json:"id"`
 		Client string `json:"client"`
 	}
-	if err := r.decode(&want, longestRequest); err != nil {
+	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
-	} else if (want.ID == "") == (want.Client == "") {
-		return nil, errors.New("give either id, from the list of clients, or client, which may also be a client id or an address")
 	}
-	goesBy := func(who core.Identity, _ string) bool {
+	if (want.ID == "") == (want.Client == "") {
+		return nil, errors.New("give exactly one of the fields id and client; id is from the list of clients, and client may also be a client id or an address")
+	}
+	isNamed := func(who core.Identity, _ string) bool {
 		return want.Client != "" && (who.ID == want.Client || who.Address == want.Client)
 	}
-	// Devices often have numbers for client ids, and one of those may be another client's place in the list.
-	if n, err := strconv.ParseUint(want.Client, 10, 64); err == nil && len(r.Broker.Admin().Clients(0, 1, goesBy)) > 0 {
+	// Devices often use numbers as client ids, and such a number may also be the serial number of another client.
+	if n, err := strconv.ParseUint(want.Client, 10, 64); err == nil && len(r.Broker.Admin().Clients(0, 1, isNamed)) > 0 {
 		if other := r.Broker.Admin().Clients(n, 1, nil); len(other) == 1 && serial(other[0].Serial) == want.Client && other[0].ID != want.Client {
-			return nil, statusError(http.StatusConflict, "%s is one client's client id, and another's id in the list; give the address of the one that you mean", want.Client)
+			return nil, statusError(http.StatusConflict, "%s is both the client id of one client and the ID of another in the list; give the address of the client that you mean", want.Client)
 		}
 	}
-	count := r.Broker.Admin().Kick(func(n uint64, who core.Identity) bool { return serial(n) == want.ID+want.Client || goesBy(who, "") })
+	count := r.Broker.Admin().Kick(func(n uint64, who core.Identity) bool { return serial(n) == want.ID+want.Client || isNamed(who, "") })
 	if count == 0 {
 		return nil, fmt.Errorf("client %.100q: %w", want.ID+want.Client, core.ErrNotFound)
 	}
@@ -119,8 +121,8 @@ func listSessions(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	holds := r.searcher()
-	found := r.Broker.Admin().Sessions(from, limit+1, func(clientID, user string) bool { return holds(clientID, user) })
+	matches := r.searcher()
+	found := r.Broker.Admin().Sessions(from, limit+1, func(clientID, user string) bool { return matches(clientID, user) })
 	return paged(found, limit, func(s core.SessionInfo) session {
 		protocol := protocols.MQTT.Name
 		if s.Durable != "" {
@@ -137,12 +139,12 @@ func deleteSession(r *request) (any, error) {
 	var want struct {
 		ID string `json:"id"`
 	}
-	if err := r.decode(&want, longestRequest); err != nil {
+	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
 	id, err := strconv.ParseUint(want.ID, 10, 64)
 	if err != nil {
-		return nil, fmt.Errorf("%.100q is not a session's id; use the number that the list of sessions gives as its id", want.ID)
+		return nil, fmt.Errorf("%.100q is not a session ID; use the number from the list of sessions", want.ID)
 	}
 	return map[string]int{"count": 1}, r.Broker.Admin().DeleteSession(id)
 }

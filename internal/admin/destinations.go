@@ -2,6 +2,8 @@ package admin
 
 import (
 	"errors"
+	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/selector"
 )
 
 type destination struct {
@@ -38,10 +41,11 @@ func listDestinations(r *request) (any, error) {
 	}
 	var from name.Name
 	if after := r.query("after"); after != "" {
-		from = behind(after)
+		from = nameAfter(after)
 	}
 	var found []core.DestinationInfo
-	switch only, kind := r.query("name"), r.query("kind"); {
+	only, kind := r.query("name"), r.query("kind")
+	switch {
 	case only != "":
 		want := name.Parse(only)
 		found = slices.DeleteFunc(r.Broker.Admin().Destinations(want, 1, nil), func(d core.DestinationInfo) bool { return d.Name != want })
@@ -51,7 +55,7 @@ func listDestinations(r *request) (any, error) {
 		found = slices.DeleteFunc(r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher()), func(d core.DestinationInfo) bool { return d.Name.Kind != name.Queue })
 	case kind == "topic":
 		if from.Kind != name.Topic || from.Path == "" {
-			from = behind("/topic/")
+			from = nameAfter("/topic/")
 		}
 		found = r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher())
 	default:
@@ -66,7 +70,8 @@ func (r *request) describe(d core.DestinationInfo) destination {
 		Enqueued: d.Enqueued, Dequeued: d.Dequeued, Expired: d.Expired, Dropped: d.Dropped,
 		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, DeadLetters: d.DeadLetters,
 	}
-	if d.Depth > 0 && r.Context().Err() == nil { // it may read the store, which a stop should not wait for
+	// Oldest may read the store, which a stop should not have to wait for.
+	if d.Depth > 0 && r.Context().Err() == nil {
 		item.Oldest = r.Broker.Admin().Oldest(d.Name)
 	}
 	if d.Collects.Path != "" {
@@ -78,7 +83,8 @@ func (r *request) describe(d core.DestinationInfo) destination {
 	return item
 }
 
-type stop struct {
+// A traceItem is a subscriber, queue or gateway that a traced message would reach, or would miss.
+type traceItem struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
 	Gets   bool   `json:"gets"`
@@ -86,15 +92,15 @@ type stop struct {
 	Detail string `json:"detail"`
 }
 
-// mostStops bounds the answer for a topic with very many subscribers.
-const mostStops = 1000
+// maxTraceItems bounds the response for a topic with very many subscribers.
+const maxTraceItems = 1000
 
 func trace(r *request) (any, error) {
 	out := outgoing{Destination: r.query("destination"), Headers: map[string]string{}, Persistent: new(r.query("persistent") != "false")}
 	for _, header := range r.URL.Query()["header"] {
 		key, value, ok := strings.Cut(header, ":")
 		if !ok {
-			return nil, errors.New("header must be NAME:VALUE")
+			return nil, errors.New("the header parameter must have the form NAME:VALUE")
 		}
 		out.Headers[key] = value
 	}
@@ -106,18 +112,172 @@ func trace(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	stops := local.Stops[:min(len(local.Stops), mostStops)]
+	stops := local.Stops[:min(len(local.Stops), maxTraceItems)]
 	more := len(local.Stops) - len(stops)
 	if r.Network != nil {
 		stops = append(stops, r.Network.Trace(&m, local)...)
 	}
-	items := make([]stop, len(stops))
+	items := make([]traceItem, len(stops))
 	for i, s := range stops {
-		items[i] = stop(s)
+		items[i] = traceItem(s)
 	}
 	return struct {
-		Destination string `json:"destination"`
-		Items       []stop `json:"items"`
-		More        int    `json:"more"`
+		Destination string      `json:"destination"`
+		Items       []traceItem `json:"items"`
+		More        int         `json:"more"`
 	}{m.Dest.String(), items, more}, nil
+}
+
+const (
+	defaultBrowseSize = 50
+	// maxBrowseBytes is the size at which a page of messages ends early.
+	maxBrowseBytes = 8 << 20
+)
+
+// A messageFilter says which of a queue's messages a request applies to.
+type messageFilter struct {
+	Queue    string   `json:"queue"`
+	Selector string   `json:"selector"`
+	IDs      []string `json:"ids"`
+	Limit    int      `json:"limit"`
+}
+
+func (c *messageFilter) selection() (s core.Selection, err error) {
+	s.Queue, err = required("queue", c.Queue)
+	if err != nil {
+		return s, err
+	}
+	s.Selector, err = selector.Parse(c.Selector)
+	if err != nil {
+		return s, fmt.Errorf("selector: %w", err)
+	}
+	s.Limit = c.Limit
+	if c.Limit < 0 {
+		return s, errors.New("limit must not be negative; leave it out for no limit")
+	}
+	if c.IDs != nil {
+		// The map is not nil even if the list is empty, so that an empty list selects nothing.
+		s.IDs = map[message.ID]bool{}
+	}
+	for _, text := range c.IDs {
+		id, ok := message.ParseID(text)
+		if !ok {
+			return s, fmt.Errorf("%.100q is not a message id; copy one from a browsed message", text)
+		}
+		s.IDs[id] = true
+	}
+	return s, nil
+}
+
+var errPageFull = errors.New("the page is full")
+
+func browse(r *request) (any, error) {
+	filter := messageFilter{Queue: r.query("queue"), Selector: r.query("selector"), IDs: r.URL.Query()["id"]}
+	s, err := filter.selection()
+	limit, limitErr := r.number("limit", defaultBrowseSize, 1, defaultPageSize)
+	bodyLimit, bodyErr := r.bodyLimit()
+	if err := errors.Join(err, limitErr, bodyErr); err != nil {
+		return nil, err
+	}
+	if after := r.query("after"); after != "" {
+		if _, err := fmt.Sscanf(after, "%d-%d", &s.After.Priority, &s.After.Position); err != nil {
+			return nil, errBadAfter
+		}
+	}
+	result, size := page[shownMessage]{Items: []shownMessage{}}, 0
+	s.Limit = limit + 1
+	r.clearWriteDeadline()
+	err = r.Broker.Admin().Browse(r.Context(), s, func(h *core.BrowsedMessage) error {
+		if len(result.Items) == limit || size >= maxBrowseBytes {
+			result.Next = fmt.Sprintf("%d-%d", s.After.Priority, s.After.Position)
+			return errPageFull
+		}
+		item := show(&h.Message, bodyLimit)
+		item.Deliveries, item.Unacknowledged = h.Deliveries, h.Acquired
+		result.Items = append(result.Items, item)
+		size += len(item.Body) + len(h.Headers)
+		s.After = h.Bookmark
+		return nil
+	})
+	if errors.Is(err, errPageFull) {
+		err = nil
+	}
+	return result, err
+}
+
+// An outcome is how many messages a change affected, and how many its queue still holds.
+type outcome struct {
+	Count int64 `json:"count"`
+	Left  int64 `json:"left"`
+}
+
+func (r *request) outcome(queue name.Name, count int, err error) (any, error) {
+	if err != nil && count > 0 {
+		err = fmt.Errorf("stopped after %d messages: %w", count, err)
+	}
+	o := outcome{Count: int64(count)}
+	if found := r.Broker.Admin().Destinations(queue, 1, nil); len(found) == 1 && found[0].Name == queue {
+		o.Left = found[0].Depth
+	}
+	return o, err
+}
+
+// clearWriteDeadline removes the server's deadline from a request that may take a long time.
+func (r *request) clearWriteDeadline() {
+	// If this fails, the worst outcome is that a slow response is cut short.
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Time{})
+}
+
+func move(r *request) (any, error) {
+	var want struct {
+		messageFilter
+		To string `json:"to"`
+	}
+	if err := r.decode(&want, maxRequestBytes); err != nil {
+		return nil, err
+	}
+	s, err := want.selection()
+	var to name.Name
+	if want.To != "" && err == nil {
+		to = name.Parse(want.To)
+		err = to.CheckPublish()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if to == s.Queue {
+		return nil, errors.New("the field to names the queue itself; name another destination")
+	}
+	r.clearWriteDeadline()
+	count, err := r.Broker.Admin().Move(r.Context(), s, to)
+	return r.outcome(s.Queue, count, err)
+}
+
+func purge(r *request) (any, error) {
+	var want messageFilter
+	if err := r.decode(&want, maxRequestBytes); err != nil {
+		return nil, err
+	}
+	s, err := want.selection()
+	if err != nil {
+		return nil, err
+	}
+	r.clearWriteDeadline()
+	count, err := r.Broker.Admin().Purge(r.Context(), s)
+	return r.outcome(s.Queue, count, err)
+}
+
+func deleteQueue(r *request) (any, error) {
+	var want struct {
+		Queue string `json:"queue"`
+	}
+	if err := r.decode(&want, maxRequestBytes); err != nil {
+		return nil, err
+	}
+	queue, err := required("queue", want.Queue)
+	if err != nil {
+		return nil, err
+	}
+	count, err := r.Broker.Admin().DeleteQueue(queue)
+	return outcome{Count: count}, err
 }

@@ -21,13 +21,15 @@ import (
 )
 
 const (
-	defaultPage = 1000
-	longestPage = 10_000
-	// longestRequest is for all but a message.
-	longestRequest = 1 << 20
-	// readerPatience is how long a client may take over an answer, or over one write of a stream.
-	readerPatience = 30 * time.Second
+	defaultPageSize = 1000
+	maxPageSize     = 10_000
+	// maxRequestBytes limits the body of every request except one that sends a message.
+	maxRequestBytes = 1 << 20
+	// writeTimeout is how long a client may take to read a response, or one write of a stream.
+	writeTimeout = 30 * time.Second
 )
+
+var errBadAfter = errors.New("the after parameter is not valid; give the next field of an earlier page")
 
 // A page is part of a list. Next is the value of ?after= that gets the following part, or empty after the last.
 type page[T any] struct {
@@ -35,12 +37,13 @@ type page[T any] struct {
 	Next  string `json:"next"`
 }
 
-// paged makes a page of what was found by asking for one more than limit.
-func paged[F, T any](found []F, limit int, item func(F) T, place func(F) string) page[T] {
+// paged builds a page. The caller has looked for limit+1 items, so an extra one shows that another page follows. The
+// cursor function returns the value of ?after= that continues behind an item.
+func paged[F, T any](found []F, limit int, item func(F) T, cursor func(F) string) page[T] {
 	p := page[T]{Items: make([]T, 0, len(found))}
 	if len(found) > limit {
 		found = found[:limit]
-		p.Next = place(found[limit-1])
+		p.Next = cursor(found[limit-1])
 	}
 	for _, f := range found {
 		p.Items = append(p.Items, item(f))
@@ -50,21 +53,21 @@ func paged[F, T any](found []F, limit int, item func(F) T, place func(F) string)
 
 func (r *request) query(key string) string { return r.URL.Query().Get(key) }
 
-// number reads a query parameter, which is otherwise if it is absent.
-func (r *request) number(key string, otherwise, least, most int) (int, error) {
+// number reads a numeric query parameter. It returns fallback if the parameter is absent.
+func (r *request) number(key string, fallback, minimum, maximum int) (int, error) {
 	if !r.URL.Query().Has(key) {
-		return otherwise, nil
+		return fallback, nil
 	}
 	n, err := strconv.Atoi(r.query(key))
-	if err != nil || n < least || n > most {
-		return 0, fmt.Errorf("%s must be a number from %d to %d", key, least, most)
+	if err != nil || n < minimum || n > maximum {
+		return 0, fmt.Errorf("%s must be a number from %d to %d", key, minimum, maximum)
 	}
 	return n, nil
 }
 
-func (r *request) limit() (int, error) { return r.number("limit", defaultPage, 1, longestPage) }
+func (r *request) limit() (int, error) { return r.number("limit", defaultPageSize, 1, maxPageSize) }
 
-// searcher returns whether any of some texts holds ?search=, whatever the case.
+// searcher returns a function that reports whether any of its arguments contains ?search=, ignoring case.
 func (r *request) searcher() func(texts ...string) bool {
 	want := strings.ToLower(r.query("search"))
 	return func(texts ...string) bool {
@@ -77,37 +80,40 @@ func (r *request) searcher() func(texts ...string) bool {
 	}
 }
 
-// nameSearcher is searcher for either spelling of a name. It is nil if there is no search.
+// nameSearcher is searcher for a name, in either its STOMP or its MQTT spelling. It returns nil if there is no search.
 func (r *request) nameSearcher() func(name.Name) bool {
 	if r.query("search") == "" {
 		return nil
 	}
-	holds := r.searcher()
-	return func(n name.Name) bool { return holds(n.String(), n.Path) }
+	matches := r.searcher()
+	return func(n name.Name) bool { return matches(n.String(), n.Path) }
 }
 
-// behind returns the first name after one that a page ended on.
-func behind(after string) name.Name {
+// nameAfter returns the first possible name after the one on which a page ended.
+func nameAfter(after string) name.Name {
 	from := name.Parse(after)
 	from.Path += "\x00"
 	return from
 }
 
-func (r *request) decode(into any, most int64) error {
-	// A body that is slow in coming holds up no stop.
-	defer context.AfterFunc(r.Context(), func() { _ = http.NewResponseController(r.w).SetReadDeadline(time.Now()) })()
-	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, most))
+// decode reads the request's body, which must be one JSON object of at most maxBytes.
+func (r *request) decode(into any, maxBytes int64) error {
+	// Cancelling the request ends the read, so that a slow body cannot delay a stop.
+	stop := context.AfterFunc(r.Context(), func() { _ = http.NewResponseController(r.w).SetReadDeadline(time.Now()) })
+	defer stop()
+	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, maxBytes))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if err == nil {
-		// Only once the body is read to its end does net/http notice a client that goes away.
+		// The body is read to its end, because only then does net/http notice when the client goes away.
 		if _, end := decoder.Token(); !errors.Is(end, io.EOF) {
-			err = cmp.Or(end, errors.New("something follows it"))
+			err = cmp.Or(end, errors.New("more data follows the object"))
 		}
 	}
 	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
-		return statusError(http.StatusRequestEntityTooLarge, "the request has more than %d bytes", most)
-	} else if err != nil {
+		return statusError(http.StatusRequestEntityTooLarge, "the request has more than %d bytes", maxBytes)
+	}
+	if err != nil {
 		return fmt.Errorf("the request's body must be one JSON object with this route's fields: %w", err)
 	}
 	return nil
@@ -121,13 +127,14 @@ func required(key, text string) (name.Name, error) {
 	return name.Parse(text), nil
 }
 
+// answer writes a JSON response. It ignores errors, which only mean that the client has gone.
 func answer(w http.ResponseWriter, code int, body any) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(readerPatience)) // a connection that has gone fails the write
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	setHeaders(w, "application/json")
 	w.WriteHeader(code)
 	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false) // ">" is a wildcard
-	_ = encoder.Encode(body)     // it fails only if the client has gone
+	encoder.SetEscapeHTML(false) // The wildcard ">" should stay readable.
+	_ = encoder.Encode(body)
 }
 
 func setHeaders(w http.ResponseWriter, contentType string) {
@@ -136,6 +143,7 @@ func setHeaders(w http.ResponseWriter, contentType string) {
 	w.Header().Set("Cache-Control", "no-store")
 }
 
+// A codedError is an error with the HTTP status that reports it.
 type codedError struct {
 	code int
 	error
@@ -145,7 +153,7 @@ func statusError(code int, format string, args ...any) error {
 	return &codedError{code, fmt.Errorf(format, args...)}
 }
 
-// statusOf takes any error that it does not know for a fault in the request.
+// statusOf returns the HTTP status for an error. An error that it does not know counts as a bad request.
 func statusOf(err error) int {
 	if coded, ok := errors.AsType[*codedError](err); ok {
 		return coded.code

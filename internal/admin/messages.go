@@ -10,19 +10,20 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// The headers that have a role go by STOMP's names.
+// roleNames gives the headers that have a role the names that STOMP uses for them.
 var roleNames = map[message.Role]string{
 	message.ContentType: "content-type", message.ContentLabel: "content-type",
 	message.CorrelationID: "correlation-id", message.ReplyTo: "reply-to",
 }
 
-// A shown message has its body as text if that is UTF-8, and otherwise in base64.
-type shown struct {
+// A shownMessage is a message as the API returns it. Its body is text if it is valid UTF-8, and base64 otherwise.
+type shownMessage struct {
 	ID          string      `json:"id"`
 	Destination string      `json:"destination"`
 	Timestamp   int64       `json:"timestamp"`
@@ -36,16 +37,17 @@ type shown struct {
 	Encoding    string      `json:"encoding"`
 	Truncated   bool        `json:"truncated"`
 
-	Deliveries uint16 `json:"deliveries"`
-	Taken      bool   `json:"unacknowledged"`
+	Deliveries     uint16 `json:"deliveries"`
+	Unacknowledged bool   `json:"unacknowledged"`
 }
 
 const defaultBodyBytes = 64 << 10
 
 func (r *request) bodyLimit() (int, error) { return r.number("body_bytes", defaultBodyBytes, 0, 1<<28) }
 
-func show(m *message.Message, bodyLimit int) shown {
-	s := shown{
+// show converts a message for the API, and truncates its body to bodyLimit bytes.
+func show(m *message.Message, bodyLimit int) shownMessage {
+	s := shownMessage{
 		ID: m.ID.String(), Destination: m.Dest.String(), Timestamp: m.Timestamp, Expires: m.Expires, Priority: m.Priority,
 		Persistent: m.Persistent(), Retain: m.Retain, Headers: [][2]string{}, Size: len(m.Body), Truncated: len(m.Body) > bodyLimit,
 	}
@@ -58,11 +60,14 @@ func show(m *message.Message, bodyLimit int) shown {
 		}
 	}
 	body := m.Body[:min(len(m.Body), bodyLimit)]
+	// A truncated body may end inside a character. Drop that part, so that text stays text.
 	whole := body
 	for i := 0; s.Truncated && i < utf8.UTFMax-1 && len(whole) > 0 && !utf8.RuneStart(m.Body[len(whole)]); i++ {
 		whole = whole[:len(whole)-1]
 	}
-	if s.Body, s.Encoding = string(whole), "utf-8"; !utf8.Valid(whole) {
+	if utf8.Valid(whole) {
+		s.Body, s.Encoding = string(whole), "utf-8"
+	} else {
 		s.Body, s.Encoding = base64.StdEncoding.EncodeToString(body), "base64"
 	}
 	return s
@@ -79,9 +84,11 @@ type outgoing struct {
 	Expires     int64             `json:"expires"`
 }
 
+// fill validates the request, and builds its message in m.
 func (o *outgoing) fill(m *message.Message) (err error) {
 	*m = message.Message{QoS: 1, Priority: message.DefaultPriority, Retain: o.Retain, Expires: max(o.Expires, 0), Timestamp: now(), Body: []byte(o.Body)}
-	if m.Dest, err = required("destination", o.Destination); err != nil {
+	m.Dest, err = required("destination", o.Destination)
+	if err != nil {
 		return err
 	}
 	if o.Persistent != nil && !*o.Persistent {
@@ -90,7 +97,8 @@ func (o *outgoing) fill(m *message.Message) (err error) {
 	switch o.Encoding {
 	case "", "utf-8":
 	case "base64":
-		if m.Body, err = base64.StdEncoding.DecodeString(o.Body); err != nil {
+		m.Body, err = base64.StdEncoding.DecodeString(o.Body)
+		if err != nil {
 			return fmt.Errorf("body is not base64: %w", err)
 		}
 	default:
@@ -101,8 +109,8 @@ func (o *outgoing) fill(m *message.Message) (err error) {
 			return err
 		}
 	}
-	if len(m.Headers) > longestRequest {
-		return fmt.Errorf("the headers have %d bytes, and may have %d", len(m.Headers), longestRequest)
+	if len(m.Headers) > maxRequestBytes {
+		return fmt.Errorf("the headers have %d bytes, and the limit is %d", len(m.Headers), maxRequestBytes)
 	}
 	return m.Dest.CheckPublish()
 }
@@ -128,21 +136,21 @@ func addHeader(m *message.Message, key, value string) error {
 	return nil
 }
 
-// A peer stands for a request in the core.
-type peer struct{ address string }
+// An httpConnection represents a request as a client of the core. It implements core.Connection.
+type httpConnection struct{ address string }
 
-func (peer) Resolve(names []name.Name, text string) ([]name.Name, error) {
+func (httpConnection) Resolve(names []name.Name, text string) ([]name.Name, error) {
 	return append(names, name.Parse(text)), nil
 }
-func (peer) Reply([]byte)     {}
-func (peer) Flush()           {}
-func (peer) Wake()            {}
-func (peer) Evict(error)      {}
-func (p peer) String() string { return "http " + p.address }
+func (httpConnection) Reply([]byte)     {}
+func (httpConnection) Flush()           {}
+func (httpConnection) Wake()            {}
+func (httpConnection) Evict(error)      {}
+func (p httpConnection) String() string { return "http " + p.address }
 
 func send(r *request) (any, error) {
 	var out outgoing
-	if err := r.decode(&out, 2*r.MaxMessageSize+longestRequest); err != nil {
+	if err := r.decode(&out, 2*r.MaxMessageSize+maxRequestBytes); err != nil {
 		return nil, err
 	}
 	return r.publish(&out)
@@ -157,17 +165,64 @@ func (r *request) publish(out *outgoing) (any, error) {
 		return nil, limit.MessageSize.Mark(statusError(http.StatusRequestEntityTooLarge,
 			"the body has %d bytes; send at most %d, or raise limits.max_message_size", len(m.Body), r.MaxMessageSize))
 	}
-	client := r.Broker.Connect(peer{r.RemoteAddr})
+	client := r.Broker.Connect(httpConnection{r.RemoteAddr})
 	defer client.Close()
 	address, err := client.Address([]byte(out.Destination))
 	if err == nil {
 		err = client.Publish(address, &m)
 	}
 	if errors.Is(err, limit.ErrWait) {
-		err = limit.QueueBytes.Errorf("%w: a queue is at its policy's max_bytes; try again when it has been consumed from", limit.ErrFull)
+		err = limit.QueueBytes.Errorf("%w: a queue has reached its policy's max_bytes; try again after its consumers have taken some messages", limit.ErrFull)
 	}
 	if err == nil {
 		err = client.Sync()
 	}
 	return map[string]string{"id": m.ID.String()}, err
+}
+
+type retained struct {
+	Topic     string `json:"topic"`
+	Bytes     int    `json:"bytes"`
+	Timestamp int64  `json:"timestamp"`
+	Expires   int64  `json:"expires"`
+	Copy      bool   `json:"copy"`
+}
+
+func listRetained(r *request) (any, error) {
+	limit, err := r.limit()
+	if err != nil {
+		return nil, err
+	}
+	return paged(r.Broker.Admin().Retained(nameAfter(r.query("after")), limit+1, r.nameSearcher()), limit,
+		func(v core.RetainedInfo) retained {
+			return retained{v.Topic.String(), v.Size, v.Timestamp, v.Expires, v.Copy}
+		},
+		func(v core.RetainedInfo) string { return v.Topic.String() }), nil
+}
+
+func getRetained(r *request) (any, error) {
+	topic, err := required("topic", r.query("topic"))
+	bodyLimit, bodyErr := r.bodyLimit()
+	if err := errors.Join(err, bodyErr); err != nil {
+		return nil, err
+	}
+	m, err := r.Broker.Admin().RetainedValue(topic)
+	if err != nil {
+		return nil, err
+	}
+	return show(m, bodyLimit), nil
+}
+
+// clearRetained clears a retained value as a client would, by publishing an empty one.
+func clearRetained(r *request) (any, error) {
+	var want struct {
+		Topic string `json:"topic"`
+	}
+	if err := r.decode(&want, maxRequestBytes); err != nil {
+		return nil, err
+	}
+	if name.Parse(want.Topic).Kind != name.Topic {
+		return nil, errors.New("topic must start with /topic/")
+	}
+	return r.publish(&outgoing{Destination: want.Topic, Retain: true, Persistent: new(false)})
 }

@@ -25,7 +25,8 @@ type scheduled struct {
 	User        string `json:"user"`
 }
 
-// A scheduleFilter picks the scheduled messages that meet all of its conditions. The zero value picks every one.
+// A scheduleFilter selects the scheduled messages that meet all of its conditions. The zero value selects every
+// message.
 type scheduleFilter struct {
 	ids         map[message.ID]bool
 	destination name.Name
@@ -39,7 +40,7 @@ func parseScheduleFilter(ids []string, destination, condition string) (f schedul
 	for _, text := range ids {
 		id, ok := message.ParseID(text)
 		if !ok {
-			return f, fmt.Errorf("%.100q is no scheduled message's id; copy one from the list of scheduled messages, or from a scheduledJobId header", text)
+			return f, fmt.Errorf("%.100q is not the ID of a scheduled message; copy one from the list of scheduled messages, or from a scheduledJobId header", text)
 		}
 		f.ids[id] = true
 	}
@@ -56,15 +57,16 @@ func parseScheduleFilter(ids []string, destination, condition string) (f schedul
 	return f, nil
 }
 
-// picks lets a leading wildcard cover the names that start with $, as a policy's does, so that /topic/> leaves none out.
-func (f scheduleFilter) picks(s *schedule.Job) bool {
+// matches reports whether the filter selects a job. As in a policy, a leading wildcard also covers names that start
+// with $, so that /topic/> selects every topic.
+func (f scheduleFilter) matches(s *schedule.Job) bool {
 	return (f.ids == nil || f.ids[s.ID]) &&
 		(f.destination.Path == "" || f.destination.Covers(s.Dest.Unhidden(f.destination))) &&
 		s.Matches(f.selector)
 }
 
-// parseSchedulePlace reads the next of a page, which is the due time and the serial of the first message behind it.
-func parseSchedulePlace(after string) (due int64, serial uint64, err error) {
+// parseScheduleCursor reads ?after=, which has the due time and the serial number of the first message of the page.
+func parseScheduleCursor(after string) (due int64, serial uint64, err error) {
 	if after == "" {
 		return 0, 0, nil
 	}
@@ -72,36 +74,36 @@ func parseSchedulePlace(after string) (due int64, serial uint64, err error) {
 	due, dueErr := strconv.ParseInt(dueText, 10, 64)
 	serial, serialErr := strconv.ParseUint(serialText, 10, 64)
 	if dueErr != nil || serialErr != nil {
-		return 0, 0, errors.New("after must be the next of an earlier page")
+		return 0, 0, errBadAfter
 	}
 	return due, serial, nil
 }
 
 func listScheduled(r *request) (any, error) {
 	filter, filterErr := parseScheduleFilter(r.URL.Query()["id"], r.query("destination"), r.query("selector"))
-	due, serial, placeErr := parseSchedulePlace(r.query("after"))
-	most, limitErr := r.limit()
-	if err := errors.Join(filterErr, placeErr, limitErr); err != nil {
+	due, serial, cursorErr := parseScheduleCursor(r.query("after"))
+	pageSize, limitErr := r.limit()
+	if err := errors.Join(filterErr, cursorErr, limitErr); err != nil {
 		return nil, err
 	}
 	if filter.selector != nil && !r.operator.Admin {
 		return nil, limit.Grant.Mark(statusError(http.StatusForbidden,
-			"user %.100q is a monitor, who reads no message, and a selector reads their headers; leave it out, or log in as an admin", r.operator.User))
+			"user %.100q is a monitor, and may not use a selector, because that reads message headers; leave the selector out, or log in as an admin", r.operator.User))
 	}
-	result, holds := page[scheduled]{Items: []scheduled{}}, r.searcher()
-	// A message that repeats during the walk comes up again under its next due time.
+	result, matchesSearch := page[scheduled]{Items: []scheduled{}}, r.searcher()
+	// A message that repeats during the scan comes up again under its next due time, but is listed only once.
 	listed := map[[2]string]bool{}
-	r.takeTime()
+	r.clearWriteDeadline()
 	err := r.Broker.Admin().Scheduled(r.Context(), due, serial, func(s *schedule.Job) bool {
-		if !filter.picks(s) {
+		if !filter.matches(s) {
 			return true
 		}
 		item := scheduled{s.ID.String(), s.Dest.String(), s.Due, s.Period, s.Repeats, len(s.Body), s.User}
 		key := [2]string{item.ID, item.Destination}
-		if listed[key] || !holds(item.ID, item.Destination, s.Dest.Path, item.User) {
+		if listed[key] || !matchesSearch(item.ID, item.Destination, s.Dest.Path, item.User) {
 			return true
 		}
-		if len(result.Items) == most {
+		if len(result.Items) == pageSize {
 			result.Next = fmt.Sprintf("%d-%d", s.Due, s.Serial)
 			return false
 		}
@@ -112,7 +114,8 @@ func listScheduled(r *request) (any, error) {
 	return result, err
 }
 
-// A cancellation is a request to cancel scheduled messages. Its pointers tell an empty value from an absent one.
+// A cancellation is a request to cancel scheduled messages. Its fields are pointers, to tell an empty value from an
+// absent one.
 type cancellation struct {
 	ID          *string  `json:"id"`
 	IDs         []string `json:"ids"`
@@ -120,7 +123,8 @@ type cancellation struct {
 	Selector    string   `json:"selector"`
 }
 
-// filter refuses a request that names nothing, and an empty value, since a script's unset variable must not widen the choice.
+// filter validates the request. It refuses empty values, because an unset variable in a script must not widen the
+// selection.
 func (c cancellation) filter() (scheduleFilter, error) {
 	ids, destination := c.IDs, ""
 	if c.ID != nil {
@@ -142,15 +146,15 @@ func (c cancellation) filter() (scheduleFilter, error) {
 
 func cancelScheduled(r *request) (any, error) {
 	var want cancellation
-	if err := r.decode(&want, longestRequest); err != nil {
+	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
 	filter, err := want.filter()
 	if err != nil {
 		return nil, err
 	}
-	r.takeTime()
-	count, err := r.Broker.Admin().CancelScheduled(r.Context(), filter.picks)
+	r.clearWriteDeadline()
+	count, err := r.Broker.Admin().CancelScheduled(r.Context(), filter.matches)
 	switch {
 	case err != nil && count > 0:
 		err = fmt.Errorf("stopped after %d messages: %w", count, err)

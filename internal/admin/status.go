@@ -37,25 +37,26 @@ type Figures struct {
 	Dropped      map[string]int64 `json:"dropped"`
 	Refused      map[string]int64 `json:"refused"`
 
-	BacklogMessages int64     `json:"backlog_messages"`
-	BacklogBytes    int64     `json:"backlog_bytes"`
-	DiskFree        *int64    `json:"disk_free"`
-	Troubles        []trouble `json:"troubles"`
+	BacklogMessages int64   `json:"backlog_messages"`
+	BacklogBytes    int64   `json:"backlog_bytes"`
+	DiskFree        *int64  `json:"disk_free"`
+	Alerts          []alert `json:"troubles"`
 }
 
-type trouble struct {
+// An alert is a problem that needs an operator's attention. The API's name for the list of them is "troubles".
+type alert struct {
 	Kind    string `json:"kind"`
 	Subject string `json:"subject"`
 	Text    string `json:"text"`
 }
 
-var troubleTexts = map[core.AlertKind]string{
+var alertTexts = map[core.AlertKind]string{
 	core.Unconsumed:     "It is growing and has no consumer. Messages waiting: %d.",
 	core.Unreadable:     "Its next messages cannot be read, and the log says why. Messages waiting: %d.",
 	core.DeadLetters:    "It holds dead letters: %d.",
-	core.FullQueue:      "It is at its policy's max_bytes, and holds its producers back. Messages waiting: %d.",
-	core.AbsentBacklog:  "Its client is away, and its backlog is large. Messages waiting: %d.",
-	core.SlowSubscriber: "It does not keep up, and has lost messages: %d.",
+	core.FullQueue:      "It has reached its policy's max_bytes, so its producers are held back. Messages waiting: %d.",
+	core.AbsentBacklog:  "Its client is offline, and its backlog is large. Messages waiting: %d.",
+	core.SlowSubscriber: "It cannot keep up, and has lost messages: %d.",
 }
 
 func getStatus(r *request) (any, error) {
@@ -68,12 +69,13 @@ func getStatus(r *request) (any, error) {
 		return s, nil
 	}
 	stats := r.Broker.Admin().Stats()
-	s.Role, s.Figures = "active", &Figures{
+	s.Role = "active"
+	s.Figures = &Figures{
 		Connections: map[string]int{},
 		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
 		Published: stats.Published, Delivered: stats.Delivered, Expired: stats.Expired, DeadLettered: stats.DeadLettered,
 		Dropped: stats.Dropped, Refused: map[string]int64{},
-		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes, Troubles: r.troubles(stats),
+		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes, Alerts: r.alerts(stats),
 	}
 	for _, p := range protocols.All {
 		s.Connections[p.Name] = stats.Connections[p.Name]
@@ -87,19 +89,19 @@ func getStatus(r *request) (any, error) {
 	return s, nil
 }
 
-func (r *request) troubles(stats core.Stats) []trouble {
-	list := []trouble{}
+func (r *request) alerts(stats core.Stats) []alert {
+	list := []alert{}
 	if stats.DiskLow {
-		list = append(list, trouble{"disk", "disk", "It has less than limits.disk_reserve free, so messages that would be stored are refused."})
+		list = append(list, alert{"disk", "disk", "It has less than limits.disk_reserve free, so messages that would be stored are refused."})
 	}
 	for _, l := range r.Links() {
 		if !l.Up {
 			text := fmt.Sprintf("The link to %s is down: %s. Messages waiting: %d.", cmp.Or(l.Peer, "its peer"), l.Reason, l.Backlog)
-			list = append(list, trouble{"link_down", l.Name, text})
+			list = append(list, alert{"link_down", l.Name, text})
 		}
 	}
 	for _, t := range r.Broker.Admin().Alerts() {
-		list = append(list, trouble{string(t.Kind), t.Subject, fmt.Sprintf(troubleTexts[t.Kind], t.Messages)})
+		list = append(list, alert{string(t.Kind), t.Subject, fmt.Sprintf(alertTexts[t.Kind], t.Messages)})
 	}
 	return list
 }

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	watchBeat = 5 * time.Second
-	// A watcher is shown at most watchBacklog messages in each watchInterval, and told how many it missed.
+	watchHeartbeat = 5 * time.Second
+	// A watcher is sent at most watchBacklog messages in each watchInterval, and is told how many it missed.
 	watchBacklog  = 50
 	watchInterval = 100 * time.Millisecond
 )
 
-// A stream is an answer that is written as it comes.
+// A stream is a response that is written piece by piece.
 type stream struct {
 	w           http.ResponseWriter
 	ctx         context.Context
@@ -32,9 +32,9 @@ type stream struct {
 	begun       bool
 }
 
-// stream returns one that a write stops waiting for when the request is cancelled.
+// stream starts a streamed response. Until end is called, cancelling the request interrupts a blocked write.
 func (r *request) stream(contentType string) (s *stream, end func() bool) {
-	r.takeTime()
+	r.clearWriteDeadline()
 	s = &stream{w: r.w, ctx: r.Context(), controller: http.NewResponseController(r.w), contentType: contentType}
 	return s, context.AfterFunc(r.Context(), func() { _ = s.controller.SetWriteDeadline(time.Now()) })
 }
@@ -44,9 +44,11 @@ func (s *stream) Write(b []byte) (int, error) {
 		s.begun = true
 		setHeaders(s.w, s.contentType)
 	}
-	_ = s.controller.SetWriteDeadline(time.Now().Add(readerPatience)) // a connection that has gone fails the write
+	// If the connection has gone, the write below reports it.
+	_ = s.controller.SetWriteDeadline(time.Now().Add(writeTimeout))
 	if err := s.ctx.Err(); err != nil {
-		return 0, err // the new deadline may have replaced the cancellation's
+		// The new deadline may have replaced the one that the cancellation set.
+		return 0, err
 	}
 	return s.w.Write(b)
 }
@@ -62,9 +64,12 @@ func backup(r *request) (any, error) {
 	err := r.Backup(r.Context(), s)
 	if err != nil && s.begun {
 		r.api.Log.Warn().Str("client", r.RemoteAddr).Err(err).Msg("a backup failed")
-		_ = s.controller.Flush()    // so that the client can tell this from a listener that is not the API
-		panic(http.ErrAbortHandler) // how net/http is told to break the answer off
-	} else if err != nil {
+		// Sending the headers lets the client tell a failed backup from a listener that is not the API.
+		_ = s.controller.Flush()
+		// This panic is how a handler tells net/http to abort the response.
+		panic(http.ErrAbortHandler)
+	}
+	if err != nil {
 		r.w.Header().Del("Content-Disposition")
 		if errors.Is(err, storebackup.ErrBusy) {
 			return nil, statusError(http.StatusConflict, "%v", err)
@@ -74,10 +79,10 @@ func backup(r *request) (any, error) {
 	return nil, nil
 }
 
-// A watcher is a subscriber that never holds a publisher back: what it has no room for is only counted.
+// A watcher is a subscriber that never blocks a publisher. It drops and counts the messages that it has no room for.
 type watcher struct {
 	bodyLimit int
-	messages  chan shown
+	messages  chan shownMessage
 	missed    atomic.Int64
 }
 
@@ -98,10 +103,10 @@ func (w *watcher) Offer(d *queue.Delivery) queue.Outcome {
 func (*watcher) Flush()   {}
 func (*watcher) Lagging() {}
 
-// A watchEvent is one line of a watch. One with no message only shows that the watch is alive.
+// A watchEvent is one line of a watch's response. An event without a message is a heartbeat.
 type watchEvent struct {
-	Message *shown `json:"message,omitempty"`
-	Missed  int64  `json:"missed"`
+	Message *shownMessage `json:"message,omitempty"`
+	Missed  int64         `json:"missed"`
 }
 
 func watch(r *request) (any, error) {
@@ -109,15 +114,16 @@ func watch(r *request) (any, error) {
 	if err == nil && topic.Kind != name.Topic {
 		err = errors.New("only a topic can be watched; start its name with /topic/, or browse the queue")
 	}
-	picks, selectorErr := selector.Parse(r.query("selector"))
-	bodyLimit, bodyErr := r.number("body_bytes", defaultBodyBytes, 0, longestRequest)
+	condition, selectorErr := selector.Parse(r.query("selector"))
+	bodyLimit, bodyErr := r.number("body_bytes", defaultBodyBytes, 0, maxRequestBytes)
 	if err := errors.Join(err, selectorErr, bodyErr); err != nil {
 		return nil, err
 	}
-	client, w := r.Broker.Connect(peer{r.RemoteAddr}), &watcher{bodyLimit: bodyLimit, messages: make(chan shown, watchBacklog)}
+	w := &watcher{bodyLimit: bodyLimit, messages: make(chan shownMessage, watchBacklog)}
+	client := r.Broker.Connect(httpConnection{r.RemoteAddr})
 	defer client.Close()
-	source := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: topic, MaxQoS: 2, Selector: picks}, Retained: r.query("retained") == "true"}
-	if err := errors.Join(client.NewChannel(w, queue.AckNone, 0).Subscribe(source), client.Flush()); err != nil {
+	sub := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: topic, MaxQoS: 2, Selector: condition}, Retained: r.query("retained") == "true"}
+	if err := errors.Join(client.NewChannel(w, queue.AckNone, 0).Subscribe(sub), client.Flush()); err != nil {
 		return nil, err
 	}
 	s, end := r.stream("application/x-ndjson")
@@ -126,19 +132,26 @@ func watch(r *request) (any, error) {
 	return nil, nil
 }
 
-// relay goes on until the reader or the gateway has gone, or the operator may no longer watch.
+// relay streams a watcher's messages until the client goes away, the gateway stops, or the operator may no longer watch.
 func (r *request) relay(w *watcher, s *stream) {
-	encoder, tick := json.NewEncoder(s), time.NewTicker(watchInterval)
-	defer tick.Stop()
+	encoder := json.NewEncoder(s)
 	encoder.SetEscapeHTML(false)
-	for beaten, err := (time.Time{}), error(nil); err == nil; {
-		if time.Since(beaten) >= watchBeat {
-			beaten, err = time.Now(), errors.Join(r.admit(admin), encoder.Encode(watchEvent{Missed: w.missed.Load()}))
+	tick := time.NewTicker(watchInterval)
+	defer tick.Stop()
+	var lastHeartbeat time.Time
+	var err error
+	for err == nil {
+		if time.Since(lastHeartbeat) >= watchHeartbeat {
+			lastHeartbeat = time.Now()
+			// The login is checked again, since a reload may have removed the user.
+			err = errors.Join(r.admit(admin), encoder.Encode(watchEvent{Missed: w.missed.Load()}))
 		}
 		for count := len(w.messages); count > 0 && err == nil; count-- {
-			err = encoder.Encode(watchEvent{new(<-w.messages), w.missed.Load()})
+			m := <-w.messages
+			err = encoder.Encode(watchEvent{&m, w.missed.Load()})
 		}
-		if err = errors.Join(err, s.controller.Flush()); r.Method == http.MethodHead {
+		err = errors.Join(err, s.controller.Flush())
+		if r.Method == http.MethodHead {
 			return
 		}
 		select {

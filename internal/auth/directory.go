@@ -1,8 +1,8 @@
-// Package auth knows who may log in, and which destinations each may use. It
-// knows no protocol, socket or configuration file.
+// Package auth decides who may log in, and which destinations each user may use.
+// It knows nothing of protocols, sockets or configuration files.
 //
-// A password costs one slow hash, however many clients bring it. Wrong ones
-// get a bounded share of the processors, which addresses take turns to use.
+// A correct password costs one slow hash, however many clients present it. Checking wrong passwords
+// takes a bounded share of the CPUs, and client addresses take turns to use that share.
 package auth
 
 import (
@@ -26,10 +26,10 @@ var (
 	ErrBusy = errors.New("too many logins are waiting to be checked; try again later")
 )
 
-// A User is a login and its rights. One that a Directory returns must not be changed.
+// A User is a login and its rights. A User that a Directory returns must not be modified.
 type User struct {
 	Name string
-	// PasswordHash beats Password. With neither, only a client certificate logs in.
+	// PasswordHash takes precedence over Password. A user with neither can log in only with a client certificate.
 	PasswordHash, Password string
 	// Publish and Subscribe are filters, in which %c is the client id and %u the user's name.
 	Publish, Subscribe     []name.Name
@@ -44,13 +44,15 @@ func SameSecret(a, b *User) bool {
 	return a != nil && b != nil && a.PasswordHash == b.PasswordHash && (a.PasswordHash != "" || a.Password == b.Password)
 }
 
-// A digest is a quick hash of a name and a password, under a key that never leaves the process.
+// A digest is a fast hash of a name and a password, under a key that never leaves the process.
 type digest [sha256.Size]byte
 
-// A secret checks one user's password, and outlives reloads that leave it unchanged.
+// A secret holds what is needed to check one user's password. It survives reloads that do not change the password.
 type secret struct {
-	hash *hash // nil if the user has no usable one
-	// known is the right password's, once seen. One for each user bounds the cache.
+	// hash is nil if the user has no usable hash.
+	hash *hash
+	// known is the digest of the correct password, once that has been seen. The cache is bounded, since each user has
+	// one entry.
 	known atomic.Pointer[digest]
 }
 
@@ -67,17 +69,18 @@ type account struct {
 // A Directory is an immutable set of users, safe for concurrent use.
 type Directory struct {
 	accounts map[string]account
-	// decoys are what a name with no hash is checked against, to take as long as one with a hash.
+	// decoys are checked for names that have no hash, so that the time of a refusal does not reveal whether a user
+	// exists.
 	decoys []*hash
 
-	// Each Directory hands these to the next.
+	// These fields are passed from each Directory to the one that replaces it.
 	key      []byte
 	nobody   *secret
 	verifier *verifier
 }
 
-// NewDirectory copies users, whose names must differ. It takes over from previous,
-// which may be nil, the limit on hashing and the logins verified for unchanged secrets.
+// NewDirectory returns a directory with a copy of users, whose names must differ. From previous, which may be nil, it
+// inherits the limit on hashing and the verified logins of users whose passwords have not changed.
 func NewDirectory(users []User, previous *Directory) *Directory {
 	if previous == nil {
 		previous = &Directory{key: []byte(rand.Text()), nobody: &secret{}, verifier: newVerifier()}
@@ -110,10 +113,10 @@ func (d *Directory) newSecret(user *User) *secret {
 	return s
 }
 
-// Open reports whether no user is listed. Anyone may then come in, without a call to Login.
+// Open reports whether no user is listed. Anyone may then connect, without a call to Login.
 func (d *Directory) Open() bool { return len(d.accounts) == 0 }
 
-// Lookup returns the user of that name, or nil. It is for a name proved some other way.
+// Lookup returns the user of that name, or nil. It is for a name that was authenticated in some other way.
 func (d *Directory) Lookup(name string) *User { return d.accounts[name].user }
 
 // Login returns the user whose name and password these are. Otherwise it fails with
@@ -140,7 +143,7 @@ func (d *Directory) Login(ctx context.Context, name string, password []byte, fro
 	return a.user, nil
 }
 
-// decoy picks by name, so that where hashes differ in cost each name keeps to one.
+// decoy picks a hash by name, so that a name always takes the same time even if the hashes differ in cost.
 func (d *Directory) decoy(name string) *hash {
 	pick := d.digest(name, nil)
 	return d.decoys[binary.BigEndian.Uint64(pick[:])%uint64(len(d.decoys))]

@@ -99,7 +99,8 @@ func TestUnknownNamesCostWhatListedOnesDo(t *testing.T) {
 		wantLogin(t, d, fmt.Sprint(i), "first", ErrRefused)
 		first := cost
 		wantLogin(t, d, fmt.Sprint(i), "second", ErrRefused)
-		if seen[cost] = true; cost != first {
+		seen[cost] = true
+		if cost != first {
 			t.Errorf("name %d cost %d and then %d", i, first, cost)
 		}
 	}

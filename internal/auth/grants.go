@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	clientMark = "%c"
-	userMark   = "%u"
+	clientPlaceholder = "%c"
+	userPlaceholder   = "%u"
 )
 
 // Grants are the destinations that one client of one user may use. They are immutable.
@@ -16,11 +16,12 @@ type Grants struct {
 	publish, subscribe []grant
 }
 
-// A grant is a filter, prepared so that most names are judged without a walk over their levels.
+// A grant is one filter of an ACL, prepared so that most names can be checked without walking their levels.
 type grant struct {
 	filter name.Name
-	prefix string // of every name that filter covers
-	// subtree is true for literal levels followed by AnyLevels.
+	// prefix is the start of every name that filter covers.
+	prefix string
+	// subtree is true if filter consists of literal levels followed by AnyLevels.
 	subtree bool
 }
 
@@ -43,8 +44,8 @@ func (g *grant) covers(n name.Name) bool {
 	return g.filter.Covers(n)
 }
 
-// Grants fills in %c and %u. A grant matches nothing if what fills it cannot be
-// a literal part of one level, or would give the name a leading $.
+// Grants returns the user's ACL for one client, with %c and %u filled in. A grant is left out if the value cannot be a
+// literal part of one level, or would give the name a leading $.
 func (u *User) Grants(clientID string) *Grants {
 	return &Grants{fillAll(u.Publish, clientID, u.Name), fillAll(u.Subscribe, clientID, u.Name)}
 }
@@ -52,7 +53,7 @@ func (u *User) Grants(clientID string) *Grants {
 // CanPublish reports whether a grant covers destination. It does not allocate.
 func (g *Grants) CanPublish(destination name.Name) bool { return covered(g.publish, destination) }
 
-// CanSubscribe reports whether all that filter matches lies inside one grant.
+// CanSubscribe reports whether a single grant covers every name that filter matches.
 func (g *Grants) CanSubscribe(filter name.Name) bool { return covered(g.subscribe, filter) }
 
 func covered(grants []grant, n name.Name) bool {
@@ -80,12 +81,12 @@ func fill(path, clientID, userName string) (string, bool) {
 	}
 	levels := strings.Split(path, name.Separator)
 	for i, level := range levels {
-		hasClient, hasUser := strings.Contains(level, clientMark), strings.Contains(level, userMark)
+		hasClient, hasUser := strings.Contains(level, clientPlaceholder), strings.Contains(level, userPlaceholder)
 		if !hasClient && !hasUser {
 			continue
 		}
-		// One pass, so that a mark inside an id or a name stays text.
-		level = strings.NewReplacer(clientMark, clientID, userMark, userName).Replace(level)
+		// Both are replaced in one pass, so that a placeholder inside a client id or a user name stays literal text.
+		level = strings.NewReplacer(clientPlaceholder, clientID, userPlaceholder, userName).Replace(level)
 		switch {
 		case hasClient && clientID == "", hasUser && userName == "",
 			level == name.AnyLevel, level == name.AnyLevels, strings.Contains(level, name.Separator),
@@ -97,7 +98,7 @@ func fill(path, clientID, userName string) (string, bool) {
 	return strings.Join(levels, name.Separator), true
 }
 
-// Filters returns the grants as filters, for another gateway to go by.
+// Filters returns the grants as filters, so that they can be sent to another gateway.
 func (g *Grants) Filters() (publish, subscribe []name.Name) {
 	return filtersOf(g.publish), filtersOf(g.subscribe)
 }

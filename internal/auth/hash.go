@@ -11,10 +11,12 @@ import (
 	"golang.org/x/crypto/argon2"
 )
 
-// MaxPassword is the longest password, in bytes, that can have a hash. It bounds what a waiting login holds.
+// MaxPassword is the length in bytes of the longest password that can be hashed. It bounds the memory of a waiting
+// login.
 const MaxPassword = 4096
 
-// The dearest hash accepted. These admit RFC 9106's choice for machines with little memory.
+// These constants limit the cost of a hash. They allow the parameters that RFC 9106 recomfixs for machines with
+// little memory.
 const (
 	maxMemory = 64 << 10 // KiB
 	maxWork   = 4 * maxMemory
@@ -29,14 +31,14 @@ const (
 
 var hashEncoding = base64.RawStdEncoding.Strict()
 
-// A hash is an Argon2id key with all that made it, but for the password.
+// A hash is an Argon2id key, with the parameters and the salt that produced it.
 type hash struct {
 	memory, passes uint32
 	lanes          uint8
 	salt, key      []byte
 }
 
-// newHash returns a fresh salt at the standard cost, with a key that no known password gives.
+// newHash returns a hash with a fresh salt, the standard cost, and a key that matches no known password.
 func newHash() hash {
 	h := hash{memory: 19 << 10, passes: 2, lanes: 1, salt: make([]byte, 16), key: make([]byte, 32)}
 	rand.Read(h.salt)
@@ -56,18 +58,18 @@ func Hash(password string) (string, error) {
 	return h.String(), nil
 }
 
-// CheckHash says why no login could match a hash, or returns nil. The error
-// continues a sentence about the hash, and quotes none of it.
+// CheckHash returns an error if no login could ever match a hash. The error's text continues a sentence whose subject
+// is the hash, and quotes no part of it.
 func CheckHash(hash string) error {
 	_, err := parseHash(hash)
 	return err
 }
 
 func parseHash(text string) (h hash, err error) {
-	const mend = "; make a new one with trestle passwd"
+	const fix = "; make a new one with trestle passwd"
 	rest, ok := strings.CutPrefix(text, hashPrefix)
 	if !ok {
-		return hash{}, errors.New("is not an Argon2id hash, which starts with " + hashPrefix + mend)
+		return hash{}, errors.New("is not an Argon2id hash, which starts with " + hashPrefix + fix)
 	}
 	cost, rest, _ := strings.Cut(rest, "$")
 	salt, key, _ := strings.Cut(rest, "$")
@@ -79,10 +81,10 @@ func parseHash(text string) (h hash, err error) {
 	case errors.Join(costErr, saltErr, keyErr) != nil, h.String() != text,
 		h.passes < 1, h.lanes < 1, h.memory < 8*uint32(h.lanes),
 		len(h.salt) < 8, len(h.salt) > 64, len(h.key) < 16, len(h.key) > 64:
-		return hash{}, errors.New("is damaged or cut short" + mend)
+		return hash{}, errors.New("is damaged or cut short" + fix)
 	case h.memory > maxMemory, h.passes > maxPasses, h.memory*h.passes > maxWork, h.lanes > maxLanes:
-		return hash{}, fmt.Errorf("costs too much to check, with m over %d, t over %d, m times t over %d or p over %d%s",
-			maxMemory, maxPasses, maxWork, maxLanes, mend)
+		return hash{}, fmt.Errorf("costs too much to check: the limits are %d for m, %d for t, %d for m times t, and %d for p%s",
+			maxMemory, maxPasses, maxWork, maxLanes, fix)
 	}
 	return h, nil
 }

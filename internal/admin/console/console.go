@@ -1,5 +1,5 @@
-// Package console serves the web console: static files that use the JSON API and nothing else.
-// They are plain ES modules, so what is in static/ is what the browser runs.
+// Package console serves the web console, which is a set of static files that use only the JSON API. They are plain ES
+// modules with no build step, so the browser runs exactly what is in static/.
 package console
 
 import (
@@ -16,11 +16,13 @@ import (
 //go:embed static
 var files embed.FS
 
-// policy allows no other host, no inline script or style, no framing, and no way of turning text into markup.
+// policy is the Content Security Policy. It forbids other hosts, inline scripts and styles, framing, and every way of
+// turning text into markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// The system's own table may be wrong about these, and a browser runs no module of the wrong type.
+// contentTypes replaces the system's table, which may be wrong. A browser does not run a module that has the wrong
+// type.
 var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
@@ -36,7 +38,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	switch name {
 	case "/":
 		name = "index.html"
-	case "", "index.html": // the page's addresses are relative to the root
+	case "", "index.html": // The page's links are relative to the root.
 		http.Redirect(w, r, "/", http.StatusFound)
 		return
 	}

@@ -3,9 +3,14 @@ package metrics
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -17,12 +22,13 @@ import (
 	"github.com/trestle-mq/trestle/storage"
 )
 
-// Only so many queues and links have series of their own. The totals count all.
+// Only this many queues and links get series of their own. The totals include all of them.
 const (
-	mostQueues = 200
-	mostLinks  = 100
+	maxQueueSeries = 200
+	maxLinkSeries  = 100
 )
 
+// A collector reads the gateway's counters for each scrape. It implements prometheus.Collector.
 type collector struct {
 	about  admin.About
 	active func() *admin.Active
@@ -31,7 +37,8 @@ type collector struct {
 // Describe sends nothing, since a standby and an active gateway have different series.
 func (*collector) Describe(chan<- *prometheus.Desc) {}
 
-// A scrape takes series with the same labels. A name that ends in _total is a counter's.
+// A scrape emits series that share a set of labels. A series whose name ends in _total is a counter, and any other is
+// a gauge.
 type scrape struct {
 	out          chan<- prometheus.Metric
 	keys, values []string
@@ -51,8 +58,8 @@ func (s scrape) addFloat(name string, value float64, help string) {
 	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, s.keys, nil), kind, value, s.values...)
 }
 
-func oneIf(holds bool) int64 {
-	if holds {
+func oneIf(condition bool) int64 {
+	if condition {
 		return 1
 	}
 	return 0
@@ -84,30 +91,31 @@ func (s scrape) broker(b *core.Broker) {
 	s.add("scheduled_messages", stats.Scheduled, "Delayed and repeating messages that wait to be published.")
 	s.add("messages_published_total", stats.Published, "Messages that clients have published.")
 	s.add("messages_delivered_total", stats.Delivered, "Deliveries to clients, repeated ones included.")
-	s.add("messages_expired_total", stats.Expired, "Messages that left a backlog by their expiry.")
+	s.add("messages_expired_total", stats.Expired, "Messages that expired in a backlog.")
 	s.add("messages_dead_lettered_total", stats.DeadLettered, "Messages moved to a dead-letter queue.")
 	for where, count := range stats.Dropped {
-		s.with("where", where).add("messages_dropped_total", count, "Messages lost at a backlog's limit, that their only subscriber could not take, or whose destination had ended.")
+		s.with("where", where).add("messages_dropped_total", count, "Messages dropped because a backlog was full, their only subscriber could not take them, or their destination no longer existed.")
 	}
 	for key := range limit.Count {
-		s.with("reason", key.String()).add("refusals_total", b.Refusals[key].Load(), "Requests and connections refused, by the limit or check that did it.")
+		s.with("reason", key.String()).add("refusals_total", b.Refusals[key].Load(), "Requests and connections refused, by the limit or check that refused them.")
 	}
 	s.add("backlog_messages", stats.BacklogMessages, "Messages in the store's queues, sessions and outboxes.")
-	s.add("backlog_bytes", stats.BacklogBytes, "The size of those messages.")
-	if s.add("disk_low", oneIf(stats.DiskLow), "1 while the disk is below limits.disk_reserve."); stats.DiskFree != storage.Unlimited {
+	s.add("backlog_bytes", stats.BacklogBytes, "The size of the messages in the store's queues, sessions and outboxes.")
+	s.add("disk_low", oneIf(stats.DiskLow), "1 while the disk is below limits.disk_reserve.")
+	if stats.DiskFree != storage.Unlimited {
 		s.add("disk_free_bytes", stats.DiskFree, "Free space where the store lives.")
 	}
-	troubles := map[core.AlertKind]int64{core.Unconsumed: 0, core.DeadLetters: 0, core.FullQueue: 0, core.SlowSubscriber: 0, core.AbsentBacklog: 0, core.Unreadable: 0}
+	alerts := map[core.AlertKind]int64{core.Unconsumed: 0, core.DeadLetters: 0, core.FullQueue: 0, core.SlowSubscriber: 0, core.AbsentBacklog: 0, core.Unreadable: 0}
 	for _, t := range b.Admin().Alerts() {
-		troubles[t.Kind]++
+		alerts[t.Kind]++
 	}
-	for kind, count := range troubles {
-		s.with("kind", string(kind)).add("troubles", count, "Queues and subscribers that the console points out, up to 50 of a kind.")
+	for kind, count := range alerts {
+		s.with("kind", string(kind)).add("troubles", count, "Alerts about queues and subscribers, up to 50 of each kind.")
 	}
 }
 
 func (s scrape) queues(ended context.Context, b *core.Broker) {
-	for _, d := range b.Admin().Deepest(mostQueues) {
+	for _, d := range b.Admin().Deepest(maxQueueSeries) {
 		if ended.Err() != nil {
 			return
 		}
@@ -122,7 +130,7 @@ func (s scrape) queues(ended context.Context, b *core.Broker) {
 		q.add("queue_consumers", int64(d.Consumers), "The queue's consumers, remote ones included.")
 		q.add("queue_enqueued_total", d.Enqueued, "Messages that came into the queue.")
 		q.add("queue_dequeued_total", d.Dequeued, "Messages consumed, forwarded, dead-lettered, moved or purged.")
-		q.add("queue_expired_total", d.Expired, "Messages that left the queue by their expiry.")
+		q.add("queue_expired_total", d.Expired, "Messages that expired in the queue.")
 		q.add("queue_dropped_total", d.Dropped, "Messages that the queue dropped at its limit.")
 		if d.MaxBytes > 0 {
 			q.add("queue_max_bytes", d.MaxBytes, "The max_bytes of the queue's policy.")
@@ -139,20 +147,43 @@ func (s scrape) links(links []bridge.Status) {
 	s.with("state", "up").add("links", up, help)
 	s.with("state", "down").add("links", int64(len(links))-up, help)
 
-	// Those that this gateway dials come first, so that callers cannot crowd them out.
+	// The links that this gateway dials come first, so that other gateways cannot crowd them out by connecting.
 	slices.SortStableFunc(links, func(a, b bridge.Status) int {
 		return cmp.Or(cmp.Compare(oneIf(b.Dialled), oneIf(a.Dialled)), cmp.Compare(b.Backlog, a.Backlog))
 	})
-	for _, status := range links[:min(len(links), mostLinks)] {
+	for _, status := range links[:min(len(links), maxLinkSeries)] {
 		side := "accepted"
 		if status.Dialled {
 			side = "dialled"
 		}
 		l := s.with("bridge", status.Name).with("peer", status.Peer).with("side", side)
 		l.add("link_up", oneIf(status.Up), "1 once the link has exchanged demand.")
-		l.add("link_messages_out_total", status.MessagesOut, "Messages that left by the link.")
-		l.add("link_messages_in_total", status.MessagesIn, "Messages that came by the link.")
+		l.add("link_messages_out_total", status.MessagesOut, "Messages sent over the link.")
+		l.add("link_messages_in_total", status.MessagesIn, "Messages received over the link.")
 		l.add("link_backlog_messages", status.Backlog, "Messages that wait for the link.")
-		l.add("link_in_doubt_messages", status.InDoubt, "Messages numbered for the link, and not acknowledged.")
+		l.add("link_in_doubt_messages", status.InDoubt, "Messages assigned to the link that the peer has not yet acknowledged.")
 	}
+}
+
+// maxLabelBytes is the length at which a label is truncated. A digest of the whole text is then appended.
+const maxLabelBytes = 160
+
+// label turns a user's text into a short, printable label. Different texts give different labels: unprintable
+// characters and the percent sign are percent-encoded, and only a truncated label is longer than maxLabelBytes.
+func label(text string) string {
+	var out strings.Builder
+	for rest := text; rest != "" && out.Len() <= maxLabelBytes; {
+		r, size := utf8.DecodeRuneInString(rest)
+		if r == '%' || r == utf8.RuneError || !unicode.IsPrint(r) {
+			out.WriteString(url.PathEscape(rest[:size]))
+		} else {
+			out.WriteRune(r)
+		}
+		rest = rest[size:]
+	}
+	if out.Len() <= maxLabelBytes {
+		return out.String()
+	}
+	digest := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%s...%x", strings.ToValidUTF8(out.String()[:maxLabelBytes], ""), digest[:16])
 }

@@ -1,5 +1,5 @@
-// Package metrics serves a gateway's figures to Prometheus. They are read from the core's
-// own counters when a scrape comes, and the number of series has a bound that no client or peer can raise.
+// Package metrics serves a gateway's metrics to Prometheus. It reads them from the core's own counters at each scrape.
+// The number of series has a bound that no client or peer can raise.
 package metrics
 
 import (
@@ -21,13 +21,13 @@ type Metrics struct {
 	written, failedCommits prometheus.Counter
 }
 
-// New takes the same function as admin.API.Active.
+// New returns the metrics of a gateway. The function active is the same as admin.API.Active.
 func New(about admin.About, active func() *admin.Active) *Metrics {
 	registry := prometheus.NewRegistry()
 	m := &Metrics{
 		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}),
 		commits: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "commit_duration_seconds", Help: "How long the store took over each synced write.",
+			Name: "commit_duration_seconds", Help: "How long the store took for each synced write.",
 			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10},
 		}),
 		written:       prometheus.NewCounter(prometheus.CounterOpts{Name: "commit_bytes_total", Help: "Bytes committed to the store."}),
@@ -50,7 +50,8 @@ type timedStore struct {
 func (s timedStore) Commit(batch *storage.Batch) error {
 	began, size := time.Now(), batch.Size()
 	err := s.Store.Commit(batch)
-	if s.metrics.commits.Observe(time.Since(began).Seconds()); err != nil {
+	s.metrics.commits.Observe(time.Since(began).Seconds())
+	if err != nil {
 		s.metrics.failedCommits.Inc()
 	} else {
 		s.metrics.written.Add(float64(size))

@@ -1,4 +1,5 @@
-// Package apiclient calls a gateway's JSON API.
+// Package apiclient calls a gateway's JSON API for the command line. It follows the pages of lists, applies the
+// timeout, and turns failures into errors that say what to do.
 package apiclient
 
 import (
@@ -19,9 +20,9 @@ import (
 )
 
 const (
-	// pageSize is the longest page that every list allows.
-	pageSize     = 1000
-	longestError = 64 << 10
+	// pageSize is the largest page that every list allows.
+	pageSize      = 1000
+	maxErrorBytes = 64 << 10
 )
 
 // A Client calls one gateway. Routes are named without /api/v1/.
@@ -33,12 +34,12 @@ type Client struct {
 // New returns a client. It does not connect.
 func New(e *endpoint.Endpoint) *Client { return &Client{e, e.HTTP()} }
 
-// Get decodes a route's answer.
+// Get calls a route, and decodes its response into answer.
 func (c *Client) Get(ctx context.Context, route string, query url.Values, answer any) error {
 	return c.call(ctx, http.MethodGet, route+"?"+query.Encode(), nil, answer)
 }
 
-// Post asks for a change, and decodes the answer.
+// Post sends request to a route, and decodes its response into answer.
 func (c *Client) Post(ctx context.Context, route string, request, answer any) error {
 	body, err := json.Marshal(request)
 	if err != nil {
@@ -47,12 +48,13 @@ func (c *Client) Post(ctx context.Context, route string, request, answer any) er
 	return c.call(ctx, http.MethodPost, route, body, answer)
 }
 
-// Stream returns a route's answer as it comes. The Timeout applies to each read.
+// Stream returns a route's response as it arrives. The Timeout applies to each read.
 func (c *Client) Stream(ctx context.Context, route string) (io.ReadCloser, error) {
 	return c.open(ctx, http.MethodGet, route, nil)
 }
 
-// List visits a list's items, page after page, up to limit if that is not 0. It returns the last page's next.
+// List calls visit for each item of a list, page after page. A limit of 0 means no limit. It returns the cursor of the
+// next page, which is empty at the end of the list.
 func (c *Client) List(ctx context.Context, route string, query url.Values, limit int, visit func(json.RawMessage) error) (next string, err error) {
 	paging := url.Values{}
 	maps.Copy(paging, query)
@@ -74,7 +76,9 @@ func (c *Client) List(ctx context.Context, route string, query url.Values, limit
 				return "", err
 			}
 		}
-		if seen, next = seen+len(page.Items), page.Next; next == "" || limit > 0 && seen >= limit {
+		seen += len(page.Items)
+		next = page.Next
+		if next == "" || limit > 0 && seen >= limit {
 			return next, nil
 		}
 	}
@@ -88,7 +92,7 @@ func (c *Client) call(ctx context.Context, method, route string, body []byte, an
 	defer stream.Close()
 	content, err := io.ReadAll(stream)
 	if err == nil && json.Unmarshal(content, answer) != nil {
-		err = c.notTheAPI("something other than the JSON expected")
+		err = c.notTheAPI("unexpected content")
 	}
 	return err
 }
@@ -102,30 +106,33 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	if c.User != "" {
 		request.SetBasicAuth(c.User, c.Password)
 	}
-	a := &answer{client: c}
+	a := &timedBody{client: c}
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
-	stop := a.watch()
-	response, err := c.http.Do(request.WithContext(a.ctx)) //nolint:bodyclose // answer.Close does
-	if stop(); err != nil {
+	stop := a.startTimer()
+	response, err := c.http.Do(request.WithContext(a.ctx)) //nolint:bodyclose // timedBody.Close does
+	stop()
+	if err != nil {
 		defer a.cancel(nil)
 		return nil, c.Unreachable(a.ctx, err)
 	}
-	if a.body = response.Body; response.StatusCode != http.StatusOK {
+	a.body = response.Body
+	if response.StatusCode != http.StatusOK {
 		defer a.Close()
 		return nil, c.refusal(response.StatusCode, a)
 	}
 	return a, nil
 }
 
+// refusal returns the error for a response whose status is not 200.
 func (c *Client) refusal(code int, body io.Reader) error {
-	var said struct{ Error string }
-	if json.NewDecoder(io.LimitReader(body, longestError)).Decode(&said) != nil || said.Error == "" {
+	var refusal struct{ Error string }
+	if json.NewDecoder(io.LimitReader(body, maxErrorBytes)).Decode(&refusal) != nil || refusal.Error == "" {
 		return c.notTheAPI(fmt.Sprint(code, " ", http.StatusText(code)))
 	}
-	text := display.Text(said.Error)
+	text := display.Text(refusal.Error)
 	switch code {
 	case http.StatusUnauthorized:
-		return fmt.Errorf("%s refused the login (401): %s; %s", c, text, endpoint.LoginMend)
+		return fmt.Errorf("%s refused the login (401): %s; %s", c, text, endpoint.LoginFix)
 	case http.StatusServiceUnavailable:
 		return fmt.Errorf("%s: %s", c, text)
 	case http.StatusNotFound:
@@ -134,30 +141,31 @@ func (c *Client) refusal(code int, body io.Reader) error {
 	return errors.New(text)
 }
 
-// ErrNotFound is in the error about something that the gateway does not have.
+// ErrNotFound is wrapped by the error about something that the gateway does not have.
 var ErrNotFound = errors.New("not found")
 
 func (c *Client) notTheAPI(what string) error {
-	return fmt.Errorf("%s answered with %s, not as Trestle's API does; give --api the URL of the gateway's http or https listener", c, what)
+	return fmt.Errorf("%s answered with %s, so it does not seem to be Trestle's API; give --api the URL of the gateway's http or https listener", c, what)
 }
 
-// An answer is a response's body that gives up on a gateway that has gone silent.
-type answer struct {
+// A timedBody is the body of a response. Its reads fail if the gateway stays silent for the Timeout.
+type timedBody struct {
 	client *Client
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	body   io.ReadCloser
 }
 
-func (a *answer) watch() (stop func() bool) {
+func (a *timedBody) startTimer() (stop func() bool) {
 	if a.client.Timeout == 0 {
 		return func() bool { return true }
 	}
-	return time.AfterFunc(a.client.Timeout, func() { a.cancel(a.client.TooSlow()) }).Stop
+	return time.AfterFunc(a.client.Timeout, func() { a.cancel(a.client.TimeoutError()) }).Stop
 }
 
-func (a *answer) Read(b []byte) (int, error) {
-	defer a.watch()()
+func (a *timedBody) Read(b []byte) (int, error) {
+	stop := a.startTimer()
+	defer stop()
 	n, err := a.body.Read(b)
 	switch {
 	case err == nil || errors.Is(err, io.EOF):
@@ -165,10 +173,10 @@ func (a *answer) Read(b []byte) (int, error) {
 	case a.ctx.Err() != nil:
 		return n, context.Cause(a.ctx)
 	}
-	return n, fmt.Errorf("%s broke off its answer: %w; see the gateway's log", a.client, err)
+	return n, fmt.Errorf("%s sent an incomplete response: %w; see the gateway's log", a.client, err)
 }
 
-func (a *answer) Close() error {
+func (a *timedBody) Close() error {
 	defer a.cancel(nil)
 	return a.body.Close()
 }

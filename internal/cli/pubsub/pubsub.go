@@ -1,4 +1,5 @@
-// Package pubsub sends and receives messages as a STOMP or MQTT client, for the command line.
+// Package pubsub sends and receives messages as a STOMP or MQTT client, for the command line. It reports success only
+// for what the gateway has confirmed, and acknowledges a message only after it has been handled.
 package pubsub
 
 import (
@@ -13,16 +14,16 @@ import (
 	"github.com/trestle-mq/trestle/protocols/stomp"
 )
 
-// Schemes are those of the URLs that take messages.
+// Schemes lists the URL schemes that carry messages.
 var Schemes = []string{"stomp", "stomp+tls", "mqtt", "mqtt+tls", "ws", "wss"}
 
-// window is the most messages that a subscriber holds unacknowledged.
+// window is the maximum number of messages that a subscriber holds unacknowledged.
 const window = 100
 
-// A Header is a name and a value. Those with a meaning go by STOMP's names in both protocols.
+// A Header is a name and a value. Headers with a special meaning have their STOMP names in both protocols.
 type Header [2]string
 
-// A Message is one to send, or one that has arrived. Persistent and Retain are for sending.
+// A Message is a message to send, or one that has arrived. Persistent and Retain are used only for sending.
 type Message struct {
 	Destination        string
 	Headers            []Header
@@ -33,9 +34,9 @@ type Message struct {
 // A Subscription says what to receive.
 type Subscription struct {
 	Destination, Selector string
-	// Count is how many messages to take. Zero is no limit.
+	// Count is how many messages to consume. Zero means no limit.
 	Count int
-	// Retained asks for a topic's retained values, or for none. Nil leaves that to the protocol.
+	// Retained says whether to start with a topic's retained values. If it is nil, the protocol's default applies.
 	Retained *bool
 	// Ready is called once the gateway has confirmed the subscription.
 	Ready func()
@@ -53,9 +54,11 @@ func (s *Subscription) window() int {
 // Publish sends one message, and returns nil once the gateway has confirmed it.
 func Publish(ctx context.Context, e *endpoint.Endpoint, m Message) (err error) {
 	mqtt := speaksMQTT(e, m.Destination)
-	if m.Destination, err = spell(m.Destination, mqtt); err != nil {
+	m.Destination, err = spell(m.Destination, mqtt)
+	if err != nil {
 		return err
-	} else if mqtt {
+	}
+	if mqtt {
 		return publishMQTT(ctx, e, m)
 	}
 	return publishSTOMP(ctx, e, m)
@@ -65,15 +68,18 @@ func Publish(ctx context.Context, e *endpoint.Endpoint, m Message) (err error) {
 // It returns nil or the cause of ctx only if the gateway has confirmed every acknowledgement.
 func Subscribe(ctx context.Context, e *endpoint.Endpoint, s Subscription) (err error) {
 	mqtt := speaksMQTT(e, s.Destination)
-	if s.Destination, err = spell(s.Destination, mqtt); err != nil {
+	s.Destination, err = spell(s.Destination, mqtt)
+	if err != nil {
 		return err
-	} else if mqtt {
+	}
+	if mqtt {
 		return subscribeMQTT(ctx, e, s)
 	}
 	return subscribeSTOMP(ctx, e, s)
 }
 
-// speaksMQTT lets the path or the destination choose on a WebSocket, which carries both protocols.
+// speaksMQTT reports whether to use MQTT. A WebSocket carries both protocols, so there the path or the destination
+// decides.
 func speaksMQTT(e *endpoint.Endpoint, destination string) bool {
 	if e.IsWebSocket() && e.Path != "/stomp" {
 		return e.Path == "/mqtt" || !name.HasPrefix(destination) && strings.Contains(destination, "/")
@@ -81,6 +87,7 @@ func speaksMQTT(e *endpoint.Endpoint, destination string) bool {
 	return strings.HasPrefix(e.Scheme, "mqtt")
 }
 
+// spell translates a destination into the syntax of the protocol in use.
 func spell(destination string, mqtt bool) (string, error) {
 	switch {
 	case destination == "":
@@ -105,9 +112,9 @@ func STOMPName(text string) (string, error) {
 	case strings.HasPrefix(text, "$queue/"):
 		return name.ParseMQTT(text).String(), nil
 	case strings.HasPrefix(text, name.SharePrefix):
-		return "", errors.New("a shared subscription is MQTT's; subscribe to it with an mqtt:// URL")
+		return "", errors.New("only MQTT has shared subscriptions; use an mqtt:// URL")
 	}
-	return "", fmt.Errorf("%q is a topic to MQTT and a queue to STOMP; write %q or %q", text, name.ParseMQTT(text), name.Parse(text))
+	return "", fmt.Errorf("%q is a topic in MQTT but a queue in STOMP; write %q or %q", text, name.ParseMQTT(text), name.Parse(text))
 }
 
 func refused(e *endpoint.Endpoint, reason string) error {
@@ -115,7 +122,7 @@ func refused(e *endpoint.Endpoint, reason string) error {
 }
 
 func refusedLogin(e *endpoint.Endpoint, reason string) error {
-	return fmt.Errorf("%w; %s", refused(e, reason), endpoint.LoginMend)
+	return fmt.Errorf("%w; %s", refused(e, reason), endpoint.LoginFix)
 }
 
 func lost(e *endpoint.Endpoint, err error) error {
@@ -128,7 +135,7 @@ func unconfirmed(err error) error {
 
 // finish waits for the acknowledgements to be confirmed, even after ctx has ended.
 func finish(ctx context.Context, e *endpoint.Endpoint, outcome error, confirm func(context.Context) error) error {
-	ctx, cancel := e.Patiently(context.WithoutCancel(ctx))
+	ctx, cancel := e.WithTimeout(context.WithoutCancel(ctx))
 	defer cancel()
 	if err := confirm(ctx); err != nil {
 		return fmt.Errorf("the last messages may be delivered again: %w", err)

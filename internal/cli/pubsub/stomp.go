@@ -13,7 +13,7 @@ import (
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
-// The gateway's own limits decide what arrives.
+// stompLimits are generous, since the gateway's own limits already bound what arrives.
 var stompLimits = frame.Limits{MaxBody: 1 << 30, MaxHeaders: 1 << 20, MaxHeaderBytes: 1 << 28}
 
 type stompFrame struct {
@@ -31,15 +31,15 @@ func (f *stompFrame) get(key string) string {
 }
 
 type stompClient struct {
-	endpoint *endpoint.Endpoint
-	conn     net.Conn
-	frames   chan stompFrame
-	readErr  error // set before frames is closed
-	greeted  bool
+	endpoint  *endpoint.Endpoint
+	conn      net.Conn
+	frames    chan stompFrame
+	readErr   error // readErr is set before frames is closed.
+	connected bool
 }
 
 func dialSTOMP(ctx context.Context, e *endpoint.Endpoint) (*stompClient, error) {
-	ctx, cancel := e.Patiently(ctx)
+	ctx, cancel := e.WithTimeout(ctx)
 	defer cancel()
 	conn, err := e.Dial(ctx, "v12.stomp")
 	if err != nil {
@@ -57,14 +57,15 @@ func dialSTOMP(ctx context.Context, e *endpoint.Endpoint) (*stompClient, error) 
 		c.close()
 		return nil, err
 	}
-	c.greeted = true
+	c.connected = true
 	return c, nil
 }
 
 func encode(command string, body []byte, headers ...Header) []byte {
 	version := frame.V12
 	if command == "CONNECT" {
-		version = frame.V10 // it has no escapes in any version
+		// CONNECT has no escapes in any version.
+		version = frame.V10
 	}
 	wire := []byte(command + "\n")
 	for _, h := range headers {
@@ -73,11 +74,12 @@ func encode(command string, body []byte, headers ...Header) []byte {
 	return slices.Concat(wire, []byte{'\n'}, body, []byte{0})
 }
 
-// write leaves a failure for the next read to report, since the gateway may have said why.
+// write sends bytes. It leaves a failure for the next read to report, since the gateway may have sent the reason.
 func (c *stompClient) write(ctx context.Context, wire []byte) {
-	ctx, cancel := c.endpoint.Patiently(ctx)
+	ctx, cancel := c.endpoint.WithTimeout(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = c.conn.Close() })
+	defer stop()
 	_, _ = c.conn.Write(wire)
 }
 
@@ -85,9 +87,11 @@ func (c *stompClient) read() {
 	defer close(c.frames)
 	parser := frame.Parser{Version: frame.V12, Limits: stompLimits}
 	var pending []byte
-	for chunk := make([]byte, 64<<10); ; {
+	chunk := make([]byte, 64<<10)
+	for {
 		f, used, err := parser.Parse(pending)
-		if pending = pending[used:]; err != nil {
+		pending = pending[used:]
+		if err != nil {
 			c.readErr = errors.New("the answer is not STOMP")
 			return
 		}
@@ -114,14 +118,15 @@ func (c *stompClient) next(ctx context.Context) (f stompFrame, err error) {
 	case <-ctx.Done():
 	case f, open = <-c.frames:
 	}
-	switch reason := f.get("message"); {
+	reason := f.get("message")
+	switch {
 	case !open && ctx.Err() != nil:
 		err = context.Cause(ctx)
-	case !open && !c.greeted:
+	case !open && !c.connected:
 		err = c.endpoint.Unreachable(ctx, c.readErr)
 	case !open:
 		err = lost(c.endpoint, c.readErr)
-	case f.command == "ERROR" && !c.greeted && strings.Contains(reason, "password"):
+	case f.command == "ERROR" && !c.connected && strings.Contains(reason, "password"):
 		err = refusedLogin(c.endpoint, reason)
 	case f.command == "ERROR":
 		err = refused(c.endpoint, reason)
@@ -129,7 +134,8 @@ func (c *stompClient) next(ctx context.Context) (f stompFrame, err error) {
 	return f, err
 }
 
-// await skips messages, which go back to the gateway unacknowledged.
+// await waits for a frame with this command. It skips messages, which the gateway requeues since they are not
+// acknowledged.
 func (c *stompClient) await(ctx context.Context, command string) error {
 	for {
 		if f, err := c.next(ctx); err != nil || f.command == command {
@@ -139,7 +145,8 @@ func (c *stompClient) await(ctx context.Context, command string) error {
 }
 
 func (c *stompClient) close() {
-	_ = c.conn.Close() // what matters has been confirmed, or reported
+	// An error is ignored, since the outcome has already been confirmed or reported.
+	_ = c.conn.Close()
 	for reading := true; reading; {
 		_, reading = <-c.frames
 	}
@@ -158,7 +165,7 @@ func publishSTOMP(ctx context.Context, e *endpoint.Endpoint, m Message) error {
 	if m.Retain {
 		headers = append(headers, Header{"retain", "true"})
 	}
-	ctx, cancel := e.Patiently(ctx)
+	ctx, cancel := e.WithTimeout(ctx)
 	defer cancel()
 	c.write(ctx, encode("SEND", m.Body, append(headers, m.Headers...)...))
 	if err := c.await(ctx, "RECEIPT"); err != nil {
@@ -175,7 +182,8 @@ func subscribeSTOMP(ctx context.Context, e *endpoint.Endpoint, s Subscription) e
 	}
 	defer c.close()
 	headers := []Header{{"id", "sub"}, {"destination", s.Destination}, {"ack", "client-individual"}, {"receipt", "subscribed"}}
-	if !strings.HasPrefix(s.Destination, "/topic/") { // there, a small window would only lose messages
+	// On a topic, a small window would only lose messages.
+	if !strings.HasPrefix(s.Destination, "/topic/") {
 		headers = append(headers, Header{"activemq.prefetchSize", strconv.Itoa(s.window())})
 	}
 	if s.Selector != "" {
@@ -184,11 +192,12 @@ func subscribeSTOMP(ctx context.Context, e *endpoint.Endpoint, s Subscription) e
 	if s.Retained != nil && *s.Retained {
 		headers = append(headers, Header{"activemq.retroactive", "true"})
 	}
-	steady := context.WithoutCancel(ctx)
-	c.write(steady, encode("SUBSCRIBE", nil, headers...))
+	uncancelled := context.WithoutCancel(ctx)
+	c.write(uncancelled, encode("SUBSCRIBE", nil, headers...))
 	var outcome error
 	var lastAck []byte
-	for taken, subscribed := 0, false; outcome == nil && lastAck == nil; {
+	taken, subscribed := 0, false
+	for outcome == nil && lastAck == nil {
 		f, err := c.next(ctx)
 		switch {
 		case err != nil && (ctx.Err() == nil || !subscribed && taken == 0):
@@ -199,14 +208,18 @@ func subscribeSTOMP(ctx context.Context, e *endpoint.Endpoint, s Subscription) e
 			subscribed = true
 			s.Ready()
 		case f.command == "MESSAGE":
-			if outcome = s.Handle(f.Message); outcome != nil {
+			outcome = s.Handle(f.Message)
+			if outcome != nil {
 				break
 			}
 			ack := encode("ACK", nil, Header{"id", f.get("ack")})
-			if taken++; taken == s.Count {
-				lastAck = ack // it goes with the goodbye, so that the next message is hardly ever sent in vain
+			taken++
+			if taken == s.Count {
+				// The last ACK is sent with the DISCONNECT, so that the gateway hardly ever delivers another message
+				// in vain.
+				lastAck = ack
 			} else {
-				c.write(steady, ack)
+				c.write(uncancelled, ack)
 			}
 		}
 	}

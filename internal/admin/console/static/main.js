@@ -1,4 +1,4 @@
-// Shows the page that the address names, and keeps it fresh.
+// This module shows the page that the address names, and keeps it up to date.
 /** @import { Page, PageMaker } from './lib/screen.js' */
 import { render } from './lib/dom.js';
 import { gateway, refreshStatus } from './lib/gateway.js';
@@ -28,7 +28,7 @@ const app = /** @type {HTMLElement} */ (document.getElementById('app'));
 let page;
 let visit = { serial: 0, standing: '', end: new AbortController() };
 
-/** What decides which pages there are. */
+/** Returns the facts that decide which pages are available. */
 const standing = () => `${gateway.status?.role} ${gateway.status?.admin}`;
 
 function open() {
@@ -61,7 +61,7 @@ async function refresh() {
   if (!gateway.error) await page?.refresh?.();
 }
 
-/** Asks once a second, and less often of a gateway that is slow to answer or for a tab that is out of sight. */
+/** Refreshes once a second, and less often if the gateway is slow or the tab is hidden. */
 async function poll() {
   const started = performance.now();
   try {

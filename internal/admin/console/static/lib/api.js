@@ -1,8 +1,8 @@
-// Requests to the JSON API.
+// This module makes the requests to the JSON API.
 
 /** @typedef {Record<string, string | number | boolean | string[] | undefined>} Query */
 
-/** Leaves out what is empty. @param {Query} query */
+/** Builds a query string, without the parameters that are empty. @param {Query} query */
 export function queryString(query) {
   const params = new URLSearchParams();
   for (const [key, values] of Object.entries(query)) {
@@ -37,7 +37,7 @@ export async function post(route, body) {
 }
 
 /**
- * Reads an answer that is lines of JSON until it ends, and hands over those that came together.
+ * Reads a stream of JSON lines to its end, and passes them on in the batches in which they arrive.
  * @param {string} route @param {Query} query @param {AbortSignal} signal @param {(lines: any[]) => void} take
  */
 export async function follow(route, query, signal, take) {
@@ -51,7 +51,7 @@ export async function follow(route, query, signal, take) {
   }
 }
 
-/** An error as a sentence. @param {unknown} error */
+/** Formats an error as a sentence. @param {unknown} error */
 export function explain(error) {
   const text = error instanceof Error ? error.message : String(error);
   return `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.$/, '')}.`;

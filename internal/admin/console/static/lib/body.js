@@ -1,4 +1,4 @@
-// A message's body as text, as JSON and as hex.
+// This module shows a message's body as text, as JSON and as hex.
 /** @import { Child } from './dom.js' */
 /** @import { Message } from './types.js' */
 import { h } from './dom.js';

@@ -47,7 +47,7 @@ export function render(parent, content) {
 }
 
 /**
- * A child with no key is known by its place, which an absent sibling does not shift.
+ * A child without a key is identified by its position, which an absent sibling does not shift.
  * @param {Element} parent @param {Child} child @param {string} place
  * @param {(key: string, view: View | string) => void} visit
  */

@@ -1,4 +1,4 @@
-// Numbers and times, as people read them.
+// This module formats numbers and times for people to read.
 import { now } from './gateway.js';
 
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
@@ -41,7 +41,7 @@ export const age = (time) => duration(now() - time);
 /** @param {number | undefined} time */
 export const expiry = (time) => (time ? `in ${duration(time - now())}` : 'never');
 
-// A sender chooses these numbers, and may choose one that is no date.
+// A sender chooses these numbers, and may choose one that is not a valid date.
 /** @param {Intl.DateTimeFormat} style @returns {(time: number) => string} */
 const dated = (style) => (time) => (Number.isNaN(new Date(time).getTime()) ? String(time) : style.format(time));
 

@@ -1,4 +1,4 @@
-// What every page knows of the gateway. Its history is kept here so that the graphs go on while another page is open.
+// This module holds the status that all pages share. The history is kept here so that the graphs continue while another page is open.
 /** @import { ActiveStatus, Status } from './types.js' */
 import { explain, get } from './api.js';
 import { History } from './series.js';
@@ -24,8 +24,8 @@ export async function refreshStatus() {
   }
 }
 
-/** A monitor is not: it reads no message and changes nothing. */
+/** Whether the user is an admin. A monitor may not read messages or make changes. */
 export const isAdmin = () => gateway.status?.admin === true;
 
-/** The gateway's clock, which the browser's may be far from. */
+/** Returns the time on the gateway's clock, which may differ from the browser's. */
 export const now = () => gateway.status?.now ?? Date.now();

@@ -2,7 +2,7 @@ import { explain } from './api.js';
 import { redraw } from './screen.js';
 
 /**
- * The latest answer to a question that may be asked again, or changed, before the last one is answered.
+ * A Resource holds the latest response to a request that may be repeated, or changed, while one is in flight.
  * @template T
  */
 export class Resource {
@@ -25,7 +25,7 @@ export class Resource {
     return this.#asking !== undefined;
   }
 
-  /** Asks, and drops the answer to any earlier question. */
+  /** Sends the request, and discards the response to any earlier one. */
   async load() {
     if (this.#left.aborted) return;
     this.#asking?.abort();
@@ -37,7 +37,7 @@ export class Resource {
     redraw();
   }
 
-  /** Asks unless an answer is on its way. */
+  /** Sends the request, unless one is in flight. */
   async refresh() {
     if (!this.busy) await this.load();
   }

@@ -1,4 +1,4 @@
-// How a page reaches the loop that draws it.
+// This module lets a page ask the main loop to redraw or refresh it.
 /** @import { Child } from './dom.js' */
 
 /**

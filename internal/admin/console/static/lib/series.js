@@ -1,4 +1,4 @@
-// The last few minutes of some figures, as this tab has seen them.
+// This module keeps the samples that this tab has taken in the last few minutes.
 
 /** @typedef {{ time: number, value: number }} Point */
 
@@ -22,7 +22,7 @@ export class History {
     return this.#samples.map(({ time, sample }) => ({ time, value: pick(sample) }));
   }
 
-  /** How fast a counter rose, per second. One that went back has started anew. @param {(sample: T) => number} pick @returns {Point[]} */
+  /** How fast a counter rose, per second. A counter that fell has been reset. @param {(sample: T) => number} pick @returns {Point[]} */
   rates(pick) {
     const levels = this.levels(pick);
     let from = 0;

@@ -1,4 +1,4 @@
-// Makes visible the characters that would hide, or would reorder their neighbours.
+// This module escapes the characters that are invisible, or that would reorder their neighbours.
 // The two joiners are left alone, since emoji and several scripts are spelt with them.
 
 const hidden = /((?:(?![\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])+)/u;
@@ -22,7 +22,7 @@ export function pieces(text, block) {
   return text.split(block ? hiddenInBlock : hidden).map((piece, i) => (i % 2 ? Array.from(piece, escaped).join('') : piece));
 }
 
-/** For where no element can go, such as a title. @param {string} text */
+/** Escapes text for a place that cannot contain elements, such as a title. @param {string} text */
 export const plain = (text) => pieces(text, false).join('');
 
 /** @param {string} text @param {number} most */

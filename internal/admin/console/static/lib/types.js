@@ -1,4 +1,4 @@
-// The answers of the JSON API. Times are milliseconds since 1970.
+// These are the types of the JSON API's responses. Times are milliseconds since 1970.
 
 /**
  * @template T

@@ -1,4 +1,4 @@
-// One queue or topic.
+// This page shows one queue or topic.
 /** @import { PageMaker } from '../lib/screen.js' */
 /** @import { Destination } from '../lib/types.js' */
 import { get } from '../lib/api.js';

@@ -1,4 +1,4 @@
-// The lists of queues and of topics.
+// These pages list the queues and the topics.
 /** @import { PageMaker } from '../lib/screen.js' */
 /** @import { Destination } from '../lib/types.js' */
 /** @import { Column } from '../parts/table.js' */

@@ -1,4 +1,4 @@
-// The pages that stand in for one that cannot be shown.
+// These pages are shown instead of one that is not available.
 /** @import { Child } from '../lib/dom.js' */
 /** @import { PageMaker } from '../lib/screen.js' */
 import { h } from '../lib/dom.js';

@@ -1,4 +1,4 @@
-// A topic's messages as they are published.
+// This page shows a topic's messages as they are published.
 /** @import { PageMaker } from '../lib/screen.js' */
 /** @import { Message } from '../lib/types.js' */
 /** @import { Values } from '../parts/form.js' */

@@ -1,4 +1,5 @@
-// A queue's messages, a page at a time. The page stands still until it is reloaded, so that it can be read and picked from.
+// This module shows a queue's messages, a page at a time.
+// A page does not change until it is reloaded, so that the operator can read and select its messages.
 /** @import { Destination, Message } from '../lib/types.js' */
 /** @import { Choice } from './operations.js' */
 import { get } from '../lib/api.js';

@@ -1,4 +1,4 @@
-// A live line graph. Its legend has the latest values, or those under the pointer.
+// This module draws a live line graph. Its legend has the latest values, or those under the pointer.
 /** @import { Child } from '../lib/dom.js' */
 /** @import { Point } from '../lib/series.js' */
 import { h } from '../lib/dom.js';

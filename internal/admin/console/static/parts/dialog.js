@@ -1,4 +1,4 @@
-// Every change is asked for in a dialog, which then shows its progress or why it failed.
+// Every change is confirmed in a dialog, which then shows its progress or why it failed.
 /** @import { Child } from '../lib/dom.js' */
 /** @import { Values } from './form.js' */
 import { explain } from '../lib/api.js';
@@ -9,7 +9,7 @@ import { form } from './form.js';
 import { problem } from './widgets.js';
 
 /**
- * Says how far the work is, and returns whether it should go on. Work that never calls it cannot be stopped.
+ * Reports progress, and returns whether the work should continue. Work that never calls it cannot be stopped.
  * @typedef {(done: number, total?: number) => boolean} Report
  */
 

@@ -3,7 +3,7 @@ import { h } from '../lib/dom.js';
 /** @param {number} x @param {number} y @param {number} r */
 const circle = (x, y, r) => `M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
 
-// Strokes on a grid of 20 by 20.
+// Each icon is a set of strokes on a grid of 20 by 20.
 const paths = {
   overview: 'M2 11h3.5l2.5-7 4 12 2.2-5H18',
   queue: 'M3 5v10M7 5v10M11 5v10M14.5 7l3 3-3 3',

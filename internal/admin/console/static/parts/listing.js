@@ -11,7 +11,7 @@ import { icon } from './icons.js';
 import { empty, loading, problem } from './widgets.js';
 
 /**
- * One page at a time of a list of the API, however long the list is.
+ * A Pager holds one page of one of the API's lists, however long the list is.
  * @template T
  * @extends {Resource<List<T>>}
  */
@@ -62,7 +62,7 @@ export class Pager extends Resource {
 }
 
 /**
- * A Pager in a card, with a search that the gateway does.
+ * A Pager in a card, with a search that runs on the gateway.
  * @template T
  */
 export class Listing {

@@ -1,10 +1,10 @@
-// Draws the network in tiers: this gateway, its neighbours, their neighbours, and so on.
+// This module draws the network in tiers: this gateway, its neighbours, their neighbours, and so on.
 /** @import { Network } from '../lib/types.js' */
 import { h } from '../lib/dom.js';
 import { shorten } from '../lib/text.js';
 
 /**
- * One bridge between two gateways. Only this gateway's own have figures.
+ * One bridge between two gateways. Only this gateway's own bridges have counters.
  * @typedef {{ name: string, from: string, to: string, duplex: boolean, up: boolean, figures: string[] }} Span
  * @typedef {{ x: number, y: number }} Place
  */
@@ -27,7 +27,7 @@ function tiersOf(self, gateways, spans) {
 }
 
 /**
- * Puts each gateway as nearly in line with its neighbours of the tier before as there is room for.
+ * Aligns each gateway with its neighbours in the previous tier, as far as there is room.
  * @param {string[][]} tiers @param {number} widest @param {Span[]} spans
  */
 function slotsOf(tiers, widest, spans) {
@@ -105,7 +105,7 @@ export function networkMap({ self, gateways }, spans, stateOf) {
     if (!from || !to || from === to) return [];
     const parallel = spans.filter((other) => [other.from, other.to].every((end) => end === span.from || end === span.to));
     const nth = parallel.indexOf(span);
-    // Within a tier it bows around the gateways between its ends, and between tiers away from its twins.
+    // A line within a tier curves around the gateways between its ends. One between tiers curves away from parallel lines.
     const bow = from.tier === to.tier
       ? place((Math.abs(from.slot - to.slot) - 1 + nth) * 90 + (upright ? 55 : 0), 0)
       : place(0, (nth - (parallel.length - 1) / 2) * (upright ? 130 : 90));

@@ -1,4 +1,4 @@
-// One message, in a line and in full.
+// This module shows one message, as a row of a table and in full.
 /** @import { View } from '../lib/dom.js' */
 /** @import { Message } from '../lib/types.js' */
 import { explain } from '../lib/api.js';

@@ -1,4 +1,4 @@
-// Moving, retrying and purging a queue's messages, and deleting the queue.
+// This module moves, retries and purges a queue's messages, and deletes the queue.
 /** @import { Destination } from '../lib/types.js' */
 /** @import { Report } from './dialog.js' */
 import { explain, post } from '../lib/api.js';
@@ -21,7 +21,7 @@ function describe(queue, { ids, selector }) {
 }
 
 /**
- * Works in batches, to show progress and to be stopped. It takes no more messages than the operator was shown,
+ * Works in batches, so that it can show progress and be stopped. It processes no more messages than the operator was shown,
  * so it ends even while producers go on, or while retried messages come straight back.
  * @param {'move' | 'purge'} route @param {string} did
  * @param {Destination} queue @param {Choice & { to?: string }} choice @param {Report} report
@@ -36,7 +36,7 @@ async function work(route, did, queue, choice, report) {
       throw done ? new Error(`${did} ${counted(done, 'message')}. ${explain(error)}`) : error;
     });
     [done, left, more] = [done + outcome.count, outcome.left, outcome.count === limit];
-    if (choice.selector) batch *= 2; // each request reads past all that did not match
+    if (choice.selector) batch *= 2; // Each request has to scan past every message that did not match.
   }
   return `${did} ${counted(done, 'message')}.${left ? ` The queue still holds ${counted(left, 'message')}.` : ''}`;
 }

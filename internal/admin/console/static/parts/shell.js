@@ -1,4 +1,4 @@
-// What surrounds every page: the gateway's name and role, and the navigation.
+// This module draws what surrounds every page: the gateway's name and role, and the navigation.
 /** @import { Page } from '../lib/screen.js' */
 /** @import { IconName } from './icons.js' */
 import { h } from '../lib/dom.js';

@@ -3,7 +3,7 @@ import { h } from '../lib/dom.js';
 import { count } from '../lib/format.js';
 import { code, destinationLink, quiet } from './widgets.js';
 
-/** What a client or a session is subscribed to. @param {Subscriber} subscriber */
+/** Lists the subscriptions of a client or a session. @param {Subscriber} subscriber */
 export function subscriptionList({ subscriptions, subscription_count: total }) {
   return h('div', null,
     h('h3', null, 'Subscriptions'),

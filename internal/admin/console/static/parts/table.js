@@ -9,7 +9,7 @@ import { icon } from './icons.js';
  * @property {string} title
  * @property {(item: T) => Child} cell
  * @property {'main' | 'number' | 'tick' | 'controls'} [kind]
- * @property {Child} [head] what stands in place of the title
+ * @property {Child} [head] is shown instead of the title
  */
 
 /**

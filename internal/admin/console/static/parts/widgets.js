@@ -1,4 +1,4 @@
-// The small pieces that pages are made of.
+// This module has the small components that pages are made of.
 /** @import { Child } from '../lib/dom.js' */
 /** @import { IconName } from './icons.js' */
 import { h } from '../lib/dom.js';
@@ -34,7 +34,7 @@ export const code = (text) => h('code', null, text);
 /** @param {Child} text */
 export const quiet = (text) => h('span.quiet', null, text);
 
-/** A zero steps back, so that the other numbers stand out. @param {number} n */
+/** Dims a zero, so that the other numbers stand out. @param {number} n */
 export const figure = (n) => (n ? count(n) : quiet('0'));
 
 /** @param {string} name @param {Child} [text] */
