@@ -35,7 +35,8 @@ const (
 type template struct {
 	frame  []byte
 	bodyAt int
-	patch  func(frame []byte, seq uint64) // writes what differs between copies outside the body; may be nil
+	// patch writes what differs between copies outside the body. It may be nil.
+	patch func(frame []byte, seq uint64)
 }
 
 // putDigits fills b with the last decimal digits of n.
@@ -50,7 +51,8 @@ func putDigits(b []byte, n uint64) {
 // leave in one write when the input runs dry.
 type conn struct {
 	net.Conn
-	socket     *socket // under any TLS or WebSocket
+	// socket is the TCP connection below any TLS or WebSocket.
+	socket     *socket
 	buf        []byte
 	r, w       int
 	out        []byte
@@ -64,7 +66,8 @@ func (o *options) dial(p protocol, addr, clientID string, durable bool, bufSize 
 		return nil, err
 	}
 	c := &conn{socket: sock, buf: make([]byte, bufSize)}
-	if c.Conn, err = transports[o.transport](o, sock); err == nil {
+	c.Conn, err = transports[o.transport](o, sock)
+	if err == nil {
 		err = p.connect(c, clientID, durable)
 	}
 	if err == nil {

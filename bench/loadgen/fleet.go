@@ -15,7 +15,7 @@ import (
 
 const fleetRegions = 4
 
-// measureFleet is the load of -count devices with a topic each, into a wildcard subscriber for each region.
+// measureFleet measures -count devices that have a topic each, and publish to one wildcard subscriber for each region.
 func measureFleet(qos int) func(*options, report) error {
 	return func(o *options, r report) error {
 		w := workload{pub: mqtt{}, sub: mqtt{}, dealt: true, asFleet: true, window: qos}
@@ -30,9 +30,9 @@ func measureFleet(qos int) func(*options, report) error {
 	}
 }
 
-// A fleet has its devices take turns in one goroutine. In its turn a device
-// writes one message, once its last is delivered and confirmed. It reads that
-// PUBACK only then, so a message costs one or two system calls and no wake-up.
+// A fleet runs all its devices in one goroutine, in turn. A device writes one message once its previous one is
+// delivered and confirmed. Only then does it read that PUBACK, so a message costs one or two system calls and no
+// wake-up.
 type fleet struct {
 	devices  []device
 	inflight int

@@ -20,8 +20,10 @@ const populators = 64
 // run fills them and another checks them, so the broker can restart in between.
 type population struct {
 	protocol
-	format string // of a destination, from the number's thousands and the rest
-	usual  int    // how many there are without -count
+	// format makes a destination's name from the thousands of its number and the remainder.
+	format string
+	// usual is the number of destinations if -count is not given.
+	usual int
 }
 
 var (
@@ -141,8 +143,8 @@ func visitSessions(o *options, do func(c *conn, i int) error) error {
 	})
 }
 
-// hangUp says goodbye, waits for the broker to close, and answers with a reset:
-// a million sockets must not linger in TIME_WAIT.
+// hangUp disconnects, waits for the broker to close, and then resets the connection, because a million sockets must
+// not linger in TIME_WAIT.
 func hangUp(p protocol, c *conn) error {
 	defer c.Close()
 	if err := c.flush(); err != nil {

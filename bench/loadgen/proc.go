@@ -35,7 +35,7 @@ func (l *pidList) Set(s string) error {
 	return nil
 }
 
-// cpu is user plus system time.
+// cpu returns the processes' user and system time together.
 func (l pidList) cpu() (total time.Duration) {
 	for _, pid := range l {
 		b, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -48,7 +48,7 @@ func (l pidList) cpu() (total time.Duration) {
 	return total
 }
 
-// memory is resident bytes: all of them, and those that no file backs.
+// memory returns the processes' resident bytes: in total, and those that no file backs.
 func (l pidList) memory() (rss, anon float64) {
 	for _, pid := range l {
 		b, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))

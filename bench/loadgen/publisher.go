@@ -15,10 +15,13 @@ const batchBytes = 64 << 10
 // A publisher sends numbered messages as far as its limits allow.
 type publisher struct {
 	template
-	limit    uint64 // messages in all
-	window   uint64 // most unconfirmed; 0 means unlimited
-	inflight uint64 // most undelivered; 0 means unlimited
-	backlog  uint64 // undelivered ones that do not count against inflight
+	// limit is the total number of messages to send.
+	limit uint64
+	// window and inflight are the maximum numbers of unconfirmed and of undelivered messages. Zero means no limit.
+	window   uint64
+	inflight uint64
+	// backlog is the number of undelivered messages that do not count against inflight.
+	backlog  uint64
 	interval time.Duration
 	flows    []*flow
 
@@ -80,8 +83,8 @@ func (p *publisher) publish(c *conn) error {
 			f := batch[i*size:]
 			le.PutUint64(f[p.bodyAt+seqAt:], seq)
 			if p.interval > 0 {
-				// The scheduled time, not the actual one: a stall then
-				// counts against every message that it held up.
+				// The stamp has the scheduled time and not the actual one, so that a stall counts against every
+				// message that it delayed.
 				le.PutUint64(f[p.bodyAt+dueAt:], uint64(start+time.Duration(seq)*p.interval))
 			}
 			if p.patch != nil {

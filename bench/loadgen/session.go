@@ -5,8 +5,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -29,14 +32,14 @@ type session struct {
 	conns     map[*conn]protocol
 	timedFrom atomic.Int64 // messages due after this have their delay recorded
 	throttle  func()       // if set, consumers call it before each read
-	devices   *fleet       // if the publishers are one
+	// devices is set if the publishers are a fleet.
+	devices *fleet
 
 	ctx  context.Context // ends with the first connection error
 	fail context.CancelCauseFunc
 }
 
-// newSession prepares w to send total messages. If inflight is not 0, that
-// many at most are undelivered at any time.
+// newSession prepares w to send total messages. If inflight is not 0, at most that many are undelivered at any time.
 func newSession(w workload, o *options, total uint64, inflight int) *session {
 	o.size = cmp.Or(o.size, 128)
 	if w.rate > 0 {
@@ -248,4 +251,84 @@ func (s *session) verdict(r report) error {
 	r["size"] = s.size
 	r["sent"], r["confirmed"] = s.published()
 	return cmp.Or(s.err(), s.totals().verdict(r, s.lost()))
+}
+
+// measure runs w in a steady state: warm up, time a stretch, stop publishing,
+// then wait for the stragglers so that every message is accounted for.
+func (w workload) measure(o *options, r report) error {
+	s := newSession(w, o, maxSeq, o.inflight)
+	defer s.close()
+	defer o.pids.watchMemory(r)()
+	if err := s.start(); err != nil {
+		return err
+	}
+	s.sleep(o.warmup)
+	s.timedFrom.Store(int64(now()))
+	return s.finish(r, s.timeStretch(r, ""))
+}
+
+func (s *session) start() error {
+	if err := s.startConsumers(); err != nil {
+		return err
+	}
+	s.sleep(s.settle)
+	return s.startPublishers()
+}
+
+// timeStretch lets the load run for -duration, and returns its deliveries a second.
+func (s *session) timeStretch(r report, prefix string) float64 {
+	before, m := s.totals().delivered, startMeter(s.pids)
+	s.sleep(s.duration)
+	rate := m.record(r, prefix, s.totals().delivered-before)
+	r.round(prefix+"mib_per_s", rate*float64(s.size)/mib)
+	return rate
+}
+
+// finish ends the load that was measured at rate, and accounts for every message.
+func (s *session) finish(r report, rate float64) error {
+	s.stopPublishers()
+	s.drain()
+	if s.rate > 0 {
+		g := s.ledgers[0]
+		g.Lock()
+		recordPercentiles(r, g.delays)
+		g.Unlock()
+	}
+	if rate == 0 {
+		return cmp.Or(s.verdict(r), errors.New("nothing was delivered during the measurement"))
+	}
+	return s.verdict(r)
+}
+
+func recordPercentiles(r report, d []time.Duration) {
+	if len(d) == 0 {
+		return
+	}
+	slices.Sort(d)
+	for key, q := range map[string]float64{"p50_us": 0.5, "p99_us": 0.99, "p999_us": 0.999, "max_us": 1} {
+		r.round(key, micros(d[int(q*float64(len(d)-1))]))
+	}
+}
+
+func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+// dialers is how many connections are opened at a time.
+const dialers = 32
+
+// inParallel distributes the numbers below n among the workers, and stops at the first error.
+func inParallel(n, workers int, do func(worker, i int) error) error {
+	ctx, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	var wg sync.WaitGroup
+	for worker := range workers {
+		wg.Go(func() {
+			for i := worker; i < n && ctx.Err() == nil; i += workers {
+				if err := do(worker, i); err != nil {
+					fail(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return context.Cause(ctx)
 }

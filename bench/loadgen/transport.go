@@ -59,7 +59,8 @@ func (o *options) openSocket(addr string) (*socket, error) {
 	return &socket{Conn: c}, nil
 }
 
-// choosePortAtConnect spares bind its slow search for a port that is free toward everyone.
+// choosePortAtConnect delays the choice of a source port until connect, because bind searches slowly for a port that
+// is free for every destination.
 func choosePortAtConnect(_, _ string, raw syscall.RawConn) error {
 	var err error
 	if failed := raw.Control(func(fd uintptr) {
@@ -70,8 +71,8 @@ func choosePortAtConnect(_, _ string, raw syscall.RawConn) error {
 	return err
 }
 
-// batched lies under TLS or WebSocket, which read and write in small pieces,
-// and keeps the system calls as few as they are without them.
+// batched is a buffer below TLS or WebSocket. Those read and write in small pieces, and the buffer keeps the system
+// calls as few as they are on plain TCP.
 type batched struct {
 	net.Conn
 	input *bufio.Reader
@@ -120,7 +121,8 @@ func (c layered) Read(b []byte) (int, error) { return c.stream.Read(b) }
 func (c layered) Write(b []byte) (int, error) {
 	c.hold()
 	n, err := c.stream.Write(b)
-	if failed := c.release(); err == nil {
+	failed := c.release()
+	if err == nil {
 		err = failed
 	}
 	return n, err

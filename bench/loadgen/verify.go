@@ -112,7 +112,7 @@ type group struct {
 	delays []time.Duration
 }
 
-// A consumer checks bodies and books them with its group once per socket read.
+// A consumer verifies bodies, and records them with its group once for each read of the socket.
 type consumer struct {
 	group   *group
 	model   []byte
@@ -155,7 +155,7 @@ func (c *consumer) check(body []byte) {
 	c.faults.damaged++
 }
 
-// commit books the batch. Delays are kept for messages due after timedFrom.
+// commit records the batch with the group. It keeps the delays of the messages that were due after timedFrom.
 func (c *consumer) commit(timedFrom time.Duration) {
 	g := c.group
 	g.Lock()

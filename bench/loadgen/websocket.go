@@ -26,9 +26,8 @@ func overWebSocket(_ *options, s *socket) (net.Conn, error) {
 	return layered{under, &webSocket{conn: ws, input: under.input}}, nil
 }
 
-// A webSocket is the bytes of binary messages. It reads the frames itself:
-// brokers send one for each packet, and the library's reader takes longer over
-// a frame than they do.
+// A webSocket is the byte stream of a WebSocket's binary messages. It parses the frames itself, because brokers send a
+// frame for each packet, and the library's reader is slower than they are.
 type webSocket struct {
 	conn  *websocket.Conn
 	input *bufio.Reader

@@ -26,7 +26,7 @@ type groupSpec struct {
 // durable reports whether messages are persistent, confirmed and acknowledged.
 func (w workload) durable() bool { return w.window > 0 }
 
-// spread deals the publishers over topics that have one subscriber each.
+// spread distributes the publishers among topics that have one subscriber each.
 func spread(p protocol, prefix string, publishers, topics int) workload {
 	w := workload{pub: p, sub: p, dealt: true}
 	for i := range publishers {
@@ -82,7 +82,7 @@ func stompQueue(queue string, producers, window, consumers int) workload {
 
 func backlogQueue() workload { return stompQueue("/queue/bench.backlog", 16, 16, 4) }
 
-// selectors is one queue whose consumers each pick a region's messages.
+// selectors is a workload with one queue, whose consumers each select one region's messages.
 func selectors() workload {
 	const queue = "/queue/bench.selected"
 	regions := []string{"eu", "us", "asia", "africa"}

@@ -14,7 +14,7 @@ func optionsFor(g *gatewaytest.Gateway, scheme string, count int) *options {
 	o := &options{
 		pubAddr: g.Addr(scheme), subAddr: g.Addr(scheme), transport: "tcp", dir: g.Config.Storage.Dir,
 		count: count, inflight: 64, run: 1, nap: time.Millisecond,
-		duration: time.Second, quiet: gatewaytest.Patience, deadline: time.Now().Add(2 * gatewaytest.Patience),
+		duration: time.Second, quiet: gatewaytest.Timeout, deadline: time.Now().Add(2 * gatewaytest.Timeout),
 	}
 	if scheme == "ws" {
 		o.transport = "ws"

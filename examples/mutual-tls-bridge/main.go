@@ -28,7 +28,7 @@ func play(s *stage.Stage) {
 	s.Say("the plant asks for the payroll and for commands\n  it took %s", machine.Take(1))
 	s.Say("  the hub still has %s", office.Subscribe("/queue/payroll").Take(1))
 
-	const why = "is no user's"
+	const why = "no user is named"
 	s.Start("impostor", "plant.toml").AwaitLog(why)
-	s.Say("a gateway with the plant's file and another certificate dials\n  the hub says that its name %s", why)
+	s.Say("a gateway with the plant's file and another certificate dials\n  the hub says that %s impostor", why)
 }

@@ -33,7 +33,7 @@ func play(s *stage.Stage) {
 		s.Say("  shipping, in the west, took %s", shipping.Take(1))
 	}
 
-	east.Sent("west") // waits until nothing is on its way
+	east.Sent("west") // This waits until no message is in transit.
 	west.Kill()
 	east.AwaitConsumers(shippingQueue, 0)
 	s.Connect(east).Send(orders, "order 3", "order 4")

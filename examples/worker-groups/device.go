@@ -23,7 +23,7 @@ func publishOrders(address string) error {
 }
 
 func wait(token mqtt.Token) error {
-	if !token.WaitTimeout(patience) {
+	if !token.WaitTimeout(timeout) {
 		return errors.New("the gateway did not answer the device")
 	}
 	return token.Error()

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	orders   = 4
-	patience = 30 * time.Second
+	orders  = 4
+	timeout = 30 * time.Second
 )
 
 func main() {
@@ -48,7 +48,7 @@ func run(out io.Writer) error {
 func play(out io.Writer, mqttAddress, stompAddress string) error {
 	const billingQueue, shippingQueue = "/queue/Consumer.Billing.VirtualTopic.Orders", "/queue/Consumer.Shipping.VirtualTopic.Orders"
 
-	// A group's queue collects from its first subscription on, so shipping may leave again.
+	// A group's queue collects messages from its first subscription on, so the shipping worker may disconnect again.
 	shipping, err := subscribe(stompAddress, shippingQueue)
 	if err != nil {
 		return err
@@ -58,7 +58,8 @@ func play(out io.Writer, mqttAddress, stompAddress string) error {
 	}
 	var billing [2]*worker
 	for i := range billing {
-		if billing[i], err = subscribe(stompAddress, billingQueue); err != nil {
+		billing[i], err = subscribe(stompAddress, billingQueue)
+		if err != nil {
 			return err
 		}
 		defer billing[i].conn.Close()
@@ -75,7 +76,8 @@ func play(out io.Writer, mqttAddress, stompAddress string) error {
 		}
 	}
 	fmt.Fprintln(out, "shipping was away, and comes back")
-	if shipping, err = subscribe(stompAddress, shippingQueue); err != nil {
+	shipping, err = subscribe(stompAddress, shippingQueue)
+	if err != nil {
 		return err
 	}
 	return errors.Join(shipping.work(out, "shipping worker", orders), shipping.leave())

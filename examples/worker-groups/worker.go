@@ -20,9 +20,10 @@ func subscribe(address, queue string) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(timeout))
 	w := &worker{conn, bufio.NewReader(conn)}
-	if err = w.ask("CONNECT\naccept-version:1.2", "CONNECTED"); err == nil {
+	err = w.ask("CONNECT\naccept-version:1.2", "CONNECTED")
+	if err == nil {
 		err = w.ask("SUBSCRIBE\nid:1\nack:client-individual\nreceipt:subscribed\ndestination:"+queue, "RECEIPT")
 	}
 	if err != nil {

@@ -24,10 +24,11 @@ func ask(t *testing.T, g *gatewaytest.Gateway, method, path, host, origin string
 	if err != nil {
 		t.Fatal(err)
 	}
-	if request.Host, request.Close = host, true; origin != "" {
+	request.Host, request.Close = host, true
+	if origin != "" {
 		request.Header.Set("Origin", origin)
 	}
-	response, err := (&http.Client{Timeout: gatewaytest.Patience}).Do(request)
+	response, err := (&http.Client{Timeout: gatewaytest.Timeout}).Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +37,8 @@ func ask(t *testing.T, g *gatewaytest.Gateway, method, path, host, origin string
 	if err != nil {
 		t.Fatal(err)
 	}
-	if kind := response.Header.Get("Content-Type"); response.StatusCode == http.StatusOK && kind != "application/json" {
+	kind := response.Header.Get("Content-Type")
+	if response.StatusCode == http.StatusOK && kind != "application/json" {
 		t.Errorf("%s is %s, want JSON", path, kind)
 	}
 	return response.StatusCode, string(text)
@@ -100,7 +102,8 @@ func TestCounts(t *testing.T) {
 		if (got.Bytes > 0) != (want.Depth > 0) {
 			t.Errorf("%s holds %d bytes in %d messages", want.Name, got.Bytes, want.Depth)
 		}
-		if got.Bytes = 0; got != want {
+		got.Bytes = 0
+		if got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

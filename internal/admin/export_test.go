@@ -4,7 +4,8 @@ package admin
 func Rights() map[string]string {
 	rights := map[string]string{}
 	for _, r := range routes {
-		if rights[r.pattern] = "monitor"; r.needs == admin {
+		rights[r.pattern] = "monitor"
+		if r.needs == admin {
 			rights[r.pattern] = "admin"
 		}
 	}

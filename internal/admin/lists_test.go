@@ -41,7 +41,8 @@ func TestSearchGoesOnPastThousandsOfNames(t *testing.T) {
 	var want []string
 	for i := range 2500 {
 		name := fmt.Sprintf("/topic/t%04d", i)
-		if client.Post("SEND", "", "destination:"+name); strings.Contains(name, "99") || strings.Contains(name, "00") {
+		client.Post("SEND", "", "destination:"+name)
+		if strings.Contains(name, "99") || strings.Contains(name, "00") {
 			want = append(want, name)
 		}
 	}
@@ -74,7 +75,8 @@ func TestOldestFollowsTheFirstUnsettledMessage(t *testing.T) {
 	for _, step := range [][2]int{{1, 2}, {2, 3}, {3, 5}, {5, 6}} {
 		held := worker.Expect(fmt.Sprint(step[0]))
 		has(t, o.destination("/queue/q"), object{"oldest": step[0], "unacknowledged": 1})
-		if worker.Ack(held); step[0] == 1 {
+		worker.Ack(held)
+		if step[0] == 1 {
 			g.Crash()
 			has(t, o.destination("/queue/q"), object{"oldest": 2})
 			worker = g.STOMP().Subscribe("1", "/queue/q", individual, "activemq.prefetchSize:1")
@@ -176,22 +178,22 @@ func TestRetainedValues(t *testing.T) {
 	has(t, get[object](o, "status"), object{"retained": 2})
 }
 
-func (o *operator) troubles() map[string][]string {
+func (o *operator) alerts() map[string][]string {
 	o.t.Helper()
 	byKind := map[string][]string{}
-	for _, trouble := range get[struct{ Troubles []map[string]string }](o, "status").Troubles {
-		byKind[trouble["kind"]] = append(byKind[trouble["kind"]], trouble["subject"])
+	for _, alert := range get[struct{ Troubles []map[string]string }](o, "status").Troubles {
+		byKind[alert["kind"]] = append(byKind[alert["kind"]], alert["subject"])
 	}
 	return byKind
 }
 
-func TestTroublesComeAndGo(t *testing.T) {
+func TestAlertsComeAndGo(t *testing.T) {
 	g, o := start(t, "delivery.max_redeliveries = 0\nlimits.max_session_bytes = '64KiB'\n[[policy]]\nmatch = '/queue/tight'\nmax_bytes = '64KiB'")
 	client, body := g.STOMP(), strings.Repeat("x", 40<<10)
 	for _, n := range numbers(0, 120) {
 		client.Post("SEND", n, "destination:/queue/idle."+n)
 	}
-	until(t, "the idle queues to be noticed", func() bool { return len(o.troubles()["unconsumed"]) == 50 })
+	until(t, "the idle queues to be noticed", func() bool { return len(o.alerts()["unconsumed"]) == 50 })
 	g.MQTTSession(mqtt5, "away").Subscribe("news", 1).Disconnect()
 	client.SendAll("/topic/news", []string{body, body})
 	client.SendAll("/queue/idle.deep", numbers(0, 3))
@@ -199,15 +201,15 @@ func TestTroublesComeAndGo(t *testing.T) {
 	client.Subscribe("1", "/queue/q", individual).Send("/queue/q", "bad")
 	client.Nack(client.Message())
 	g.Disk.SetFree(1)
-	until(t, "a trouble of each kind", func() bool {
-		return len(o.troubles()) == 6 && slices.Contains(o.troubles()["unconsumed"], "/queue/idle.deep")
+	until(t, "an alert of each kind", func() bool {
+		return len(o.alerts()) == 6 && slices.Contains(o.alerts()["unconsumed"], "/queue/idle.deep")
 	})
-	troubles := o.troubles()
-	same(t, "the worst of the idle queues", troubles["unconsumed"][0], "/queue/idle.deep")
-	same(t, "dead letters", troubles["dead_letters"], []string{"/queue/DLQ.q"})
-	same(t, "full queues", troubles["full_queue"], []string{"/queue/tight"})
-	same(t, "the slow subscriber", strings.Contains(troubles["slow_subscriber"][0], "away"), true)
-	same(t, "the absent client", strings.Contains(troubles["absent_backlog"][0], "away"), true)
+	alerts := o.alerts()
+	same(t, "the worst of the idle queues", alerts["unconsumed"][0], "/queue/idle.deep")
+	same(t, "dead letters", alerts["dead_letters"], []string{"/queue/DLQ.q"})
+	same(t, "full queues", alerts["full_queue"], []string{"/queue/tight"})
+	same(t, "the slow subscriber", strings.Contains(alerts["slow_subscriber"][0], "away"), true)
+	same(t, "the absent client", strings.Contains(alerts["absent_backlog"][0], "away"), true)
 	o.refused("messages", object{"destination": "q"}, 507, "disk_reserve")
 	has(t, o.trace("/queue/q")["/queue/q"], object{"gets": false, "reason": "full"})
 
@@ -216,7 +218,7 @@ func TestTroublesComeAndGo(t *testing.T) {
 	client.Subscribe("2", "/queue/idle.>", individual)
 	g.MQTTSession(mqtt5, "away").Take(body)
 	g.Disk.SetFree(1 << 40)
-	until(t, "only the losses to be left", func() bool { return len(o.troubles()) == 1 })
+	until(t, "only the losses to be left", func() bool { return len(o.alerts()) == 1 })
 	has(t, get[object](o, "status"), object{"dead_lettered": 1, "disk_free": 1 << 40})
 }
 

@@ -154,7 +154,8 @@ func TestWatch(t *testing.T) {
 	client.SendAll("/topic/plant.2", numbers(0, 1000))
 	for shown, missed := 0, 0; shown+missed != 1000; { // each is either shown or counted
 		event := next()
-		if missed = event.Missed; event.Message != nil {
+		missed = event.Missed
+		if event.Message != nil {
 			shown++
 		}
 	}

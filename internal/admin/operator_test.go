@@ -32,7 +32,7 @@ const (
 var (
 	numbers = gatewaytest.Numbers
 	until   = gatewaytest.Until
-	web     = &http.Client{Timeout: gatewaytest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	web     = &http.Client{Timeout: gatewaytest.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	openAPI = sync.OnceValues(func() (*openapi3.T, error) { return openapi3.NewLoader().LoadFromFile("../../docs/openapi.json") })
 	// answered has each route whose success a test has held against the OpenAPI file.
 	answered sync.Map
@@ -116,7 +116,8 @@ func (o *operator) do(method, path string, body any) (code int, text []byte) {
 		o.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if text, err = io.ReadAll(response.Body); err != nil {
+	text, err = io.ReadAll(response.Body)
+	if err != nil {
 		o.t.Fatal(err)
 	}
 	o.conform(request, response, text)
@@ -180,7 +181,8 @@ type pageOf[T any] struct {
 func list[T any](o *operator, path string, pairs ...string) (all []T) {
 	o.t.Helper()
 	for p := get[pageOf[T]](o, path, pairs...); ; p = get[pageOf[T]](o, path, append(pairs[:len(pairs):len(pairs)], "after", p.Next)...) {
-		if all = append(all, p.Items...); p.Next == "" {
+		all = append(all, p.Items...)
+		if p.Next == "" {
 			return all
 		} else if len(p.Items) == 0 || len(all) > 100_000 {
 			o.t.Fatalf("the pages of %s do not end", path)
@@ -251,7 +253,8 @@ func same[T any](t *testing.T, what string, got, want T) {
 // mismatch describes the first of the wanted fields that got lacks, or is empty.
 func mismatch(got, want object) string {
 	for key, value := range want {
-		if have, wanted := must(json.Marshal(got[key])), must(json.Marshal(value)); !bytes.Equal(have, wanted) {
+		have, wanted := must(json.Marshal(got[key])), must(json.Marshal(value))
+		if !bytes.Equal(have, wanted) {
 			return fmt.Sprintf("%s is %.200s, want %.200s, in %.600s", key, have, wanted, must(json.Marshal(got)))
 		}
 	}

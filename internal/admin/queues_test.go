@@ -52,7 +52,8 @@ func TestRetrySendsEachDeadLetterBack(t *testing.T) {
 	has(t, o.post("move", object{"queue": "dead"}), object{"count": 2, "left": 0})
 	from := map[string]bool{}
 	for _, again := range worker.ExpectAll("bad", "bad") {
-		if from[again.Get("destination")] = true; again.Has("original-destination") || again.Has("redelivered") || !again.Has("mine") {
+		from[again.Get("destination")] = true
+		if again.Has("original-destination") || again.Has("redelivered") || !again.Has("mine") {
 			t.Errorf("a retried message is %v", again)
 		}
 	}
@@ -124,7 +125,8 @@ func TestMoveEndsWhenItsQueueDoes(t *testing.T) {
 	deleted := o.begin(t.Context(), http.MethodPost, "sessions/delete", session)
 	until(t, "the queue to go", func() bool { return o.destination("$share.g.t") == nil })
 	g.Disk.Release()
-	if <-deleted; !strings.Contains(<-moved, "was deleted meanwhile") {
+	<-deleted
+	if !strings.Contains(<-moved, "was deleted meanwhile") {
 		t.Error("the move does not say that its queue was deleted")
 	}
 }

@@ -59,7 +59,7 @@ func TestScheduledMessagesAreListedByDueTime(t *testing.T) {
 	} {
 		same(t, tc.key+"="+tc.value, o.column("destination", "scheduled", tc.key, tc.value, "limit", "1"), tc.want)
 	}
-	o.refused(query("scheduled", "after", "1-x"), nil, 400, "next of an earlier page")
+	o.refused(query("scheduled", "after", "1-x"), nil, 400, "next field of an earlier page")
 	o.refused(query("scheduled", "limit", "0"), nil, 400, "limit must be")
 }
 
@@ -102,11 +102,11 @@ func TestVagueCancellationChangesNothing(t *testing.T) {
 		`{"destination":"/queue/"}`:                 "name is empty",
 		`{"destination":"/queue/>.q"}`:              "must come last",
 		`{"destination":"q","ids":[]}`:              "ids is empty",
-		`{"destination":"q","id":""}`:               "no scheduled message's id",
+		`{"destination":"q","id":""}`:               "not the ID of a scheduled message",
 		`{"destination":"q","selector":"a ="}`:      "selector",
 		`{"destination":"q","selecter":"a = 1"}`:    "one JSON object",
 		`{"destination":"","id":"` + id + `"}`:      "destination is empty",
-		`{"ids":["` + id + `","/queue/not-an-id"]}`: "no scheduled message's id",
+		`{"ids":["` + id + `","/queue/not-an-id"]}`: "not the ID of a scheduled message",
 	} {
 		o.refused(cancel, body, 400, mention)
 	}

@@ -71,7 +71,7 @@ func stall(t *testing.T, g *gatewaytest.Gateway, status, line, headers string) {
 	conn := must(net.Dial("tcp", g.Addr("http")))
 	t.Cleanup(func() { conn.Close() })
 	_ = conn.(*net.TCPConn).SetReadBuffer(4096) // or the test only needs more data
-	_ = conn.SetDeadline(time.Now().Add(gatewaytest.Patience))
+	_ = conn.SetDeadline(time.Now().Add(gatewaytest.Timeout))
 	must(fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\n%s\r\n", line, headers))
 	if first := must(bufio.NewReader(conn).ReadString('\n')); !strings.Contains(first, status) {
 		t.Fatalf("%s answered %s", line, first)
@@ -103,7 +103,7 @@ func TestStalledRequestsHoldUpNeitherClientsNorAStop(t *testing.T) {
 	}()
 	select {
 	case <-stopped:
-	case <-time.After(gatewaytest.Patience / 2): // the gateway would give up on the readers by itself after Patience
+	case <-time.After(gatewaytest.Timeout / 2): // the gateway would give up on the readers by itself after Timeout
 		t.Error("the stop waits for a request")
 		<-stopped
 	}
@@ -113,7 +113,7 @@ func TestHeadOfAStreamEnds(t *testing.T) {
 	g, _ := start(t, "")
 	conn := must(net.Dial("tcp", g.Addr("http")))
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(gatewaytest.Patience))
+	_ = conn.SetDeadline(time.Now().Add(gatewaytest.Timeout))
 	const rest = " HTTP/1.1\r\nHost: localhost\r\n"
 	must(io.WriteString(conn, "HEAD /api/v1/watch?topic=/topic/t"+rest+"\r\nHEAD /api/v1/backup"+rest+"Connection: close\r\n\r\n"))
 	same(t, "the answers", bytes.Count(must(io.ReadAll(conn)), []byte("200 OK")), 2)

@@ -143,7 +143,7 @@ func TestTraceAlongAChain(t *testing.T) {
 	c.cable.Cut()
 	same(t, "it would wait", strings.Contains(a.awaitTrace(t, "/topic/t.open", "c", false, "link_down")["detail"].(string), "would wait"), true)
 	same(t, "a transient one would", strings.Contains(a.api.trace("/topic/t.open", "persistent", "false")["c"]["detail"].(string), "would wait"), false)
-	until(t, "b to point the link out", func() bool { return slices.Equal(b.api.troubles()["link_down"], []string{"bc"}) })
+	until(t, "b to point the link out", func() bool { return slices.Equal(b.api.alerts()["link_down"], []string{"bc"}) })
 	network := get[struct{ Edges []object }](a.api, "network")
 	for _, e := range network.Edges {
 		if e["from"] == "a" || e["from"] == "b" {

@@ -24,7 +24,7 @@ func header(length uint32, frameType byte) []byte {
 }
 
 // mock returns the address of a server that says one thing to whoever connects, and then only listens.
-func mock(t *testing.T, greeting string) func() string {
+func mock(t *testing.T, handshake string) func() string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -36,7 +36,7 @@ func mock(t *testing.T, greeting string) func() string {
 			if err != nil {
 				return
 			}
-			_, _ = io.WriteString(conn, greeting)
+			_, _ = io.WriteString(conn, handshake)
 			_, _ = io.Copy(io.Discard, conn)
 			conn.Close()
 		}
@@ -69,8 +69,8 @@ func wantRefused(t *testing.T, g *node, bridge string, c *cable, cause string) {
 func TestWrongPeerIsNamedOnceAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	type target = func() string
-	says := func(greeting string) func(*testing.T, *node) target {
-		return func(t *testing.T, _ *node) target { return mock(t, greeting) }
+	says := func(handshake string) func(*testing.T, *node) target {
+		return func(t *testing.T, _ *node) target { return mock(t, handshake) }
 	}
 	port := func(scheme string) func(*testing.T, *node) target {
 		return func(_ *testing.T, b *node) target {
@@ -127,7 +127,7 @@ func TestSecondGatewayWithOneNameIsKeptOut(t *testing.T) {
 func TestListenerNamesAWrongCallerOnce(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.StartNode(t, "a", "")
-	for greeting, cause := range map[string]string{
+	for handshake, cause := range map[string]string{
 		"TRESTLE-BRIDGE 7 9\n\n\x00":          "upgrade the older",
 		"CONNECT\naccept-version:1.2\n\n\x00": "is no bridge",
 		openWire:                              "OpenWire",
@@ -138,9 +138,9 @@ func TestListenerNamesAWrongCallerOnce(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			_, _ = io.WriteString(conn, greeting)
+			_, _ = io.WriteString(conn, handshake)
 			if answer, _ := io.ReadAll(conn); !strings.Contains(string(answer), cause) {
-				t.Errorf("%q was answered with %q, want %q", greeting, answer, cause)
+				t.Errorf("%q was answered with %q, want %q", handshake, answer, cause)
 			}
 			conn.Close()
 		}

@@ -85,7 +85,8 @@ func TestSharedSubscriptionSpansGateways(t *testing.T) {
 			got = append(got, m.Payload)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, numbers(10, 30)) {
+	slices.Sort(got)
+	if !slices.Equal(got, numbers(10, 30)) {
 		t.Errorf("the group got %v, want each of 10 to 29 once", got)
 	}
 	awaitCrossed(t, n.a, "ab", 20)

@@ -53,7 +53,7 @@ func TestDelayedLinkKeepsTheOrder(t *testing.T) {
 	n := wire(t, "ab", nil)
 	consumer := subscribe(t, n.b, "/queue/jobs", n.a)
 	n.cables["ab"].Delay(100 * time.Millisecond)
-	// One round trip for each would outlast a test's patience.
+	// One round trip for each would exceed the test's timeout.
 	n.a.STOMP().SendAll("/queue/jobs", numbers(0, 2000))
 	awaitCrossed(t, n.a, "ab", 2000)
 	expectOnly(consumer, n.a, "/queue/jobs", numbers(0, 2000)...)

@@ -89,7 +89,8 @@ func TestConsumerQueueIsFilledOnceWhereverAMessageEnters(t *testing.T) {
 			}
 			workerB := n.c.STOMP().Subscribe("s", groupB)
 			got := []string{workerB.Message().Body, workerB.Message().Body, workerB.Message().Body}
-			if slices.Sort(got); !slices.Equal(got, []string{"a", "b", "c"}) {
+			slices.Sort(got)
+			if !slices.Equal(got, []string{"a", "b", "c"}) {
 				t.Errorf("the group that was away got %q, want one order from each gateway", got)
 			}
 			expectOnly(workerB, n.b, orders)

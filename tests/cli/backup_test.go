@@ -91,11 +91,11 @@ func TestBadBackupsChangeNothing(t *testing.T) {
 	gatewaytest.Until(t, "a temporary file", func() bool { return entries(t, filepath.Dir(file)) == 2 })
 	waiting.interrupt()
 	waiting.exits(130)
-	g.trestle("backup", parent).fails("not a file")
+	g.trestle("backup", parent).fails("not a regular file")
 	g.trestle("backup", filepath.Join(parent, "absent", "x")).fails("writable folder")
 	trestle(t, "restore", file).fails("--data DIR")
 	trestle(t, "restore", file+"x", "--data", filepath.Join(parent, "data")).fails("no such file")
-	lacks(t, trestle(t, "restore", file, "--store", "postgres://u:"+secret+"@"+vacantAddress(t)+"/db").fails("check that it runs"), secret)
+	lacks(t, trestle(t, "restore", file, "--store", "postgres://u:"+secret+"@"+vacantAddress(t)+"/db").fails("that the database is running"), secret)
 
 	equal(t, "the good file being as it was", read(t, file) == good, true)
 	equal(t, "the files beside it", entries(t, filepath.Dir(file)), 1)

@@ -51,7 +51,7 @@ func TestLogins(t *testing.T) {
 	g.trestle("purge", "jobs", "--yes").env("TRESTLE_USER=watch", "TRESTLE_PASSWORD=w").fails("log in as an admin")
 }
 
-func TestErrorsNameTheMendAndNoPassword(t *testing.T) {
+func TestErrorsNameTheFixAndNoPassword(t *testing.T) {
 	t.Parallel()
 	g := start(t, "")
 	vacant := "://u:" + secret + "@" + vacantAddress(t)
@@ -70,7 +70,7 @@ func TestErrorsNameTheMendAndNoPassword(t *testing.T) {
 		{"pub", at("stomp+tls", "stomp"), "q", "x", "--ca", "ca.pem", "--ca"},
 		{"pub", "tcp" + vacant, "q", "x", "stomp://"},
 		{"pub", "q", "stomp" + vacant, "x", "stomp://"},
-		{"pub", "stomp" + vacant, "such as: trestle pub"},
+		{"pub", "stomp" + vacant, "example: trestle pub"},
 		{"sub", "--count", "stomp" + vacant, "q", "--help"},
 		{"stomp" + vacant, "unknown command"},
 	} {

@@ -85,8 +85,9 @@ func (r *run) interrupt() {
 func (r *run) exits(code int) {
 	r.t.Helper()
 	r.start()
-	defer time.AfterFunc(gatewaytest.Patience, func() { _ = r.Process.Kill() }).Stop()
-	if _ = r.Wait(); r.ProcessState.ExitCode() != code {
+	defer time.AfterFunc(gatewaytest.Timeout, func() { _ = r.Process.Kill() }).Stop()
+	_ = r.Wait()
+	if r.ProcessState.ExitCode() != code {
 		r.t.Fatalf("%q ended with %v, want exit status %d; it printed %.500q and %.500q", r.Args[1:], r.ProcessState, code, r.out.String(), r.err.String())
 	}
 }

@@ -88,7 +88,7 @@ func TestSubLosesNothingThatIsNotPersistent(t *testing.T) {
 	g.STOMP().SendAll("/queue/jobs", gatewaytest.Numbers(0, 4), "persistent:false")
 	equal(t, "what STOMP took", trestle(t, "sub", g.url("stomp"), "/queue/jobs", "-n1").ok(), "0\n")
 	greedy := trestle(t, "sub", g.url("mqtt"), "/queue/jobs", "-n1")
-	greedy.fails("took 3 messages, not 1", "stomp://")
+	greedy.fails("consumed 3 messages instead of 1", "stomp://")
 	equal(t, "what MQTT took", greedy.out.String(), "1\n2\n3\n")
 }
 
@@ -106,7 +106,7 @@ func TestNoSuccessWithoutTheGateway(t *testing.T) {
 		gatewaytest.Until(t, "a line", func() bool { return interrupted.out.String() != "" })
 		interrupted.interrupt()
 		interrupted.exits(130)
-		contains(t, interrupted.err.String(), "took 1 of 2")
+		contains(t, interrupted.err.String(), "received 1 of 2")
 		equal(t, "the depth", g.Destination("/queue/a").Depth, 0)
 		g.awaitConsumer("/queue/b")
 

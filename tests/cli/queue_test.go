@@ -103,7 +103,7 @@ func TestChoosingWhatToMove(t *testing.T) {
 	g.trestle("move", "absent", "to").fails("not found")
 	rest := g.trestle("move", "from", "to")
 	rest.ok("Moved 1 message ", "1 left")
-	contains(t, rest.err.String(), "1 message with consumers")
+	contains(t, rest.err.String(), "1 message held by consumers")
 	g.holds("/queue/to", "eu", "c", "a", "b")
 }
 
@@ -128,7 +128,7 @@ func TestPurgeAndDelete(t *testing.T) {
 	c.Send("/queue/jobs", "test", "region:test")
 	g.trestle("purge", "jobs").input("y\n").fails("4 messages", "--yes")
 	g.trestle("delete", "jobs").fails("4 messages", "--yes")
-	g.trestle("purge", "jobs", "--yes", "--selector", "").fails("not empty")
+	g.trestle("purge", "jobs", "--yes", "--selector", "").fails("must not be empty")
 	g.trestle("purge", "jobs", "--yes", "--limit", "0").fails("above 0")
 	g.trestle("purge", "jobs", "--yes", "--api", "").fails("--api is empty")
 	g.trestle("purge", "jobs", "--yes", "--selector", "region = 'test'").ok("Purged 1 message ", "3 left")

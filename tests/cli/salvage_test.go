@@ -66,5 +66,5 @@ func TestCommandsTellOfADamagedOlderValue(t *testing.T) {
 
 	g.trestle("browse", "jobs").fails("000001.vlog", "trestle salvage")
 	g.trestle("status").ok("/queue/jobs: Its next messages cannot be read")
-	g.trestle("backup", filepath.Join(t.TempDir(), "backup")).fails("broke it off")
+	g.trestle("backup", filepath.Join(t.TempDir(), "backup")).fails("aborted the backup")
 }

@@ -53,7 +53,7 @@ func TestScheduledCancelRefusesToGuess(t *testing.T) {
 	g.trestle("scheduled", "cancel", "--yes", "--selector", "TRUE").fails("name what to cancel")
 	g.trestle("scheduled", "cancel", "--yes", "--destination", "").fails("--destination is empty")
 	g.trestle("scheduled", "cancel", "--yes", "--destination", "jobs", "--selector", " ").fails("--selector is empty")
-	g.trestle("scheduled", "cancel", "--yes", "--destination", "jobs", "").fails("no scheduled message's id")
+	g.trestle("scheduled", "cancel", "--yes", "--destination", "jobs", "").fails("not the ID of a scheduled message")
 	g.trestle("scheduled", "cancel", "--yes", "/queue/jobs").fails("put --destination before it")
 	equal(t, "what is left", len(g.scheduledIDs()), 1)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
-func TestFromEmptyToTroubleToGone(t *testing.T) {
+func TestFromEmptyToAlertsToGone(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.Start(t, "delivery.max_redeliveries = 0")
 	b := open(t, g, "")

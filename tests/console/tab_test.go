@@ -65,7 +65,7 @@ func (b *tab) load(address string) *tab {
 
 func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, gatewaytest.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, gatewaytest.Timeout)
 	defer cancel()
 	if err := chromedp.Do(ctx, actions...); err != nil {
 		b.t.Fatal(err)
@@ -83,8 +83,8 @@ func (b *tab) until(expression string, args ...any) {
 	script := fmt.Sprintf(`(async () => {
 		for (const end = Date.now() + %d; Date.now() < end; await new Promise((wake) => setTimeout(wake, 25))) if (%s) return '';
 		return 'the page says:\n' + document.body.innerText;
-	})()`, gatewaytest.Patience.Milliseconds(), expression)
-	ctx, cancel := context.WithTimeout(b.ctx, 2*gatewaytest.Patience)
+	})()`, gatewaytest.Timeout.Milliseconds(), expression)
+	ctx, cancel := context.WithTimeout(b.ctx, 2*gatewaytest.Timeout)
 	defer cancel()
 	if failure, err := chromedp.Run(ctx, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise)); err != nil || failure != "" {
 		b.t.Fatalf("waited for %s: %v; %s", expression, err, failure)

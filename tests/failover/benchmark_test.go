@@ -20,10 +20,10 @@ import (
 
 // Each of these benchmarks is one measurement, so run them with -benchtime 1x.
 
-// A fault strikes the active member, and is mended once that is the standby.
+// A fault strikes the active member, and is repaired once that is the standby.
 type fault struct {
-	name         string
-	strike, mend func(*pair, *member)
+	name           string
+	strike, repair func(*pair, *member)
 }
 
 var faults = []fault{
@@ -60,7 +60,7 @@ func timeTakeover(p *pair, f fault) time.Duration {
 	c.Subscribe("s", "/queue/stored", individual, "activemq.prefetchSize:1").Message()
 	took := time.Since(began)
 	c.Close()
-	f.mend(p, p.standby)
+	f.repair(p, p.standby)
 	p.settle()
 	return took
 }
@@ -103,7 +103,7 @@ func (l *load) send(ctx context.Context, m *member, c *gatewaytest.STOMP) {
 	defer reading.Wait()
 	defer c.Close()
 	reading.Go(func() {
-		for f, err := c.Poll(gatewaytest.Patience); err == nil; f, err = c.Poll(gatewaytest.Patience) {
+		for f, err := c.Poll(gatewaytest.Timeout); err == nil; f, err = c.Poll(gatewaytest.Timeout) {
 			if n, err := strconv.ParseInt(f.Get("receipt-id"), 10, 64); err == nil && f.Command == "RECEIPT" {
 				l.locked(func() { l.confirmed[n] = true })
 			}
@@ -114,7 +114,8 @@ func (l *load) send(ctx context.Context, m *member, c *gatewaytest.STOMP) {
 	for tick := time.Tick(time.Millisecond); err == nil && ctx.Err() == nil; <-tick {
 		n := l.next.Add(1)
 		l.locked(func() {
-			if deposed = deposed || l.struck[m]; deposed {
+			deposed = deposed || l.struck[m]
+			if deposed {
 				l.forbidden[n] = true
 			}
 		})
@@ -158,7 +159,7 @@ func (l *load) endure(b *testing.B, p *pair, f fault) {
 	before = l.confirmations()
 	gatewaytest.Until(b, "confirmations after the takeover", func() bool { return l.confirmations() > before+20 })
 	l.locked(func() { l.struck[victim] = false })
-	f.mend(p, victim)
+	f.repair(p, victim)
 	p.settle()
 }
 

@@ -41,7 +41,8 @@ func TestBridgeFollowsTheActiveMembersExactlyOnce(t *testing.T) {
 				way.from.active.STOMP().SendAll(topic, numbers(sent, sent+100))
 				awaitLink(way.from, "messages in doubt", func(l gatewaytest.Link) bool { return l.InDoubt > 0 })
 				failing.failOver()
-				if sent += 100; failing == west && lost == gatewaytest.Back {
+				sent += 100
+				if failing == west && lost == gatewaytest.Back {
 					// The dialler would learn only by its timeout that this connection is dead.
 					cables[0].HalfOpen()
 					cables[1].HalfOpen()

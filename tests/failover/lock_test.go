@@ -16,7 +16,7 @@ func TestClientsWaitOutATableLock(t *testing.T) {
 		producer.Post("SEND", "during the dump", "destination:/queue/jobs", "receipt:r")
 		gatewaytest.Until(t, "the lock to outlast the lease", func() bool { return p.database.LockWaits(t, 4) > 0 })
 		dump.Close()
-		if f, _ := producer.Poll(gatewaytest.Patience); f.Command != "RECEIPT" {
+		if f, _ := producer.Poll(gatewaytest.Timeout); f.Command != "RECEIPT" {
 			t.Fatalf("got %s, want the receipt", f)
 		}
 		drain(p.active, "/queue/jobs", "during the dump")

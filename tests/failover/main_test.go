@@ -134,7 +134,7 @@ func drain(m *member, queue string, bodies ...string) {
 // wantNoReceipt requires a connection to end without one.
 func wantNoReceipt(t *testing.T, c *gatewaytest.STOMP) {
 	t.Helper()
-	if f, _ := c.Poll(gatewaytest.Patience); f.Command != "" && f.Command != "ERROR" {
+	if f, _ := c.Poll(gatewaytest.Timeout); f.Command != "" && f.Command != "ERROR" {
 		t.Fatalf("got %s, want the connection closed", f)
 	}
 	c.AwaitClose()

@@ -40,7 +40,7 @@ func TestWrongURLIsNamedAtTheStart(t *testing.T) {
 	})
 }
 
-func TestOtherNameAndNewerSchemaAreRefusedWithTheMend(t *testing.T) {
+func TestOtherNameAndNewerSchemaAreRefusedWithTheFix(t *testing.T) {
 	onEachPair(t, longLease, func(t *testing.T, p *pair) {
 		wantRefused(t, gatewaytest.Join(t, settings("other", longLease), "--store", p.database.URL), `set name = "dc"`)
 		p.database.Exec(t, "UPDATE trestle_lease SET version = version + 1")

@@ -58,7 +58,8 @@ func TestSessionsFailOverInTheMiddleOfQoS2(t *testing.T) {
 		writer.Await(gatewaytest.Pubrec, 77)
 		writer.Await(gatewaytest.Pubcomp, 77)
 		writer.Publish("meter", marker, 2)
-		if reader = p.active.MQTT(mqtt5, session("reader")); !reader.Connack.SessionPresent {
+		reader = p.active.MQTT(mqtt5, session("reader"))
+		if !reader.Connack.SessionPresent {
 			t.Error("the session is not present")
 		}
 		reader.Await(gatewaytest.Pubrel, id)

@@ -91,7 +91,7 @@ func (r *singleRun) crash() {
 func (r *singleRun) dial(scheme string) net.Conn {
 	listeners := r.gateway.Listeners()
 	at := slices.IndexFunc(listeners, func(l config.Listener) bool { return l.Scheme == scheme })
-	conn, err := net.DialTimeout("tcp", listeners[at].Address, gatewaytest.Patience)
+	conn, err := net.DialTimeout("tcp", listeners[at].Address, gatewaytest.Timeout)
 	must(r.t, err)
 	return conn
 }

@@ -83,7 +83,8 @@ func TestEveryTypeOfFrameIsKept(t *testing.T) {
 		frame, _ := strconv.Atoi(string(found[1]))
 		declared = append(declared, frame)
 	}
-	if slices.Sort(kept); !slices.Equal(kept, declared) {
+	slices.Sort(kept)
+	if !slices.Equal(kept, declared) {
 		t.Errorf("the fixture has the types %v, and wire declares %v", kept, declared)
 	}
 }
@@ -122,17 +123,18 @@ func TestAGatewayAnswersKeptProbes(t *testing.T) {
 
 // exchange dials a gateway, says the frames with these labels, and reads until it has answered with the awaited one.
 func exchange(t *testing.T, g *gatewaytest.Node, kept map[string][]byte, awaited string, labels ...string) net.Conn {
-	conn, err := net.DialTimeout("tcp", g.BridgeAddr(), gatewaytest.Patience)
+	conn, err := net.DialTimeout("tcp", g.BridgeAddr(), gatewaytest.Timeout)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(gatewaytest.Patience)))
+	must(t, conn.SetDeadline(time.Now().Add(gatewaytest.Timeout)))
 	for _, label := range labels {
 		_, err := conn.Write(kept[label])
 		must(t, err)
 	}
 	for answer, buffer := []byte(nil), make([]byte, 4096); !bytes.Contains(answer, kept[awaited]); {
 		n, err := conn.Read(buffer)
-		if answer = append(answer, buffer[:n]...); err != nil {
+		answer = append(answer, buffer[:n]...)
+		if err != nil {
 			t.Fatalf("the gateway's answer has no %s: %q, then %v", awaited, answer, err)
 		}
 	}

@@ -103,7 +103,8 @@ func statements(script string) (found []string) {
 		if open == "" && !tableStatement.MatchString(line) {
 			continue
 		}
-		if open += line; strings.HasSuffix(line, ";\n") {
+		open += line
+		if strings.HasSuffix(line, ";\n") {
 			found, open = append(found, open), ""
 		}
 	}

@@ -24,7 +24,8 @@ func TestKeptFoldersOpenWhole(t *testing.T) {
 
 func TestFreshFoldersOpenWhole(t *testing.T) {
 	t.Parallel()
-	if dir := generate(t); *write != "" {
+	dir := generate(t)
+	if *write != "" {
 		folders.add(t, dir)
 	} else {
 		check(t, foldersIn(dir), gatewaysIn(t, dir), bridgedOnce)

@@ -48,7 +48,8 @@ func (f form) checkKept(t *testing.T) {
 // add keeps the files in dir as the archive that -write names, if they open whole.
 func (f form) add(t *testing.T, dir string) {
 	archive := pack(t, dir)
-	if f.open(t, archive).requireAll(t); !t.Failed() {
+	f.open(t, archive).requireAll(t)
+	if !t.Failed() {
 		keep(t, filepath.Join("testdata", f.name, *write+".tar.gz"), archive)
 	}
 }

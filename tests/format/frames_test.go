@@ -172,7 +172,8 @@ func decode(t *testing.T, b []byte) (value any) {
 		if length == 0 {
 			t.Fatalf("%x is no whole frame: %v", b, err)
 		}
-		if b, more = b[length:], false; frame == wire.TypeUpdate {
+		b, more = b[length:], false
+		if frame == wire.TypeUpdate {
 			more, err = wire.ReadUpdate(&update, payload)
 			value = update
 		} else {

@@ -50,7 +50,8 @@ func holds(t *testing.T, dir, pattern, text string) bool {
 		must(t, err)
 		content, err := io.ReadAll(io.LimitReader(file, 8<<20))
 		must(t, err)
-		if file.Close(); bytes.Contains(content, []byte(text)) {
+		file.Close()
+		if bytes.Contains(content, []byte(text)) {
 			return true
 		}
 	}
@@ -158,7 +159,7 @@ func (p *pair) leaveBridged() {
 
 func (p *pair) awaitLink(what string, reached func(gatewaytest.Link) bool) {
 	p.t.Helper()
-	client := http.Client{Timeout: gatewaytest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: gatewaytest.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	gatewaytest.Until(p.t, what, func() bool {
 		response, err := client.Get("http://" + p.near.Addr("http") + "/api/v1/bridges")
 		must(p.t, err)
@@ -188,7 +189,7 @@ func (p *pair) leaveTimed() {
 	c.Send("/queue/expiring", "never")
 }
 
-// leaveChores leaves a deleted queue and a released body. Their records last only until the janitor comes, 100 ms later.
+// leaveChores leaves a deleted queue and a released body. Their records last only until the garbage collector runs, 100 ms later.
 func (p *pair) leaveChores() {
 	c := p.near.STOMP().Subscribe("s", "/queue/Consumer.A.VirtualTopic.Orders", individual)
 	shared := c.Expect(sharedBody)

@@ -93,7 +93,7 @@ func lastingSession(id string) gatewaytest.Hello {
 	return gatewaytest.Hello{ID: id, Resume: true, Properties: gatewaytest.Properties{gatewaytest.SessionExpiry.Number(century)}}
 }
 
-// session connects to a lasting session at near.
+// session connects to a persistent session at near.
 func (p *pair) session(id string, will *gatewaytest.Packet) *gatewaytest.MQTT {
 	hello := lastingSession(id)
 	hello.Will = will

@@ -23,8 +23,9 @@ func finish(t *testing.T, cmd *exec.Cmd, code int) (stdout, stderr string) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer time.AfterFunc(gatewaytest.Patience, func() { _ = cmd.Process.Kill() }).Stop()
-	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != code {
+	defer time.AfterFunc(gatewaytest.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
+	err := cmd.Wait()
+	if cmd.ProcessState.ExitCode() != code {
 		t.Fatalf("%s ended with %v, want the code %d\n%s%s", cmd.Args[1:], err, code, &out, &errs)
 	}
 	return out.String(), errs.String()
@@ -69,7 +70,7 @@ func TestCheckAcceptsAndStartsNothing(t *testing.T) {
 	equal(t, "the number of files", len(entries), 1)
 }
 
-func TestBadConfigurationNamesFileLineAndMend(t *testing.T) {
+func TestBadConfigurationNamesFileLineAndFix(t *testing.T) {
 	t.Parallel()
 	file := writeFile(t, "[limits]\n\nmax_mesage_size = '1MiB'\n")
 	refused(t, gatewaytest.Command(t, "check", "--config", file), file+":3:", "max_message_size")

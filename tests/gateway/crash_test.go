@@ -56,7 +56,7 @@ func (p *producer) overSTOMP(running *sync.WaitGroup, c *gatewaytest.STOMP) {
 	p.run(running, c.Conn, func(n int) string {
 		return c.Encode("SEND", p.body(n), "destination:/topic/VirtualTopic.Orders", fmt.Sprint("receipt:", n))
 	}, func(n int) bool {
-		f, err := c.Poll(gatewaytest.Patience)
+		f, err := c.Poll(gatewaytest.Timeout)
 		return err == nil && f.Command == "RECEIPT" && f.Get("receipt-id") == fmt.Sprint(n)
 	})
 }
@@ -66,7 +66,7 @@ func (p *producer) overMQTT(running *sync.WaitGroup, c *gatewaytest.MQTT) {
 		order := gatewaytest.Packet{Type: gatewaytest.Publish, ID: uint16(n + 1), QoS: 1, Topic: "VirtualTopic/Orders", Payload: p.body(n)}
 		return order.Encode(c.Version)
 	}, func(n int) bool {
-		ack, err := c.Poll(gatewaytest.Patience)
+		ack, err := c.Poll(gatewaytest.Timeout)
 		return err == nil && ack.Type == gatewaytest.Puback && int(ack.ID) == n+1
 	})
 }

@@ -120,7 +120,7 @@ func TestWebSocketHeartBeatIsAMessageOfItsOwn(t *testing.T) {
 
 func awaitEnd(t *testing.T, ws *gatewaytest.WebSocket) websocket.StatusCode {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), gatewaytest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), gatewaytest.Timeout)
 	defer cancel()
 	_, data, err := ws.Read(ctx)
 	if err == nil || ctx.Err() != nil {
@@ -179,7 +179,8 @@ func TestWebSocketOrigins(t *testing.T) {
 		if response == nil {
 			t.Fatal(err)
 		}
-		if equal(t, "the answer to "+origin, response.StatusCode, want); err == nil {
+		equal(t, "the answer to "+origin, response.StatusCode, want)
+		if err == nil {
 			_ = conn.CloseNow()
 		}
 	}

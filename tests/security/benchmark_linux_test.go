@@ -64,14 +64,16 @@ func (g bench) pair(id string, secure bool) func(time.Duration) int {
 	in := make([]byte, len(out))
 	return func(span time.Duration) (count int) {
 		end := time.Now().Add(span)
-		_, _ = from.SetDeadline(end.Add(gt.Patience)), to.SetDeadline(end.Add(gt.Patience))
+		_, _ = from.SetDeadline(end.Add(gt.Timeout)), to.SetDeadline(end.Add(gt.Timeout))
 		for underWay := 0; underWay > 0 || time.Now().Before(end); {
 			var err error
 			if underWay < ahead && time.Now().Before(end) {
 				_, err = from.Write(out)
 				underWay++
-			} else if _, err = io.ReadFull(to, in); err == nil {
-				underWay, count = underWay-1, count+batch
+			} else {
+				_, err = io.ReadFull(to, in)
+				underWay--
+				count += batch
 			}
 			if err != nil {
 				g.b.Error(err)
@@ -93,13 +95,13 @@ func BenchmarkTenThousandDevicesShareALogin(b *testing.B) {
 		var all sync.WaitGroup
 		for i := range conns {
 			all.Go(func() {
-				conn, err := net.DialTimeout("tcp", g.plain, gt.Patience)
+				conn, err := net.DialTimeout("tcp", g.plain, gt.Timeout)
 				if err != nil {
 					b.Error(err)
 					return
 				}
 				conns[i] = conn
-				_ = conn.SetDeadline(time.Now().Add(gt.Patience))
+				_ = conn.SetDeadline(time.Now().Add(gt.Timeout))
 				_, _ = io.WriteString(conn, session("device", strconv.Itoa(i)).Encode(gt.MQTT311))
 				var connack [4]byte
 				if _, err := io.ReadFull(conn, connack[:]); err != nil || connack[3] != 0 {
@@ -107,7 +109,8 @@ func BenchmarkTenThousandDevicesShareALogin(b *testing.B) {
 				}
 			})
 		}
-		if all.Wait(); b.Failed() {
+		all.Wait()
+		if b.Failed() {
 			b.FailNow()
 		}
 		b.ReportMetric(time.Since(began).Seconds(), round)

@@ -56,7 +56,7 @@ func TestBridgeLogsIn(t *testing.T) {
 		t.Errorf("%d logins are counted as refused, want at least 4", count)
 	}
 	hub.reload(root + hashed)
-	edge.AwaitLog("a link is down", "no longer listed")
+	edge.AwaitLog("a link is down", "no longer in the configuration")
 }
 
 func TestGrantsBoundABridgeInBothDirections(t *testing.T) {

@@ -21,7 +21,7 @@ func (s site) underHost(scheme, host, path string, header http.Header) (status i
 	check(s.t, err)
 	r.Host = host
 	r.Header = header
-	client := http.Client{Timeout: gt.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: gt.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Do(r)
 	check(s.t, err)
 	defer response.Body.Close()

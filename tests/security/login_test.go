@@ -107,8 +107,8 @@ func TestListenerOffLoopbackNeedsUsersOrLeave(t *testing.T) {
 	const exposed = "listen = ['mqtt://0.0.0.0:1883']\n"
 	_, err := config.Parse("trestle.toml", []byte(exposed))
 	contains(t, fmt.Sprint(err), "allow_anonymous")
-	for _, mend := range []string{"allow_anonymous = true", root} {
-		_, err = config.Parse("trestle.toml", []byte(exposed+mend))
+	for _, fix := range []string{"allow_anonymous = true", root} {
+		_, err = config.Parse("trestle.toml", []byte(exposed+fix))
 		check(t, err)
 	}
 	start(t, "allow_anonymous = true\n"+root).refuses(gt.MQTT5, gt.Hello{ID: "a"}, notAuthorized)

@@ -89,7 +89,7 @@ func (s site) reload(toml string) {
 
 func dial(t testing.TB, address string) net.Conn {
 	t.Helper()
-	conn, err := net.DialTimeout("tcp", address, gt.Patience)
+	conn, err := net.DialTimeout("tcp", address, gt.Timeout)
 	check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
@@ -161,10 +161,11 @@ func request(settings *tls.Config, method, url, name string) (status int, body s
 	if err != nil {
 		return 0, "", err
 	}
-	if r.Header.Set("Content-Type", "application/json"); name != "" {
+	r.Header.Set("Content-Type", "application/json")
+	if name != "" {
 		r.SetBasicAuth(name, password(name))
 	}
-	client := http.Client{Timeout: gt.Patience, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: settings}}
+	client := http.Client{Timeout: gt.Timeout, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: settings}}
 	response, err := client.Do(r)
 	if err != nil {
 		return 0, "", err

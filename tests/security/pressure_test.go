@@ -29,7 +29,7 @@ func TestConnectTimeoutEndsSilenceOnEveryListener(t *testing.T) {
 	}
 	contains(t, service.AwaitError().Body, "limits.connect_timeout")
 	for _, conn := range silent {
-		check(t, conn.SetReadDeadline(time.Now().Add(gt.Patience)))
+		check(t, conn.SetReadDeadline(time.Now().Add(gt.Timeout)))
 		_, err := io.Copy(io.Discard, conn)
 		check(t, err)
 	}

@@ -31,7 +31,7 @@ func TestSIGHUP(t *testing.T) {
 
 	hangUp("name = 'renamed'\n"+root+user("new", "/topic/a", ""), "reloaded")
 	contains(t, p.Log(), `"keys":["name"]`, "need a restart")
-	contains(t, leaving.AwaitError().Body, "no longer listed")
+	contains(t, leaving.AwaitError().Body, "no longer in the configuration")
 	p.MQTT(gt.MQTT311, hello("new", "new")).Publish("a", "undisturbed", 1)
 	bystander.Expect("undisturbed")
 

@@ -16,13 +16,13 @@ func TestRemovedUserIsDisconnectedAndLeavesNoWill(t *testing.T) {
 	s := start(t, "")
 	anonymous := s.dialSTOMP().Connect()
 	s.reload(root + hashed + user("u", everything, everything))
-	contains(t, anonymous.AwaitError().Body, "lists users")
+	contains(t, anonymous.AwaitError().Body, "requires a login")
 
 	dying := hello("u", "u")
 	dying.Will = &gt.Packet{Topic: "a", Payload: "will"}
 	watcher, service, device := s.stomp("root").Subscribe("1", "/topic/a"), s.stomp("u"), s.mqtt(dying)
 	s.reload(root + hashed)
-	contains(t, service.AwaitError().Body, "no longer listed")
+	contains(t, service.AwaitError().Body, "no longer in the configuration")
 	device.AwaitDisconnect(notAuthorized)
 	s.refuses(gt.MQTT5, dying, badLogin)
 	watcher.Send("/topic/a", "marker")

@@ -53,7 +53,7 @@ func (s site) overHTTPS(settings *tls.Config, name string) int {
 func (s site) shunned(scheme string, settings *tls.Config) {
 	s.t.Helper()
 	conn := tls.Client(dial(s.t, s.AddrOf(scheme)), settings)
-	check(s.t, conn.SetDeadline(time.Now().Add(gt.Patience)))
+	check(s.t, conn.SetDeadline(time.Now().Add(gt.Timeout)))
 	if _, err := conn.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), "remote error: tls") {
 		s.t.Errorf("reading from %s gave %v, want a TLS alert", scheme, err)
 	}
@@ -95,7 +95,7 @@ func TestClientCertificateIsALogin(t *testing.T) {
 	stomp := func(settings *tls.Config) *gt.STOMP { return gt.NewSTOMP(t, s.secure("stomp+tls", settings)) }
 	stomp(own).Connect("login:pump").Send("/topic/pump", "x")
 	contains(t, fails(stomp(own), "CONNECT", "", "login:root"), "password is wrong")
-	contains(t, fails(stomp(unlisted), "CONNECT", ""), `"unlisted" is no user's`)
+	contains(t, fails(stomp(unlisted), "CONNECT", ""), `no user is named "unlisted"`)
 	contains(t, fails(stomp(unlisted), "CONNECT", "", "login:pump", "passcode:any"), "password is wrong")
 	stomp(unlisted).Connect(login("root")...)
 	equal(t, "the status for a monitor's certificate", s.overHTTPS(own, ""), http.StatusOK)
@@ -107,7 +107,7 @@ func TestClientCertificateIsALogin(t *testing.T) {
 	}
 }
 
-func TestCertificateDoesNotStandInForAPassword(t *testing.T) {
+func TestCertificateDoesNotReplaceAPassword(t *testing.T) {
 	t.Parallel()
 	ca := certtest.NewAuthority()
 	users := root + hashed + user("edge", everything, everything, "bridge = true")

@@ -63,7 +63,8 @@ func TestPowerCutAtEachCallOfTheFirstStart(t *testing.T) {
 		trap := m.setTrap(skipping(passed, on("*")), supervisor.Answer{Hold: true})
 		m.launch()
 		m.awaitReady(trap.sprung)
-		if m.kill(); !trap.sprung() {
+		m.kill()
+		if !trap.sprung() {
 			t.Logf("the store opened after a cut at each of %d calls", passed)
 			return
 		}
@@ -88,7 +89,8 @@ func TestPowerCutsExposeABuildThatSkipsTheSync(t *testing.T) {
 	}
 	m.drain()
 	report := m.load.History.Check()
-	if t.Log(report); report.Violations[history.Lost] == 0 {
+	t.Log(report)
+	if report.Violations[history.Lost] == 0 {
 		t.Error("the check found no message lost")
 	}
 }

@@ -109,7 +109,8 @@ func (m *machine) fillToLastByte(filler *os.File) (outcome string) {
 		fill(m.t, filler, 0)
 		return says(belowReserve) || m.ended()
 	})
-	switch m.kill(); {
+	m.kill()
+	switch {
 	case says("SIGBUS"):
 		outcome = "died of SIGBUS in Badger, with no byte left"
 	case says(syscall.ENOSPC.Error()):

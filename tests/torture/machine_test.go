@@ -57,7 +57,8 @@ func newMachine(t *testing.T) *machine {
 	must(t, err)
 	t.Cleanup(func() {
 		defer m.log.Close()
-		if m.kill(); t.Failed() {
+		m.kill()
+		if t.Failed() {
 			t.Logf("the data and the whole log are in %s; the last run logged:\n%.4000s", dir, m.logged())
 		} else {
 			must(t, os.RemoveAll(dir))
@@ -171,7 +172,8 @@ func (m *machine) logged() string {
 
 func (m *machine) kill() {
 	m.t.Helper()
-	if m.listeners.Store(nil); m.process != nil {
+	m.listeners.Store(nil)
+	if m.process != nil {
 		must(m.t, m.process.Kill())
 	}
 	m.trap.Store(nil)

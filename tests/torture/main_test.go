@@ -36,7 +36,8 @@ var (
 func TestMain(m *testing.M) {
 	supervisor.Init()
 	defer gatewaytest.RemoveBinary()
-	if flag.Parse(); *seed == 0 {
+	flag.Parse()
+	if *seed == 0 {
 		*seed = rand.Uint64()
 	}
 	fmt.Println("the seed is", *seed)
@@ -53,7 +54,8 @@ func upTo(random *rand.Rand, longest time.Duration) time.Duration {
 }
 
 func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -79,7 +81,8 @@ func newLoad(t *testing.T) *load.Load {
 func requirePromisesKept(t *testing.T, h *history.History) {
 	t.Helper()
 	report := h.Check()
-	if t.Log(report); len(report.Violations) > 0 {
+	t.Log(report)
+	if len(report.Violations) > 0 {
 		t.Fatal("promises were broken")
 	}
 	if report.Confirmed == 0 || report.Deliveries == 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
-// A meshFault strikes a site, or the link that it accepts, and returns what mends that.
+// A meshFault strikes a site, or the link that it accepts, and returns what repairs that.
 type meshFault struct {
 	name     string
 	pairOnly bool

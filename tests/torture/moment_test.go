@@ -19,8 +19,8 @@ type moment struct {
 	quiet    bool
 }
 
-// longestAim allows for a reclaim, which comes at the second or third of its 2 s ticks.
-const longestAim = 7 * time.Second
+// maxAim allows for a reclaim, which comes at the second or third of its 2 s ticks.
+const maxAim = 7 * time.Second
 
 var (
 	anyTime = moment{name: "under load"}
@@ -67,7 +67,7 @@ func (m *machine) killAt(at moment) (hit moment, detail string) {
 		m.launch()
 		m.awaitReady(trap.sprung)
 	} else {
-		deadline := time.Now().Add(longestAim)
+		deadline := time.Now().Add(maxAim)
 		gatewaytest.Until(m.t, "the moment", func() bool { return trap.sprung() || time.Now().After(deadline) })
 	}
 	if m.ended() {

@@ -104,7 +104,8 @@ func TestSoak(t *testing.T) {
 
 	for _, g := range gauges {
 		middle, last, level := levelsOff(g.samples, g.slack)
-		if t.Logf("%s: %.0f in the middle third of %s, and %.0f in the last", g.name, middle, *soak, last); !level {
+		t.Logf("%s: %.0f in the middle third of %s, and %.0f in the last", g.name, middle, *soak, last)
+		if !level {
 			t.Errorf("%s did not level off: %.0f", g.name, g.samples)
 		}
 	}

@@ -8,17 +8,19 @@ import (
 	"time"
 )
 
-// A Client speaks just enough STOMP for messages that are text. Any STOMP library does the same.
+// A Client speaks just enough STOMP to send and receive text. Any STOMP library would do the same job.
 type Client struct {
 	// At is the gateway that it is connected to.
 	At *Gateway
 
-	conn  net.Conn
-	in    *bufio.Reader
-	early []string // messages that came ahead of an answer
+	conn net.Conn
+	in   *bufio.Reader
+	// early has the messages that arrived while a receipt was awaited.
+	early []string
 }
 
-// Connect tries the gateways in turn until one answers. That is all it takes to find a group's active member.
+// Connect tries the gateways in turn until one answers, which is all that it takes to find a failover group's active
+// member.
 func (s *Stage) Connect(gateways ...*Gateway) *Client {
 	c := new(Client)
 	await("a gateway to answer", func() bool {
@@ -35,20 +37,20 @@ func (s *Stage) Connect(gateways ...*Gateway) *Client {
 	return c
 }
 
-// Subscribe returns c, subscribed.
+// Subscribe subscribes to a destination, and returns c.
 func (c *Client) Subscribe(destination string) *Client {
-	c.ask(fmt.Sprintf("SUBSCRIBE\nid:%s\ndestination:%[1]s\nack:client-individual", destination), "")
+	c.request(fmt.Sprintf("SUBSCRIBE\nid:%s\ndestination:%[1]s\nack:client-individual", destination), "")
 	return c
 }
 
 // Send returns once the messages are confirmed.
 func (c *Client) Send(destination string, bodies ...string) {
 	for _, body := range bodies {
-		c.ask("SEND\ndestination:"+destination, body)
+		c.request("SEND\ndestination:"+destination, body)
 	}
 }
 
-// Take receives and acknowledges so many messages, and returns their bodies as a list.
+// Take receives and acknowledges count messages, and returns their bodies, separated by commas.
 func (c *Client) Take(count int) string {
 	var bodies []string
 	for range count {
@@ -59,18 +61,15 @@ func (c *Client) Take(count int) string {
 		c.early, bodies = c.early[1:], append(bodies, body)
 		_, rest, _ := strings.Cut(head, "\nack:")
 		id, _, _ := strings.Cut(rest, "\n")
-		c.ask("ACK\nid:"+id, "")
+		c.request("ACK\nid:"+id, "")
 	}
 	return strings.Join(bodies, ", ")
 }
 
-// Leave disconnects.
-func (c *Client) Leave() { c.ask("DISCONNECT", "") }
-
-func (c *Client) ask(head, body string) { c.exchange(head+"\nreceipt:done", body) }
+func (c *Client) request(head, body string) { c.exchange(head+"\nreceipt:done", body) }
 
 func (c *Client) exchange(head, body string) {
-	_ = c.conn.SetDeadline(time.Now().Add(patience))
+	_ = c.conn.SetDeadline(time.Now().Add(timeout))
 	_, err := fmt.Fprintf(c.conn, "%s\n\n%s\x00", head, body)
 	must(err)
 	for frame := c.read(); strings.HasPrefix(frame, "MESSAGE\n"); frame = c.read() {
@@ -80,7 +79,8 @@ func (c *Client) exchange(head, body string) {
 
 func (c *Client) read() string {
 	frame, err := c.in.ReadString(0)
-	if frame = strings.Trim(frame, "\n\x00"); strings.HasPrefix(frame, "ERROR\n") {
+	frame = strings.Trim(frame, "\n\x00")
+	if strings.HasPrefix(frame, "ERROR\n") {
 		_, text, _ := strings.Cut(frame, "\n\n")
 		err = fmt.Errorf("%s: %w", c.At.Host, refusal(text))
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
-// A Gateway is a `trestle serve` process that stands for one machine.
+// A Gateway is a `trestle serve` process that plays the part of one machine.
 type Gateway struct {
 	Host string
 
@@ -29,8 +29,8 @@ type Gateway struct {
 	process   *exec.Cmd
 }
 
-// address returns what stands for a machine's port. A standby leaves its ports
-// unused, so they lie below those that the system hands out by itself.
+// address returns the loopback address that replaces one of a machine's ports. A standby leaves its ports unbound, so
+// they are chosen below the range from which the system assigns ports.
 func (s *Stage) address(scheme, host string) string {
 	key := scheme + "://" + host
 	await("a free port", func() bool {
@@ -90,45 +90,46 @@ func (g *Gateway) Start() {
 	g.process = process
 	await(g.Host+" to start", func() bool {
 		said, err := os.ReadFile(log.Name())
-		if must(err); len(said) > 0 && said[0] != '{' {
+		must(err)
+		if len(said) > 0 && said[0] != '{' {
 			must(fmt.Errorf("%s says: %s", g.Host, said))
 		}
 		return strings.Contains(string(said), `"ready"`) || strings.Contains(string(said), `"standing by"`)
 	})
 }
 
-// Kill is kill -9.
+// Kill ends the process with SIGKILL.
 func (g *Gateway) Kill() {
 	if g.process != nil {
-		_ = g.process.Process.Kill() // it may have ended by itself
+		_ = g.process.Process.Kill() // It may have ended already.
 		_ = g.process.Wait()
 		g.process = nil
 	}
 }
 
 func (g *Gateway) get(path string, answer any) {
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + g.stage.address("http", g.Host) + path)
 	must(err)
 	defer response.Body.Close()
 	must(json.NewDecoder(response.Body).Decode(answer))
 }
 
-// Role is what /readyz says: active or standby.
+// Role returns the role that /readyz reports: active or standby.
 func (g *Gateway) Role() string {
 	var answer struct{ Status string }
 	g.get("/readyz", &answer)
 	return answer.Status
 }
 
-// Destination is an item of /api/v1/destinations.
+// Destination returns what /api/v1/destinations reports about one destination.
 func (g *Gateway) Destination(name string) gatewaytest.Destination {
 	var page struct{ Items []gatewaytest.Destination }
 	g.get("/api/v1/destinations?name="+url.QueryEscape(name), &page)
 	return append(page.Items, gatewaytest.Destination{})[0]
 }
 
-// AwaitConsumers waits until a queue is listed with so many consumers, remote ones included.
+// AwaitConsumers waits until a queue has count consumers, including those on other gateways.
 func (g *Gateway) AwaitConsumers(queue string, count int) {
 	await(fmt.Sprintf("%d consumers of %s at %s", count, queue, g.Host), func() bool {
 		d := g.Destination(queue)
@@ -136,7 +137,7 @@ func (g *Gateway) AwaitConsumers(queue string, count int) {
 	})
 }
 
-// Sent returns how many messages have left for a peer, once that has confirmed them all.
+// Sent waits until a peer has confirmed every message that was sent to it, and returns their number.
 func (g *Gateway) Sent(peer string) (count int) {
 	await("the link to "+peer, func() bool {
 		var page struct{ Items []gatewaytest.Link }

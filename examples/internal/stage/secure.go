@@ -13,8 +13,8 @@ import (
 	"github.com/trestle-mq/trestle/internal/testkit/certtest"
 )
 
-// Certify makes the stage an authority. Each gateway that starts from here on has ca.pem,
-// and a certificate for its host's name in cert.pem and key.pem.
+// Certify creates a certificate authority. Each gateway that starts afterwards gets ca.pem, and a certificate for its
+// host's name in cert.pem and key.pem.
 func (s *Stage) Certify() { s.authority = certtest.NewAuthority() }
 
 func (g *Gateway) certify() {
@@ -26,8 +26,8 @@ func (g *Gateway) certify() {
 	}
 }
 
-// LogIn connects over TLS, with further CONNECT headers, and with a certificate of this name unless that is empty.
-// If the gateway refuses, it returns what that says.
+// LogIn connects over TLS with extra CONNECT headers. If certificate is not empty, it presents a client certificate
+// with that name. If the gateway refuses the login, LogIn returns the reason.
 func (s *Stage) LogIn(g *Gateway, certificate string, headers ...string) (c *Client, refusal string) {
 	settings := s.authority.Client()
 	if certificate != "" {

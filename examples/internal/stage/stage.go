@@ -16,15 +16,15 @@ import (
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
-const patience = 30 * time.Second
+const timeout = 30 * time.Second
 
-// A Stage is what one run of an example has started.
+// A Stage owns everything that one run of an example has started.
 type Stage struct {
 	files     fs.FS
 	out       io.Writer
 	addresses map[string]string
-	endings   []func()
-	authority *certtest.Authority // nil if the gateways have no TLS
+	cleanups  []func()
+	authority *certtest.Authority // authority is nil if the gateways do not use TLS.
 }
 
 type failure struct{ error }
@@ -77,15 +77,15 @@ func Check(files fs.FS, play func(*Stage)) error {
 // Say prints a line.
 func (s *Stage) Say(format string, args ...any) { fmt.Fprintf(s.out, format+"\n", args...) }
 
-// Clear ends all that has been started, the newest first.
+// Clear stops everything that has been started, the newest first.
 func (s *Stage) Clear() {
-	for _, end := range slices.Backward(s.endings) {
+	for _, end := range slices.Backward(s.cleanups) {
 		end()
 	}
-	s.endings = nil
+	s.cleanups = nil
 }
 
-func (s *Stage) atEnd(end func()) { s.endings = append(s.endings, end) }
+func (s *Stage) atEnd(end func()) { s.cleanups = append(s.cleanups, end) }
 
 // Database starts a PostgreSQL server, and returns it as a variable for a gateway's environment.
 func (s *Stage) Database() (variable string) {
@@ -96,9 +96,9 @@ func (s *Stage) Database() (variable string) {
 }
 
 func await(what string, holds func() bool) {
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			must(fmt.Errorf("waited %s for %s", patience, what))
+			must(fmt.Errorf("waited %s for %s", timeout, what))
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 func TestCallersCannotAddSeriesWithoutBound(t *testing.T) {
 	t.Parallel()
 	var links []bridge.Status
-	for i := range 10 * mostLinks {
+	for i := range 10 * maxLinkSeries {
 		links = append(links, bridge.Status{Name: "in", Peer: fmt.Sprint(strings.Repeat("p", 1000), i), Backlog: 1})
 	}
 	links = append(links, bridge.Status{Name: "out", Peer: "hub", Dialled: true, Up: true})
@@ -30,7 +30,7 @@ func TestCallersCannotAddSeriesWithoutBound(t *testing.T) {
 			sums[family.GetName()] += series.GetGauge().GetValue()
 		}
 	}
-	if counts["link_up"] != mostLinks || sums["link_up"] != 1 || int(sums["links"]) != len(links) {
-		t.Errorf("the series number %v and add up to %v, want %d links with the dialled one among them, and all in the total", counts, sums, mostLinks)
+	if counts["link_up"] != maxLinkSeries || sums["link_up"] != 1 || int(sums["links"]) != len(links) {
+		t.Errorf("the series number %v and add up to %v, want %d links with the dialled one among them, and all in the total", counts, sums, maxLinkSeries)
 	}
 }

@@ -100,7 +100,8 @@ func TestOnlyTheDeepestQueuesHaveSeries(t *testing.T) {
 	all, queues, cut := g.Metrics(), 0, 0
 	for series := range all {
 		if strings.HasPrefix(series, "trestle_queue_messages{") {
-			if queues++; strings.Contains(series, "zzz...") {
+			queues++
+			if strings.Contains(series, "zzz...") {
 				cut++
 			}
 		}

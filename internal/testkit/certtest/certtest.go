@@ -15,7 +15,7 @@ import (
 
 // An Authority signs certificates.
 type Authority struct {
-	// PEM is its own certificate.
+	// PEM is the authority's own certificate.
 	PEM []byte
 
 	certificate *x509.Certificate
@@ -42,7 +42,7 @@ func encode(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }
 
-// NewAuthority returns one that nobody trusts yet.
+// NewAuthority returns a new authority, which nobody trusts yet.
 func NewAuthority() *Authority {
 	c, key := template("Example authority")
 	c.IsCA, c.BasicConstraintsValid, c.KeyUsage = true, true, x509.KeyUsageCertSign
@@ -50,7 +50,8 @@ func NewAuthority() *Authority {
 	return &Authority{encode("CERTIFICATE", der), must(x509.ParseCertificate(der)), key}
 }
 
-// Issue returns a certificate that serves a client of this name, and a server of this name or on 127.0.0.1.
+// Issue returns a certificate that is valid for a client with this name, and for a server with this name or on
+// 127.0.0.1.
 func (a *Authority) Issue(name string) Pair {
 	c, key := template(name)
 	c.DNSNames, c.IPAddresses = []string{name}, []net.IP{net.IPv4(127, 0, 0, 1)}
@@ -59,7 +60,8 @@ func (a *Authority) Issue(name string) Pair {
 	return Pair{encode("CERTIFICATE", der), encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))}
 }
 
-// Client returns the settings of a client that trusts the authority, and shows a certificate if it is given one.
+// Client returns the TLS settings of a client that trusts the authority, and presents a certificate if it is given
+// one.
 func (a *Authority) Client(own ...Pair) *tls.Config {
 	settings := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
 	settings.RootCAs.AddCert(a.certificate)

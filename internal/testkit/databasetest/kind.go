@@ -14,7 +14,7 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib" // registers the driver "pgx"
 )
 
-// A Kind is a make of server.
+// A Kind is a database product, such as PostgreSQL.
 type Kind struct {
 	name, scheme   string
 	install, serve func(*Server) (command []string, err error)
@@ -31,7 +31,7 @@ var Kinds = []*Kind{PostgreSQL, MariaDB}
 // PostgreSQL needs initdb and postgres, on the PATH or where Debian puts them.
 var PostgreSQL = &Kind{
 	name: "PostgreSQL", scheme: "postgres",
-	crash: syscall.SIGQUIT, // unlike SIGKILL, it takes the server's other processes along
+	crash: syscall.SIGQUIT, // Unlike SIGKILL, this also ends the server's child processes.
 	install: func(s *Server) ([]string, error) {
 		if err := writeFile(s.path("password"), Password); err != nil {
 			return nil, err
@@ -48,7 +48,7 @@ var PostgreSQL = &Kind{
 	createDatabase: []string{"CREATE USER %s PASSWORD '" + Password + "'", "CREATE DATABASE %s OWNER %[1]s"},
 }
 
-// mysqlVariable may name MySQL's own mysqld, which then runs in MariaDB's place.
+// mysqlVariable is an environment variable that may name MySQL's mysqld, which then runs instead of MariaDB.
 const mysqlVariable = "TRESTLE_TEST_MYSQLD"
 
 // MariaDB needs mariadb-install-db and mariadbd.
@@ -98,7 +98,7 @@ func writeFile(path, content string) error {
 
 // find returns the command line with the program's full path.
 func find(debianPackage, program string, args ...string) ([]string, error) {
-	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program) // the pattern is sound
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program) // The pattern is valid.
 	slices.Reverse(debian)
 	for _, candidate := range slices.Concat([]string{program, "/usr/sbin/" + program}, debian) {
 		if path, err := exec.LookPath(candidate); err == nil {

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// A Session is one connection of an administrator's, which keeps its locks between statements.
+// A Session is one connection as the administrator, which keeps its locks between statements.
 type Session struct {
 	t    testing.TB
 	pool *sql.DB
@@ -68,5 +68,5 @@ func (d *Database) LockWaits(t testing.TB, seconds int) (count int) {
 	return count
 }
 
-// Kind returns the make of the database's server.
+// Kind returns the kind of server that the database is on.
 func (d *Database) Kind() *Kind { return d.server.Kind }

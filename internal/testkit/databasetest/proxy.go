@@ -9,7 +9,7 @@ import (
 
 const unlimited = math.MaxInt64
 
-// The directions of traffic.
+// These are the directions of traffic.
 const (
 	requests = iota
 	replies
@@ -21,15 +21,19 @@ type Proxy struct {
 	target   string
 	workers  sync.WaitGroup
 
-	mu        sync.Mutex
-	changed   *sync.Cond
-	allowance [2]int64 // bytes that may still pass in each direction
-	holding   int      // how many directions of connections have something held up
-	cut       bool
-	accepted  int
-	open      map[net.Conn]bool
-	sent      map[net.Conn]int64 // bytes that each client has passed to the target
-	quota     int64              // the most that one client may pass
+	mu      sync.Mutex
+	changed *sync.Cond
+	// allowance is how many bytes may still pass in each direction.
+	allowance [2]int64
+	// holding counts the directions of connections in which something is held up.
+	holding  int
+	cut      bool
+	accepted int
+	open     map[net.Conn]bool
+	// sent counts the bytes that each client has passed to the target.
+	sent map[net.Conn]int64
+	// quota is the maximum that one client may pass.
+	quota int64
 }
 
 // NewProxy starts a proxy on loopback, which ends with the test.
@@ -136,7 +140,8 @@ func (p *Proxy) serve(client net.Conn) {
 
 func (p *Proxy) track(conn net.Conn) (ok bool) {
 	p.locked(func() {
-		if ok = !p.cut; ok {
+		ok = !p.cut
+		if ok {
 			p.open[conn] = true
 		}
 	})
@@ -153,11 +158,13 @@ func (p *Proxy) pass(from, to net.Conn, direction int) {
 			return
 		}
 		for rest := buf[:n]; len(rest) > 0; rest = rest[n:] {
-			if n = p.admit(from, direction, len(rest)); n == 0 {
+			n = p.admit(from, direction, len(rest))
+			if n == 0 {
 				return
 			}
 			if _, err := to.Write(rest[:n]); err != nil {
-				p.admit(from, 1-direction, 0) // that end's closing is news like any other
+				// The closing of that end is held up like any other data.
+				p.admit(from, 1-direction, 0)
 				return
 			}
 		}

@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-// Password is that of every account.
+// Password is the password of every account.
 const Password = "only-for-tests"
 
 const admin = "admin"
@@ -46,7 +46,7 @@ func New(t testing.TB, kind *Kind, settings ...string) *Server {
 
 // Start is New for TestMain. The caller closes the server.
 func Start(kind *Kind, settings ...string) (*Server, error) {
-	// A test's own temporary folder is closed to the user that the server runs as.
+	// The user that the server runs as cannot enter a test's own temporary folder.
 	dir, err := os.MkdirTemp("", "trestle-db-")
 	if err != nil {
 		return nil, err
@@ -72,8 +72,10 @@ func (s *Server) create() error {
 	}
 	// Another process may take the port between our look and the server's start.
 	for range 3 {
-		if s.port, err = freePort(); err == nil {
-			if err = s.launch(); err == nil {
+		s.port, err = freePort()
+		if err == nil {
+			err = s.launch()
+			if err == nil {
 				break
 			}
 		}
@@ -138,7 +140,8 @@ func (s *Server) awaitReady() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	for {
-		if err = db.PingContext(ctx); err == nil || ctx.Err() != nil {
+		err = db.PingContext(ctx)
+		if err == nil || ctx.Err() != nil {
 			return err
 		}
 		select {
@@ -179,9 +182,9 @@ func (s *Server) Close() {
 // A Database is an empty database, with a user of the same name who has rights in it and no others.
 type Database struct {
 	Name string
-	// URL is what a gateway takes as its store.
+	// URL is the value for a gateway's --store.
 	URL string
-	// Admin is connected to the database with every right, and User as a gateway is.
+	// Admin is connected with every privilege, and User with those of a gateway.
 	Admin, User *sql.DB
 
 	server *Server
@@ -211,7 +214,7 @@ func (s *Server) connect(t testing.TB, user, database string) *sql.DB {
 	return db
 }
 
-// URLAt returns the database's URL by way of another address.
+// URLAt returns the database's URL with another address, such as a proxy's.
 func (d *Database) URLAt(address string) string {
 	return fmt.Sprintf("%s://%s:%s@%s/%[2]s", d.server.Kind.scheme, d.Name, Password, address)
 }

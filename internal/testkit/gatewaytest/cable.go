@@ -20,7 +20,8 @@ const (
 	Back
 )
 
-// A Cable is a proxy for a bridge to dial. Its address stays while the gateway behind it comes and goes.
+// A Cable is a TCP proxy for a bridge to dial, into which a test can inject faults. Its address stays the same while
+// the gateway behind it restarts.
 type Cable struct {
 	listener net.Listener
 	workers  sync.WaitGroup
@@ -29,19 +30,19 @@ type Cable struct {
 	delay    atomic.Int64
 	accepted atomic.Int64
 
-	mu      sync.Mutex
-	target  func() string
-	barred  bool
-	strands []*strand
+	mu     sync.Mutex
+	target func() string
+	barred bool
+	conns  []*cableConn
 }
 
-// A strand is one connection through a cable.
-type strand struct {
+// A cableConn is one connection through a cable.
+type cableConn struct {
 	toward [2]net.Conn
 	muted  [2]atomic.Bool
 }
 
-// NewCable starts a cable that leads nowhere yet, and ends with the test.
+// NewCable starts a cable that has no target yet. It is closed when the test ends.
 func NewCable(t testing.TB) *Cable {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -73,52 +74,53 @@ func (c *Cable) locked(change func()) {
 	change()
 }
 
-func (c *Cable) eachStrand(change func(*strand)) {
+func (c *Cable) eachConn(change func(*cableConn)) {
 	c.locked(func() {
-		for _, s := range c.strands {
+		for _, s := range c.conns {
 			change(s)
 		}
 	})
 }
 
-// Plug has each new connection go to the address that target returns then, or be closed if that is empty.
+// Plug sets the cable's target. Each new connection goes to the address that target returns at that time, or is closed
+// if that is empty.
 func (c *Cable) Plug(target func() string) *Cable {
 	c.locked(func() { c.target = target })
 	return c
 }
 
-// Bar closes new connections as they come, until Restore.
+// Bar refuses new connections until Restore.
 func (c *Cable) Bar() { c.locked(func() { c.barred = true }) }
 
-// Cut is Bar, and closes the open connections too. What is on its way is lost.
+// Cut refuses new connections, and closes the open ones. Data in transit is lost.
 func (c *Cable) Cut() {
 	c.Bar()
-	c.eachStrand(func(s *strand) {
+	c.eachConn(func(s *cableConn) {
 		s.toward[Out].Close()
 		s.toward[Back].Close()
 	})
-	c.locked(func() { c.strands = nil })
+	c.locked(func() { c.conns = nil })
 }
 
 // Restore lets new connections through again.
 func (c *Cable) Restore() { c.locked(func() { c.barred = false }) }
 
-// Mute has the open connections lose all that goes these ways, their closing too.
+// Mute makes the open connections discard everything that goes in these directions, including their closing.
 func (c *Cable) Mute(ways ...Way) {
-	c.eachStrand(func(s *strand) {
+	c.eachConn(func(s *cableConn) {
 		for _, way := range ways {
 			s.muted[way].Store(true)
 		}
 	})
 }
 
-// HalfOpen closes the open connections for the dialler, and leaves the other side believing in them.
+// HalfOpen closes the open connections on the dialling side only, so that the other side does not notice.
 func (c *Cable) HalfOpen() {
 	c.Mute(Out, Back)
-	c.eachStrand(func(s *strand) { s.toward[Back].Close() })
+	c.eachConn(func(s *cableConn) { s.toward[Back].Close() })
 }
 
-// Delay makes each byte take half of a round trip.
+// Delay delays every byte by half of a round trip.
 func (c *Cable) Delay(roundTrip time.Duration) { c.delay.Store(int64(roundTrip / 2)) }
 
 // Damage changes one of the next bytes that go one way.
@@ -126,7 +128,7 @@ func (c *Cable) Damage(way Way) { c.damage[way].Store(true) }
 
 // Insert adds bytes to what the open connections carry one way.
 func (c *Cable) Insert(way Way, bytes []byte) {
-	c.eachStrand(func(s *strand) { _, _ = s.toward[way].Write(bytes) }) // some have ended
+	c.eachConn(func(s *cableConn) { _, _ = s.toward[way].Write(bytes) }) // Some connections have ended.
 }
 
 // Carried counts the bytes that have entered the cable to go one way.
@@ -149,8 +151,8 @@ func (c *Cable) accept() {
 func (c *Cable) connect(dialler net.Conn) {
 	if address := c.target(); address != "" && !c.barred {
 		if listener, err := net.Dial("tcp", address); err == nil {
-			s := &strand{toward: [2]net.Conn{Out: listener, Back: dialler}}
-			c.strands = append(c.strands, s)
+			s := &cableConn{toward: [2]net.Conn{Out: listener, Back: dialler}}
+			c.conns = append(c.conns, s)
 			c.pass(s, Out)
 			c.pass(s, Back)
 			return
@@ -159,7 +161,7 @@ func (c *Cable) connect(dialler net.Conn) {
 	dialler.Close()
 }
 
-func (c *Cable) pass(s *strand, way Way) {
+func (c *Cable) pass(s *cableConn, way Way) {
 	type piece struct {
 		bytes []byte
 		due   time.Time
@@ -172,7 +174,8 @@ func (c *Cable) pass(s *strand, way Way) {
 			if err != nil {
 				return
 			}
-			if c.carried[way].Add(int64(n)); c.damage[way].Swap(false) {
+			c.carried[way].Add(int64(n))
+			if c.damage[way].Swap(false) {
 				buf[n/2] ^= 0x10
 			}
 			pieces <- piece{slices.Clone(buf[:n]), time.Now().Add(time.Duration(c.delay.Load()))}
@@ -180,7 +183,8 @@ func (c *Cable) pass(s *strand, way Way) {
 	})
 	c.workers.Go(func() {
 		for p := range pieces {
-			if time.Sleep(time.Until(p.due)); !s.muted[way].Load() {
+			time.Sleep(time.Until(p.due))
+			if !s.muted[way].Load() {
 				_, _ = s.toward[way].Write(p.bytes) // the other way's reader sees the end
 			}
 		}

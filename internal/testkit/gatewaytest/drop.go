@@ -25,7 +25,7 @@ func drop(t testing.TB, conn net.Conn) {
 	t.Helper()
 	defer conn.Close()
 	_ = conn.(*net.TCPConn).CloseWrite() // the gateway may have closed first
-	_ = conn.SetReadDeadline(time.Now().Add(Patience))
+	_ = conn.SetReadDeadline(time.Now().Add(Timeout))
 	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatal("the gateway did not close the connection")
 	}

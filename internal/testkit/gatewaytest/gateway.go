@@ -1,4 +1,6 @@
-// Package gatewaytest runs real gateways for tests, on loopback and over Badger, and has raw clients to talk to them.
+// Package gatewaytest runs real gateways for tests, on loopback and with a Badger store, either inside the test's
+// process or as the real binary. It also has raw STOMP and MQTT clients, whose codecs are independent of the
+// gateway's, and ways to inject faults into disks and links. Everything that it starts ends with the test.
 package gatewaytest
 
 import (
@@ -8,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,14 +21,17 @@ import (
 	"github.com/trestle-mq/trestle/storage/badger"
 )
 
-// Patience is how long a test waits for something that must happen.
-const Patience = 30 * time.Second
+// Timeout is how long a test waits for something that must happen.
+const Timeout = 30 * time.Second
+
+// Patience is another name for Timeout.
+const Patience = Timeout
 
 // A Gateway runs inside the test's process, and is stopped when the test ends.
 type Gateway struct {
 	// Config may be changed while the gateway is stopped.
 	Config config.Config
-	// Disk stands between the running gateway and its store.
+	// Disk wraps the running gateway's store, so that a test can block or fail its commits.
 	Disk *Disk
 
 	t       testing.TB
@@ -46,7 +52,8 @@ func Start(t testing.TB, toml string) *Gateway {
 	}
 	g := &Gateway{Config: cfg, t: t}
 	t.Cleanup(func() {
-		if g.Stop(); t.Failed() {
+		g.Stop()
+		if t.Failed() {
 			t.Logf("the log of gateway %s:\n%s", g.Config.Name, g.Log())
 		}
 	})
@@ -63,12 +70,13 @@ func (g *Gateway) Start() {
 		g.t.Fatal(err)
 	}
 	g.Disk = newDisk(store)
-	if g.running, err = gateway.StartOn(g.Disk, g.Config, log); err != nil {
+	g.running, err = gateway.StartOn(g.Disk, g.Config, log)
+	if err != nil {
 		g.t.Fatal(err)
 	}
 }
 
-// Stop is what SIGTERM does.
+// Stop stops the gateway cleanly, as SIGTERM does.
 func (g *Gateway) Stop() {
 	g.t.Helper()
 	if g.running == nil {
@@ -130,7 +138,7 @@ func (g *Gateway) AwaitLog(texts ...string) {
 // Get decodes the JSON at a path of the HTTP API into answer, and returns the status.
 func (g *Gateway) Get(path string, answer any) int {
 	g.t.Helper()
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + g.Addr("http") + path)
 	if err != nil {
 		g.t.Fatal(err)
@@ -146,14 +154,14 @@ func (g *Gateway) Get(path string, answer any) int {
 	return response.StatusCode
 }
 
-// Until waits for a condition, and fails the test if it does not come.
+// Until waits for a condition, and fails the test if it does not hold within Timeout.
 func Until(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	poll := time.NewTicker(5 * time.Millisecond)
 	defer poll.Stop()
-	for deadline := time.Now().Add(Patience); !holds(); <-poll.C {
+	for deadline := time.Now().Add(Timeout); !holds(); <-poll.C {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s", Patience, what)
+			t.Fatalf("waited %s for %s", Timeout, what)
 		}
 	}
 }
@@ -173,4 +181,127 @@ func (l *lockedText) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.text.String()
+}
+
+// StartIn is Start for TOML that lists its own listeners, and whose relative paths begin at dir.
+func StartIn(t testing.TB, dir, toml string) *Gateway {
+	t.Helper()
+	cfg, err := config.Parse(filepath.Join(dir, "trestle.toml"), []byte(toml))
+	if err != nil {
+		t.Fatal(err)
+	}
+	g := &Gateway{Config: cfg, t: t}
+	t.Cleanup(func() {
+		g.Stop()
+		if t.Failed() {
+			t.Logf("the log of gateway %s:\n%.20000s", g.Config.Name, g.Log())
+		}
+	})
+	g.Start()
+	return g
+}
+
+// Reload reloads the configuration of a gateway from StartIn, as SIGHUP does.
+func (g *Gateway) Reload(toml string) error {
+	cfg, err := config.Parse(filepath.Join(filepath.Dir(g.Config.Storage.Dir), "trestle.toml"), []byte(toml))
+	if err == nil {
+		err = g.running.Reload(cfg)
+	}
+	if err == nil {
+		g.Config = cfg
+	}
+	return err
+}
+
+// AddrOf is Addr for a scheme as a URL spells it, such as wss.
+func (g *Gateway) AddrOf(scheme string) string {
+	g.t.Helper()
+	for _, l := range g.running.Listeners() {
+		if strings.HasPrefix(l.String(), scheme+"://") {
+			return l.Address
+		}
+	}
+	g.t.Fatalf("the gateway has no %s listener", scheme)
+	return ""
+}
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// A Node is a Gateway that also listens for bridges.
+type Node struct {
+	*Gateway
+	address atomic.Value
+}
+
+// StartNode is Start for a gateway of a network.
+func StartNode(t testing.TB, name, toml string) *Node {
+	t.Helper()
+	cfg, err := config.Parse(filepath.Join(t.TempDir(), "trestle.toml"), []byte(toml))
+	if err != nil {
+		t.Fatal(err)
+	}
+	cfg.Name, cfg.Listen = name, nil
+	for _, scheme := range []string{"stomp", "mqtt", "http", "bridge"} {
+		cfg.Listen = append(cfg.Listen, config.Listener{Scheme: scheme, Address: "127.0.0.1:0"})
+	}
+	n := &Node{Gateway: &Gateway{Config: cfg, t: t}}
+	t.Cleanup(func() {
+		n.Stop()
+		if t.Failed() {
+			t.Logf("the log of gateway %s:\n%s", name, n.Log())
+		}
+	})
+	n.Start()
+	return n
+}
+
+// BridgeAddr returns the address of the bridge listener, for Cable.Plug. It is empty while the node is stopped, since
+// another process may have the port by then.
+func (n *Node) BridgeAddr() string { return n.address.Load().(string) }
+
+// Start is Gateway.Start.
+func (n *Node) Start() {
+	n.t.Helper()
+	n.Gateway.Start()
+	n.address.Store(n.Addr("bridge"))
+}
+
+// Stop is Gateway.Stop.
+func (n *Node) Stop() {
+	n.t.Helper()
+	n.address.Store("")
+	n.Gateway.Stop()
+}
+
+// Kill is Gateway.Kill.
+func (n *Node) Kill() {
+	n.t.Helper()
+	n.Disk.Fail()
+	n.Stop()
+}
+
+// Crash is Kill, then Start.
+func (n *Node) Crash() {
+	n.t.Helper()
+	n.Kill()
+	n.Start()
+}
+
+// A Link is an item of /api/v1/bridges.
+type Link struct {
+	Name, Peer, State, Reason string
+	Dialled, Duplex           bool
+	MessagesOut               int `json:"messages_out"`
+	MessagesIn                int `json:"messages_in"`
+	Backlog                   int
+	InDoubt                   int `json:"in_doubt"`
+}
+
+// Link returns what the API says of a bridge's first link. Its Name is empty if there is none.
+func (n *Node) Link(bridge string) Link {
+	n.t.Helper()
+	var page struct{ Items []Link }
+	n.Get("/api/v1/bridges?name="+bridge, &page)
+	return append(page.Items, Link{})[0]
 }

@@ -20,7 +20,8 @@ func Binary() (string, error) { return buildBinary() }
 // A Member is a Process that listens for bridges and may be a standby. It has new ports each time that it becomes active.
 type Member struct {
 	*Process
-	starting sync.Mutex // keeps Listening, which any goroutine may call, from a Process that Start is changing
+	// starting is held while Start replaces the Process, since any goroutine may call Listening.
+	starting sync.Mutex
 }
 
 // Join runs the binary with the given TOML and further arguments, and waits until it answers over HTTP.
@@ -33,7 +34,8 @@ func Join(t testing.TB, toml string, args ...string) *Member {
 	}
 	m := &Member{Process: &Process{Dir: cmd.Dir, t: t, cmd: cmd, log: new(lockedText)}}
 	t.Cleanup(func() {
-		if m.Kill(); t.Failed() {
+		m.Kill()
+		if t.Failed() {
 			t.Logf("the log of a member:\n%s%s", m.earlier, m.Log())
 		}
 	})
@@ -70,7 +72,7 @@ func (m *Member) Crash() {
 // PID returns the process id.
 func (m *Member) PID() int { return m.cmd.Process.Pid }
 
-// Ended reports whether the process has.
+// Ended reports whether the process has ended.
 func (m *Member) Ended() bool {
 	select {
 	case <-m.exited:
@@ -84,7 +86,8 @@ func (m *Member) Ended() bool {
 func (m *Member) Listening(scheme string) string {
 	m.starting.Lock()
 	defer m.starting.Unlock()
-	if log := m.Log(); m.Ended() || strings.LastIndex(log, `"message":"ready"`) <= strings.LastIndex(log, "and stands by") {
+	log := m.Log()
+	if m.Ended() || strings.LastIndex(log, `"message":"ready"`) <= strings.LastIndex(log, "and stands by") {
 		return ""
 	}
 	for _, listener := range slices.Backward(m.Logged("listening", "address")) {
@@ -95,17 +98,17 @@ func (m *Member) Listening(scheme string) string {
 	return ""
 }
 
-// BridgeAddr is for Cable.Plug.
+// BridgeAddr returns the address of the bridge listener, for Cable.Plug.
 func (m *Member) BridgeAddr() string { return m.Listening("bridge") }
 
-// Active reports whether the log says so.
+// Active reports whether the member's log says that it is active.
 func (m *Member) Active() bool { return m.Listening("stomp") != "" }
 
 func (m *Member) dial(scheme string) net.Conn {
 	m.t.Helper()
 	var address string
 	Until(m.t, "the member to be active", func() bool { address = m.Listening(scheme); return address != "" })
-	conn, err := net.DialTimeout("tcp", address, Patience)
+	conn, err := net.DialTimeout("tcp", address, Timeout)
 	if err != nil {
 		m.t.Fatal(err)
 	}
@@ -127,7 +130,7 @@ func (m *Member) MQTT(version MQTTVersion, hello Hello) *MQTT {
 // Get returns the status and the body at a path of the HTTP API.
 func (m *Member) Get(path string) (status int, body string) {
 	m.t.Helper()
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + m.Addr("http") + path)
 	if err != nil {
 		m.t.Fatal(err)
@@ -149,13 +152,13 @@ func firstItem[Item any](m *Member, path string) (zero Item) {
 	return append(page.Items, zero)[0]
 }
 
-// Destination is Gateway.Destination.
+// Destination returns what the API says of one destination. Its Name is empty if that is not listed.
 func (m *Member) Destination(name string) Destination {
 	m.t.Helper()
 	return firstItem[Destination](m, "/api/v1/destinations?name="+url.QueryEscape(name))
 }
 
-// Link is Node.Link.
+// Link returns what the API says of a bridge's first link. Its Name is empty if there is none.
 func (m *Member) Link(bridge string) Link {
 	m.t.Helper()
 	return firstItem[Link](m, "/api/v1/bridges?name="+bridge)

@@ -34,7 +34,7 @@ func NewMQTT(t testing.TB, conn net.Conn, version MQTTVersion) *MQTT {
 // DialMQTT returns a client of the MQTT listener that has sent nothing yet.
 func (g *Gateway) DialMQTT(version MQTTVersion) *MQTT {
 	g.t.Helper()
-	conn, err := net.DialTimeout("tcp", g.Addr("mqtt"), Patience)
+	conn, err := net.DialTimeout("tcp", g.Addr("mqtt"), Timeout)
 	if err != nil {
 		g.t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func (c *MQTT) Close() { _ = c.Conn.Close() }
 // Write sends bytes as they are.
 func (c *MQTT) Write(wire string) {
 	c.t.Helper()
-	_ = c.Conn.SetWriteDeadline(time.Now().Add(Patience))
+	_ = c.Conn.SetWriteDeadline(time.Now().Add(Timeout))
 	if _, err := io.WriteString(c.Conn, wire); err != nil {
 		c.t.Fatalf("writing %.100q: %v", wire, err)
 	}
@@ -86,7 +86,7 @@ func (c *MQTT) NextID() uint16 {
 func (c *MQTT) Await(t PacketType, id uint16) Packet {
 	c.t.Helper()
 	for {
-		p, err := c.read(Patience)
+		p, err := c.read(Timeout)
 		if err == nil && p.Type == Publish {
 			c.early = append(c.early, p)
 			continue
@@ -101,7 +101,7 @@ func (c *MQTT) Await(t PacketType, id uint16) Packet {
 // AwaitClose requires the connection to end with no further packet.
 func (c *MQTT) AwaitClose() {
 	c.t.Helper()
-	if p, err := c.read(Patience); p.Size != 0 || p.Type != 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+	if p, err := c.read(Timeout); p.Size != 0 || p.Type != 0 || errors.Is(err, os.ErrDeadlineExceeded) {
 		c.t.Fatalf("got %s and error %v, want the connection closed", p, err)
 	}
 }
@@ -110,7 +110,8 @@ func (c *MQTT) AwaitClose() {
 func (c *MQTT) AwaitDisconnect(reason byte) (p Packet) {
 	c.t.Helper()
 	if c.Version == MQTT5 {
-		if p = c.Await(Disconnect, 0); p.Reason != reason {
+		p = c.Await(Disconnect, 0)
+		if p.Reason != reason {
 			c.t.Fatalf("got %s, want the reason %#x", p, reason)
 		}
 	}
@@ -121,7 +122,7 @@ func (c *MQTT) AwaitDisconnect(reason byte) (p Packet) {
 // Next returns the next packet.
 func (c *MQTT) Next() Packet {
 	c.t.Helper()
-	p, err := c.Poll(Patience)
+	p, err := c.Poll(Timeout)
 	if err != nil {
 		c.t.Fatalf("waiting for a packet: %v", err)
 	}
@@ -150,6 +151,6 @@ func (c *MQTT) read(wait time.Duration) (Packet, error) {
 	if _, err := c.in.Peek(1); err != nil {
 		return Packet{}, err
 	}
-	_ = c.Conn.SetReadDeadline(time.Now().Add(Patience))
+	_ = c.Conn.SetReadDeadline(time.Now().Add(Timeout))
 	return readPacket(c.in, c.Version)
 }

@@ -16,7 +16,7 @@ type Hello struct {
 	Properties Properties
 }
 
-// Encode spells the packet. It checks nothing.
+// Encode encodes the packet, without validating it.
 func (h Hello) Encode(version MQTTVersion) string {
 	protocol, flags, payload := "MQTT", bit(!h.Resume)<<1, MQTTString(h.ID)
 	if version == MQTT31 {
@@ -47,17 +47,18 @@ func (c *MQTT) Connect(h Hello) *MQTT {
 // AwaitConnack requires the next packet to be a CONNACK with this code.
 func (c *MQTT) AwaitConnack(reason byte) {
 	c.t.Helper()
-	if c.Connack = c.Next(); c.Connack.Type != Connack || c.Connack.Reason != reason {
+	c.Connack = c.Next()
+	if c.Connack.Type != Connack || c.Connack.Reason != reason {
 		c.t.Fatalf("got %s, want a CONNACK with the code %#x", c.Connack, reason)
 	}
 }
 
-// Disconnect says goodbye, and waits until the gateway has closed the connection.
+// Disconnect sends DISCONNECT, and waits until the gateway has closed the connection.
 func (c *MQTT) Disconnect(properties ...Property) {
 	c.t.Helper()
 	c.Post(Packet{Type: Disconnect, Properties: properties})
 	for {
-		if p, err := c.read(Patience); err != nil {
+		if p, err := c.read(Timeout); err != nil {
 			break
 		} else if p.Type != Publish {
 			c.t.Fatalf("got %s, want the connection closed", p)
@@ -144,7 +145,7 @@ func (c *MQTT) Message() Packet {
 // Expect requires the next packet to be a PUBLISH with this payload, and returns it unacknowledged.
 func (c *MQTT) Expect(payload string) Packet {
 	c.t.Helper()
-	p, err := c.Poll(Patience)
+	p, err := c.Poll(Timeout)
 	if err != nil || p.Type != Publish || p.Payload != payload {
 		c.t.Fatalf("got %s and error %v, want a PUBLISH of %.200q", p, err, payload)
 	}
@@ -181,7 +182,7 @@ func (c *MQTT) Ping() {
 	c.Await(Pingresp, 0)
 }
 
-// Sync makes a round trip that leaves nothing behind, and whose answer waits for all that was sent before.
+// Sync makes a round trip without side effects, whose answer waits for all that was sent before.
 func (c *MQTT) Sync() {
 	c.t.Helper()
 	c.Unsubscribe("gatewaytest-sync")
@@ -190,7 +191,8 @@ func (c *MQTT) Sync() {
 // Quiet requires that no unread message comes ahead of a Sync.
 func (c *MQTT) Quiet() {
 	c.t.Helper()
-	if c.Sync(); len(c.early) > 0 {
+	c.Sync()
+	if len(c.early) > 0 {
 		c.t.Fatalf("got %s (%d messages in all), want nothing", c.early[0], len(c.early))
 	}
 }

@@ -94,7 +94,7 @@ func (p Packet) String() string {
 	return fmt.Sprintf("%s %d (reason %#x [% x]) %v", p.Type, p.ID, p.Reason, p.Reasons, p.Properties)
 }
 
-// Encode spells a packet as a client would. It checks nothing, so that a test can send what is forbidden.
+// Encode encodes a packet as a client would. It checks nothing, so that a test can send what is forbidden.
 func (p Packet) Encode(version MQTTVersion) string {
 	first, id, properties := byte(p.Type)<<4|p.Type.flags(), twoBytes(int(p.ID)), p.Properties.encode(version)
 	var outcome string
@@ -110,7 +110,8 @@ func (p Packet) Encode(version MQTTVersion) string {
 	case Subscribe, Unsubscribe:
 		parts := []string{id, properties}
 		for _, f := range p.Filters {
-			if parts = append(parts, MQTTString(f.Filter)); p.Type == Subscribe {
+			parts = append(parts, MQTTString(f.Filter))
+			if p.Type == Subscribe {
 				parts = append(parts, string([]byte{f.Options}))
 			}
 		}
@@ -159,7 +160,8 @@ func readPacket(in *bufio.Reader, version MQTTVersion) (Packet, error) {
 	p.Size = 1 + len(varint(len(body))) + len(body)
 	f := fields{rest: string(body)}
 	p.decode(&f, first&0xf, version)
-	if f.require(f.rest == "", "bytes are left over"); f.fault != "" {
+	f.require(f.rest == "", "bytes are left over")
+	if f.fault != "" {
 		return p, fmt.Errorf("malformed %s %.200q: %s", p.Type, body, f.fault)
 	}
 	return p, nil
@@ -200,7 +202,8 @@ func (p *Packet) decode(f *fields, flags byte, version MQTTVersion) {
 
 func (p *Packet) decodeOutcome(f *fields, version MQTTVersion) {
 	if version == MQTT5 && f.rest != "" {
-		if p.Reason = byte(f.number(1)); f.rest != "" {
+		p.Reason = byte(f.number(1))
+		if f.rest != "" {
 			p.Properties = f.properties(version)
 		}
 	}

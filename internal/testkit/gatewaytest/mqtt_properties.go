@@ -108,7 +108,7 @@ func (id PropertyID) width() int {
 	return 0
 }
 
-// encode gives nothing before MQTT 5.
+// encode returns nothing for a version before MQTT 5.
 func (ps Properties) encode(version MQTTVersion) string {
 	if version != MQTT5 {
 		return ""

@@ -22,11 +22,12 @@ type Process struct {
 	// Dir is its working directory.
 	Dir string
 
-	t       testing.TB
-	cmd     *exec.Cmd
-	exited  chan struct{}
-	log     *lockedText
-	earlier string // the log of the runs before this one
+	t      testing.TB
+	cmd    *exec.Cmd
+	exited chan struct{}
+	log    *lockedText
+	// earlier is the log of the runs before this one.
+	earlier string
 }
 
 // Serve runs the binary with the given TOML, a folder of its own, and every kind of listener on a free port.
@@ -44,7 +45,8 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{Dir: cmd.Dir, t: t, cmd: cmd, log: new(lockedText)}
 	t.Cleanup(func() {
-		if p.Kill(); t.Failed() {
+		p.Kill()
+		if t.Failed() {
 			t.Logf("the log of %s:\n%s%s", cmd.Args[1:], p.earlier, p.Log())
 		}
 	})
@@ -89,8 +91,8 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
-		p.t.Fatalf("the gateway has not ended after %s", Patience)
+	case <-time.After(Timeout):
+		p.t.Fatalf("the gateway has not ended after %s", Timeout)
 	}
 	return p.cmd.ProcessState.ExitCode()
 }
@@ -98,12 +100,13 @@ func (p *Process) Wait() int {
 // Stop sends SIGTERM, and requires the exit code 0.
 func (p *Process) Stop() {
 	p.t.Helper()
-	if p.Signal(syscall.SIGTERM); p.Wait() != 0 {
+	p.Signal(syscall.SIGTERM)
+	if p.Wait() != 0 {
 		p.t.Fatalf("SIGTERM ended the gateway with %s", p.cmd.ProcessState)
 	}
 }
 
-// Kill is kill -9.
+// Kill ends the process with SIGKILL.
 func (p *Process) Kill() {
 	p.t.Helper()
 	if p.exited != nil {
@@ -149,7 +152,7 @@ func (p *Process) Addr(scheme string) string {
 // Depth returns how many messages the API says that a queue holds.
 func (p *Process) Depth(queue string) int {
 	p.t.Helper()
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + p.Addr("http") + "/api/v1/destinations?name=" + url.QueryEscape(queue))
 	if err != nil {
 		p.t.Fatal(err)
@@ -164,7 +167,7 @@ func (p *Process) Depth(queue string) int {
 
 func (p *Process) dial(scheme string) net.Conn {
 	p.t.Helper()
-	conn, err := net.DialTimeout("tcp", p.Addr(scheme), Patience)
+	conn, err := net.DialTimeout("tcp", p.Addr(scheme), Timeout)
 	if err != nil {
 		p.t.Fatal(err)
 	}

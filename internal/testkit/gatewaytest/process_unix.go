@@ -4,13 +4,13 @@ package gatewaytest
 
 import "syscall"
 
-// Freeze is SIGSTOP.
+// Freeze suspends the process with SIGSTOP.
 func (p *Process) Freeze() {
 	p.t.Helper()
 	p.Signal(syscall.SIGSTOP)
 }
 
-// Thaw is SIGCONT.
+// Thaw resumes the process with SIGCONT.
 func (p *Process) Thaw() {
 	p.t.Helper()
 	p.Signal(syscall.SIGCONT)

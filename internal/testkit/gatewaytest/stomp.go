@@ -16,7 +16,7 @@ import (
 // and is for one goroutine. Headers are written "name:value", and are escaped as its version requires.
 type STOMP struct {
 	Conn net.Conn
-	// Version is the negotiated one, and empty before Connect.
+	// Version is the negotiated version of STOMP. It is empty before Connect.
 	Version string
 	// Connected is the gateway's answer to Connect.
 	Connected STOMPFrame
@@ -39,7 +39,7 @@ func NewSTOMP(t testing.TB, conn net.Conn) *STOMP {
 // DialSTOMP returns a client of the STOMP listener that has sent nothing yet.
 func (g *Gateway) DialSTOMP() *STOMP {
 	g.t.Helper()
-	conn, err := net.DialTimeout("tcp", g.Addr("stomp"), Patience)
+	conn, err := net.DialTimeout("tcp", g.Addr("stomp"), Timeout)
 	if err != nil {
 		g.t.Fatal(err)
 	}
@@ -58,13 +58,13 @@ func (c *STOMP) Close() { _ = c.Conn.Close() }
 // Write sends bytes as they are.
 func (c *STOMP) Write(wire string) {
 	c.t.Helper()
-	_ = c.Conn.SetWriteDeadline(time.Now().Add(Patience))
+	_ = c.Conn.SetWriteDeadline(time.Now().Add(Timeout))
 	if _, err := io.WriteString(c.Conn, wire); err != nil {
 		c.t.Fatalf("writing %.100q: %v", wire, err)
 	}
 }
 
-// Encode spells a frame in the client's version, with a content-length if it has a body.
+// Encode encodes a frame in the client's version, with a content-length if it has a body.
 func (c *STOMP) Encode(command, body string, headers ...string) string {
 	return encodeSTOMP(c.Version, command, body, headers)
 }
@@ -106,7 +106,7 @@ func (c *STOMP) AwaitError() STOMPFrame {
 // AwaitClose requires the connection to end with no further frame.
 func (c *STOMP) AwaitClose() {
 	c.t.Helper()
-	f, err := c.read(Patience)
+	f, err := c.read(Timeout)
 	if f.Head != "" || errors.Is(err, os.ErrDeadlineExceeded) {
 		c.t.Fatalf("got %s and error %v, want the connection closed", f, err)
 	}
@@ -115,7 +115,7 @@ func (c *STOMP) AwaitClose() {
 // Next returns the next frame.
 func (c *STOMP) Next() STOMPFrame {
 	c.t.Helper()
-	f, err := c.Poll(Patience)
+	f, err := c.Poll(Timeout)
 	if err != nil {
 		c.t.Fatalf("waiting for a frame: %v", err)
 	}
@@ -142,7 +142,7 @@ func (c *STOMP) Early() []STOMPFrame {
 func (c *STOMP) answer() STOMPFrame {
 	c.t.Helper()
 	for {
-		f, err := c.read(Patience)
+		f, err := c.read(Timeout)
 		if err != nil {
 			c.t.Fatalf("waiting for an answer: %v", err)
 		}
@@ -161,7 +161,7 @@ func (c *STOMP) read(wait time.Duration) (STOMPFrame, error) {
 			return STOMPFrame{}, err
 		}
 		if next[0] != '\n' {
-			_ = c.Conn.SetReadDeadline(time.Now().Add(Patience))
+			_ = c.Conn.SetReadDeadline(time.Now().Add(Timeout))
 			return readSTOMP(c.in, c.Version)
 		}
 		c.Beats++

@@ -1,9 +1,14 @@
 package gatewaytest
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // Connect opens the session, in STOMP 1.2 unless the headers have an accept-version, and returns c.
@@ -20,13 +25,14 @@ func (c *STOMP) Connect(headers ...string) *STOMP {
 // AwaitConnected requires the next frame to be CONNECTED, and adopts its version.
 func (c *STOMP) AwaitConnected() {
 	c.t.Helper()
-	if c.Connected = c.Next(); c.Connected.Command != "CONNECTED" {
+	c.Connected = c.Next()
+	if c.Connected.Command != "CONNECTED" {
 		c.t.Fatalf("got %s, want CONNECTED", c.Connected)
 	}
 	c.Version = cmp.Or(c.Connected.Get("version"), "1.0")
 }
 
-// Disconnect says goodbye, waits for the receipt, and closes.
+// Disconnect sends DISCONNECT, waits for the receipt, and closes the connection.
 func (c *STOMP) Disconnect() {
 	c.t.Helper()
 	c.Request("DISCONNECT", "")
@@ -58,7 +64,7 @@ func (c *STOMP) Ack(message STOMPFrame, headers ...string) {
 	c.Request("ACK", "", append(c.AckHeaders(message), headers...)...)
 }
 
-// Nack refuses a message and waits for the receipt.
+// Nack sends a NACK for a message, and waits for the receipt.
 func (c *STOMP) Nack(message STOMPFrame, headers ...string) {
 	c.t.Helper()
 	c.Request("NACK", "", append(c.AckHeaders(message), headers...)...)
@@ -88,7 +94,7 @@ func (c *STOMP) Message() STOMPFrame {
 // Expect requires the next frame to be a MESSAGE with this body, and returns it.
 func (c *STOMP) Expect(body string) STOMPFrame {
 	c.t.Helper()
-	f, err := c.Poll(Patience)
+	f, err := c.Poll(Timeout)
 	if err != nil || f.Command != "MESSAGE" || f.Body != body {
 		c.t.Fatalf("got %s and error %v, want a MESSAGE with body %.200q", f, err, body)
 	}
@@ -105,7 +111,7 @@ func (c *STOMP) ExpectAll(bodies ...string) []STOMPFrame {
 	return messages
 }
 
-// Sync makes a round trip that leaves nothing behind, so the gateway has handled all that was sent before.
+// Sync makes a round trip without side effects, after which the gateway has handled all that was sent before.
 func (c *STOMP) Sync() {
 	c.t.Helper()
 	c.Post("SUBSCRIBE", "", "id:gatewaytest-sync", "destination:/topic/gatewaytest-sync")
@@ -115,7 +121,67 @@ func (c *STOMP) Sync() {
 // Quiet requires that no unread message comes ahead of a Sync.
 func (c *STOMP) Quiet() {
 	c.t.Helper()
-	if c.Sync(); len(c.early) > 0 {
+	c.Sync()
+	if len(c.early) > 0 {
 		c.t.Fatalf("got %s (%d messages in all), want nothing", c.early[0], len(c.early))
 	}
+}
+
+// Numbers returns the numbers from first up to end, excluding end, as message bodies.
+func Numbers(first, end int) (bodies []string) {
+	for n := first; n < end; n++ {
+		bodies = append(bodies, strconv.Itoa(n))
+	}
+	return bodies
+}
+
+// SendAll sends the bodies without a pause, and waits for the receipt of the last.
+func (c *STOMP) SendAll(destination string, bodies []string, headers ...string) {
+	c.t.Helper()
+	for _, body := range bodies[:len(bodies)-1] {
+		c.Post("SEND", body, append([]string{"destination:" + destination}, headers...)...)
+	}
+	c.Send(destination, bodies[len(bodies)-1], headers...)
+}
+
+// Flood sends so many messages of one size as fast as the gateway takes them, and waits for
+// the receipt of the last. It returns its failure, so it may run beside the test's goroutine.
+func (c *STOMP) Flood(destination string, count, size int) error {
+	body := strings.Repeat("x", size)
+	frame, out := c.Encode("SEND", body, "destination:"+destination), bufio.NewWriterSize(c.Conn, 64<<10)
+	_ = c.Conn.SetDeadline(time.Now().Add(10 * Timeout))
+	for range count - 1 {
+		_, _ = out.WriteString(frame) // Flush returns the error
+	}
+	_, _ = out.WriteString(c.Encode("SEND", body, "destination:"+destination, "receipt:flood"))
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	if f, err := c.read(Timeout); err != nil {
+		return err
+	} else if f.Command != "RECEIPT" {
+		return fmt.Errorf("got %s, want a receipt", f)
+	}
+	return nil
+}
+
+// Swallow consumes a number of Flood's messages from an ack:client subscription, with little work for each.
+func (c *STOMP) Swallow(count int) error {
+	in := bufio.NewReaderSize(c.in, 64<<10)
+	for left := count - 1; left >= 0; left-- {
+		frame, err := in.ReadSlice(0)
+		if err != nil {
+			return fmt.Errorf("with %d messages to come: %w", left+1, err)
+		}
+		if left%100 != 0 {
+			continue
+		}
+		_, rest, _ := bytes.Cut(frame, []byte("\nack:"))
+		id, _, _ := bytes.Cut(rest, []byte("\n"))
+		_ = c.Conn.SetDeadline(time.Now().Add(Timeout))
+		if _, err := fmt.Fprintf(c.Conn, "ACK\nid:%s\n\n\x00", id); err != nil {
+			return err
+		}
+	}
+	return nil
 }

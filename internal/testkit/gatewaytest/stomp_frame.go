@@ -49,7 +49,7 @@ var (
 	}
 )
 
-// encodeSTOMP spells a frame. A header is "name:value", cut at its first colon.
+// encodeSTOMP encodes a frame. A header is "name:value", cut at its first colon.
 func encodeSTOMP(version, command, body string, headers []string) string {
 	var wire strings.Builder
 	wire.WriteString(command + "\n")
@@ -71,10 +71,12 @@ func encodeSTOMP(version, command, body string, headers []string) string {
 func readSTOMP(in *bufio.Reader, version string) (f STOMPFrame, err error) {
 	for {
 		line, err := in.ReadString('\n')
-		if f.Head += line; err != nil {
+		f.Head += line
+		if err != nil {
 			return f, fmt.Errorf("the frame %q was cut short: %w", f.Head, err)
 		}
-		switch line = strings.TrimSuffix(line, "\n"); {
+		line = strings.TrimSuffix(line, "\n")
+		switch {
 		case f.Command == "":
 			f.Command = line
 		case line == "":
@@ -126,7 +128,8 @@ func decodeSTOMPHeader(line, version string) (header [2]string, err error) {
 		for at := 0; at < len(text); at++ {
 			octet := text[at]
 			if octet == '\\' {
-				if at++; at == len(text) || escapes[text[at]] == 0 {
+				at++
+				if at == len(text) || escapes[text[at]] == 0 {
 					return header, fmt.Errorf("the header %q has an escape that STOMP %s lacks", line, version)
 				}
 				octet = escapes[text[at]]

@@ -17,7 +17,7 @@ type WebSocket struct {
 // WebSocket connects to the ws listener. The connection is closed when the test ends.
 func (g *Gateway) WebSocket(path string, subprotocols ...string) *WebSocket {
 	g.t.Helper()
-	ctx, cancel := context.WithTimeout(g.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(g.t.Context(), Timeout)
 	defer cancel()
 	//nolint:bodyclose // the connection owns the body
 	conn, _, err := websocket.Dial(ctx, "ws://"+g.Addr("ws")+path, &websocket.DialOptions{Subprotocols: subprotocols})
@@ -32,7 +32,7 @@ func (g *Gateway) WebSocket(path string, subprotocols ...string) *WebSocket {
 // Send writes each piece as a message of its own.
 func (ws *WebSocket) Send(kind websocket.MessageType, pieces ...string) {
 	ws.t.Helper()
-	ctx, cancel := context.WithTimeout(ws.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(ws.t.Context(), Timeout)
 	defer cancel()
 	for _, piece := range pieces {
 		if err := ws.Write(ctx, kind, []byte(piece)); err != nil {
@@ -44,7 +44,7 @@ func (ws *WebSocket) Send(kind websocket.MessageType, pieces ...string) {
 // Next requires the next message to be of this kind, and returns it.
 func (ws *WebSocket) Next(want websocket.MessageType) string {
 	ws.t.Helper()
-	ctx, cancel := context.WithTimeout(ws.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(ws.t.Context(), Timeout)
 	defer cancel()
 	kind, data, err := ws.Read(ctx)
 	if err != nil || kind != want {
@@ -78,7 +78,7 @@ type webSocketStream struct {
 }
 
 func (s webSocketStream) Write(b []byte) (int, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	if err := s.ws.Write(ctx, websocket.MessageBinary, b); err != nil {
 		return 0, err

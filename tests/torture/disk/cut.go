@@ -122,7 +122,8 @@ func (c *cut) rebuildFile(path string, n *node) error {
 	for index := range min(len(n.synced.pages), len(current.pages)) {
 		// Past the shorter of the two sizes, there is no newer byte to choose.
 		length := min(pageSize, min(n.synced.size, current.size)-int64(index)*pageSize)
-		if old, written := n.synced.page(index), current.page(index)[:length]; !bytes.HasPrefix(old, written) {
+		old, written := n.synced.page(index), current.page(index)[:length]
+		if !bytes.HasPrefix(old, written) {
 			n.synced.pages[index] = c.mix(old, written, grain, survives)
 		}
 	}

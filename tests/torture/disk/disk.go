@@ -46,7 +46,8 @@ func Open(folder string) (*Disk, error) {
 
 func (d *Disk) syncAll() (err error) {
 	d.Close()
-	if d.root, err = d.find(d.folder); err != nil {
+	d.root, err = d.find(d.folder)
+	if err != nil {
 		return err
 	}
 	return filepath.WalkDir(d.folder, func(path string, _ fs.DirEntry, err error) error {

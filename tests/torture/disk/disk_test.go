@@ -33,7 +33,8 @@ func newFolder(t *testing.T, old string) *folder {
 }
 
 func (f *folder) must(err error) {
-	if f.t.Helper(); err != nil {
+	f.t.Helper()
+	if err != nil {
 		f.t.Fatal(err)
 	}
 }

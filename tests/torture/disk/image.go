@@ -37,7 +37,8 @@ func (m *image) page(index int) []byte {
 func (m *image) resize(size int64) {
 	count := pagesIn(size)
 	m.pages = append(m.pages, make([][]byte, max(0, count-len(m.pages)))...)[:count]
-	if tail := size % pageSize; size < m.size && tail > 0 {
+	tail := size % pageSize
+	if size < m.size && tail > 0 {
 		m.pages[count-1] = append(bytes.Clone(m.page(count - 1)[:tail]), zeroPage[tail:]...)
 	}
 	m.size = size

@@ -103,7 +103,8 @@ func (c *checker) apply(e event) {
 	case confirmed:
 		c.units[e.ref].confirmed = true
 	case refused:
-		if c.units[e.ref].refused = true; c.units[e.ref].seen {
+		c.units[e.ref].refused = true
+		if c.units[e.ref].seen {
 			c.violate(Invented, "unit %d was delivered, and then refused", e.ref)
 		}
 	case delivered, acknowledging, acknowledged, read:
@@ -150,7 +151,8 @@ func (c *checker) wasStored(state copyState) bool {
 
 func (c *checker) deliver(e event, f *flowState, state *copyState) {
 	on, repeat := Connection(e.ref), state.connection != 0
-	if c.report.Deliveries++; repeat {
+	c.report.Deliveries++
+	if repeat {
 		c.report.Redeliveries++
 	}
 	switch {
@@ -196,7 +198,8 @@ func (c *checker) findMissing() {
 }
 
 func (c *checker) violate(kind Kind, format string, args ...any) {
-	if c.report.Violations[kind]++; c.report.Violations[kind] > examplesPerKind {
+	c.report.Violations[kind]++
+	if c.report.Violations[kind] > examplesPerKind {
 		return
 	}
 	example := fmt.Sprintf("%s: %s", kind, fmt.Sprintf(format, args...))

@@ -44,7 +44,8 @@ func (c *client) compose(to Target, padding int) (text string, copies []history.
 
 // anyPadding is mostly small, and now and then large, since large bodies are stored apart.
 func (c *client) anyPadding() int {
-	switch n := c.random.IntN(4000); {
+	n := c.random.IntN(4000)
+	switch {
 	case n == 0:
 		return largestPadding
 	case n <= 20:

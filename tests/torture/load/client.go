@@ -18,9 +18,9 @@ import (
 
 const (
 	redialDelay = 10 * time.Millisecond
-	// A producer pauses for up to longestPause between bursts, so that several runs can share two cores.
-	longestPause = 80 * time.Millisecond
-	longestBurst = 12
+	// A producer pauses for up to maxPause between bursts, so that several runs can share two cores.
+	maxPause = 80 * time.Millisecond
+	maxBurst = 12
 )
 
 // A client does its work again each time that it fails, for as long as it is wanted.
@@ -62,10 +62,10 @@ func (c *client) pause(d time.Duration) bool {
 
 // nextBurst paces a producer, and returns how many messages it is to send, or 0 if it is to stop.
 func (c *client) nextBurst() int {
-	if !c.pause(time.Duration(c.random.Int64N(int64(longestPause)))) {
+	if !c.pause(time.Duration(c.random.Int64N(int64(maxPause)))) {
 		return 0
 	}
-	return 1 + c.random.IntN(longestBurst)
+	return 1 + c.random.IntN(maxBurst)
 }
 
 // An attempt is one go at a client's work. It stands in for the test before gatewaytest's
@@ -101,7 +101,7 @@ func (a *attempt) dial(scheme string) net.Conn {
 			runtime.Goexit()
 		}
 	}
-	conn, err := net.DialTimeout("tcp", address, gatewaytest.Patience)
+	conn, err := net.DialTimeout("tcp", address, gatewaytest.Timeout)
 	if err != nil {
 		a.Fatalf("%v", err)
 	}

@@ -169,7 +169,8 @@ func (l *Load) Retainer(site Site, name string) {
 			unit := l.History.Send(copies...)
 			c.Retain(topic, text, 1)
 			l.History.Confirm(unit)
-			if filled = min(filled+1, len(topics)); filled == len(topics) {
+			filled = min(filled+1, len(topics))
+			if filled == len(topics) {
 				a.steps.Add(1)
 			}
 		}

@@ -22,7 +22,7 @@ func (s Site) Metric(series string) (float64, error) {
 	if address == "" {
 		return 0, errors.New("the site has no active gateway")
 	}
-	client := http.Client{Timeout: gatewaytest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: gatewaytest.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + address + "/metrics")
 	if err != nil {
 		return 0, err

@@ -10,8 +10,8 @@ import (
 	"github.com/trestle-mq/trestle/tests/torture/history"
 )
 
-// mostHeld is well within any prefetch.
-const mostHeld = 20
+// maxHeld is well within any prefetch.
+const maxHeld = 20
 
 // Worker adds the only consumer of a destination, and returns that as its queue's name. It acknowledges
 // with receipts, and holds a few messages until the drain, so that those must outlast every fault.
@@ -19,7 +19,7 @@ func (l *Load) Worker(site Site, destination string, headers ...string) (queue s
 	l.add(&l.consumers, destination, site, func(a *attempt) {
 		held := 0
 		a.consume(a.subscribe(destination, headers...), destination, func(history.Copy) bool {
-			if held == mostHeld || a.random.IntN(100) > 0 {
+			if held == maxHeld || a.random.IntN(100) > 0 {
 				return false
 			}
 			held++
@@ -68,7 +68,8 @@ func (a *attempt) consume(c *gatewaytest.STOMP, queue string, hold func(history.
 		for ; len(held) > 0 && a.load.draining(); held = held[1:] {
 			acknowledge(held[0])
 		}
-		switch f, err := c.Poll(longestPause); {
+		f, err := c.Poll(maxPause)
+		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded) && f.Head == "":
 		case err == nil && f.Command == "RECEIPT" && len(unconfirmed) > 0:
 			record.ConfirmAcknowledgement(unconfirmed[0].Copy)
@@ -81,7 +82,8 @@ func (a *attempt) consume(c *gatewaytest.STOMP, queue string, hold func(history.
 				continue
 			}
 			record.Deliver(message, connection)
-			if d := (delivery{message, c.AckHeaders(f)}); hold(message) {
+			d := (delivery{message, c.AckHeaders(f)})
+			if hold(message) {
 				held = append(held, d)
 			} else {
 				acknowledge(d)

@@ -75,7 +75,8 @@ func (l *Load) Transactor(site Site, name string, targets ...Target) {
 				wire, all = wire+c.Encode("SEND", text, to.headers(a.random, within)...), append(all, copies...)
 			}
 			unit := l.History.Send(all...)
-			if c.Write(wire); a.random.IntN(8) == 0 {
+			c.Write(wire)
+			if a.random.IntN(8) == 0 {
 				l.History.Refuse(unit)
 				c.Post("ABORT", "", within)
 				continue

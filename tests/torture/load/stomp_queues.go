@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	longestDelay = 200 * time.Millisecond
-	lifetime     = 50 * time.Millisecond
+	maxDelay = 200 * time.Millisecond
+	lifetime = 50 * time.Millisecond
 )
 
 func delayHeader(delay time.Duration) string {
@@ -49,7 +49,7 @@ func (l *Load) Delayed(site Site, queue string) Target {
 	l.delaying = append(l.delaying, site)
 	to := To(queue, l.Worker(site, queue))
 	to.Headers = func(random *rand.Rand) []string {
-		return []string{delayHeader(time.Duration(random.Int64N(int64(longestDelay))))}
+		return []string{delayHeader(time.Duration(random.Int64N(int64(maxDelay))))}
 	}
 	return to
 }
@@ -58,12 +58,12 @@ func (l *Load) Delayed(site Site, queue string) Target {
 func (l *Load) awaitDelayed(site Site) {
 	l.t.Helper()
 	const queue = "/temp-queue/last"
-	conn, err := net.DialTimeout("tcp", site("stomp"), gatewaytest.Patience)
+	conn, err := net.DialTimeout("tcp", site("stomp"), gatewaytest.Timeout)
 	if err != nil {
 		l.t.Fatal(err)
 	}
 	c := gatewaytest.NewSTOMP(l.t, conn).Connect().Subscribe("s", queue)
-	c.Send(queue, "last", delayHeader(2*longestDelay))
+	c.Send(queue, "last", delayHeader(2*maxDelay))
 	c.Expect("last")
 	c.Disconnect()
 }

@@ -65,7 +65,8 @@ func (n *notification) call(folder string) (c Call, inside bool) {
 	}
 	switch n.number {
 	case unix.SYS_WRITE:
-		if c.Op = Write; openFlags(n.thread, n.args[0])&unix.O_DSYNC != 0 {
+		c.Op = Write
+		if openFlags(n.thread, n.args[0])&unix.O_DSYNC != 0 {
 			c.Op = WriteThrough
 		}
 	case unix.SYS_PWRITE64:

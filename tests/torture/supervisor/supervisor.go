@@ -133,7 +133,8 @@ func answerNext(listener int, folder string, decide func(Call) Answer) error {
 
 func ioctl(fd int, request uintptr, argument unsafe.Pointer) error {
 	for {
-		switch _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument)); errno {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument))
+		switch errno {
 		case 0:
 			return nil
 		case unix.EINTR:
