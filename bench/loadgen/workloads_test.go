@@ -10,11 +10,19 @@ import (
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
+func TestMain(m *testing.M) {
+	gatewaytest.UseMemoryStoreUnlessLong()
+	m.Run()
+}
+
 func optionsFor(g *gatewaytest.Gateway, scheme string, count int) *options {
 	o := &options{
 		pubAddr: g.Addr(scheme), subAddr: g.Addr(scheme), transport: "tcp", dir: g.Config.Storage.Dir,
 		count: count, inflight: 64, run: 1, nap: time.Millisecond,
 		duration: time.Second, quiet: gatewaytest.Timeout, deadline: time.Now().Add(2 * gatewaytest.Timeout),
+	}
+	if !gatewaytest.Long {
+		o.duration /= 2
 	}
 	if scheme == "ws" {
 		o.transport = "ws"

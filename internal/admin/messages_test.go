@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // padded returns numbers of a length that makes a few hundred of them more than one read of the store.
@@ -61,7 +63,10 @@ func TestBrowseGoesByPriority(t *testing.T) {
 
 func TestBrowseLargeAndBinaryBodies(t *testing.T) {
 	g, o := start(t, "")
-	large := strings.Repeat("é", 9<<18)
+	large := strings.Repeat("é", 1<<17)
+	if gatewaytest.Long {
+		large = strings.Repeat("é", 9<<18) // Two of these exceed the bytes of a page.
+	}
 	g.STOMP().SendAll("/queue/q", []string{"\x00\xff", large, large, "", "<b>\x1b[2J"})
 	g.Crash()
 	all := list[object](o, "messages", "queue", "q", "body_bytes", "7")
@@ -70,6 +75,10 @@ func TestBrowseLargeAndBinaryBodies(t *testing.T) {
 	has(t, all[3], object{"body": "", "size": 0})
 	has(t, all[4], object{"body": "<b>\x1b[2J", "truncated": false})
 	whole := get[pageOf[struct{ Body string }]](o, "messages", "queue", "q", "body_bytes", "16000000")
+	if !gatewaytest.Long {
+		same(t, "whether a large body is whole", whole.Items[2].Body == large, true)
+		return
+	}
 	if len(whole.Items) != 3 || whole.Items[2].Body != large {
 		t.Fatalf("a page has %d messages, want it to end with the second large one, whole", len(whole.Items))
 	}

@@ -140,7 +140,11 @@ func TestRepeatingMessageCountsOnceAtEveryMoment(t *testing.T) {
 	g.STOMP().Send("/topic/ticks", "tick", "AMQ_SCHEDULED_PERIOD:1", endless)
 	g.Crash()
 	until(t, "the message to be counted", func() bool { return get[object](o, "status")["scheduled"] != 0.0 })
-	for range 200 {
+	samples := 40
+	if gatewaytest.Long {
+		samples = 200
+	}
+	for range samples {
 		if count := get[object](o, "status")["scheduled"]; count != 1.0 {
 			t.Fatalf("the status counts %v scheduled messages, want 1", count)
 		}

@@ -1,7 +1,6 @@
 package bridge_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
@@ -52,9 +51,7 @@ func TestReceiverAcknowledgesOnlyWhatIsOnItsDisk(t *testing.T) {
 func wipe(t *testing.T, g *node) {
 	t.Helper()
 	g.Stop()
-	if err := os.RemoveAll(g.Config.Storage.Dir); err != nil {
-		t.Fatal(err)
-	}
+	g.Wipe()
 	g.Start()
 }
 

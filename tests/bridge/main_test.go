@@ -33,6 +33,7 @@ var numbers = gatewaytest.Numbers
 // The tests mostly wait for disks and timers, so more run at once than there are cores, unless the command line says.
 func TestMain(m *testing.M) {
 	defer gatewaytest.RemoveBinary()
+	gatewaytest.UseMemoryStoreUnlessLong()
 	_ = flag.Set("test.parallel", "8")
 	m.Run()
 }

@@ -3,6 +3,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"flag"
 	"net"
 	"os"
 	"os/exec"
@@ -25,6 +26,7 @@ const (
 
 func TestMain(m *testing.M) {
 	defer gatewaytest.RemoveBinary()
+	_ = flag.Set("test.parallel", "6") // The tests mostly wait for processes and timers.
 	m.Run()
 }
 

@@ -102,7 +102,7 @@ func (r *singleRun) stomp(headers ...string) *gatewaytest.STOMP {
 
 // slowSession begins a session that is sent one message at a time.
 func (r *singleRun) slowSession(id string) *gatewaytest.MQTT {
-	hello := lastingSession(id)
+	hello := persistentSession(id)
 	hello.Properties = append(hello.Properties, gatewaytest.ReceiveMaximum.Number(1))
 	return gatewaytest.NewMQTT(r.t, r.dial("mqtt"), mqtt5).Connect(hello)
 }
@@ -181,11 +181,11 @@ func checkSingle(t *testing.T, store storeFlag) {
 	equal(t, "the depth of /queue/before", g.Depth("/queue/before"), bodiesBeforeSplit)
 	expectOnly(g, "/queue/after", "in a part", partBody)
 
-	replayed := g.MQTT(mqtt5, lastingSession("replayed"))
+	replayed := g.MQTT(mqtt5, persistentSession("replayed"))
 	equal(t, "the retain flag of the last replayed value", replayed.Take(pagedValues...).Retain, true)
 	replayed.Publish("paged/marker", marker, 1)
 	replayed.Take(marker)
-	equal(t, "the DUP flag after a crash", g.MQTT(mqtt5, lastingSession("connected")).Take("sent", "perhaps sent").Dup, true)
+	equal(t, "the DUP flag after a crash", g.MQTT(mqtt5, persistentSession("connected")).Take("sent", "perhaps sent").Dup, true)
 
 	killed := g.STOMP().Subscribe("s", "/queue/fatal", individual)
 	killed.Expect("fatal")

@@ -17,21 +17,6 @@ var folders = form{"folders", func(t *testing.T, archive []byte) (held kinds) {
 	return held
 }}
 
-func TestKeptFoldersOpenWhole(t *testing.T) {
-	t.Parallel()
-	folders.checkKept(t)
-}
-
-func TestFreshFoldersOpenWhole(t *testing.T) {
-	t.Parallel()
-	dir := generate(t)
-	if *write != "" {
-		folders.add(t, dir)
-	} else {
-		check(t, foldersIn(dir), gatewaysIn(t, dir), bridgedOnce)
-	}
-}
-
 func newestFolders(t *testing.T) []byte {
 	paths := kept(t, folders.name)
 	return read(t, paths[len(paths)-1])

@@ -88,14 +88,14 @@ func serve(t *testing.T, store storeFlag, name, toml string) *gatewaytest.Proces
 	return gatewaytest.Launch(t, cmd)
 }
 
-// lastingSession begins or resumes a session that lasts a century.
-func lastingSession(id string) gatewaytest.Hello {
+// persistentSession begins or resumes a session that lasts a century.
+func persistentSession(id string) gatewaytest.Hello {
 	return gatewaytest.Hello{ID: id, Resume: true, Properties: gatewaytest.Properties{gatewaytest.SessionExpiry.Number(century)}}
 }
 
 // session connects to a persistent session at near.
 func (p *pair) session(id string, will *gatewaytest.Packet) *gatewaytest.MQTT {
-	hello := lastingSession(id)
+	hello := persistentSession(id)
 	hello.Will = will
 	return p.near.MQTT(mqtt5, hello)
 }

@@ -2,6 +2,7 @@
 package gateway_test
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 func TestMain(m *testing.M) {
 	defer gatewaytest.RemoveBinary()
+	_ = flag.Set("test.parallel", "6") // The tests mostly wait for processes and timers.
 	m.Run()
 }
 

@@ -25,6 +25,8 @@ func TestMain(m *testing.M) {
 		}
 	}
 	defer gt.RemoveBinary()
+	gt.UseMemoryStoreUnlessLong()
+	_ = flag.Set("test.parallel", "6") // The tests mostly wait for timers.
 	m.Run()
 }
 

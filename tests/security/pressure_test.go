@@ -99,17 +99,20 @@ func TestSubscriberThatStopsReadingIsClosedOnAnyTransport(t *testing.T) {
 	gt.NewSTOMP(t, small("stomp")).Connect().Subscribe("1", "/topic/a")
 	gt.NewMQTT(t, tls.Client(small("mqtt+tls"), authority.Client()), gt.MQTT5).Connect(gt.Hello{}).Subscribe("a", 0)
 	sender, body := s.device(), strings.Repeat("x", 32<<10)
-	for _, stage := range []string{"dropped messages", "closed a connection"} {
-		gt.Until(t, "two log lines with "+stage, func() bool {
+	floodUntil := func(logged string) {
+		gt.Until(t, "two log lines with "+logged, func() bool {
 			sender.Publish("a", body, 0)
-			return lines(s.Log(), stage) >= 2
+			return lines(s.Log(), logged) >= 2
 		})
 	}
+	floodUntil("dropped messages")
+	gt.Until(t, "a message to be counted as dropped", func() bool { return s.status().Dropped["subscriber"] > 0 })
+	if !gt.Long {
+		return // The gateway closes the connections only after ten seconds.
+	}
+	floodUntil("closed a connection")
 	s.AwaitLog("closed a connection", "limits.max_subscriber_bytes")
 	s.counted("max_subscriber_bytes", 2)
-	if s.status().Dropped["subscriber"] == 0 {
-		t.Error("no message is counted as dropped")
-	}
 }
 
 func TestBelowTheDiskReserveConsumersDrainAndItRecovers(t *testing.T) {

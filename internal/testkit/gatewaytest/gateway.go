@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,7 +19,9 @@ import (
 
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/gateway"
+	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/badger"
+	"github.com/trestle-mq/trestle/storage/memory"
 )
 
 // Timeout is how long a test waits for something that must happen.
@@ -36,7 +39,9 @@ type Gateway struct {
 
 	t       testing.TB
 	running *gateway.Gateway
-	log     lockedText
+	// memory is the store of the latest run, if that was not Badger.
+	memory *memory.Store
+	log    lockedText
 }
 
 // Start runs a gateway with the given TOML, a folder of its own, and every kind of listener on a free port.
@@ -65,13 +70,41 @@ func Start(t testing.TB, toml string) *Gateway {
 func (g *Gateway) Start() {
 	g.t.Helper()
 	log := zerolog.New(&g.log).With().Timestamp().Logger()
-	store, err := badger.Open(g.Config.Storage.Dir, log)
+	store, err := g.openStore(log)
 	if err != nil {
 		g.t.Fatal(err)
 	}
 	g.Disk = newDisk(store)
 	g.running, err = gateway.StartOn(g.Disk, g.Config, log)
 	if err != nil {
+		g.t.Fatal(err)
+	}
+}
+
+var inMemory bool
+
+// UseMemoryStoreUnlessLong makes this process's Gateways keep their records in memory, unless the build tag long is set.
+// The records still survive Stop and Kill. It is for the TestMain of a package that starts hundreds of gateways
+// and never looks at their files, because opening Badger under the race detector would take most of its time.
+func UseMemoryStoreUnlessLong() { inMemory = !Long }
+
+func (g *Gateway) openStore(log zerolog.Logger) (storage.Store, error) {
+	if !inMemory {
+		return badger.Open(g.Config.Storage.Dir, log)
+	}
+	if g.memory == nil {
+		g.memory = memory.New()
+	} else {
+		g.memory = g.memory.Reopen()
+	}
+	return g.memory, nil
+}
+
+// Wipe deletes all the data of a stopped gateway.
+func (g *Gateway) Wipe() {
+	g.t.Helper()
+	g.memory = nil
+	if err := os.RemoveAll(g.Config.Storage.Dir); err != nil {
 		g.t.Fatal(err)
 	}
 }
