@@ -24,8 +24,6 @@ func TestDeniedQoS0PublishIsDroppedAndTheConnectionStays(t *testing.T) {
 }
 
 // The packets are those of a Mosquitto bridge with its default of `notifications true`.
-//
-//nolint:misspell // the program is spelled so
 func TestMosquittoBridgeGetsInWithoutAGrantForItsState(t *testing.T) {
 	t.Parallel()
 	const state = "$SYS/broker/connection/edge.plant/state"

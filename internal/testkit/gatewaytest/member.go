@@ -87,7 +87,7 @@ func (m *Member) Listening(scheme string) string {
 	m.starting.Lock()
 	defer m.starting.Unlock()
 	log := m.Log()
-	if m.Ended() || strings.LastIndex(log, `"message":"ready"`) <= strings.LastIndex(log, "and stands by") {
+	if m.Ended() || strings.LastIndex(log, `"message":"ready"`) <= strings.LastIndex(log, "is now a standby") {
 		return ""
 	}
 	for _, listener := range slices.Backward(m.Logged("listening", "address")) {
