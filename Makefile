@@ -6,6 +6,9 @@ GOLANGCI_LINT ?= $(if $(filter $(LINT_VERSION),$(shell golangci-lint version --s
 # The race detector needs a C compiler. Where there is none, the tests run without it.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
+# Without this, each package under the race detector would idle for a second before it exits.
+export GORACE ?= atexit_sleep_ms=0
+
 # Tests behind these tags are long sweeps, or need installed programs, which CONTRIBUTING.md lists.
 TAGS := long,browser,clients,databases
 

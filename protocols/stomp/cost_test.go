@@ -27,7 +27,7 @@ func TestMessagesCostNoAllocation(t *testing.T) {
 			asText := strings.Replace(asBytes, "content-length:4\n", "", 1)
 			wire := strings.Repeat(asBytes+asText, batch/2)
 			buf := make([]byte, 64<<10)
-			_ = c.Conn.SetReadDeadline(time.Now().Add(gatewaytest.Patience))
+			_ = c.Conn.SetReadDeadline(time.Now().Add(gatewaytest.Timeout))
 			allocations := testing.AllocsPerRun(5, func() {
 				c.Write(wire)
 				for frames := 0; frames < 2*batch; {

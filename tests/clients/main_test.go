@@ -73,7 +73,7 @@ func start(t *testing.T, file string, args ...string) *script {
 func (s *script) expect(lines ...string) {
 	s.t.Helper()
 	for _, want := range lines {
-		_ = s.output.SetReadDeadline(time.Now().Add(gatewaytest.Patience))
+		_ = s.output.SetReadDeadline(time.Now().Add(gatewaytest.Timeout))
 		if !s.lines.Scan() || s.lines.Text() != want {
 			s.t.Fatalf("the script printed %q with error %v, want %q", s.lines.Text(), s.lines.Err(), want)
 		}
@@ -83,7 +83,7 @@ func (s *script) expect(lines ...string) {
 // run runs one of Mosquitto's clients to its end, and returns its output.
 func run(t *testing.T, g *gatewaytest.Process, tool string, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), gatewaytest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), gatewaytest.Timeout)
 	defer cancel()
 	cmd := gatewaytest.Child(ctx, tool, append([]string{"-h", "127.0.0.1", "-p", port(g, "mqtt")}, args...)...)
 	cmd.Env = append(cmd.Environ(), "XDG_CONFIG_HOME="+t.TempDir()) // away from the user's own options

@@ -176,7 +176,7 @@ func (r *singleRun) leaveSplitCommit() {
 // checkSingle finds all that generateSingle left.
 func checkSingle(t *testing.T, store storeFlag) {
 	g := serve(t, store, single, singleSettings)
-	awaitJanitor(t, g)
+	awaitGarbageCollection(t, g)
 
 	equal(t, "the depth of /queue/before", g.Depth("/queue/before"), bodiesBeforeSplit)
 	expectOnly(g, "/queue/after", "in a part", partBody)

@@ -12,7 +12,7 @@ import (
 // bridged is what the subscriber at far is still to get.
 func check(t *testing.T, store storeFlag, gateways, bridged []string) {
 	p := startPair(t, store)
-	awaitJanitor(t, p.near)
+	awaitGarbageCollection(t, p.near)
 	p.checkQueues()
 	p.checkConsumerQueues()
 	p.checkSubscriptions()
@@ -36,10 +36,10 @@ var (
 	bridgedAfterRestore = []string{"crossed", "unacknowledged", "unacknowledged", "lost on the way", "held"}
 )
 
-// awaitJanitor comes first, so that the other checks miss whatever the janitor takes in error.
-func awaitJanitor(t *testing.T, g *gatewaytest.Process) {
+// awaitGarbageCollection comes first, so that the other checks miss whatever the garbage collector takes in error.
+func awaitGarbageCollection(t *testing.T, g *gatewaytest.Process) {
 	file := filepath.Join(t.TempDir(), "backup")
-	gatewaytest.Until(t, "the janitor to finish", func() bool {
+	gatewaytest.Until(t, "the garbage collector to finish", func() bool {
 		operate(t, g, "backup", file)
 		held := kindsInBackup(t, file)
 		return !held.has(t, "SpaceTombstone") && !held.has(t, "SpaceRelease") && !held.has(t, "SpacePart")

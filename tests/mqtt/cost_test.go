@@ -20,7 +20,7 @@ func TestPassingAMessageOnAllocatesNothing(t *testing.T) {
 	for _, v := range standards {
 		c := g.MQTT(v, "device").Subscribe("plant/#", 0)
 		wire := []byte(publishPacket(0, "plant/7/temp", "21", 0, properties...).Encode(v))
-		_ = c.Conn.SetDeadline(time.Now().Add(gt.Patience))
+		_ = c.Conn.SetDeadline(time.Now().Add(gt.Timeout))
 		echo := make([]byte, len(wire))
 		allocations := testing.AllocsPerRun(500, func() {
 			if _, err := c.Conn.Write(wire); err != nil {

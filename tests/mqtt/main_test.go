@@ -19,6 +19,7 @@ import (
 
 // TestMain runs more tests at once than there are cores, because many only wait for a timer of the gateway's.
 func TestMain(m *testing.M) {
+	gt.UseMemoryStoreUnlessLong()
 	testing.Init()
 	if err := flag.Set("test.parallel", "24"); err != nil {
 		panic(err)
@@ -141,7 +142,7 @@ func drain(t *testing.T, c *gt.MQTT) {
 	t.Helper()
 	defer c.Close()
 	_ = c.Conn.(*net.TCPConn).CloseWrite() // the gateway may have closed first
-	_ = c.Conn.SetReadDeadline(time.Now().Add(gt.Patience))
+	_ = c.Conn.SetReadDeadline(time.Now().Add(gt.Timeout))
 	if _, err := io.Copy(io.Discard, c.Conn); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatal("the gateway did not close the connection")
 	}

@@ -14,8 +14,8 @@ func receive[T any](t *testing.T, from <-chan T) (item T) {
 	t.Helper()
 	select {
 	case item = <-from:
-	case <-time.After(gt.Patience):
-		t.Fatalf("waited %s for a %T", gt.Patience, item)
+	case <-time.After(gt.Timeout):
+		t.Fatalf("waited %s for a %T", gt.Timeout, item)
 	}
 	return item
 }

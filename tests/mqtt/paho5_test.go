@@ -27,7 +27,7 @@ func connectPaho5(t *testing.T, g *gt.Gateway, request *paho.Connect) *paho5 {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), gt.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), gt.Timeout)
 	c := &paho5{t: t, ctx: ctx, messages: make(chan *paho.Publish, 1000), disconnected: make(chan *paho.Disconnect, 1)}
 	c.client = paho.NewClient(paho.ClientConfig{
 		Conn:               conn,

@@ -11,7 +11,7 @@ import (
 
 func dialWebSocket(t *testing.T, g *gt.Gateway) *websocket.Conn {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), gt.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), gt.Timeout)
 	defer cancel()
 	options := &websocket.DialOptions{Subprotocols: []string{"mqtt"}}
 	ws, _, err := websocket.Dial(ctx, "ws://"+g.Addr("ws")+"/mqtt", options) //nolint:bodyclose // the connection owns the body

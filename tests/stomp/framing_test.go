@@ -31,7 +31,7 @@ func TestGatewayWritesLFAndNothingAfterTheNUL(t *testing.T) {
 	g.STOMP().Send("/queue/a", "body")
 	c := g.DialSTOMP()
 	c.Write("CONNECT\r\naccept-version:1.2\r\n\r\n\x00SUBSCRIBE\r\nid:0\r\ndestination:/queue/a\r\nreceipt:1\r\n\r\n\x00")
-	_ = c.Conn.SetReadDeadline(time.Now().Add(gatewaytest.Patience))
+	_ = c.Conn.SetReadDeadline(time.Now().Add(gatewaytest.Timeout))
 	var wire []byte
 	for one := make([]byte, 1); !strings.HasSuffix(string(wire), "body\x00"); wire = append(wire, one[0]) {
 		if _, err := c.Conn.Read(one); err != nil {

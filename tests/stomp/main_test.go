@@ -31,6 +31,7 @@ var versions = []string{"1.0", "1.1", "1.2"}
 
 // The tests mostly wait for disks and timers, so more run at once than there are cores, unless the command line says.
 func TestMain(m *testing.M) {
+	gatewaytest.UseMemoryStoreUnlessLong()
 	_ = flag.Set("test.parallel", "24")
 	os.Exit(m.Run())
 }
@@ -53,7 +54,7 @@ func start(t *testing.T, toml ...string) *gateway {
 // dial and connect are for subtests, whose failures are not those of the gateway's owner.
 func dial(t *testing.T, g *gateway) *client {
 	t.Helper()
-	conn, err := net.DialTimeout("tcp", g.Addr("stomp"), gatewaytest.Patience)
+	conn, err := net.DialTimeout("tcp", g.Addr("stomp"), gatewaytest.Timeout)
 	if err != nil {
 		t.Fatal(err)
 	}

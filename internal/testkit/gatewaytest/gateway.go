@@ -27,9 +27,6 @@ import (
 // Timeout is how long a test waits for something that must happen.
 const Timeout = 30 * time.Second
 
-// Patience is another name for Timeout.
-const Patience = Timeout
-
 // A Gateway runs inside the test's process, and is stopped when the test ends.
 type Gateway struct {
 	// Config may be changed while the gateway is stopped.
