@@ -160,9 +160,13 @@ func (w *Writer) routeTo(dest name.Name) *route {
 	return r
 }
 
+func (w *Writer) isFresh(r *route) bool {
+	return r.err == nil && r.generation == w.broker.generation.Load()
+}
+
 // freshen brings a route up to date.
 func (w *Writer) freshen(r *route) {
-	if r.err == nil && r.generation == w.broker.generation.Load() {
+	if w.isFresh(r) {
 		return
 	}
 	before := len(r.targets)

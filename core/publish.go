@@ -18,15 +18,20 @@ const idBlock = 1 << 10
 //
 // limit.ErrWait means that nothing was done, and that the same call is to be made again after the Connection's Wake.
 func (c *Client) Publish(a *Address, m *message.Message) error {
-	if err := c.Pace(); err != nil {
-		return err
+	// The tests ahead of these calls are those that the calls begin with. A transient message is so cheap that the calls would show.
+	if c.FlushDue() {
+		if err := c.Writer.Flush(); err != nil {
+			return err
+		}
 	}
-	if err := c.keepRate(); err != nil {
-		return err
+	if c.acl.Load() != nil {
+		if err := c.keepRate(); err != nil {
+			return err
+		}
 	}
-	now := c.Now()
+	s := c.scratch()
 	if m.Timestamp == 0 {
-		m.Timestamp = now
+		m.Timestamp = s.Now
 	}
 	if len(a.routes) > 1 || schedule.MayHavePlan(m) {
 		return c.waitIfFull(c.atomically(func() error { return c.stageAll(a, m) }))
@@ -45,7 +50,9 @@ func (c *Client) Publish(a *Address, m *message.Message) error {
 
 // prepare brings a route up to date, and makes m a new message for the route's destination.
 func (w *Writer) prepare(r *route, m *message.Message) error {
-	w.freshen(r)
+	if !w.isFresh(r) {
+		w.freshen(r)
+	}
 	m.ID, m.Dest = w.newMessageID(), r.dest
 	return r.err
 }
@@ -81,7 +88,10 @@ func (w *Writer) targetsFor(r *route, m *message.Message) []queue.Target {
 // deliverTransient hands a message that nothing stores straight to its subscribers, or gathers it into a run for many of them.
 func (w *Writer) deliverTransient(r *route, m *message.Message) {
 	w.count(r)
-	s, targets := w.scratch(), w.targetsFor(r, m)
+	s, targets := w.scratch(), r.targets
+	if r.varies {
+		targets = w.targetsFor(r, m)
+	}
 	joinsRun := !r.varies && queue.SuitsRun(m, targets)
 	if s.HasRun() && (!joinsRun || !s.FitsRun(m, targets)) {
 		w.deliverRun()

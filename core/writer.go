@@ -129,10 +129,15 @@ var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
 func (w *Writer) scratch() *scratch {
 	if w.work == nil {
-		w.work = scratchPool.Get().(*scratch)
-		w.work.Scratch = queue.NewScratch()
+		w.borrowScratch()
 	}
 	return w.work
+}
+
+// borrowScratch is a function of its own so that scratch, which every message calls, is inlined.
+func (w *Writer) borrowScratch() {
+	w.work = scratchPool.Get().(*scratch)
+	w.work.Scratch = queue.NewScratch()
 }
 
 func (s *scratch) release() {

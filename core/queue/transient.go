@@ -44,12 +44,27 @@ func (s *Scratch) DeliverCommitted(encoded []byte, targets []Target) {
 func (s *Scratch) deliver(t *Target, committed bool) bool {
 	q, d := t.Queue, &s.delivery
 	qos := min(d.QoS, t.MaxQoS)
-	if c := q.direct.Load(); c != nil && s.deliverDirect(c, t, c.qos(qos)) {
-		return true
+	// A consumer that has caught up is offered the message with no lock but its sink's, unless it would have to acknowledge that.
+	if c := q.direct.Load(); c != nil {
+		w, deliveryQoS := c.window, c.qos(qos)
+		isDenied := w.recipient.ChecksACL.Load() && !w.recipient.mayReceive(d.Dest)
+		if !w.wantsAck(deliveryQoS) && !w.paused.Load() && !isDenied && !d.Expired(s.Now) {
+			d.describeDirect(c, t, deliveryQoS)
+			if w.sink.Offer(d) == Accepted {
+				s.noteDelivery(w)
+				return true
+			}
+		}
 	}
 	if q.config.Durable {
 		return !q.HasConsumer() // an absent session misses what is not persistent
 	}
+	return s.deliverToBuffer(t, qos, committed)
+}
+
+// deliverToBuffer is deliver for a message that has to wait in its target, which is a buffer.
+func (s *Scratch) deliverToBuffer(t *Target, qos uint8, committed bool) bool {
+	q, d := t.Queue, &s.delivery
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.gates > 0 && !committed {
@@ -72,24 +87,14 @@ func (s *Scratch) deliver(t *Target, committed bool) bool {
 	return true
 }
 
-// deliverDirect offers the current message to a consumer that has caught up, with no lock but the sink's.
-// That works only for a delivery that needs no acknowledgement. It reports whether the sink has accepted it.
-func (s *Scratch) deliverDirect(c *Consumer, t *Target, qos uint8) bool {
-	w, d := c.window, &s.delivery
-	if w.wantsAck(qos) || w.paused.Load() || w.recipient.denies(d.Dest) || d.Expired(s.Now) {
-		return false
-	}
+// describeDirect is Queue.describe for a message that passes its queue by.
+func (d *Delivery) describeDirect(c *Consumer, t *Target, qos uint8) {
 	d.Options, d.Queue.Path, d.Tag, d.Position, d.Count = c.options, "", 0, 0, 1
 	d.DeliveryQoS, d.Retained, d.SubscriptionIDs = qos, d.Retain && t.KeepRetain, t.SubscriptionIDs
 	d.ref.chunk = nil
 	if t.Hop != nil {
 		d.Envelope = t.Hop.Envelope
 	}
-	if w.sink.Offer(d) != Accepted {
-		return false
-	}
-	s.noteDelivery(w)
-	return true
 }
 
 // A Run is consecutive messages for the same targets, none of which stores them. It is handed to one subscriber after
