@@ -34,7 +34,7 @@ type addressCache struct {
 	uncached *uncachedAddress
 }
 
-// An uncachedAddress is the one Address that serves for all those that a full cache lacks, so that they leave next to no garbage.
+// An uncachedAddress is reused for every address that a full cache lacks, so that a miss allocates almost nothing.
 type uncachedAddress struct {
 	Address
 	misses int
@@ -156,7 +156,7 @@ func (w *Writer) routeTo(dest name.Name) *route {
 	}
 	before := len(r.targets)
 	w.freshen(r)
-	w.routes.weight += targetWeight * max(len(r.targets)-before, 0) / 32 // wide routes are few, and dear to work out again
+	w.routes.weight += targetWeight * max(len(r.targets)-before, 0) / 32 // Targets count for little here, because routes with many are rare and costly to rebuild.
 	return r
 }
 

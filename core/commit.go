@@ -19,7 +19,7 @@ const diskCheckBytes = 4 << 20
 type commit struct {
 	broker   *Broker
 	queues   *queue.Commit
-	batch    *storage.Batch // is that of queues, and takes every other record too
+	batch    *storage.Batch // points to queues.Batch, which takes all of the commit's records
 	retained *retained.Commit
 	replays  []*replay // have records that are out of date
 	message  message.Message
@@ -59,7 +59,7 @@ func (c *commit) writeMessage(o *op, encoded []byte) {
 	c.queues.Store(m, encoded, o.targets, o.history)
 }
 
-// Release makes the stored messages visible, queues the replies, and delivers to the targets that store nothing.
+// Release makes the stored messages visible, buffers the replies, and delivers to the targets that are not durable.
 func (c *commit) Release(batches []*batch) {
 	c.scratch = queue.NewScratch()
 	c.queues.Install()

@@ -17,7 +17,7 @@ import (
 // a store-and-forward queue, in which they wait for a link; a link's outbox, which numbers them; and a link's buffer, for transient ones.
 type Federation struct{ broker *Broker }
 
-// Federation returns the broker's face toward its bridges.
+// Federation returns the part of the broker's API that the bridges use.
 func (b *Broker) Federation() Federation { return Federation{b} }
 
 // Identity returns a number that tells this store from any other, and from one that replaces it.

@@ -36,7 +36,7 @@ func selectorFilter(s *selector.Selector) *queue.Filter {
 	return &queue.Filter{Selector: s}
 }
 
-// bind needs b.mu.
+// bind adds a binding, and makes every cached route stale. The caller holds b.mu.
 func (b *Broker) bind(bound *binding) {
 	b.bindings.Add(bound.topics.Path, bound)
 	b.topics.Subscribe(bound.topics, 1)
@@ -44,7 +44,7 @@ func (b *Broker) bind(bound *binding) {
 	b.generation.Add(1)
 }
 
-// unbind needs b.mu.
+// unbind removes a binding, and makes every cached route stale. The caller holds b.mu.
 func (b *Broker) unbind(w *Writer, bound *binding) {
 	bound.endReplay(w)
 	b.bindings.Remove(bound.topics.Path, bound)
@@ -120,7 +120,7 @@ type route struct {
 	inbound *InboundRoute // brings them from another gateway
 	only    *destination  // is the one subscription that they are for, since they are its dead letters
 
-	// The rest is what refresh has worked out, as of a generation of the broker. That is 0 at first.
+	// refresh sets the fields below. generation is the value of Broker.generation that it saw, or 0 before it has run.
 	generation uint64
 	targets    []queue.Target // is shared with ops in the commit log, so it is never changed in place
 	forwarder  Forwarder      // chooses the hops to other gateways, or is nil
@@ -196,8 +196,8 @@ func (r *route) findTargets(w *Writer, before []queue.Target) {
 	}
 }
 
-// reuseTargets returns a list that equals found, and that lasts. Neighbouring topics mostly go
-// the same way, and so does one topic from generation to generation, so it seldom needs to allocate.
+// reuseTargets returns a list that equals found, and that the route may keep. It seldom allocates, because
+// a route's targets usually equal its previous ones, or those of the last route that the writer refreshed.
 func (w *Writer) reuseTargets(found, before []queue.Target) []queue.Target {
 	if slices.EqualFunc(found, before, queue.Target.Equal) {
 		return before
@@ -223,7 +223,7 @@ func (r *route) discard(b *Broker) {
 	b.discardLog.Info().Stringer("destination", r.dest).Msg("dropping messages for a temporary destination or shared subscription that has ended")
 }
 
-// reaches reports whether the writer's messages go to a binding.
+// reaches reports whether the writer's messages go to a binding. A no-local binding excludes its own client's.
 func (w *Writer) reaches(bound *binding) bool {
 	return bound.excludes == nil || w.client == nil || !bound.excludes(w.client)
 }

@@ -28,8 +28,8 @@ const (
 // Every Client is a Writer. The gateway's own goroutines, such as the scheduler and the bridges, have plain ones.
 type Writer struct {
 	broker *Broker
-	client *Client // is whose writer it is, or nil for the gateway's own
-	// recipient gathers the acknowledgements of its windows.
+	client *Client // is the Client that embeds this Writer, or nil for the gateway's own writers
+	// recipient gathers the acknowledgements of the writer's prefetch windows.
 	recipient queue.Recipient
 
 	batch *batch   // is being filled, or nil
@@ -37,7 +37,7 @@ type Writer struct {
 	// unsynced says that something has changed that the next reply must wait for, though no batch holds it.
 	unsynced bool
 	pending  atomic.Int64  // is the weight of its batches that are not released yet
-	progress chan struct{} // is signalled when that falls
+	progress chan struct{} // is signalled when pending falls
 	throttle queue.Throttle
 	// postponed is made when one of its batches first has a hold.
 	postponed atomic.Pointer[postponedReplies]
@@ -46,7 +46,7 @@ type Writer struct {
 	routes      *routeCache
 	lastTargets []queue.Target
 	nextSeq     uint64   // is in the block of message ids that it has reserved
-	counted     []*route // have messages in this batch that the topics' counters lack
+	counted     []*route // are the routes whose messages in this batch have not been added to the topics' counters yet
 	published   int64    // counts a client's messages in this batch
 }
 
@@ -65,7 +65,7 @@ type batch struct {
 	encoded []byte         // has the messages of ops
 	targets []queue.Target // has the targets of those ops whose targets are not their route's
 	replies []byte         // are sent once the batch is committed
-	hold    *hold          // is what else the replies wait for, or nil
+	hold    *hold          // makes the replies wait for other gateways too, or is nil
 	weight  int
 }
 
@@ -163,7 +163,7 @@ func (w *Writer) openBatch() *batch {
 
 func (w *Writer) stage(o op) { w.stageWeighing(0, o) }
 
-// stageWeighing is stage for an op that adds much to a commit.
+// stageWeighing adds an op to the batch. weight estimates the bytes that the op adds to the commit.
 func (w *Writer) stageWeighing(weight int, o op) {
 	b := w.openBatch()
 	b.ops = append(b.ops, o)
@@ -246,7 +246,7 @@ func (w *Writer) submit() {
 	w.broker.log.Submit(b)
 }
 
-// released is called when some of what the writer has submitted is done with.
+// released takes the weight of a finished batch off the writer's pending weight, and wakes the writer if it is waiting.
 func (w *Writer) released(weight int) {
 	w.pending.Add(-int64(weight))
 	signal(w.progress)
@@ -295,7 +295,7 @@ func (w *Writer) FlushDue() bool {
 	return w.batch != nil && w.batch.weight >= maxBatchWeight || w.work != nil && w.work.Spilled() >= maxBatchWeight
 }
 
-// Pace is Flush, if that is due.
+// Pace calls Flush if FlushDue reports true. A long loop calls it to keep its batches small.
 func (w *Writer) Pace() error {
 	if w.FlushDue() {
 		return w.Flush()

@@ -43,7 +43,7 @@ func (t *Table) backlogOf(dest name.Name) *backlog {
 	return t.backlogs[dest]
 }
 
-// makeQueue takes the core's locks, so its caller holds none.
+// makeQueue creates a store-and-forward queue. It takes the core's locks, so its caller must hold none of them.
 func (t *Table) makeQueue(dest name.Name, key queueKey) {
 	t.add(dest, key, t.broker.ForwardQueue(name.OfForwardQueue(key.way, key.gateway, dest)))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
-// MaxHops ends a transient message that circles while gateways disagree about the routes.
+// MaxHops is how many links a transient message may cross. It stops one that loops while gateways disagree about the routes.
 const MaxHops = 128
 
 // A Plan divides the targets of an envelope by their next links, so that each link carries one copy. It is worked out
@@ -24,11 +24,11 @@ type Plan struct {
 	dest     name.Name
 	envelope wire.Envelope
 
-	routes     *routes // are those that view and branches follow
+	routes     *routes // is the version of the Table's routes from which view and branches were worked out
 	view       *routing.View
 	branches   []*branch
 	backlog    *backlog // is nil if there is none
-	generation uint64   // is the Table's when backlog was looked up
+	generation uint64   // is the Table's generation at the time when backlog was looked up
 }
 
 // A branch is the targets that share a link, or that lie behind one peer which cannot be reached, or else one target that has no route.
@@ -309,7 +309,8 @@ func (p *placement) send(b *branch) {
 	}
 }
 
-// mayStay reports whether a message may go on waiting in its Via queue: that still leads to the branch, and nobody who could be reached waits behind it.
+// mayStay reports whether a message may go on waiting in its Via queue. It may if the queue's peer
+// is still the branch's next hop, and the message holds up none for a gateway that can be reached.
 func (p *placement) mayStay(b *branch) bool {
 	if b.peer != p.from.gateway {
 		return false

@@ -15,7 +15,7 @@ import (
 const (
 	// remotePriority is below that of any client's consumer.
 	remotePriority = -1 << 20
-	// maxProxiesOfDemand bounds the proxy consumers of one demand, on a bridge that is no conduit.
+	// maxProxiesOfDemand bounds the proxy consumers of one demand, on a bridge that gives each remote consumer a proxy of its own.
 	maxProxiesOfDemand = 1000
 )
 

@@ -29,7 +29,7 @@ func (l *Link) AfterAck(task func()) {
 	}
 }
 
-// AfterBarrier calls task once the barrier's gateway has stored what is in the outbox now, or there is no telling.
+// AfterBarrier calls task once the barrier's gateway has stored what is in the outbox now, or when that cannot be found out.
 // If that gateway is not the peer, the peer is asked to pass the barrier on.
 func (l *Link) AfterBarrier(b wire.Barrier, task func()) {
 	l.AfterAck(func() {

@@ -37,7 +37,7 @@ type Host interface {
 	// NewRelay returns what carries messages that are passing through on to the targets of their envelope.
 	// A connection also calls it from the goroutine of its flow control.
 	NewRelay(dest name.Name, envelope wire.Envelope) Relay
-	// AfterArrival calls task once a barrier's gateway has stored the messages that are ahead of that barrier, or when there is no telling.
+	// AfterArrival calls task once a barrier's gateway has stored the messages that are ahead of that barrier, or when that cannot be found out.
 	AfterArrival(b wire.Barrier, task func())
 	// SaveProgress stages the record of a link's Progress.
 	SaveProgress(w *core.BridgeWriter, l *Link)

@@ -44,7 +44,7 @@ func newReceiver(c *Conn) *receiver {
 	return r
 }
 
-// start takes the sender's word for where its numbers go on from.
+// start adopts the Progress that the sender has announced, so that the next message must have the number after it.
 func (r *receiver) start(from Progress) {
 	r.conn.link.Progress = from
 	r.started = true

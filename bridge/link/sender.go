@@ -35,7 +35,7 @@ type sentRun struct {
 
 func (s *sender) isStarted() bool { return s.outbox != nil }
 
-// start begins to send, once the peer has said what it has and what it wants.
+// start begins to send, once the peer has sent its Progress and its demand.
 func (s *sender) start() error {
 	c, l := s.conn, s.conn.link
 	// An acknowledgement from the last connection may still be on its way to the outbox.
@@ -64,7 +64,8 @@ func (s *sender) start() error {
 	return nil
 }
 
-// startingPoint returns the message that the sender goes on after. That is the peer's last one, if the outbox can follow it.
+// startingPoint returns the Progress after which the sender resumes. That is the peer's, if the outbox
+// continues the peer's sequence without a gap. Otherwise the sender starts with the outbox's first message.
 func (s *sender) startingPoint() Progress {
 	c, l, theirs := s.conn, s.conn.link, s.peerHas
 	depth, first := l.Outbox.Depth()

@@ -59,7 +59,7 @@ func (env *Env) NewCommit() *Commit { return &Commit{env: env, fields: make(fiel
 // Fields returns an empty writer, for a record that is put into the batch at once.
 func (c *Commit) Fields() field.Writer { return c.fields[:0] }
 
-// Define writes the record that says what a queue is. A shared queue gets one by itself, with its first message.
+// Define writes the record that says what a queue is. A named queue needs no call, because its first message writes that record.
 func (c *Commit) Define(q *Queue, def *record.QueueDef) {
 	if q.stored.deleted {
 		return
@@ -227,7 +227,7 @@ func (c *Commit) sync() error {
 	return err
 }
 
-// Install shows what has been committed to the queues' consumers.
+// Install makes the committed messages visible to the queues' consumers.
 func (c *Commit) Install() {
 	for _, a := range c.appends {
 		a.install()
@@ -380,7 +380,7 @@ func (a *pendingAppend) finish(c *Commit) {
 	c.writeHead(q)
 }
 
-// writeHead needs q.mu.
+// writeHead writes the queue's head record, which has its depth, its size and the positions of its bands. The caller holds q.mu.
 func (c *Commit) writeHead(q *Queue) {
 	var bands [len(cursor{})]record.Band
 	head := record.Head{Depth: q.stored.depth, Size: q.stored.size, EarliestExpiry: q.earliestExpiry(), Bands: bands[:len(q.bands)]}
@@ -430,7 +430,7 @@ func (a *pendingAppend) install() {
 		if ch.Data != nil {
 			b.push(ch)
 			q.addCached(ch.weight)
-		} else { // the chunk is left in a gap
+		} else { // The chunk is only on disk, and is read when a consumer reaches it.
 			b.tail = ch.First + uint64(ch.unsettled)
 			b.emptyFrom = b.tail
 		}

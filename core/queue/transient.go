@@ -4,7 +4,8 @@ import (
 	"github.com/trestle-mq/trestle/core/message"
 )
 
-// This file is the path of a message to the targets that do not store it. It runs in the publisher's goroutine.
+// This file is the path of a message to the targets that do not store it. It runs in the
+// publisher's goroutine, except for DeliverCommitted, which runs in one of the commit log's.
 
 const (
 	// Messages for at least wideFanOut targets are gathered into a Run, of up to runBytes.
@@ -57,7 +58,7 @@ func (s *Scratch) deliver(t *Target, committed bool) bool {
 		}
 	}
 	if q.config.Durable {
-		return !q.HasConsumer() // an absent session misses what is not persistent
+		return !q.HasConsumer() // An offline session misses the message. For a connected one, it goes through the commit log.
 	}
 	return s.deliverToBuffer(t, qos, committed)
 }
@@ -87,7 +88,7 @@ func (s *Scratch) deliverToBuffer(t *Target, qos uint8, committed bool) bool {
 	return true
 }
 
-// describeDirect is Queue.describe for a message that passes its queue by.
+// describeDirect is Queue.describe for a message that goes straight to the consumer, without entering its queue.
 func (d *Delivery) describeDirect(c *Consumer, t *Target, qos uint8) {
 	d.Options, d.Queue.Path, d.Tag, d.Position, d.Count = c.options, "", 0, 0, 1
 	d.DeliveryQoS, d.Retained, d.SubscriptionIDs = qos, d.Retain && t.KeepRetain, t.SubscriptionIDs
