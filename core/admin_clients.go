@@ -125,7 +125,9 @@ type SessionInfo struct {
 	Serial   uint64
 	ClientID string
 	// Durable is the name of a durable subscription.
-	Durable   string
+	Durable string
+	// Protocol is that of a durable subscription's last subscriber. It is empty for a session, and for a subscription from format 1.
+	Protocol  string
 	User      string
 	Connected bool
 	// LeftAt and ExpiresAt are set for a session that is not connected.
@@ -174,7 +176,7 @@ func (d *destination) sessionSnapshot() SessionInfo {
 			info.Subscriptions.add(filter, "")
 		}
 	} else {
-		info.Durable = d.durable.name
+		info.Durable, info.Protocol = d.durable.name, d.durable.protocol
 		for _, filter := range d.durable.filters {
 			info.Subscriptions.add(filter, d.durable.selector.String())
 		}

@@ -144,7 +144,7 @@ type namespace struct {
 	// privateCount counts the persistent sessions and the durable subscriptions.
 	privateCount int
 	clientIDs    map[string]chan struct{} // each channel is closed when its id is free again
-	tempTokens   map[string]struct{}      // those of the clients that have temporary destinations
+	temporaries  map[string]tempSet       // by the token of each client that has temporary destinations
 }
 
 // Open loads a broker from a store, which must stay open until Close has returned.
@@ -172,6 +172,7 @@ func Open(store storage.Store, opts Options, settings Settings) (*Broker, error)
 		return nil, errors.Join(err, b.Close())
 	}
 	b.spawn(b.sweepLoop)
+	b.spawn(b.sweepAudits)
 	b.spawn(b.collectGarbage)
 	b.spawn(func() { b.scheduler.Run(b.stopping) })
 	return b, nil
@@ -186,7 +187,7 @@ func newBroker(store storage.Store, opts Options) *Broker {
 		clients: registry{byProtocol: map[string]int{}},
 		namespace: namespace{
 			sessions: map[string]*Session{}, durables: map[string]map[string]*destination{},
-			clientIDs: map[string]chan struct{}{}, tempTokens: map[string]struct{}{},
+			clientIDs: map[string]chan struct{}{}, temporaries: map[string]tempSet{},
 		},
 		replayPages: make(chan struct{}, maxReplayPages),
 		discardLog:  opts.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),

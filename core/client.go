@@ -137,6 +137,15 @@ func (c *Client) logout() {
 	clients.byProtocol[c.login.Protocol]--
 }
 
+// User returns the name of the user that the client has logged in as, which is empty where anyone may come in.
+func (c *Client) User() string { return c.login.user }
+
+// ShareTags is queue.Recipient.ShareTags.
+func (c *Client) ShareTags(last uint64) { c.recipient.ShareTags(last) }
+
+// LastTag is queue.Recipient.LastTag.
+func (c *Client) LastTag() uint64 { return c.recipient.LastTag() }
+
 // Reply sends bytes to the client once everything that it did before is durable. Replies keep their order.
 func (c *Client) Reply(b []byte) {
 	if !c.mustWait() {
@@ -181,7 +190,7 @@ func (c *Client) Lost(reason error, abandon func(tag uint64)) {
 	if abandon != nil && len(dead) > 0 {
 		abandon(suspect.Tag())
 	}
-	c.deadLetter(dead)
+	c.deadLetter(dead, "")
 }
 
 // halt stops the deliveries of a client that is about to close, and aborts its transactions.

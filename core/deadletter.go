@@ -16,31 +16,32 @@ import (
 // These are the headers of a dead letter, which are ActiveMQ's.
 const (
 	HeaderOriginalDestination = "original-destination"
-	headerOriginalExpiration  = "originalExpiration"
+	HeaderOriginalExpiration  = "originalExpiration"
 	headerFailureCause        = "dlqDeliveryFailureCause"
 )
 
 func isDeadLetterHeader(h message.Header) bool {
 	key := message.View(h.Key)
-	return h.Role == message.FailedAt || key == HeaderOriginalDestination || key == headerOriginalExpiration || key == headerFailureCause
+	return h.Role == message.FailedAt || key == HeaderOriginalDestination || key == HeaderOriginalExpiration || key == headerFailureCause
 }
 
 // nack counts a negative acknowledgement against each delivery, and dead-letters those that have had too many.
 func (w *Writer) nack(deliveries []queue.Unacked) {
 	dead, durable := queue.Nack(w.scratch().Scratch, deliveries)
 	w.unsynced = w.unsynced || durable
-	w.deadLetter(dead)
+	w.deadLetter(dead, "")
 }
 
 // DeadLetter implements queue.Owner.
 func (d *destination) DeadLetter(deliveries []queue.Unacked) bool {
 	w := d.broker.newWriter()
-	w.deadLetter(deliveries)
+	w.deadLetter(deliveries, "")
 	return w.Sync() == nil && !d.broker.isStopping()
 }
 
 // deadLetter moves acquired messages to their dead-letter queues. Each leaves its queue in the commit that adds it to the other.
-func (w *Writer) deadLetter(deliveries []queue.Unacked) {
+// If cause is empty, each message's history says why.
+func (w *Writer) deadLetter(deliveries []queue.Unacked, cause string) {
 	if len(deliveries) == 0 {
 		return
 	}
@@ -51,7 +52,7 @@ func (w *Writer) deadLetter(deliveries []queue.Unacked) {
 		if failedAt != nil || origin.IsBridge() {
 			origin = dead.Message.Dest
 		}
-		w.stageDeadLetter(&dead.Message, origin, failedAt, d.DeadLetterQueue(), dead.Cause)
+		w.stageDeadLetter(&dead.Message, origin, failedAt, d.DeadLetterQueue(), cmp.Or(cause, dead.Cause))
 		w.settleInCommit([]queue.Unacked{dead.Unacked}, dead.Reason)
 		if w.Pace() != nil {
 			return // a commit has failed
@@ -75,7 +76,7 @@ func (w *Writer) deadLetterFor(dest name.Name, m *message.Message, cause string)
 func (w *Writer) stageDeadLetter(m *message.Message, origin name.Name, failedAt *subscriptionRef, to name.Name, cause string) {
 	headers := m.Headers.Without(isDeadLetterHeader)
 	headers = headers.AddText(HeaderOriginalDestination, origin.String())
-	headers = headers.AddText(headerOriginalExpiration, strconv.FormatInt(m.Expires, 10))
+	headers = headers.AddText(HeaderOriginalExpiration, strconv.FormatInt(m.Expires, 10))
 	headers = headers.AddText(headerFailureCause, cause)
 	if failedAt != nil {
 		headers = headers.AddRole(message.FailedAt, field.Writer{}.Uint(uint64(failedAt.kind)).Text(failedAt.clientID).Text(failedAt.name))

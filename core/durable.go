@@ -25,7 +25,8 @@ type durableSubscription struct {
 	selector       *selector.Selector
 	noLocal        bool
 	retained       bool
-	user           string // is who it belongs to; Broker.mu guards it
+	// These are who it belongs to, and the protocol of its last subscriber. Broker.mu guards them.
+	user, protocol string
 }
 
 // collectsLike reports whether two durable subscriptions collect the same messages.
@@ -34,7 +35,7 @@ func (s *durableSubscription) collectsLike(other *durableSubscription) bool {
 }
 
 func (s *durableSubscription) definition() record.QueueDef {
-	def := record.DurableDef{Name: s.name, Selector: s.selector.String(), NoLocal: s.noLocal, Retained: s.retained}
+	def := record.DurableDef{Name: s.name, Selector: s.selector.String(), NoLocal: s.noLocal, Retained: s.retained, Protocol: s.protocol}
 	for _, filter := range s.filters {
 		def.Filters = append(def.Filters, filter.Path)
 	}
@@ -42,7 +43,10 @@ func (s *durableSubscription) definition() record.QueueDef {
 }
 
 func durableOf(def *record.QueueDef) (s *durableSubscription, err error) {
-	s = &durableSubscription{clientID: def.Name, name: def.Durable.Name, noLocal: def.Durable.NoLocal, retained: def.Durable.Retained, user: def.User}
+	s = &durableSubscription{
+		clientID: def.Name, name: def.Durable.Name, noLocal: def.Durable.NoLocal, retained: def.Durable.Retained,
+		user: def.User, protocol: def.Durable.Protocol,
+	}
 	for _, path := range def.Durable.Filters {
 		s.filters = append(s.filters, name.OfTopic(path))
 	}
@@ -63,7 +67,7 @@ func (c *Client) ClaimID(id string) error {
 		select {
 		case <-released:
 		case <-timeout.C:
-			return fmt.Errorf("client-id %.100q is in use by another connection; close that one, or choose another id", id)
+			return fmt.Errorf("client-id %.100q is %w by another connection; close that one, or choose another id", id, ErrInUse)
 		}
 	}
 }
@@ -168,7 +172,7 @@ func (c *Client) openDurable(wanted *durableSubscription) (d *destination, isNew
 		return nil, false, err
 	}
 	if d != nil && d.HasConsumer() {
-		return nil, false, fmt.Errorf("durable subscription %.100q is in use on this connection; unsubscribe first", wanted.name)
+		return nil, false, fmt.Errorf("durable subscription %.100q is %w on this connection; unsubscribe first", wanted.name, ErrInUse)
 	}
 	if d != nil && !d.durable.collectsLike(wanted) {
 		b.deleteDestination(&c.Writer, d, "it was subscribed again with another topic or selector")
@@ -178,9 +182,9 @@ func (c *Client) openDurable(wanted *durableSubscription) (d *destination, isNew
 	if isNew {
 		d = b.newDurable(b.ids.Next(), wanted)
 	}
-	user := c.login.user
-	if isNew || user != "" && user != d.durable.user {
-		d.durable.user = user
+	user, protocol := cmp.Or(c.login.user, d.durable.user), c.login.Protocol
+	if isNew || user != d.durable.user || protocol != d.durable.protocol {
+		d.durable.user, d.durable.protocol = user, protocol
 		c.stage(d.define(d.durable.definition()))
 	} else {
 		c.Barrier() // the connection that made it may not have waited for its commit
@@ -205,7 +209,7 @@ func (c *Client) DeleteDurable(title string) error {
 		return err
 	}
 	if d.HasConsumer() {
-		return fmt.Errorf("durable subscription %.100q is in use; unsubscribe by its id alone first", title)
+		return fmt.Errorf("durable subscription %.100q is %w; close its consumer first, which in STOMP is an UNSUBSCRIBE with the id alone", title, ErrInUse)
 	}
 	b.deleteDestination(&c.Writer, d, "its durable subscription was removed")
 	return nil

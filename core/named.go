@@ -1,9 +1,6 @@
 package core
 
 import (
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,10 +8,7 @@ import (
 	"github.com/trestle-mq/trestle/core/record"
 )
 
-// This file is the named queues, temporary ones included. Everything here needs Broker.mu, unless it says otherwise.
-
-// errGone is wrapped by the error for a temporary destination whose connection has ended.
-var errGone = errors.New("is gone: the connection that had it has ended")
+// This file is the named queues. Everything here needs Broker.mu, unless it says otherwise.
 
 // namedQueue returns the queue that has a name, which is made if need be.
 func (b *Broker) namedQueue(n name.Name) *destination {
@@ -143,66 +137,5 @@ func (b *Broker) deleteKeepingProxies(w *Writer, d *destination, why string) {
 	fresh.mirrored = d.mirrored
 	if d.mirrored {
 		b.feed(fresh, d.currentFeed())
-	}
-}
-
-// Temporary returns the name of one of the client's temporary destinations. Only the client
-// can subscribe to it, and it is gone when the client is. It takes Broker.mu itself.
-func (c *Client) Temporary(kind name.Kind, path string) name.Name {
-	b := c.broker
-	if c.tempToken == "" {
-		c.tempToken = rand.Text()[:16] // whoever knows it may send there
-		b.mu.Lock()
-		b.tempTokens[c.tempToken] = struct{}{}
-		b.mu.Unlock()
-	}
-	return name.Temporary(kind, b.opts.Name, c.tempToken, path)
-}
-
-// ownsTemporary needs no lock.
-func (c *Client) ownsTemporary(n name.Name) bool {
-	gateway, token, _ := n.SplitTemporary()
-	return gateway == c.broker.opts.Name && token == c.tempToken && token != ""
-}
-
-// checkTemporary refuses a temporary destination whose connection has ended.
-func (b *Broker) checkTemporary(n name.Name) error {
-	if !n.IsTemporary() {
-		return nil
-	}
-	gateway, token, _ := n.SplitTemporary()
-	_, open := b.tempTokens[token]
-	if !open || gateway != b.opts.Name {
-		return fmt.Errorf("temporary destination %.200s %w", n, errGone)
-	}
-	return nil
-}
-
-// isElsewhere reports whether n is a temporary destination of another gateway that messages can reach. It needs no lock.
-func (b *Broker) isElsewhere(n name.Name) bool {
-	if !n.IsTemporary() || b.network() == nil {
-		return false
-	}
-	gateway, _, _ := n.SplitTemporary()
-	return gateway != b.opts.Name && b.network().Knows(gateway)
-}
-
-// endTemporaries deletes the temporary destinations of a client that is closing. It takes Broker.mu itself.
-func (c *Client) endTemporaries() {
-	if c.tempToken == "" {
-		return
-	}
-	b := c.broker
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.tempTokens, c.tempToken)
-	b.generation.Add(1)
-	b.deleteTemporaries(&c.Writer, name.Temporary(name.Queue, b.opts.Name, c.tempToken, "").Path)
-	c.tempToken = ""
-}
-
-func (b *Broker) deleteTemporaries(w *Writer, prefix string) {
-	for _, d := range b.queuesWithPrefix(prefix, true) {
-		b.deleteDestination(w, d, "it was temporary, and its connection ended")
 	}
 }

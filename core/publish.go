@@ -13,8 +13,8 @@ import (
 // idBlock is how many message ids a writer reserves at once, so that publishers share no counter.
 const idBlock = 1 << 10
 
-// Publish sends m to each destination of an address, all or none. It sets m's id and destination, and its
-// timestamp if that is 0. It keeps no reference to m. The message is safe once a Reply made after this has left.
+// Publish sends m to each destination of an address, all or none. It sets m's destination, its id unless it has
+// a SenderID, and its timestamp if that is 0. It keeps no reference to m. The message is safe once a Reply made after this has left.
 //
 // limit.ErrWait means that nothing was done, and that the same call is to be made again after the Connection's Wake.
 func (c *Client) Publish(a *Address, m *message.Message) error {
@@ -53,7 +53,10 @@ func (w *Writer) prepare(r *route, m *message.Message) error {
 	if !w.isFresh(r) {
 		w.freshen(r)
 	}
-	m.ID, m.Dest = w.newMessageID(), r.dest
+	m.Dest = r.dest
+	if m.SenderID() == nil {
+		m.ID = w.newMessageID()
+	}
 	return r.err
 }
 

@@ -2,10 +2,16 @@ package core
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
 )
+
+// pullReadTimeout is how long a pull whose time is up still waits for the store.
+const pullReadTimeout = 2 * time.Second
 
 // A Channel is a prefetch window of a client, and the subscriptions that deliver into it. STOMP has
 // one for each subscription, and MQTT one for the connection. It belongs to its Client's goroutine.
@@ -41,7 +47,51 @@ func (ch *Channel) ResumeAfter(task func()) {
 }
 
 // Nack refuses a delivery, and with cumulative all earlier ones. An unknown tag is ignored.
-func (ch *Channel) Nack(tag uint64, cumulative bool) { ch.client.nack(ch.Take(tag, cumulative)) }
+func (ch *Channel) Nack(tag uint64, cumulative bool) {
+	ch.client.nack(ch.Take(queue.RangeTo(tag, cumulative)))
+}
+
+// Reject dead-letters some deliveries at once, for a cause that their consumer has given.
+func (ch *Channel) Reject(r queue.Range, cause string) {
+	c := ch.client
+	dead, durable := queue.Reject(c.scratch().Scratch, ch.Take(r))
+	c.unsynced = c.unsynced || durable
+	c.deadLetter(dead, cause)
+}
+
+// Expire removes some deliveries that have expired in their consumer's buffer.
+func (ch *Channel) Expire(r queue.Range) { ch.client.deadLetter(queue.Expire(ch.Take(r)), "expired") }
+
+// Resize is queue.Window.Resize, and tells the other gateways.
+func (ch *Channel) Resize(prefetch int) {
+	b := ch.client.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for sub := range ch.subscriptions {
+		b.advertiseConsumer(sub, -1)
+	}
+	ch.Window.Resize(prefetch)
+	for sub := range ch.subscriptions {
+		b.advertiseConsumer(sub, 1)
+	}
+}
+
+// EndPull is queue.Window.EndPull. It first waits, for a while, for the reads of the store that
+// may bring the pull its message, so that a queue which has messages does not seem empty. It may be called from anywhere.
+func (ch *Channel) EndPull(pull uint64) (wasEmpty bool) {
+	var queues []*destination
+	ch.client.broker.mu.RLock()
+	for sub := range ch.subscriptions {
+		queues = slices.AppendSeq(queues, maps.Keys(sub.consumers))
+	}
+	ch.client.broker.mu.RUnlock()
+	deadline := time.Now().Add(pullReadTimeout)
+	for _, d := range queues {
+		for ch.IsPulling(pull) && d.AwaitRead(time.After(time.Until(deadline))) {
+		}
+	}
+	return ch.Window.EndPull(pull)
+}
 
 // Close ends the channel's subscriptions, and requeues what it has not acknowledged.
 func (ch *Channel) Close() {
@@ -110,6 +160,24 @@ func (ch *Channel) Subscribe(sub *Subscription) error {
 		ch.subscribeToQueues(sub)
 	} else {
 		ch.subscribeToTopics(sub, firstPage)
+	}
+	return nil
+}
+
+// SubscribeToAll is Subscribe for each of some names, with the options of one subscription. If it fails, the caller closes the channel.
+func (ch *Channel) SubscribeToAll(options Subscription, names []name.Name) error {
+	// A list that is refused must not leave a consumer queue collecting.
+	for _, n := range names {
+		if err := ch.client.CheckSubscribe(n); err != nil {
+			return err
+		}
+	}
+	for _, n := range names {
+		sub := options
+		sub.Name = n
+		if err := ch.Subscribe(&sub); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -101,16 +101,19 @@ func (t *Transaction) Publish(a *Address, m *message.Message) error {
 
 // Ack is Channel.Ack, put off until the commit. It frees the places in the window at once.
 func (t *Transaction) Ack(ch *Channel, tag uint64, cumulative bool) error {
-	return t.take(&t.acked, ch, tag, cumulative)
+	return t.AckRange(ch, queue.RangeTo(tag, cumulative))
 }
+
+// AckRange is Ack for a Range.
+func (t *Transaction) AckRange(ch *Channel, r queue.Range) error { return t.take(&t.acked, ch, r) }
 
 // Nack is Channel.Nack, put off until the commit.
 func (t *Transaction) Nack(ch *Channel, tag uint64, cumulative bool) error {
-	return t.take(&t.nacked, ch, tag, cumulative)
+	return t.take(&t.nacked, ch, queue.RangeTo(tag, cumulative))
 }
 
-func (t *Transaction) take(into *[]takenDelivery, ch *Channel, tag uint64, cumulative bool) error {
-	deliveries := ch.Take(tag, cumulative)
+func (t *Transaction) take(into *[]takenDelivery, ch *Channel, r queue.Range) error {
+	deliveries := ch.Take(r)
 	if len(deliveries) == 0 {
 		return nil
 	}

@@ -96,6 +96,43 @@ func (w *roomWait) end() {
 	w.Leave()
 }
 
+// A Wait is a wait for room that has been set aside, so that the client's other publishes can go on meanwhile.
+// A connection that carries several producers needs that. It belongs to the client's goroutine.
+type Wait struct {
+	room     *roomWait
+	timedOut bool
+}
+
+// WaitsForRoom follows a limit.ErrWait. It reports false if the client waits for its publish rate instead, which holds for all that it publishes.
+func (c *Client) WaitsForRoom() bool { return c.flow.wait != nil }
+
+// SetAside takes the wait away from a client that WaitsForRoom.
+func (c *Client) SetAside() *Wait {
+	w := &Wait{room: c.flow.wait}
+	c.flow.wait = nil
+	return w
+}
+
+// Retry runs a Publish or a Commit in place of the one whose wait was set aside. The Wait
+// serves for the calls that have queued up behind that one too. The caller ends it after the last.
+func (c *Client) Retry(w *Wait, call func() error) error {
+	f := &c.flow
+	own := Wait{f.wait, f.timedOut}
+	f.wait, f.timedOut = w.room, w.timedOut
+	err := call()
+	*w = Wait{f.wait, f.timedOut}
+	f.wait, f.timedOut = own.room, own.timedOut
+	return err
+}
+
+// End gives up the Wait's place in its line.
+func (w *Wait) End() {
+	if w.room != nil {
+		w.room.end()
+		w.room = nil
+	}
+}
+
 // Hangup follows a limit.ErrWait, and says that the peer has gone without a goodbye. If it has left a will or
 // subscriptions, which others are waiting for, its publishes go on only while the queue keeps making room.
 func (c *Client) Hangup() {

@@ -6,7 +6,7 @@ import (
 	"github.com/trestle-mq/trestle/core/field"
 )
 
-// A Role says what a header means. Headers that both protocols understand have
+// A Role says what a header means. Headers that several protocols understand have
 // a role instead of a key, so that a user's header of the same name is never mistaken for one of them.
 type Role uint8
 
@@ -21,6 +21,12 @@ const (
 	TextBody      Role = 6 // has no value; the sender meant the body as text, and not as bytes
 	WriteTime     Role = 7 // orders the retained values of one topic: microseconds since 1970, in 8 bytes
 	FailedAt      Role = 8 // names the subscription at which a dead letter failed, in the core's own encoding
+	// SenderID is the id that the sender has given the message; see IDOfSender. It counts only as the first header.
+	SenderID Role = 9
+	// HeaderType has the Type of the user's header that comes next; see AddTyped.
+	HeaderType Role = 10
+	// BodyType has the Type of a body that is neither text nor bytes, and for a Map or a List those of its values. A null text has Null.
+	BodyType Role = 11
 )
 
 // A Header is one entry of Headers.
@@ -86,9 +92,11 @@ func (h Headers) Role(role Role) []byte {
 // Without returns a copy of h that lacks the headers for which drop is true.
 func (h Headers) Without(drop func(Header) bool) Headers {
 	kept := make(Headers, 0, len(h))
-	for header := range h.All() {
+	for header, types := range h.Typed() {
 		switch {
 		case drop(header):
+		case types != nil:
+			kept = kept.AddTyped(header.Key, header.Value, types)
 		case header.Role == User:
 			kept = kept.Add(header.Key, header.Value)
 		default:

@@ -41,9 +41,9 @@ func (m *Message) Persistent() bool { return m.QoS > 0 }
 // Expired reports whether the message has expired by the time now.
 func (m *Message) Expired(now int64) bool { return m.Expires != 0 && m.Expires <= now }
 
-// An ID is unique across gateways and restarts.
+// An ID is unique across gateways and restarts. The gateway chooses it, unless the message has a SenderID.
 type ID struct {
-	Origin uint64 // is drawn at random by each run of a gateway
+	Origin uint64 // is drawn at random by each run of a gateway, or stands for the sender
 	Seq    uint64
 }
 
@@ -54,13 +54,16 @@ func (id ID) Append(dst []byte) []byte {
 
 func (id ID) String() string { return string(id.Append(nil)) }
 
-// ParseID reads what ID.Append wrote.
+// ParseID reads an id as any protocol shows it: what ID.Append wrote, with or without JMSPrefix, or a message's SenderID.
 func ParseID(text string) (id ID, ok bool) {
-	origin, seq, _ := strings.Cut(text, "-")
+	origin, seq, _ := strings.Cut(strings.TrimPrefix(text, JMSPrefix), "-")
 	var originErr, seqErr error
 	id.Origin, originErr = strconv.ParseUint(origin, 16, 64)
 	id.Seq, seqErr = strconv.ParseUint(seq, 16, 64)
-	return id, originErr == nil && seqErr == nil
+	if originErr != nil || seqErr != nil {
+		return IDOfSender(text)
+	}
+	return id, true
 }
 
 // AppendHex is strconv.AppendUint in base 16, at a third of the cost.

@@ -36,6 +36,9 @@ func PathOf(dotted string) string {
 	return string(appendSwapped(make([]byte, 0, 64), dotted))
 }
 
+// AppendDotted undoes PathOf.
+func AppendDotted(dst []byte, path string) []byte { return appendSwapped(dst, path) }
+
 // Parse reads the spelling of STOMP, the configuration and the HTTP API,
 // such as "/topic/plant.7.temp". Text without a prefix is a queue.
 func Parse(text string) Name {

@@ -28,7 +28,7 @@ func TestMostSpecificPolicyWinsForEachField(t *testing.T) {
 			name.OfQueue("orders/eu"): european,
 			name.OfTopic("orders/eu"): {MaxRedeliveries: 6},
 			// A subscription to everything would not match these two.
-			name.OfQueue("$temp/a/1/x"):                        everything,
+			name.OfQueue("$temp/a/1/x"):                               everything,
 			name.OfForwardQueue("to", "b", name.OfQueue("orders/eu")): european,
 		} {
 			if got := set.For(dest); !reflect.DeepEqual(*got, want) {

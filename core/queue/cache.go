@@ -152,6 +152,7 @@ func (q *Queue) load(b *band, positions span, reload *chunk) {
 		}
 		q.cache.loading, q.cache.err = false, nil
 		q.dispatch(s)
+		q.changed()
 	})
 }
 

@@ -76,6 +76,43 @@ func Nack(s *Scratch, deliveries []Unacked) (dead []Unacked, durable bool) {
 	return dead, durable
 }
 
+// Reject is for deliveries that their consumer has given up on. It returns those that the caller dead-letters at once, and
+// whether a commit has to store any of this. A buffer drops its messages, and a queue that has no dead-letter queue treats them as nacked.
+func Reject(s *Scratch, deliveries []Unacked) (dead []Unacked, durable bool) {
+	var kept []Unacked
+	for q, run := range byQueue(deliveries) {
+		switch {
+		case !q.config.Durable:
+			q.settleAll(run, Dropped)
+		case q.rules.DeadLetters:
+			dead = append(dead, run...)
+		default:
+			kept = append(kept, run...)
+		}
+	}
+	_, durable = Nack(s, kept)
+	return dead, durable
+}
+
+// Expire is for deliveries that have expired at their consumer. It returns those that
+// the caller dead-letters because their queue's rules say so, and settles the others.
+func Expire(deliveries []Unacked) (dead []Unacked) {
+	for q, run := range byQueue(deliveries) {
+		if q.rules.DeadLetterExpired && q.rules.DeadLetters {
+			dead = append(dead, run...)
+		} else {
+			q.settleAll(run, Expired)
+		}
+	}
+	return dead
+}
+
+func (q *Queue) settleAll(deliveries []Unacked, why Reason) {
+	for i := range deliveries {
+		q.settle(deliveries[i].ref, why)
+	}
+}
+
 func requeueAfter(delay time.Duration, deliveries []Unacked) {
 	time.AfterFunc(delay, func() {
 		s := NewScratch()

@@ -59,6 +59,8 @@ type Delivery struct {
 	SubscriptionIDs []uint32
 	// Envelope is that of the Hop by which the message came into its queue.
 	Envelope []byte
+	// FirstOfGroup says that the message gives its group to this consumer.
+	FirstOfGroup bool
 	// EndOfBrowse marks the empty delivery that follows the last message shown to a browser.
 	EndOfBrowse bool
 
@@ -174,7 +176,8 @@ func (s *Scratch) Spilled() int { return s.spilled }
 // begin starts the deliveries of another message.
 func (s *Scratch) begin(m *message.Message) *Delivery {
 	d := &s.delivery
-	d.Message, d.Memo, d.MemoKey, d.EndOfBrowse, d.body = m, d.Memo[:0], 0, false, nil
+	d.Message, d.Memo, d.MemoKey, d.body = m, d.Memo[:0], 0, nil
+	d.FirstOfGroup, d.EndOfBrowse = false, false
 	return d
 }
 

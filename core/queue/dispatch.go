@@ -171,6 +171,7 @@ func (q *Queue) deliverOne(s *Scratch, c *Consumer) bool {
 		}
 		d := s.begin(&e.Message)
 		q.describe(d, c, r, e)
+		d.FirstOfGroup = group != 0 && !q.isGroupOf(c, group)
 		switch q.offer(s, c, d, e) {
 		case Accepted:
 			if group != 0 {

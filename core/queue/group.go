@@ -64,6 +64,11 @@ func (q *Queue) isGroupOfAnother(c *Consumer, key uint64) bool {
 	return open && g.owner != c
 }
 
+// isGroupOf reports whether c owns a group already.
+func (q *Queue) isGroupOf(c *Consumer, key uint64) bool {
+	return q.groups != nil && q.groups.byKey[key].owner == c
+}
+
 // noteSkipped remembers that c passes over a message of another's group, so that it comes back if the group ends.
 func (q *Queue) noteSkipped(c *Consumer, key uint64, r ref) {
 	g := q.groups.byKey[key]

@@ -160,7 +160,7 @@ func TestNackedMessageComesBackLaterEachTimeAndThenIsDead(t *testing.T) {
 		h.publish(q, newMessage("a"))
 		c := h.consume(q, 1, plain)
 		nack := func() (dead []queue.Unacked) {
-			h.inBatch(func(s *queue.Scratch) { dead, _ = queue.Nack(s, c.window.Take(c.last("a").tag, false)) })
+			h.inBatch(func(s *queue.Scratch) { dead, _ = queue.Nack(s, c.window.Take(queue.RangeTo(c.last("a").tag, false))) })
 			return dead
 		}
 		c.expect("a")

@@ -28,6 +28,7 @@ type Recipient struct {
 	ChecksACL atomic.Bool
 
 	deliveries atomic.Uint32 // numbers those that wait for an acknowledgement
+	lastTag    atomic.Uint64 // is 0 unless ShareTags has been called
 	acked      []Unacked
 	resumes    []*Window
 }

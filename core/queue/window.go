@@ -47,6 +47,10 @@ type Window struct {
 	credit  int
 	pauses  int
 	lastTag uint64
+	seenTo  uint64 // is the tag up to which the client's program has seen the deliveries
+	// pulls says that the window has no places, and gets credit only from a Pull. pull numbers those.
+	pulls   bool
+	pull    uint64
 	unacked []Unacked // in the order of their tags; one without a ref is a hole
 	holes   int
 	// These consumers have a message for the window. Each list is in the order in which they are to be tried.
@@ -57,11 +61,13 @@ type Window struct {
 
 // An Unacked is a message that has been acquired. Whoever has it must settle it or requeue it.
 type Unacked struct {
-	tag     uint64
-	order   uint32 // among all deliveries to its Recipient; it wraps around
-	id      message.ID
-	expires int64 // is set if its window freesExpired
-	ref     ref
+	tag   uint64
+	order uint32 // among all deliveries to its Recipient; it wraps around
+	// placeless says that it takes no place in its window, and so frees none when it is acknowledged.
+	placeless bool
+	id        message.ID
+	expires   int64 // is set if its window freesExpired
+	ref       ref
 }
 
 // Tag returns the tag of the delivery.
@@ -152,7 +158,7 @@ func (w *Window) offer(s *Scratch, c *Consumer, d *Delivery) Outcome {
 	case d.unrecorded:
 		outcome = Deferred
 	default:
-		d.Tag = w.lastTag + 1
+		d.Tag = w.nextTag()
 		outcome = w.sink.Offer(d)
 		if outcome == Accepted {
 			w.addUnacked(d)
@@ -171,9 +177,9 @@ func (w *Window) offer(s *Scratch, c *Consumer, d *Delivery) Outcome {
 
 // addUnacked needs w.mu.
 func (w *Window) addUnacked(d *Delivery) {
-	w.lastTag++
+	w.lastTag = d.Tag
 	w.credit--
-	u := Unacked{tag: d.Tag, order: w.recipient.deliveries.Add(1), id: d.ID, ref: d.ref}
+	u := Unacked{tag: d.Tag, order: w.recipient.deliveries.Add(1), placeless: w.pulls, id: d.ID, ref: d.ref}
 	if d.Expires != 0 && d.DeliveryQoS == 1 && w.freesExpired {
 		u.expires = d.Expires
 		w.earliestExpiry = sooner(w.earliestExpiry, d.Expires)
@@ -269,39 +275,54 @@ func (w *Window) Find(id message.ID) uint64 {
 }
 
 // Ack settles a delivery, and with cumulative all earlier ones, when the Recipient's batch ends. An unknown tag is ignored.
-func (w *Window) Ack(tag uint64, cumulative bool) {
-	w.recipient.acked = w.take(w.recipient.acked, tag, cumulative, true)
+func (w *Window) Ack(tag uint64, cumulative bool) { w.AckRange(RangeTo(tag, cumulative)) }
+
+// A Range is the deliveries of a window that have the tags from First to Last. It is empty unless Last is unacknowledged.
+type Range struct{ First, Last uint64 }
+
+// RangeTo returns the Range of one delivery, and with cumulative of all earlier ones too.
+func RangeTo(tag uint64, cumulative bool) Range {
+	if cumulative {
+		return Range{0, tag}
+	}
+	return Range{tag, tag}
 }
 
-// Take removes a delivery, and with cumulative all earlier ones, and frees their places.
-// The caller settles or requeues them. An unknown tag takes nothing.
-func (w *Window) Take(tag uint64, cumulative bool) []Unacked {
-	return w.take(nil, tag, cumulative, true)
-}
+// AckRange is Ack for a Range.
+func (w *Window) AckRange(r Range) { w.recipient.acked = w.take(w.recipient.acked, r, true) }
+
+// Take removes some deliveries, and frees their places. The caller settles or requeues them.
+func (w *Window) Take(r Range) []Unacked { return w.take(nil, r, true) }
 
 // TakeKeepingPlace is Take for one delivery whose place in the window stays occupied until Refund.
-func (w *Window) TakeKeepingPlace(tag uint64) []Unacked { return w.take(nil, tag, false, false) }
+func (w *Window) TakeKeepingPlace(tag uint64) []Unacked { return w.take(nil, Range{tag, tag}, false) }
 
-func (w *Window) take(taken []Unacked, tag uint64, cumulative, refund bool) []Unacked {
+func (w *Window) take(taken []Unacked, r Range, refund bool) []Unacked {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	last := w.indexOf(tag)
+	last := w.indexOf(r.Last)
 	if last < 0 {
 		return taken
 	}
-	first, before := last, len(taken)
-	if cumulative {
-		first = 0
+	first := last
+	if r.First != r.Last {
+		first = w.search(r.First)
 	}
+	places := 0
 	for i := first; i <= last; i++ {
-		if !isHole(w.unacked[i]) {
-			taken = append(taken, w.unacked[i])
-			w.unacked[i].ref = ref{}
+		u := &w.unacked[i]
+		if isHole(*u) {
+			continue
 		}
+		if !u.placeless {
+			places++
+		}
+		taken = append(taken, *u)
+		u.ref = ref{}
+		w.holes++
 	}
-	w.holes += len(taken) - before
 	if refund {
-		w.credit += len(taken) - before
+		w.credit += places
 		w.ResumeLater()
 	}
 	w.closeHoles()
@@ -310,22 +331,25 @@ func (w *Window) take(taken []Unacked, tag uint64, cumulative, refund bool) []Un
 
 // indexOf returns the index in unacked of a delivery, or -1. The caller holds w.mu.
 func (w *Window) indexOf(tag uint64) int {
-	if len(w.unacked) == 0 {
+	at := w.search(tag)
+	if at == len(w.unacked) || w.unacked[at].tag != tag || isHole(w.unacked[at]) {
 		return -1
 	}
-	// Tags are consecutive until holes are closed, so the first guess is nearly always right.
-	at := tag - w.unacked[0].tag
-	if at >= uint64(len(w.unacked)) || w.unacked[at].tag != tag {
-		i, ok := slices.BinarySearchFunc(w.unacked, tag, func(u Unacked, tag uint64) int { return cmp.Compare(u.tag, tag) })
-		if !ok {
-			return -1
-		}
-		at = uint64(i)
+	return at
+}
+
+// search returns the first index in unacked whose tag is not below this one. The caller holds w.mu.
+func (w *Window) search(tag uint64) int {
+	if len(w.unacked) == 0 || tag <= w.unacked[0].tag {
+		return 0
 	}
-	if isHole(w.unacked[at]) {
-		return -1
+	// Tags are mostly consecutive until holes are closed, so the first guess is nearly always right.
+	guess := tag - w.unacked[0].tag
+	if guess < uint64(len(w.unacked)) && w.unacked[guess].tag == tag {
+		return int(guess)
 	}
-	return int(at)
+	at, _ := slices.BinarySearchFunc(w.unacked, tag, func(u Unacked, tag uint64) int { return cmp.Compare(u.tag, tag) })
+	return at
 }
 
 // closeHoles needs w.mu.
@@ -353,7 +377,11 @@ func (w *Window) PutBack(s *Scratch, deliveries []Unacked) {
 	defer w.mu.Unlock()
 	w.unacked, w.holes = append(slices.DeleteFunc(w.unacked, isHole), deliveries...), 0
 	slices.SortFunc(w.unacked, func(a, b Unacked) int { return cmp.Compare(a.tag, b.tag) })
-	w.credit -= len(deliveries)
+	for i := range deliveries {
+		if !deliveries[i].placeless {
+			w.credit--
+		}
+	}
 }
 
 // Occupy takes a place in the window, for a QoS 2 handshake that an earlier connection left unfinished.

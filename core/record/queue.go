@@ -47,6 +47,8 @@ type DurableDef struct {
 	Name, Selector    string
 	NoLocal, Retained bool
 	Filters           []string // the Paths of its topic filters
+	// Protocol is the name of the one in which it was last subscribed to. It is optional, and format 1 had only STOMP's.
+	Protocol string
 }
 
 // Append appends the record.
@@ -67,6 +69,9 @@ func (d *QueueDef) Append(w field.Writer) field.Writer {
 			w = w.Text(filter)
 		}
 		w = w.Text(d.User)
+		if s.Protocol != "" {
+			w = w.Text(s.Protocol)
+		}
 	}
 	return w
 }
@@ -90,6 +95,9 @@ func (d *QueueDef) Decode(value []byte) error {
 			d.Durable.Filters = append(d.Durable.Filters, r.Text())
 		}
 		d.User = r.Text()
+		if r.More() {
+			d.Durable.Protocol = r.Text()
+		}
 		if len(d.Durable.Filters) == 0 {
 			r.Fail()
 		}

@@ -15,7 +15,8 @@ import (
 )
 
 // Format is the version of what the records mean, in any store.
-const Format = 1
+// Format 2 has added SpaceAudit, DurableDef.Protocol, and the headers of JMS messages. It reads format 1 as it is.
+const Format = 2
 
 // A key's Space says what kind of record it names. The values are stored, so they never change.
 const (
@@ -35,7 +36,8 @@ const (
 	SpaceBridge       = 14 // ID any: a record of the bridges' state, which package bridge encodes
 	SpaceReplay       = 15 // ID queue, Seq any: a Replay
 	SpacePart         = 16 // ID part, Lane piece: a Part; ID 0 is the marker that says that all parts are there
-	LastSpace         = SpacePart
+	SpaceAudit        = 17 // ID a hash of a user and a connection, Seq a hash of a producer: an Audit
+	LastSpace         = SpaceAudit
 )
 
 // Key returns the key of the first record that has an id in a space.

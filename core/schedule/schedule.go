@@ -110,7 +110,10 @@ type Sender struct{ User, ClientID string }
 // Add stages a message that is to be published by a plan. Its ID becomes the id of the job.
 func (s *Scheduler) Add(batch Stager, m *message.Message, plan Plan, from Sender) {
 	later := record.Delayed{Period: plan.Period, Repeats: plan.Repeats, Message: *m}
-	headers := m.Headers.Without(func(h message.Header) bool { return isScheduleHeader(h) || string(h.Key) == headerJobID })
+	headers := m.Headers.Without(func(h message.Header) bool {
+		// Each repeat needs an id of its own, or JMS clients would drop it as a duplicate.
+		return isScheduleHeader(h) || string(h.Key) == headerJobID || h.Role == message.SenderID && plan.Repeats != 0
+	})
 	headers = headers.AddText(headerJobID, m.ID.String())
 	if plan.Repeats != 0 && from.User != "" {
 		headers = headers.AddText(headerUser, from.User).AddText(headerClientID, from.ClientID)

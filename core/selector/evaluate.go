@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"strings"
+
+	"github.com/trestle-mq/trestle/core/message"
 )
 
 // workLimit bounds an evaluation to a few milliseconds, even for a long selector over a long header.
@@ -121,6 +123,12 @@ func (e *evaluation) textTest(n *node) truth {
 	if v.kind == kindNull {
 		return unknown
 	}
+	if v.isStrict && v.kind != kindText {
+		return no
+	}
+	if v.isID && n.op == opIn && n.members[message.JMSPrefix+v.text] {
+		return yes
+	}
 	text := v.text
 	if v.kind != kindText {
 		var buf [20]byte // is short enough for the string to stay on the stack too
@@ -141,7 +149,11 @@ func compare(op operator, a, b Value, work *budget) truth {
 		if !work.spend(min(len(a.text), len(b.text))) {
 			return unknown
 		}
+		if a.isID || b.isID {
+			a.text, b.text = strings.TrimPrefix(a.text, message.JMSPrefix), strings.TrimPrefix(b.text, message.JMSPrefix)
+		}
 		return op.accepts(strings.Compare(a.text, b.text))
+	case (a.isStrict || b.isStrict) && (a.kind == kindText || b.kind == kindText):
 	case a.kind == kindBool || b.kind == kindBool:
 		// Booleans have no order, so two that differ satisfy only <>, as values of different types do.
 		if a.asBool() == b.asBool() {

@@ -6,7 +6,8 @@
 // names and "quoted-names". Logic has three values: what depends on a missing
 // header is unknown, and only a true selector matches.
 //
-// Headers are text, which is read as a number or boolean when it is compared with one. Text that
+// A property that has a JMS type compares only with values of a like type.
+// Other headers are text, which is read as a number or boolean when it is compared with one. Text that
 // cannot be read so is neither equal, less nor greater. Two texts compare byte by
 // byte. Integers stay exact until they overflow, and their division truncates.
 package selector

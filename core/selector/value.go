@@ -13,11 +13,17 @@ const (
 	kindBool
 	kindInt
 	kindFloat
+	// An opaque value, such as a property that holds bytes, is not NULL and equals nothing.
+	kindOpaque
 )
 
 // A Value is what a field holds. The zero Value is NULL.
 type Value struct {
-	kind    kind
+	kind kind
+	// isStrict says that the value has a type of its own, and is never read as one of another type.
+	isStrict bool
+	// isID says that the text is a message id of the gateway's, which JMS programs see behind message.JMSPrefix.
+	isID    bool
 	text    string
 	integer int64 // also holds a boolean, as 0 or 1
 	float   float64
@@ -44,7 +50,8 @@ func float(f float64) Value { return Value{kind: kindFloat, float: f} }
 func (v Value) asBool() Value {
 	switch {
 	case v.kind == kindBool:
-		return v
+		return Bool(v.integer != 0)
+	case v.isStrict:
 	case isWord(v.text, "true"):
 		return Bool(true)
 	case isWord(v.text, "false"):
@@ -59,7 +66,9 @@ func (v Value) asNumber(b *budget) Value {
 	case kindInt, kindFloat:
 		return v
 	case kindText:
-		return readNumber(v.text, b)
+		if !v.isStrict {
+			return readNumber(v.text, b)
+		}
 	}
 	return Value{}
 }

@@ -96,8 +96,8 @@ func (c *connection) findDelivery(f *frame.Frame) (*subscription, uint64, error)
 			}
 			wellFormed = true
 		}
-		if origin, seq, ok := cutNumbers(id, '-'); ok {
-			s, tag := c.findMessage(message.ID{Origin: origin, Seq: seq}, f.Get("subscription"))
+		if messageID, ok := parseMessageID(id); ok {
+			s, tag := c.findMessage(messageID, f.Get("subscription"))
 			if tag != 0 {
 				return s, tag, nil
 			}
@@ -111,6 +111,14 @@ func (c *connection) findDelivery(f *frame.Frame) (*subscription, uint64, error)
 		return nil, 0, fmt.Errorf("%s names %.100q, which is not an id that this gateway gives out; copy the ack or message-id header of the MESSAGE", f.Command, given)
 	}
 	return nil, 0, nil
+}
+
+// parseMessageID reads the message-id header of a MESSAGE.
+func parseMessageID(text []byte) (message.ID, bool) {
+	if origin, seq, ok := cutNumbers(text, '-'); ok {
+		return message.ID{Origin: origin, Seq: seq}, true
+	}
+	return message.IDOfSender(message.View(text))
 }
 
 // findMessage looks among the unacknowledged deliveries of one subscription, or of all if subscriptionID is nil.

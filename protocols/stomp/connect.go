@@ -56,7 +56,7 @@ func (c *connection) connect(f *frame.Frame) error {
 	}
 	c.connectTimer.Stop()
 	c.connected = true
-	c.conn.OnRoom(c.resume)
+	c.conn.OnRoom(c.senders.Resume)
 
 	// stomp-php offers durable subscriptions only if it finds the word ActiveMQ in the server header.
 	out := fmt.Appendf(nil, "CONNECTED\nversion:%s\nsession:%x\nserver:%s (ActiveMQ dialect)\n", version, serials.Add(1), c.server.Product)

@@ -2,9 +2,7 @@ package stomp
 
 import (
 	"bytes"
-	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
@@ -29,14 +27,9 @@ func (s *subscription) Offer(d *queue.Delivery) queue.Outcome {
 		d.MemoKey = key
 	}
 	size := len(s.head) + len(s.destination) + len(d.Dest.Path) + len(d.Memo) + transport.CopiedSize(d.Body) + 128
-	out := conn.Begin(size)
+	out := s.conn.senders.Begin(conn, &s.sender, size)
 	if out == nil {
-		// The output may have drained before s was on the list, so it asks again.
-		s.joinWaiters()
-		out = conn.Begin(size)
-		if out == nil {
-			return queue.Full
-		}
+		return queue.Full
 	}
 	// This is checked under the output's lock, so that no MESSAGE follows the receipt for its UNSUBSCRIBE.
 	if s.closed.Load() {
@@ -88,9 +81,13 @@ func (s *subscription) appendOwnHeaders(out []byte, d *queue.Delivery) []byte {
 
 // appendSharedHeaders writes the rest of the headers, and the blank line.
 func (c *connection) appendSharedHeaders(out []byte, m *message.Message) []byte {
-	out = append(out, "message-id:"...)
-	out = m.ID.Append(out)
-	out = append(out, '\n')
+	if id := m.SenderID(); id != nil { // A JMS program expects its own id back as the correlation-id of a reply.
+		out = frame.AppendHeader(out, c.version, "message-id", id)
+	} else {
+		out = append(out, "message-id:"...)
+		out = m.ID.Append(out)
+		out = append(out, '\n')
+	}
 	out = appendNumber(out, "timestamp:", m.Timestamp)
 	out = appendNumber(out, "expires:", m.Expires)
 	out = append(out, "priority:"...)
@@ -150,44 +147,3 @@ func (s *subscription) Flush() { s.conn.conn.Flush() }
 
 // Lagging implements queue.Sink.
 func (s *subscription) Lagging() { s.conn.conn.InterruptIfStalled(queue.ErrTooSlow) }
-
-// waiters are the subscriptions that found the connection's output full, in the order to resume them.
-type waiters struct {
-	mu   sync.Mutex
-	list []*subscription
-}
-
-// joinWaiters puts the subscription on its connection's list of waiters, unless it is there already.
-func (s *subscription) joinWaiters() {
-	if !s.waiting.CompareAndSwap(false, true) {
-		return
-	}
-	w := &s.conn.waiters
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.list = append(w.list, s)
-}
-
-// leaveWaiters takes a closed subscription off the list, which would grow for ever if its client never read.
-func (s *subscription) leaveWaiters() {
-	if !s.waiting.Load() {
-		return
-	}
-	w := &s.conn.waiters
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.list = slices.DeleteFunc(w.list, func(other *subscription) bool { return other == s })
-}
-
-// resume is called when the output has room again. The subscription that went first goes last the next time, so that none starves.
-func (c *connection) resume() {
-	c.waiters.mu.Lock()
-	list := c.waiters.list
-	c.waiters.list = nil
-	c.waiters.mu.Unlock()
-	for i := range list {
-		s := list[(i+1)%len(list)]
-		s.waiting.Store(false)
-		s.channel.Resume()
-	}
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
+	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 // A subscription is one SUBSCRIBE, and the queue.Sink of its core.Channel.
@@ -28,7 +29,7 @@ type subscription struct {
 	head    []byte // is the start of each MESSAGE
 	ackHead []byte // is the start of the ack header, or nil if its messages have none
 	closed  atomic.Bool
-	waiting atomic.Bool // says that it is on its connection's list of waiters
+	sender  transport.Sender
 }
 
 // subscribe handles SUBSCRIBE. It sends the receipt itself, ahead of the first MESSAGE.
@@ -70,6 +71,7 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	}
 
 	s.channel = c.client.NewChannel(s, o.mode, int(o.prefetch))
+	s.sender.Resume = s.channel.Resume
 	s.channel.Pause() // No MESSAGE may come before the receipt.
 	if c.byID == nil {
 		c.byID, c.bySerial = map[string]*subscription{}, map[uint64]*subscription{}
@@ -111,20 +113,7 @@ func (s *subscription) start(o *subscribeOptions, names []name.Name) error {
 		o.subscription.Name = names[0]
 		return s.channel.SubscribeDurably(&o.subscription, o.durable, names)
 	}
-	// All names are checked first, so that a list that is refused does not leave a consumer queue collecting.
-	for _, n := range names {
-		if err := s.conn.client.CheckSubscribe(n); err != nil {
-			return err
-		}
-	}
-	for _, n := range names {
-		sub := o.subscription
-		sub.Name = n
-		if err := s.channel.Subscribe(&sub); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.channel.SubscribeToAll(o.subscription, names)
 }
 
 // unsubscribe handles UNSUBSCRIBE, which names a durable subscription to delete, an id or a destination.
@@ -156,7 +145,7 @@ func (c *connection) unsubscribe(f *frame.Frame) error {
 func (s *subscription) close() {
 	s.closed.Store(true)
 	s.channel.Close()
-	s.leaveWaiters()
+	s.conn.senders.Remove(&s.sender)
 	delete(s.conn.byID, s.id)
 	delete(s.conn.bySerial, s.serial)
 }
