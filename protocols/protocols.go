@@ -32,7 +32,11 @@ var (
 		Scheme:       Scheme{Name: "mqtt", Port: "1883", TLSName: "mqtt+tls", TLSPort: "8883", OpenByDefault: true},
 		Subprotocols: []string{"mqtt", "mqttv3.1", "mqttv3.1.1", "mqttv5"},
 	}
-	All = []*Protocol{STOMP, MQTT}
+	// OpenWire is the protocol of ActiveMQ's JMS clients. It has the ports of Bridge, and the two may share a socket.
+	OpenWire = &Protocol{
+		Scheme: Scheme{Name: "openwire", Port: "61616", TLSName: "openwire+tls", TLSPort: "61617", OpenByDefault: true},
+	}
+	All = []*Protocol{STOMP, MQTT, OpenWire}
 )
 
 // These are the listeners that belong to no one protocol.

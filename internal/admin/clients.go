@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -126,7 +127,7 @@ func listSessions(r *request) (any, error) {
 	return paged(found, limit, func(s core.SessionInfo) session {
 		protocol := protocols.MQTT.Name
 		if s.Durable != "" {
-			protocol = protocols.STOMP.Name
+			protocol = cmp.Or(s.Protocol, protocols.STOMP.Name)
 		}
 		return session{
 			serial(s.Serial), s.ClientID, protocol, s.Durable, s.User, s.Connected, s.LeftAt, s.ExpiresAt,

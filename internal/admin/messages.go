@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func (r *request) bodyLimit() (int, error) { return r.number("body_bytes", defau
 // show converts a message for the API, and truncates its body to bodyLimit bytes.
 func show(m *message.Message, bodyLimit int) shownMessage {
 	s := shownMessage{
-		ID: m.ID.String(), Destination: m.Dest.String(), Timestamp: m.Timestamp, Expires: m.Expires, Priority: m.Priority,
+		ID: cmp.Or(string(m.SenderID()), m.ID.String()), Destination: m.Dest.String(), Timestamp: m.Timestamp, Expires: m.Expires, Priority: m.Priority,
 		Persistent: m.Persistent(), Retain: m.Retain, Headers: [][2]string{}, Size: len(m.Body), Truncated: len(m.Body) > bodyLimit,
 	}
 	text := func(b []byte) string { return string(message.Wrap(b, func(b []byte) bool { return !utf8.Valid(b) })) }

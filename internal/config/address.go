@@ -70,11 +70,22 @@ func (l Listener) endpoint() (ip netip.Addr, port string) {
 	return ip.Unmap(), port
 }
 
+// SharesSocketWith reports whether one of two listeners is for JMS clients and the other for bridges, and they are otherwise alike.
+// With port 0, each gets a port of its own.
+func (l Listener) SharesSocketWith(other Listener) bool {
+	openWire, bridge := protocols.OpenWire.Name, protocols.Bridge.Name
+	isPair := l.Scheme == openWire && other.Scheme == bridge || l.Scheme == bridge && other.Scheme == openWire
+	ip, port := l.endpoint()
+	otherIP, otherPort := other.endpoint()
+	sameAddress := l.Address == other.Address || ip.IsValid() && ip == otherIP && port == otherPort
+	return isPair && sameAddress && port != "0" && l.TLS == other.TLS && l.Proxy == other.Proxy
+}
+
 // conflictsWith reports whether l and other cannot both be opened.
 func (l Listener) conflictsWith(other Listener) bool {
 	ip, port := l.endpoint()
 	otherIP, otherPort := other.endpoint()
-	if port != otherPort || port == "0" {
+	if port != otherPort || port == "0" || l.SharesSocketWith(other) {
 		return false
 	}
 	return l.Address == other.Address || ip.IsUnspecified() || otherIP.IsUnspecified() || (ip.IsValid() && ip == otherIP)

@@ -9,6 +9,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -26,6 +27,7 @@ import (
 )
 
 // A listener is an open socket, and the goroutine that accepts from it. That goroutine closes done when it ends.
+// A listener that shares another's socket has only its address.
 type listener struct {
 	address config.Listener
 	closer  io.Closer
@@ -36,8 +38,10 @@ type listeners []*listener
 
 func (ls listeners) close() {
 	for _, l := range ls {
-		l.closer.Close()
-		<-l.done
+		if l.closer != nil {
+			l.closer.Close()
+			<-l.done
+		}
 	}
 }
 
@@ -70,12 +74,18 @@ func (g *Gateway) listenHTTP() error {
 // listen opens the listeners for clients and bridges.
 func (t *term) listen() (err error) {
 	g := t.gateway
-	for _, address := range g.settings.Load().Listen {
-		switch address.Scheme {
-		case protocols.HTTP.Name: // These stay open between terms.
-		case protocols.Bridge.Name:
+	addresses := g.settings.Load().Listen
+	for i, address := range addresses {
+		first := slices.IndexFunc(addresses, address.SharesSocketWith)
+		switch {
+		case address.Scheme == protocols.HTTP.Name: // These stay open between terms.
+		case first >= 0 && first < i: // The socket is open already.
+			t.listeners = append(t.listeners, &listener{address: address})
+		case first >= 0:
+			err = g.open(&t.listeners, address, t.accept(t.serveByFirstByte(t.openWireOrBridge)))
+		case address.Scheme == protocols.Bridge.Name:
 			err = g.open(&t.listeners, address, t.accept(t.network.Load().Serve))
-		case protocols.WebSocket.Name:
+		case address.Scheme == protocols.WebSocket.Name:
 			err = g.open(&t.listeners, address, g.serveHTTP(t.webSocketHandler(address), false))
 		default:
 			err = g.open(&t.listeners, address, t.accept(t.adapters[address.Scheme].serve))
@@ -85,6 +95,14 @@ func (t *term) listen() (err error) {
 		}
 	}
 	return nil
+}
+
+// openWireOrBridge tells the two apart on a socket that they share. OpenWire begins with a short length, and a bridge with text.
+func (t *term) openWireOrBridge(first byte) func(*transport.Conn) {
+	if first == 0 {
+		return t.adapters[protocols.OpenWire.Name].serve
+	}
+	return t.network.Load().Serve
 }
 
 func (g *Gateway) origins(address config.Listener) transport.Origins {
@@ -262,20 +280,23 @@ func (t *term) webSocketHandler(address config.Listener) http.HandlerFunc {
 		if p := protocols.ForSubprotocol(subprotocol); p != nil {
 			t.start(conn, t.adapters[p.Name].serve)
 		} else {
-			t.start(conn, t.serveByFirstByte)
+			t.start(conn, t.serveByFirstByte(func(first byte) func(*transport.Conn) {
+				return t.adapters[protocols.ForFirstByte(first).Name].serve
+			}))
 		}
 	}
 }
 
-// serveByFirstByte serves a client that named no subprotocol. The first byte that it sends shows which protocol it
-// speaks.
-func (t *term) serveByFirstByte(conn *transport.Conn) {
-	timer := time.AfterFunc(t.gateway.settings.Load().Limits.ConnectTimeout, func() { conn.Interrupt(transport.ErrIdle) })
-	first, err := conn.Peek()
-	timer.Stop()
-	if err != nil {
-		conn.Close()
-		return
+// serveByFirstByte returns what serves a connection whose protocol shows only in the first byte that it sends.
+func (t *term) serveByFirstByte(choose func(first byte) func(*transport.Conn)) func(*transport.Conn) {
+	return func(conn *transport.Conn) {
+		timer := time.AfterFunc(t.gateway.settings.Load().Limits.ConnectTimeout, func() { conn.Interrupt(transport.ErrIdle) })
+		first, err := conn.Peek()
+		timer.Stop()
+		if err != nil {
+			conn.Close()
+			return
+		}
+		choose(first)(conn)
 	}
-	t.adapters[protocols.ForFirstByte(first).Name].serve(conn)
 }

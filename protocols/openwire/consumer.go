@@ -1,0 +1,310 @@
+package openwire
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/selector"
+	"github.com/trestle-mq/trestle/protocols/openwire/command"
+	"github.com/trestle-mq/trestle/protocols/transport"
+)
+
+// A consumer is a JMS consumer or browser, and the queue.Sink of its channel.
+type consumer struct {
+	// These never change.
+	conn    *connection
+	id      command.ID
+	user    string
+	version int32
+	channel *core.Channel
+	browser *browser // is nil unless it only looks at the messages
+
+	sender transport.Sender
+
+	// connection.mu guards these.
+	pullTimer *time.Timer // ends the last pull that has a timeout
+	// reclaimed has the tags of the messages that the client's program has had on an earlier connection, in an open transaction.
+	reclaimed []uint64
+}
+
+// A browser is the window of a consumer that only looks. The core settles nothing for it, and so keeps none.
+type browser struct {
+	mu       sync.Mutex
+	prefetch int64
+	// sent numbers its messages from 1. It may be sent those up to allowed.
+	sent, allowed int64
+	ended         bool
+}
+
+// subscribe handles a ConsumerInfo. It sends the response itself, ahead of the first message.
+func (c *connection) subscribe(h command.Header, info command.ConsumerInfo) error {
+	if err := c.decoder.Err(); err != nil {
+		return err
+	}
+	l := c.login
+	err := l.checkOwns(&info.ID)
+	var started *consumer
+	switch {
+	case err != nil:
+	case l.consumers[memberOf(&info.ID)] != nil: // the failover transport may send it twice
+	case watchesTemporaries(&info):
+		c.server.temporaries.watch(c, info.ID)
+	default:
+		started, err = c.startConsumer(&info)
+	}
+	c.respond(h, err)
+	if started != nil {
+		started.channel.Unpause()
+	}
+	return nil
+}
+
+// startConsumer returns a consumer whose channel is paused.
+func (c *connection) startConsumer(info *command.ConsumerInfo) (*consumer, error) {
+	l := c.login
+	names, err := c.namesToConsume(info.Destination)
+	if err != nil {
+		return nil, aboutDestination(err)
+	}
+	condition, err := selector.Parse(string(info.Selector))
+	if err != nil {
+		return nil, as(command.InvalidSelectorException, fmt.Errorf("the selector is invalid: %w", err))
+	}
+	sub := core.Subscription{
+		ConsumerOptions: queue.ConsumerOptions{MaxQoS: 2, Selector: condition, Priority: int(info.Priority), Exclusive: info.Exclusive},
+		Retained:        info.Retroactive, NoLocal: info.NoLocal,
+	}
+	s := &consumer{conn: c, id: info.ID, user: l.user, version: c.version}
+	s.id.Connection = l.id
+	mode := queue.AckAll
+	if info.Browser {
+		s.browser, sub.Browse, mode = new(browser), new(queue.BrowseOptions), queue.AckNone
+	}
+	s.channel = c.client.NewChannel(s, mode, 0)
+	s.sender.Resume = s.channel.Resume
+	s.channel.Pause()
+	s.setPrefetch(info.Prefetch)
+
+	if len(info.SubscriptionName) > 0 && !info.Browser {
+		sub.Name = names[0]
+		err = s.channel.SubscribeDurably(&sub, string(info.SubscriptionName), names)
+	} else {
+		err = s.channel.SubscribeToAll(sub, names)
+	}
+	if err != nil {
+		s.channel.Close()
+		if !errors.Is(err, core.ErrInUse) {
+			err = aboutDestination(err)
+		}
+		return nil, err
+	}
+	if l.consumers == nil {
+		l.consumers = map[memberID]*consumer{}
+	}
+	l.consumers[memberOf(&s.id)] = s
+	return s, nil
+}
+
+func (c *connection) namesToConsume(d command.Destination) ([]name.Name, error) {
+	names, err := c.appendNames(nil, d)
+	for _, n := range names {
+		_, isOwn := c.login.temporaries[n]
+		if n.IsTemporary() && !isOwn {
+			return nil, fmt.Errorf("temporary destination %.200q has been deleted, or is another connection's", d.Name)
+		}
+	}
+	return names, err
+}
+
+// consumerOf returns nil for a consumer that has been closed, whose commands may still be on their way.
+func (c *connection) consumerOf(id *command.ID) *consumer {
+	if c.login.checkOwns(id) != nil {
+		return nil
+	}
+	return c.login.consumers[memberOf(id)]
+}
+
+func (c *connection) setPrefetch(control command.ConsumerControl) error {
+	if s := c.consumerOf(&control.ID); s != nil {
+		s.setPrefetch(control.Prefetch)
+	}
+	return nil
+}
+
+func (s *consumer) setPrefetch(prefetch int32) {
+	prefetch = max(prefetch, 0)
+	if s.browser == nil {
+		s.channel.Resize(int(prefetch))
+		return
+	}
+	s.browser.mu.Lock()
+	defer s.browser.mu.Unlock()
+	s.browser.prefetch = int64(prefetch)
+	s.browser.allowed = s.browser.sent + s.browser.prefetch
+	s.channel.ResumeLater()
+}
+
+// pull lets a consumer with a prefetch of 0 have one message. The client has no timer, so it is sent an empty dispatch when its time is up.
+func (c *connection) pull(p command.MessagePull) error {
+	s := c.consumerOf(&p.ID)
+	if s == nil {
+		return nil
+	}
+	if s.browser != nil {
+		s.pullForBrowser()
+		return nil
+	}
+	pull := s.channel.Pull()
+	s.stopPullTimer()
+	if pull == 0 || p.Timeout == 0 {
+		return nil
+	}
+	timeout := time.Duration(min(max(p.Timeout, 0), int64(1<<63-1)/int64(time.Millisecond))) * time.Millisecond
+	// A program that sends a message and then receives without waiting must find it, so this connection's commits come first.
+	committed := make(chan struct{})
+	c.client.After(func() { close(committed) })
+	s.pullTimer = time.AfterFunc(timeout, func() {
+		select {
+		case <-committed:
+			s.endPull(pull)
+		case <-c.server.Broker.Failed():
+		}
+	})
+	return nil
+}
+
+func (s *consumer) endPull(pull uint64) {
+	s.channel.Resume()
+	if s.channel.EndPull(pull) {
+		s.conn.conn.Reply(command.AppendNullDispatch(nil, &s.id))
+		s.conn.conn.Flush()
+	}
+}
+
+func (s *consumer) stopPullTimer() {
+	if s.pullTimer != nil {
+		s.pullTimer.Stop()
+		s.pullTimer = nil
+	}
+}
+
+// pullForBrowser has no timeout, since an empty dispatch would end the browse.
+func (s *consumer) pullForBrowser() {
+	b := s.browser
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ended {
+		s.conn.conn.Reply(command.AppendNullDispatch(nil, &s.id))
+	}
+	b.allowed = max(b.allowed, b.sent+1)
+	s.channel.ResumeLater()
+}
+
+// closeConsumers closes consumers whose client has said which message its program saw last.
+// Those behind that have only been prefetched, so they go back to their queues as if they had never left.
+func (c *connection) closeConsumers(consumers []*consumer, lastDelivered int64) {
+	for _, s := range consumers {
+		s.channel.Pause() // none of them must be handed what another one requeues
+	}
+	for _, s := range consumers {
+		if lastDelivered > 0 && s.channel.Holds(uint64(lastDelivered)) {
+			s.channel.MarkSeen(uint64(lastDelivered))
+		}
+		if lastDelivered != command.UnknownDelivered {
+			s.channel.UncountUnseen()
+		}
+		s.channel.Close()
+		s.stop()
+		delete(c.login.consumers, memberOf(&s.id))
+	}
+}
+
+// stop ends what the consumer has outside the core.
+func (s *consumer) stop() {
+	s.stopPullTimer()
+	s.conn.senders.Remove(&s.sender)
+}
+
+func (c *connection) deleteDurable(title []byte) error {
+	err := c.client.DeleteDurable(string(title))
+	if errors.Is(err, core.ErrInUse) {
+		return err
+	}
+	return aboutDestination(err)
+}
+
+// Offer implements queue.Sink.
+func (s *consumer) Offer(d *queue.Delivery) queue.Outcome {
+	b := s.browser
+	if b == nil {
+		return s.dispatch(d, int64(d.Tag))
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if d.EndOfBrowse {
+		b.ended = true
+		s.conn.conn.Reply(command.AppendNullDispatch(nil, &s.id))
+		return queue.Accepted
+	}
+	if b.sent >= b.allowed {
+		return queue.Full
+	}
+	outcome := s.dispatch(d, b.sent+1)
+	if outcome == queue.Accepted {
+		b.sent++
+	}
+	return outcome
+}
+
+// dispatchOverhead is a guess at the fields of a dispatch that have a fixed length, or are ids.
+const dispatchOverhead = 512
+
+// dispatch sends a message under a number, by which the client's acknowledgement names it.
+func (s *consumer) dispatch(d *queue.Delivery, brokerSequence int64) queue.Outcome {
+	c := s.conn
+	// The delivery's memo serves as working memory. It holds no encoding afterwards.
+	half := cap(d.Memo) / 2
+	w := messageWriter{
+		speller:    speller{temporaries: &c.server.temporaries, user: s.user, scratch: d.Memo[:0:half]},
+		properties: command.Properties{Bytes: d.Memo[half:half:cap(d.Memo)]},
+	}
+	dispatch := command.Dispatch{Version: s.version, Consumer: &s.id, Redeliveries: int32(d.Count - 1)}
+	m := &dispatch.Message
+	sharesBody := w.write(m, d)
+	m.ID.BrokerSequence = brokerSequence
+	d.Memo, d.MemoKey = d.Memo[:0], 0
+	if needed := max(len(w.scratch), len(m.Properties)); needed > half && needed <= keptScratch {
+		d.Memo = make([]byte, 0, 4*needed)
+	}
+	if !command.FitsString(m.Destination.Name) {
+		return queue.Declined
+	}
+
+	isLong := sharesBody && len(m.Content) >= transport.LongBody
+	size := dispatchOverhead + 2*len(m.Destination.Name) + len(m.Properties)
+	if !isLong {
+		size += len(m.Content)
+	}
+	out := c.senders.Begin(c.conn, &s.sender, size)
+	switch {
+	case out == nil:
+		return queue.Full
+	case isLong:
+		head, tail := dispatch.AppendAround(out)
+		c.conn.EndWithBody(head, d.LastingBody(), tail)
+	default:
+		c.conn.End(dispatch.Append(out))
+	}
+	return queue.Accepted
+}
+
+// Flush implements queue.Sink.
+func (s *consumer) Flush() { s.conn.conn.Flush() }
+
+// Lagging implements queue.Sink.
+func (s *consumer) Lagging() { s.conn.conn.InterruptIfStalled(queue.ErrTooSlow) }
