@@ -90,7 +90,7 @@ func TestWholeBroker(t *testing.T) {
 	wantEqual(t, r.toml, strings.ReplaceAll(string(want), "\r\n", "\n"))
 	wantEqual(t, r.Storage.Lease, 4*time.Second)
 	notes := []string{"3: Trestle has no counterpart for useJmx", "5: Trestle has no counterpart for memoryLimit", "12: Trestle has no counterpart for <compositeQueue>",
-		"15: Trestle has no counterpart for prefetchSize", "22: Trestle creates its own tables", "27: Trestle does not speak OpenWire",
+		"15: Trestle has no counterpart for prefetchSize", "22: Trestle creates its own tables",
 		"27: the broker asks for no login", `28: Trestle has no counterpart for these options of the address: "maximumConnections"`, `30: the "amqp"`}
 	wantEqual(t, len(r.notes), len(notes))
 	for _, note := range notes {

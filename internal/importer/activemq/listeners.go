@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/protocols"
 )
 
 const (
@@ -19,6 +20,7 @@ const (
 )
 
 // schemes holds Trestle's plain and TLS scheme for each of ActiveMQ's protocols.
+// A tcp connector also serves JMS clients; see withOpenWire.
 var schemes = map[string][2]string{
 	"stomp": {"stomp", "stomp+tls"},
 	"mqtt":  {"mqtt", "mqtt+tls"},
@@ -53,11 +55,12 @@ func (im *importer) importListeners(hasUsers bool) {
 			connector.handled = true
 			continue
 		}
-		if _, err := try(anyListeners + formatValue(append(slices.Clone(listen), l.String()))); err != nil {
+		extended := slices.Concat(listen, withOpenWire(l))
+		if _, err := try(anyListeners + formatValue(extended)); err != nil {
 			im.note(connector, "this connector is left out: %v", err)
 			continue
 		}
-		listen = append(listen, l.String())
+		listen = extended
 		if open == nil && !l.Loopback() && !hasUsers {
 			open = connector
 		}
@@ -80,8 +83,8 @@ func (im *importer) importListeners(hasUsers bool) {
 	if len(connectors) == 0 {
 		return
 	}
-	if !slices.ContainsFunc(listen, func(l string) bool { return !strings.HasPrefix(l, "bridge") }) {
-		im.note(connectors[0], "no STOMP or MQTT connector was imported; for your clients, add a stomp:// or mqtt:// address to listen")
+	if len(listen) == 0 {
+		im.note(connectors[0], "no connector was imported; for your clients, add an openwire://, stomp:// or mqtt:// address to listen")
 	}
 	if _, err := try(anyListeners + formatValue(append(slices.Clone(listen), console))); err == nil {
 		listen = append(listen, console)
@@ -96,10 +99,21 @@ func (im *importer) importListeners(hasUsers bool) {
 	}
 }
 
+// withOpenWire returns the URLs that replace one connector. ActiveMQ serves JMS clients and
+// other brokers on the same connector, so a bridge listener gets an openwire listener on its address.
+func withOpenWire(l config.Listener) []string {
+	if l.Scheme != protocols.Bridge.Name {
+		return []string{l.String()}
+	}
+	forClients := l
+	forClients.Scheme = protocols.OpenWire.Name
+	return []string{forClients.String(), l.String()}
+}
+
 func (im *importer) listener(connector *element, u uri, loopbackOnly bool) (config.Listener, bool) {
 	address := u.address()
 	if address == "" {
-		im.note(connector, "the %.80q connector has no counterpart; its clients must move to STOMP or MQTT", u.scheme)
+		im.note(connector, "the %.80q connector has no counterpart; its clients must move to OpenWire, STOMP or MQTT", u.scheme)
 		return config.Listener{}, false
 	}
 	c, err := tryText(anyListeners+"[", address, "]")
@@ -108,8 +122,8 @@ func (im *importer) listener(connector *element, u uri, loopbackOnly bool) (conf
 		return config.Listener{}, false
 	}
 	l := c.Listen[0]
-	if strings.HasPrefix(l.Scheme, "bridge") {
-		im.note(connector, "Trestle does not speak OpenWire, so the %.80q connector serves only other gateways; its clients must move to STOMP or MQTT", u.scheme)
+	if strings.HasPrefix(u.scheme, "auto") {
+		im.note(connector, "the %.80q connector now serves only JMS clients and other gateways; give STOMP and MQTT clients listeners of their own", u.scheme)
 	}
 	if !l.Loopback() && loopbackOnly {
 		im.note(connector, "the broker may protect %s in a way that was not imported, so it is moved to loopback; open it again once each client has a [[user]] with publish and subscribe lists", l)
