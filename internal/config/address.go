@@ -73,12 +73,31 @@ func (l Listener) endpoint() (ip netip.Addr, port string) {
 // SharesSocketWith reports whether one of two listeners is for JMS clients and the other for bridges, and they are otherwise alike.
 // With port 0, each gets a port of its own.
 func (l Listener) SharesSocketWith(other Listener) bool {
-	openWire, bridge := protocols.OpenWire.Name, protocols.Bridge.Name
-	isPair := l.Scheme == openWire && other.Scheme == bridge || l.Scheme == bridge && other.Scheme == openWire
 	ip, port := l.endpoint()
 	otherIP, otherPort := other.endpoint()
 	sameAddress := l.Address == other.Address || ip.IsValid() && ip == otherIP && port == otherPort
-	return isPair && sameAddress && port != "0" && l.TLS == other.TLS && l.Proxy == other.Proxy
+	return l.mayShareWith(other) && sameAddress && port != "0" && l.TLS == other.TLS && l.Proxy == other.Proxy
+}
+
+// mayShareWith reports whether two listeners are of the kinds that can share a socket.
+func (l Listener) mayShareWith(other Listener) bool {
+	openWire, bridge := protocols.OpenWire.Name, protocols.Bridge.Name
+	return l.Scheme == openWire && other.Scheme == bridge || l.Scheme == bridge && other.Scheme == openWire
+}
+
+// conflictFix says how to end a conflict between two listeners.
+func (l Listener) conflictFix(other Listener) string {
+	const move = "give one of them another port"
+	switch {
+	case !l.mayShareWith(other):
+		return move
+	case l.TLS != other.TLS:
+		return "they can share it only if both use TLS or neither does, so change one's scheme, or " + move
+	case l.Proxy != other.Proxy:
+		return "they can share it only if both have " + proxyOption + " or neither does, so make them alike, or " + move
+	default:
+		return "they can share a port only on the same host, so write the same host in both, or " + move
+	}
 }
 
 // conflictsWith reports whether l and other cannot both be opened.

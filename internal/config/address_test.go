@@ -12,6 +12,8 @@ func TestListeners(t *testing.T) {
 		{"WS://LocalHost/", "ws://localhost:61614", true},
 		{"bridge://localhost", "bridge://localhost:61616", true},
 		{"bridge://0.0.0.0", "bridge://0.0.0.0:61616", false},
+		{"openwire://localhost", "openwire://localhost:61616", true},
+		{"openwire+tls://0.0.0.0", "openwire+tls://0.0.0.0:61617", false},
 		{"http://[::1]", "http://[::1]:8161", true},
 		{"mqtt://[0:0::1]:0", "mqtt://[::1]:0", true},
 		{"mqtt://[::ffff:127.0.0.1]:01", "mqtt://[::ffff:127.0.0.1]:1", true},
@@ -48,7 +50,7 @@ func TestBadListeners(t *testing.T) {
 	for items, want := range map[string]string{
 		``:                             "has 0 addresses",
 		`'127.0.0.1:1883'`:             "is not a URL",
-		`'tcp://localhost'`:            "use stomp, mqtt, ws, http or bridge",
+		`'tcp://localhost'`:            "use stomp, mqtt, openwire, ws, http or bridge",
 		`'ws://localhost/mqtt'`:        "has a path",
 		`'stomp://localhost?a=1'`:      "has an unknown option",
 		`'ws://a?proxy_protocol=v2'`:   "?proxy_protocol=true",
@@ -66,6 +68,11 @@ func TestBadListeners(t *testing.T) {
 		`'ws://a:1', 'ws://0.0.0.0:1'`: "same address",
 
 		`'ws://localhost', 'ws://127.0.0.1'`: "same address",
+
+		`'openwire://a:1', 'stomp://a:1'`:                  "same address as openwire://a:1; give one of them another port",
+		`'openwire://a', 'bridge://a', 'openwire://a'`:     "same address as openwire://a:61616; give one of them another port",
+		`'openwire://127.0.0.1', 'bridge://0.0.0.0'`:       "write the same host in both",
+		`'bridge://a', 'openwire://a?proxy_protocol=true'`: "only if both have proxy_protocol",
 	} {
 		rejections = append(rejections, rejection{items, "allow_anonymous = true\nlisten = [" + items + "]", "2: listen…" + want})
 	}
@@ -110,4 +117,20 @@ func TestOrigins(t *testing.T) {
 		rejections = append(rejections, rejection{text, "allowed_origins = ['" + text + "']", "1: allowed_origins…" + want})
 	}
 	wantRejections(t, rejections)
+}
+
+func TestOpenWireAndABridgeShareASocket(t *testing.T) {
+	const settings = "allow_anonymous = true\ntls = {cert = 'a', key = 'b'}\nlisten = "
+	for items, shares := range map[string]bool{
+		"openwire://a bridge://a":                                                 true,
+		"bridge://localhost openwire://127.0.0.1":                                 true,
+		"openwire+tls://a?proxy_protocol=true bridge+tls://a?proxy_protocol=true": true,
+		"openwire://a bridge+tls://a":                                             false,
+		"openwire://a bridge://b":                                                 false,
+		"openwire://a:0 bridge://a:0":                                             false,
+	} {
+		listen := mustParse(t, settings+"'"+items+"'").Listen
+		wantEqual(t, listen[0].SharesSocketWith(listen[1]), shares)
+	}
+	wantRejections(t, []rejection{{"TLS on one", settings + "'openwire://a:1 bridge+tls://a:1'", "3: listen…only if both use TLS"}})
 }

@@ -49,7 +49,7 @@ func (v validator) checkListeners() {
 		at := list.child(i)
 		earlier := slices.IndexFunc(v.Listen[:i], l.conflictsWith)
 		if earlier >= 0 {
-			v.errors.add(at, "listen %q uses the same address as %s; give one of them another port", l, v.Listen[earlier])
+			v.errors.add(at, "listen %q uses the same address as %s; %s", l, v.Listen[earlier], l.conflictFix(v.Listen[earlier]))
 		}
 		if l.TLS && v.TLS.Cert == "" && v.TLS.Key == "" {
 			v.errors.add(at, "listen %q needs a certificate; set cert and key under [tls]", l)

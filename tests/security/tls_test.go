@@ -11,6 +11,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/internal/testkit/certtest"
 	gt "github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
@@ -167,6 +168,35 @@ func TestReloadReplacesCertificatesAndKeepsConnections(t *testing.T) {
 	equal(t, "the status under the new authority", s.overHTTPS(fresh.Client(fresh.Issue("root")), ""), http.StatusOK)
 	gt.NewSTOMP(t, s.secure("wss", fresh.Client(fresh.Issue("root")))).Connect().Send("/topic/a", "across")
 	before.Expect("across")
+}
+
+func TestOpenWireAndABridgeShareASocketBehindAProxyAndTLS(t *testing.T) {
+	t.Parallel()
+	// Listeners with port 0 do not share a socket, so the test has to name a port.
+	probe, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	address := probe.Addr().String()
+	ca := certtest.NewAuthority()
+	dir := certify(t, t.TempDir(), ca, ca.Issue("gateway"))
+	check(t, probe.Close())
+	shared := address + "?proxy_protocol=true"
+	startIn(t, dir, "listen = ['http://127.0.0.1:0', 'bridge+tls://"+shared+"', 'openwire+tls://"+shared+"']\n", tlsTable+root)
+
+	const wireFormat = "\x01ActiveMQ\x00\x00\x00\x0c"
+	preamble := string(wire.AppendPreamble(nil))
+	for opening, want := range map[string]string{"\x00\x00\x00\x0e" + wireFormat + "\x00": wireFormat, preamble: preamble} {
+		socket := dial(t, address)
+		check(t, socket.SetDeadline(time.Now().Add(gt.Timeout)))
+		_, err := io.WriteString(socket, "PROXY TCP4 192.0.2.1 192.0.2.9 1111 61617\r\n")
+		check(t, err)
+		conn := tls.Client(socket, ca.Client())
+		_, err = io.WriteString(conn, opening)
+		check(t, err)
+		answer := make([]byte, len(opening))
+		_, err = io.ReadFull(conn, answer)
+		check(t, err)
+		contains(t, string(answer), want)
+	}
 }
 
 func TestProxyProtocol(t *testing.T) {
