@@ -18,6 +18,6 @@ COPY LICENSE /usr/share/doc/trestle/copyright
 ENV PATH=/usr/bin TRESTLE_CONFIG=/etc/trestle/trestle.toml
 USER 65532:65532
 VOLUME /var/lib/trestle
-EXPOSE 1883 8161 61613 61614
+EXPOSE 1883 8161 61613 61614 61616
 ENTRYPOINT ["trestle"]
 CMD ["serve"]

@@ -8,9 +8,9 @@ maintainer: The Trestle authors
 homepage: https://github.com/trestle-mq/trestle
 license: Apache-2.0
 description: |-
-  Message gateway for MQTT and STOMP
-  MQTT devices and STOMP services meet on the same topics, queues and virtual
-  topics, and every confirmation waits for the disk.
+  Message gateway for MQTT, STOMP and JMS
+  MQTT devices, STOMP services and JMS programs meet on the same topics, queues
+  and virtual topics, and every confirmation waits for the disk.
 
 contents:
   - src: ${BINARY}

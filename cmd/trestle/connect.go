@@ -30,7 +30,8 @@ func (f *connectFlags) parse(url string, schemes ...string) (*endpoint.Endpoint,
 const urlHelp = `URL starts with stomp://, mqtt://, stomp+tls://, mqtt+tls://, ws:// or wss://.
 To log in, set TRESTLE_USER and TRESTLE_PASSWORD, or put USER:PASSWORD@ in the URL.
 Over WebSocket, the command uses MQTT if the URL's path is /mqtt or DESTINATION is in
-MQTT syntax. Otherwise it uses STOMP.
+MQTT syntax. Otherwise it uses STOMP. To reach the queues and topics of JMS programs,
+use stomp:// in place of openwire://.
 
 Destinations such as /queue/jobs.eu, $queue/jobs/eu and /topic/plant.7 work over either protocol.`
 

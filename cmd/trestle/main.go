@@ -1,4 +1,4 @@
-// Trestle is a message gateway where MQTT devices and STOMP services meet.
+// Trestle is a message gateway where MQTT devices, STOMP services and JMS programs meet.
 //
 // This package is its command line. Each command has a file of the same name, and api.go, queue.go, connect.go and
 // terminal.go have what several commands share. A command exits with 0 only if its work is done, asks before it
@@ -44,7 +44,7 @@ func main() {
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "trestle",
-		Short: "A message gateway where MQTT devices and STOMP services meet",
+		Short: "A message gateway where MQTT devices, STOMP services and JMS programs meet",
 		Example: `  trestle serve
   trestle pub mqtt://127.0.0.1 /queue/jobs hello
   trestle destinations

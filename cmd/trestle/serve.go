@@ -27,7 +27,8 @@ By default, the gateway keeps its data in ./data and accepts connections only fr
 Flags override TRESTLE_* environment variables, which override the configuration file.`,
 		Example: `  trestle serve
   trestle serve --config trestle.toml
-  trestle serve --data /var/lib/trestle --listen mqtt://127.0.0.1:1883`,
+  trestle serve --data /var/lib/trestle --listen mqtt://127.0.0.1:1883
+  trestle serve --listen openwire://127.0.0.1:61616,bridge://127.0.0.1:61616`,
 		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := config.Load(flags, os.Getenv)

@@ -17,7 +17,7 @@ type session struct {
 func sessionsCommand() *cobra.Command {
 	cmd := listCommand(&cobra.Command{
 		Use:   "sessions",
-		Short: "List MQTT sessions and STOMP durable subscriptions",
+		Short: "List MQTT sessions, and the durable subscriptions of STOMP and JMS clients",
 		Example: `  trestle sessions
   trestle sessions --search sensor-7`,
 	}, listing[session]{

@@ -116,7 +116,7 @@ func TestClientsAndKick(t *testing.T) {
 		"subscriptions": []object{{"destination": "/queue/orders"}, {"destination": "/topic/plant.>"}},
 	})
 	same(t, "a search", o.column("client_id", "clients", "search", "DEVICE"), []string{"<b>Device</b>"})
-	has(t, get[object](o, "status"), object{"connections": object{"stomp": 2, "mqtt": 1}, "published": 3, "delivered": 2})
+	has(t, get[object](o, "status"), object{"connections": object{"stomp": 2, "mqtt": 1, "openwire": 0}, "published": 3, "delivered": 2})
 
 	namesake := g.MQTT(mqtt5, all[0]["id"].(string))
 	o.refused("kick", object{"client": all[0]["id"]}, 409, "address")

@@ -140,3 +140,9 @@ func TestSpellingsAndSelectors(t *testing.T) {
 	trestle(t, "sub", stomp, "jobs", "--count", "0").fails("above 0")
 	g.holds("/queue/jobs", "us")
 }
+
+func TestAnOpenWireURLIsRefusedWithWhatToUse(t *testing.T) {
+	t.Parallel()
+	trestle(t, "pub", "openwire://127.0.0.1:0", "/queue/jobs", "x").fails("for JMS programs", "stomp://127.0.0.1:61613")
+	trestle(t, "sub", "openwire+tls://127.0.0.1:0", "/queue/jobs").fails("for JMS programs", "stomp://127.0.0.1:61613")
+}

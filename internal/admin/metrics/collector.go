@@ -86,7 +86,7 @@ func (s scrape) broker(b *core.Broker) {
 		s.with("protocol", p.Name).add("connections", int64(stats.Connections[p.Name]), "Clients that are logged in.")
 	}
 	s.add("queues", int64(stats.Queues), "Named queues.")
-	s.add("sessions", int64(stats.Sessions), "Persistent MQTT sessions and durable STOMP subscriptions.")
+	s.add("sessions", int64(stats.Sessions), "Persistent MQTT sessions and durable subscriptions.")
 	s.add("retained_values", int64(stats.Retained), "Topics that have a retained value.")
 	s.add("scheduled_messages", stats.Scheduled, "Delayed and repeating messages that wait to be published.")
 	s.add("messages_published_total", stats.Published, "Messages that clients have published.")

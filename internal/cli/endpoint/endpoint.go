@@ -42,11 +42,18 @@ type Endpoint struct {
 	Timeout               time.Duration
 }
 
+// jmsSchemes name an OpenWire listener.
+var jmsSchemes = []string{protocols.OpenWire.Name, protocols.OpenWire.TLSName}
+
 // Parse reads a URL that has one of the given schemes. Its errors quote no part of a bad URL, since any part might be
 // the password.
 func Parse(text string, options Options, schemes ...string) (*Endpoint, error) {
 	scheme, rest, found := strings.Cut(text, "://")
 	scheme = strings.ToLower(scheme)
+	if found && slices.Contains(jmsSchemes, scheme) {
+		return nil, fmt.Errorf("%s:// is for JMS programs, and this command does not speak OpenWire; use the gateway's %s listener, as in %s://127.0.0.1:%s, "+
+			"which reaches the same queues and topics", scheme, schemes[0], schemes[0], protocols.DefaultPort(schemes[0]))
+	}
 	if !found || !slices.Contains(schemes, scheme) {
 		return nil, fmt.Errorf("the URL must start with one of %s://, as in %s://127.0.0.1:%s",
 			strings.Join(schemes, "://, "), schemes[0], protocols.DefaultPort(schemes[0]))

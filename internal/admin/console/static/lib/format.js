@@ -58,3 +58,9 @@ export const label = (word) => word.charAt(0).toUpperCase() + word.slice(1).repl
 export function sum(byKind) {
   return Object.values(byKind).reduce((total, figure) => total + figure, 0);
 }
+
+/**
+ * Spells a protocol as people write it.
+ * @param {string} protocol
+ */
+export const protocolName = (protocol) => (protocol === 'openwire' ? 'OpenWire' : protocol.toUpperCase());

@@ -2,7 +2,7 @@
 /** @import { Client } from '../lib/types.js' */
 import { post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { age, moment } from '../lib/format.js';
+import { age, moment, protocolName } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { shorten } from '../lib/text.js';
 import { ask } from '../parts/dialog.js';
@@ -45,7 +45,7 @@ export function clientsPage(params, left) {
       cell: (c) => h('div.tagged', null, disclosure(nameOf(c), opened.has(c.id), () => flip(opened, c.id)),
         c.dropped > 0 ? badge('Slow', 'warn') : c.window_full && badge('Window full', 'info')),
     },
-    { title: 'Protocol', cell: (c) => `${c.protocol.toUpperCase()} ${c.version}` },
+    { title: 'Protocol', cell: (c) => `${protocolName(c.protocol)} ${c.version}` },
     { title: 'User', cell: (c) => shorten(c.user, 24) || quiet('–') },
     { title: 'Connected', kind: 'number', cell: (c) => age(c.since) },
     { title: 'Subscriptions', kind: 'number', cell: (c) => figure(c.subscription_count) },
@@ -62,7 +62,7 @@ export function clientsPage(params, left) {
     view: () => [
       heading('Clients', 'Who is connected now. Open one for its address and subscriptions.'),
       listing.view('Search by id, address or user', list, () => empty('client', 'No client is connected',
-        'Point a STOMP or MQTT client at this gateway, or try:', code('trestle sub stomp://localhost:61613 /queue/jobs'))),
+        'Point a STOMP, MQTT or JMS client at this gateway, or try:', code('trestle sub stomp://localhost:61613 /queue/jobs'))),
     ],
   };
 }

@@ -1,7 +1,7 @@
 /** @import { PageMaker } from '../lib/screen.js' */
 /** @import { ActiveStatus, Trouble } from '../lib/types.js' */
 import { h } from '../lib/dom.js';
-import { age, bytes, count, counted, label, rate, sum } from '../lib/format.js';
+import { age, bytes, count, counted, label, protocolName, rate, sum } from '../lib/format.js';
 import { gateway, isAdmin } from '../lib/gateway.js';
 import { href } from '../lib/route.js';
 import { redraw } from '../lib/screen.js';
@@ -50,7 +50,7 @@ function graphs(status) {
     chart({
       title: 'Connections', format: count,
       lines: Object.keys(status.connections).map((protocol) => ({
-        name: protocol.toUpperCase(), points: history.levels((s) => s.connections[protocol]),
+        name: protocolName(protocol), points: history.levels((s) => s.connections[protocol]),
       })),
     }),
     status.disk_free === null
@@ -98,7 +98,7 @@ export function overviewPage() {
         h('ul', null, troubles.slice(0, showAll ? undefined : fewTroubles).map(troubleLine)));
     }
     if (published + queues + sum(connections) === 0) {
-      return h('section.card', null, empty('send', 'Ready for a first message', 'Connect a STOMP or MQTT client, or try this in a terminal:',
+      return h('section.card', null, empty('send', 'Ready for a first message', 'Connect a STOMP, MQTT or JMS client, or try this in a terminal:',
         code('trestle pub stomp://localhost:61613 /queue/jobs hello')));
     }
     return h('p.card.well', null, icon('check'), h('strong', null, 'All is well.'), quiet('No link is down, no queue is piling up, and there are no dead letters.'));

@@ -2,7 +2,7 @@
 /** @import { Session } from '../lib/types.js' */
 import { post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { age, bytes, counted, expiry } from '../lib/format.js';
+import { age, bytes, counted, expiry, protocolName } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { shorten } from '../lib/text.js';
 import { ask } from '../parts/dialog.js';
@@ -41,7 +41,7 @@ export function sessionsPage(params, left) {
   /** @param {Session[]} sessions */
   const list = (sessions) => table([
     { title: 'Session', kind: 'main', cell: (s) => disclosure(nameOf(s), opened.has(s.id), () => flip(opened, s.id)) },
-    { title: 'Protocol', cell: (s) => s.protocol.toUpperCase() },
+    { title: 'Protocol', cell: (s) => protocolName(s.protocol) },
     { title: 'State', cell: (s) => (s.connected ? badge('Connected', 'good') : badge(s.left ? `Offline ${age(s.left)}` : 'Offline')) },
     { title: 'Expires', kind: 'number', cell: (s) => (s.connected ? quiet('–') : expiry(s.expires)) },
     { title: 'Subscriptions', kind: 'number', cell: (s) => figure(s.subscription_count) },
@@ -56,9 +56,9 @@ export function sessionsPage(params, left) {
     section: 'sessions',
     refresh: listing.refresh,
     view: () => [
-      heading('Sessions', 'MQTT sessions and STOMP durable subscriptions, which collect messages while their client is away.'),
+      heading('Sessions', 'MQTT sessions and durable subscriptions, which collect messages while their client is away.'),
       listing.view('Search by client id or user', list, () => empty('session', 'No sessions',
-        'An MQTT client gets one by connecting without a clean session, and a STOMP client by subscribing durably under a client-id.')),
+        'An MQTT client gets one by connecting without a clean session, and a STOMP or JMS client by subscribing durably under a client id.')),
     ],
   };
 }
