@@ -69,6 +69,15 @@ var layouts = []struct {
 		},
 		"030263310373756203783d3101000203612f23016203616e6e", 0,
 	},
+	{
+		"durable subscription with its protocol",
+		&record.QueueDef{
+			Kind: record.KindDurable, Name: "c1", User: "ann",
+			Durable: record.DurableDef{Name: "sub", Selector: "x=1", NoLocal: true, Filters: []string{"a/#", "b"}, Protocol: "openwire"},
+		},
+		"030263310373756203783d3101000203612f23016203616e6e086f70656e77697265", 9,
+	},
+	{"audit", &record.Audit{After: 1, Last: 300, Time: 5000}, "01ac028827", 0},
 	{"outbox", &record.QueueDef{Kind: record.KindOutbox, Name: "to b"}, "0404746f2062", 0},
 	{
 		"head",
@@ -120,7 +129,7 @@ func TestRecordThatIsCutShortIsRefused(t *testing.T) {
 
 func TestFieldsOfALaterReleaseAreIgnored(t *testing.T) {
 	for _, tc := range layouts {
-		if tc.name == "session" || tc.name == "replay" || tc.name == "delayed" {
+		if tc.name == "session" || tc.name == "durable subscription" || tc.name == "replay" || tc.name == "delayed" {
 			continue // what follows these is an optional field of this release, or the body
 		}
 		got := emptyLike(tc.value)
@@ -134,7 +143,7 @@ func TestSpacesKeepTheirNumbers(t *testing.T) {
 	for i, space := range []int{
 		record.SpaceMeta, record.SpaceQueue, record.SpaceHead, record.SpaceSubscription, record.SpaceHandshake, record.SpaceChunk,
 		record.SpaceBody, record.SpaceBodyUsers, record.SpaceRelease, record.SpaceTombstone, record.SpaceRetained, record.SpaceWill,
-		record.SpaceDelayed, record.SpaceBridge, record.SpaceReplay, record.SpacePart,
+		record.SpaceDelayed, record.SpaceBridge, record.SpaceReplay, record.SpacePart, record.SpaceAudit,
 	} {
 		if space != i+1 {
 			t.Errorf("space %d has become %d", i+1, space)

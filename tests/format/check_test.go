@@ -28,6 +28,9 @@ func check(t *testing.T, store storeFlag, gateways, bridged []string) {
 		p.checkRivalValues()
 		checkSingle(t, store)
 	}
+	if slices.Contains(gateways, jms) {
+		checkJMS(t, store, slices.Equal(bridged, bridgedOnce))
+	}
 }
 
 var (

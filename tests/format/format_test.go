@@ -4,9 +4,9 @@
 // as backups or as dumps of a database. Once it is released a fixture never changes. A new format adds its own, and so
 // does a release that adds to a format, under a name that sorts later, such as format-1b. Backups and dumps are made from the newest folders:
 //
-//	go test ./tests/format -run FreshFolders -write format-2
-//	go test ./tests/format -run Backups -write format-2
-//	go test ./tests/format -run Dumps -write format-2 -tags databases
+//	go test ./tests/format -run FreshFolders -write format-3
+//	go test ./tests/format -run Backups -write format-3
+//	go test ./tests/format -run Dumps -write format-3 -tags databases
 //	go test ./tests/format -run BridgeFrames -write version-2
 package format_test
 

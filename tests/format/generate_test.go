@@ -18,6 +18,7 @@ import (
 func generate(t *testing.T) (dir string) {
 	dir = t.TempDir()
 	generateSingle(t, dir)
+	generateJMS(t, dir)
 	p := startPair(t, foldersIn(dir))
 	p.fillQueues()
 	p.fillSubscriptions()

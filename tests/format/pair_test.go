@@ -82,7 +82,7 @@ func startPair(t *testing.T, store storeFlag) *pair {
 
 func serve(t *testing.T, store storeFlag, name, toml string) *gatewaytest.Process {
 	cmd := gatewaytest.Command(t, "serve", "--config", "trestle.toml", "--name", name,
-		store(name), "--listen", gatewaytest.FreePorts+",bridge://127.0.0.1:0")
+		store(name), "--listen", gatewaytest.FreePorts+",bridge://127.0.0.1:0,openwire://127.0.0.1:0")
 	cmd.Env = append(cmd.Env, "TRESTLE_STORAGE_LEASE=1m")
 	must(t, os.WriteFile(filepath.Join(cmd.Dir, "trestle.toml"), []byte(toml), 0o600))
 	return gatewaytest.Launch(t, cmd)

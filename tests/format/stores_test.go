@@ -8,9 +8,13 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/rs/zerolog"
+
+	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/backup"
+	"github.com/trestle-mq/trestle/storage/badger"
 )
 
 // These tests check the real binary, which is built without the race detector in any case.
@@ -19,6 +23,25 @@ import (
 func TestKeptFoldersOpenWhole(t *testing.T) {
 	t.Parallel()
 	folders.checkKept(t)
+}
+
+// Otherwise the older release would open the store again, and misread what this one has added.
+func TestAnOlderStoreTakesThisFormatWhenItIsOpened(t *testing.T) {
+	t.Parallel()
+	dir := unpack(t, read(t, "testdata/folders/format-1.tar.gz"))
+	storedFormat := func() uint64 {
+		store, err := badger.Open(filepath.Join(dir, "far"), zerolog.Nop())
+		must(t, err)
+		value, _, err := storage.Get(store, record.MetaKey)
+		must(t, err)
+		var meta record.Meta
+		must(t, meta.Decode(value))
+		must(t, store.Close())
+		return meta.Format
+	}
+	equal(t, "the format before", storedFormat(), 1)
+	serve(t, foldersIn(dir), "far", "").Kill()
+	equal(t, "the format after", storedFormat(), record.Format)
 }
 
 func TestFreshFoldersOpenWhole(t *testing.T) {
