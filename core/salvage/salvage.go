@@ -96,8 +96,7 @@ func (r *repair) copy(rec storage.Record) error {
 		return r.meta.Decode(rec.Value)
 	case record.SpaceBodyUsers, record.SpaceRelease: // the users of bodies are counted afresh
 		return nil
-	case record.SpaceAudit: // it would keep a producer from sending a lost message again
-		return nil
+	case record.SpaceAudit: // its key is a hash of the store's identity, so after a loss it matches no producer
 	case record.SpaceDelayed: // its ID is a time
 		r.meta.Runs = max(r.meta.Runs, record.RunOf(rec.Key.Seq))
 	default:
