@@ -16,6 +16,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+import jms
 from brokers import BROKERS, DEFAULT_BROKERS
 from chart import draw
 from report import print_tables, summarize
@@ -43,7 +44,7 @@ def parse_options() -> argparse.Namespace:
     add("-r", "--rounds", type=int, default=3, help="runs of each workload on each broker (3)")
     add("-d", "--duration", type=float, default=3, help="seconds measured in each run (3)")
     add("--sustain", type=float, default=600, help="seconds measured in the sustained workload (600)")
-    add("--warmup", type=float, help="seconds of load before measuring (1; RabbitMQ 2; ActiveMQ 45)")
+    add("--warmup", type=float, help="seconds of load before measuring (1; RabbitMQ 2; ActiveMQ 45; JMS at least 20)")
     add("--size", type=int, default=0, help="body bytes (128; backlog 1024)")
     add("--inflight", type=int, default=4000, help="most undelivered messages (4000)")
     add("--backlog", type=int, help="messages in the backlog workload (100000)")
@@ -81,7 +82,7 @@ def run_rounds(options: argparse.Namespace, paths: dict[str, str]) -> list[Run]:
             order = list(paths if round_number % 2 else reversed(paths))
             for workload in (WORKLOADS[name] for name in options.workloads):
                 for name in order:
-                    if BROKERS[name].runs(workload):
+                    if BROKERS[name].runs(paths[name], workload):
                         run = runner.run(BROKERS[name], paths[name], workload)
                         runs.append({**run, "workload": workload.name, "broker": name, "round": round_number})
                         print(json.dumps(runs[-1]), file=sys.stderr, flush=True)
@@ -106,6 +107,18 @@ def find_brokers(options: argparse.Namespace, results: Results) -> dict[str, str
     return paths
 
 
+def runnable(workloads: list[str]) -> list[str]:
+    """Leaves out the JMS workloads if the Java client is not installed."""
+    without_jms = [name for name in workloads if not WORKLOADS[name].jms]
+    if without_jms != workloads:
+        try:
+            jms.require_client()
+        except Missing as advice:
+            print(f"- the client for the JMS workloads is missing: {advice}", flush=True)
+            return without_jms
+    return workloads
+
+
 def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, so that the servers are stopped
@@ -116,6 +129,7 @@ def main() -> int:
             results.merge(file)
     else:
         paths = find_brokers(options, results)
+        options.workloads = runnable(options.workloads)
         if options.list:
             return 0
         results.runs = run_rounds(options, paths)

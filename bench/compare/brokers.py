@@ -10,10 +10,8 @@ from typing import ClassVar
 
 from certificates import Certificate
 from databases import USER, Database, MariaDB, PostgreSQL
-from servers import HOST, ROOT, Missing, Server, accepts, output_of, version_in
+from servers import DEBIAN_JARS, HOST, ROOT, Missing, Server, accepts, output_of, version_in
 from workloads import WORKLOADS, Workload
-
-DEBIAN_JARS = Path("/usr/share/java")
 
 
 class Broker(Server):
@@ -35,6 +33,7 @@ class Broker(Server):
         super().__init__(directory)
         self.path, self.workload = path, workload
         self.ports = {name: first_port + i for i, name in enumerate(("mqtt", "stomp", "aux1", "aux2"))}
+        self.ports["openwire"] = self.ports["aux2"]  # no broker with OpenWire has another use for it
         self.far: Broker | None = None  # the broker that this one bridges to
         self.database: Database | None = None
         self.certificate = Certificate(directory)  # made only for TLS
@@ -50,8 +49,13 @@ class Broker(Server):
         return version_in(output_of(path, cls.version_argument))
 
     @classmethod
-    def runs(cls, workload: Workload) -> bool:
-        able = {workload.pub, workload.sub} <= set(cls.protocols) and workload.needs in ("", *cls.features)
+    def speaks_openwire(cls, path: str) -> bool:
+        return False
+
+    @classmethod
+    def runs(cls, path: str, workload: Workload) -> bool:
+        spoken = cls.speaks_openwire(path) if workload.jms else {workload.pub, workload.sub} <= set(cls.protocols)
+        able = spoken and workload.needs in ("", *cls.features)
         return able and (cls.only is None or workload.name in cls.only)
 
     @property
@@ -62,7 +66,8 @@ class Broker(Server):
         return f"{HOST}:{self.ports[port]}"
 
     def ready(self) -> bool:
-        return all(accepts(self.ports[protocol]) for protocol in self.protocols)
+        listeners = [*self.protocols, "openwire"] if self.workload.jms else self.protocols
+        return all(accepts(self.ports[protocol]) for protocol in listeners)
 
 
 class Trestle(Broker):
@@ -74,10 +79,17 @@ class Trestle(Broker):
     def version(cls, path: str) -> str:
         return "".join(output_of(path, "version").split()[1:2])
 
+    @classmethod
+    def speaks_openwire(cls, path: str) -> bool:
+        """Earlier builds lack the protocol, and their version may be only a commit's hash, so this reads the program."""
+        return b"trestle/protocols/openwire" in Path(path).read_bytes()
+
     def launch(self) -> None:
         flags = ["--store", self.database.url()] if self.database else ["--data", str(self.dir / "data")]
         if self.workload.bridged:
             flags += ["--name", self.name, "--listen", f"bridge://{self.addr('aux1')}"]
+        if self.workload.jms:
+            flags += ["--listen", f"openwire://{self.addr('openwire')}"]
         if self.far:
             flags += ["--config", self.write("trestle.toml", f"""
 [[bridge]]
@@ -266,11 +278,17 @@ class ActiveMQ(Broker):
         with zipfile.ZipFile(next(Path(path).glob("lib/activemq-broker*.jar"))) as jar:
             return version_in(jar.read("META-INF/maven/org.apache.activemq/activemq-broker/pom.properties").decode())
 
+    @classmethod
+    def speaks_openwire(cls, path: str) -> bool:
+        return True
+
     def write_config(self) -> str:
         nio = "+nio" if self.workload.many_connections else ""  # else a thread per connection, which is faster
         ssl = "+ssl" if self.workload.transport == "tls" else ""
         bridged = self.workload.bridged
         listener = f'<transportConnector name="bridge" uri="tcp://{self.addr("aux1")}"/>' if bridged else ""
+        if self.workload.jms:
+            listener = f'<transportConnector name="openwire" uri="tcp://{self.addr("openwire")}"/>'
         dialler = f'<networkConnector uri="static:(tcp://{self.far.addr("aux1")})"/>' if self.far else ""
         pool, adapter = "", f'<kahaDB directory="{self.dir}/data/kahadb"/>'
         if self.database:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jms
 from brokers import Broker
 from servers import RunError, Server, free_ports
 from workloads import STORED_GROWTH, SYNC_DELAY_MS, Workload
@@ -81,6 +82,8 @@ class Runner:
             return self.sync_check(broker)
         if workload.columns is STORED_GROWTH:
             return self.grow(broker)
+        if workload.jms:
+            return self.jms_load(broker)
         warmup = broker.warmup if self.options.warmup is None else self.options.warmup
         return self.load(broker, workload.mode, "-count", count_of(workload, self.options),
                          "-warmup", f"{1 if workload.mode == 'idle' else warmup}s",
@@ -103,6 +106,16 @@ class Runner:
     def load(self, broker: Broker, mode: str, *flags: object) -> Run:
         with background(*self.load_command(broker, mode, *flags)) as loadgen:
             return result_of(loadgen)
+
+    def jms_load(self, broker: Broker) -> Run:
+        options = self.options
+        warmup = max(broker.warmup, jms.CLIENT_WARMUP) if options.warmup is None else options.warmup
+        command = jms.load_command(
+            workload=broker.workload.name, url=f"tcp://{broker.addr('openwire')}", pid=broker.pid,
+            size=options.size or 128, inflight=options.inflight, warmup=warmup, duration=options.duration,
+            timeout=options.timeout or broker.workload.timeout + warmup + options.duration)
+        with background(*command) as client:
+            return result_of(client)
 
     def crash(self, broker: Broker) -> Run:
         """Kills the broker in mid-stream, restarts it, and counts the acknowledged messages that are gone."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 ROOT = Path(__file__).resolve().parents[2]
+DEBIAN_JARS = Path("/usr/share/java")
 HOST = "127.0.0.1"
 PORT_RANGE = 400
 START_SECONDS = 120

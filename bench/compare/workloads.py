@@ -1,4 +1,4 @@
-"""What each workload asks of a broker, and which of its figures are shown. The load itself is in loadgen."""
+"""What each workload asks of a broker, and which of its figures are shown. The load is in loadgen and jms."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -72,6 +72,11 @@ class Workload:
         return self.needs == "bridge"
 
     @property
+    def jms(self) -> bool:
+        """Whether the Java client generates its load, in place of loadgen."""
+        return self.pub == "openwire"
+
+    @property
     def transport(self) -> str:
         return self.needs if self.needs in ("tls", "ws") else "tcp"
 
@@ -103,6 +108,8 @@ CORE = [
     Workload("stomp-topic", "stomp", "stomp", RATE),
     Workload("stomp-queue-durable", "stomp", "stomp", RATE, durable=True),
     Workload("stomp-queue-sync1", "stomp", "stomp", RATE, durable=True),
+    Workload("jms-topic", "openwire", "openwire", RATE),
+    Workload("jms-queue-durable", "openwire", "openwire", RATE, durable=True),
     Workload("virtual-topic", "mqtt", "stomp", RATE, durable=True),
     Workload("bridged-qos0", "mqtt", "mqtt", RATE, load="mqtt-qos0", needs="bridge"),
     Workload("bridged-queue", "stomp", "stomp", RATE, durable=True, load="stomp-queue-durable", needs="bridge"),
