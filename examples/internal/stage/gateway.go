@@ -75,7 +75,7 @@ func (g *Gateway) Start() {
 	binary, err := gatewaytest.Binary()
 	must(err)
 	process := gatewaytest.Child(context.Background(), binary, "serve", "--config", "trestle.toml")
-	for _, scheme := range []string{"stomp", "http", "bridge"} {
+	for _, scheme := range []string{"stomp", "openwire", "http", "bridge"} {
 		address := g.stage.address(scheme, g.Host)
 		if g.stage.authority != nil && scheme != "http" {
 			scheme += "+tls"
@@ -97,6 +97,9 @@ func (g *Gateway) Start() {
 		return strings.Contains(string(said), `"ready"`) || strings.Contains(string(said), `"standing by"`)
 	})
 }
+
+// OpenWireAddress returns the host and port at which JMS clients reach the gateway.
+func (g *Gateway) OpenWireAddress() string { return g.stage.address("openwire", g.Host) }
 
 // Kill ends the process with SIGKILL.
 func (g *Gateway) Kill() {
