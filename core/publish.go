@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
@@ -179,6 +180,12 @@ func (w *Writer) admitAlways(r *route, m *message.Message, history message.Histo
 
 // stageAll stages a message for each destination of an address, or schedules it for them.
 func (c *Client) stageAll(a *Address, m *message.Message) error {
+	// The copies are all in one commit, as the messages of a transaction are.
+	size, maxSize := int64(len(a.routes))*int64(m.Size()), c.broker.limits().MaxTransactionBytes
+	if len(a.routes) > 1 && limit.Exceeds(size, maxSize) {
+		return limit.TransactionBytes.Errorf("the message's copies for %d destinations have %d bytes, and may have %d; "+
+			"send it to fewer at once, or raise limits.max_transaction_bytes", len(a.routes), size, maxSize)
+	}
 	plan, err := schedule.PlanOf(m)
 	for i := 0; i < len(a.routes) && err == nil; i++ {
 		r := &a.routes[i]

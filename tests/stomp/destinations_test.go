@@ -85,6 +85,13 @@ func TestCompositeWithABadMemberIsRefusedWhole(t *testing.T) {
 	drain(t, g, "/queue/a", "kept")
 }
 
+func TestCopiesForAListCountAsOneTransaction(t *testing.T) {
+	g := start(t)
+	list := "/queue/" + strings.Join(numbers(0, 1000), ",/queue/")
+	refused(t, g.STOMP(), "max_transaction_bytes", "SEND", "destination:"+list, "filler:"+strings.Repeat("x", 200<<10))
+	drain(t, g, "/queue/0")
+}
+
 func TestListHasAtMostAThousandMembers(t *testing.T) {
 	g := start(t)
 	list := "/queue/" + strings.Join(numbers(0, 1000), ",/queue/")
