@@ -18,10 +18,13 @@ import (
 type scheduled struct {
 	ID, Destination, User      string
 	Due, Period, Repeats, Size int64
+	Cron                       string
 }
 
 func (s scheduled) period() string {
 	switch {
+	case s.Cron != "":
+		return "cron " + s.Cron
 	case s.Period == 0:
 		return ""
 	case s.Period > math.MaxInt64/int64(time.Millisecond): // A Duration cannot hold more than 292 years.
@@ -30,7 +33,9 @@ func (s scheduled) period() string {
 	return (time.Duration(s.Period) * time.Millisecond).String()
 }
 
-func (s scheduled) repeats() string { return either(s.Repeats < 0, "endless", fmt.Sprint(s.Repeats)) }
+func (s scheduled) repeats() string {
+	return either(s.Repeats < 0 || s.Cron != "", "endless", fmt.Sprint(s.Repeats))
+}
 
 // A scheduleFilter says which scheduled messages to list or cancel.
 type scheduleFilter struct {

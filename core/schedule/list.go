@@ -19,6 +19,8 @@ type Job struct {
 	Serial uint64
 	// Repeats is how often it is published after that, Period milliseconds apart. It may be Forever.
 	Repeats, Period int64
+	// Cron is the entry by which it begins again after those, or empty.
+	Cron string
 	// User is who sent a repeating message, if logins are needed.
 	User string
 }
@@ -31,7 +33,7 @@ func (j *Job) Matches(condition *selector.Selector) bool {
 func (j *job) public() *Job {
 	public := &Job{
 		Message: j.Message, Due: int64(j.key.ID), Serial: j.key.Seq, Repeats: j.Repeats, Period: j.Period,
-		User: string(j.Message.Headers.Get(headerUser)),
+		Cron: string(j.Message.Headers.Get(headerCron)), User: string(j.Message.Headers.Get(headerUser)),
 	}
 	public.Headers = public.Headers.Without(isScheduleHeader)
 	return public

@@ -24,10 +24,25 @@ const (
 )
 
 // A Plan says when a message is to be published: after Delay, and then Repeats more times, Period apart. Times are in milliseconds.
-type Plan struct{ Delay, Period, Repeats int64 }
+type Plan struct {
+	Delay, Period, Repeats int64
+	// Cron, if it is not empty, has all that happen at each time that it names. A time that comes before the last repeat is left out.
+	Cron string
+}
+
+// firstDue returns when a plan that begins now has its message published.
+func (p Plan) firstDue(now int64) (due int64, err error) {
+	if p.Cron != "" {
+		now, err = nextCronTime(p.Cron, now)
+	}
+	return now + p.Delay, err
+}
+
+// recurs reports whether the message is published more than once.
+func (p Plan) recurs() bool { return p.Repeats != 0 || p.Cron != "" }
 
 // IsImmediate reports whether the message is published once and at once, so that the scheduler has nothing to do with it.
-func (p Plan) IsImmediate() bool { return p.Delay == 0 && p.Repeats == 0 }
+func (p Plan) IsImmediate() bool { return p.Delay == 0 && !p.recurs() }
 
 // MayHavePlan is a quick test. If it reports false, the message's Plan is immediate.
 func MayHavePlan(m *message.Message) bool {
@@ -39,9 +54,6 @@ func PlanOf(m *message.Message) (p Plan, err error) {
 	if !MayHavePlan(m) {
 		return p, nil
 	}
-	if len(bytes.TrimSpace(m.Headers.Get(headerPrefix+"CRON"))) > 0 {
-		return p, errors.New("header AMQ_SCHEDULED_CRON is not offered; use AMQ_SCHEDULED_DELAY, AMQ_SCHEDULED_PERIOD and AMQ_SCHEDULED_REPEAT")
-	}
 	number := func(suffix string, lowest int64) int64 {
 		value := m.Headers.Get(headerPrefix + suffix)
 		n, fault := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
@@ -51,6 +63,10 @@ func PlanOf(m *message.Message) (p Plan, err error) {
 		return n
 	}
 	p = Plan{Delay: number("DELAY", 0), Period: number("PERIOD", 0), Repeats: number("REPEAT", Forever)}
+	p.Cron = string(bytes.TrimSpace(m.Headers.Get(headerCron)))
+	if err == nil && p.Cron != "" {
+		_, err = nextCronTime(p.Cron, message.Now())
+	}
 	switch {
 	case err != nil || p.Period > 0:
 	case p.Repeats == Forever:
@@ -59,6 +75,14 @@ func PlanOf(m *message.Message) (p Plan, err error) {
 		err = fmt.Errorf("header AMQ_SCHEDULED_REPEAT is %d, and with no period it may be %d; give AMQ_SCHEDULED_PERIOD too", p.Repeats, maxRepeatsAtOnce)
 	}
 	return p, err
+}
+
+// appendTo appends the headers from which PlanOf reads the plan.
+func (p Plan) appendTo(h message.Headers) message.Headers {
+	h = h.AddText(headerCron, p.Cron)
+	h = h.AddText(headerPrefix+"DELAY", strconv.FormatInt(p.Delay, 10))
+	h = h.AddText(headerPrefix+"PERIOD", strconv.FormatInt(p.Period, 10))
+	return h.AddText(headerPrefix+"REPEAT", strconv.FormatInt(p.Repeats, 10))
 }
 
 func isScheduleHeader(h message.Header) bool { return bytes.HasPrefix(h.Key, []byte(headerPrefix)) }

@@ -112,14 +112,18 @@ func (s *Scheduler) Add(batch Stager, m *message.Message, plan Plan, from Sender
 	later := record.Delayed{Period: plan.Period, Repeats: plan.Repeats, Message: *m}
 	headers := m.Headers.Without(func(h message.Header) bool {
 		// Each repeat needs an id of its own, or JMS clients would drop it as a duplicate.
-		return isScheduleHeader(h) || string(h.Key) == headerJobID || h.Role == message.SenderID && plan.Repeats != 0
+		return isScheduleHeader(h) || string(h.Key) == headerJobID || h.Role == message.SenderID && plan.recurs()
 	})
 	headers = headers.AddText(headerJobID, m.ID.String())
-	if plan.Repeats != 0 && from.User != "" {
+	if plan.recurs() && from.User != "" {
 		headers = headers.AddText(headerUser, from.User).AddText(headerClientID, from.ClientID)
 	}
+	if plan.Cron != "" { // the plan is needed again after each round
+		headers = plan.appendTo(headers)
+	}
 	later.Message.Headers = headers
-	s.replace(batch, nil, batch.Now()+plan.Delay, &later)
+	due, _ := plan.firstDue(batch.Now()) // PlanOf has checked the cron entry
+	s.replace(batch, nil, due, &later)
 }
 
 // replace stages the deletion of an old record, and the insertion of the next with a due time. Either may be nil.
@@ -294,7 +298,8 @@ func (s *Scheduler) publish(p Publisher, j *job, turn *queue.Turn) (obstacle err
 		sent.Headers = sent.Headers.Without(isScheduleHeader)
 	}
 	restartLifetime(&sent, now)
-	if j.Repeats == 0 && s.config.DiskLow() {
+	hasCron := j.Message.Headers.Get(headerCron) != nil
+	if j.Repeats == 0 && !hasCron && s.config.DiskLow() {
 		turn = nil // on a full disk the message still moves to its queue, since that takes no more space
 	}
 	err := s.checkSender(&j.Message)
@@ -313,6 +318,9 @@ func (s *Scheduler) publish(p Publisher, j *job, turn *queue.Turn) (obstacle err
 	case j.Repeats != 0 && !sent.Expired(now):
 		s.repeat(p, j)
 		return nil
+	case hasCron && !sent.Expired(now):
+		s.beginNextRound(p, j)
+		return nil
 	}
 	s.replace(p, j, 0, nil)
 	return nil
@@ -324,6 +332,21 @@ func restartLifetime(m *message.Message, now int64) {
 	if m.Expires != 0 && lifetime > 0 && now > m.Timestamp {
 		m.Timestamp, m.Expires = now, now+min(lifetime, math.MaxInt64-now)
 	}
+}
+
+// beginNextRound schedules a job for the next time that its cron entry names. The times that have passed during a stop are not made up for.
+func (s *Scheduler) beginNextRound(p Publisher, j *job) {
+	plan, planErr := PlanOf(&j.Message)
+	// The delay may be longer than the entry's interval, and must not make the job leave out every other time.
+	due, dueErr := plan.firstDue(max(p.Now(), int64(j.key.ID)) - plan.Delay)
+	if err := errors.Join(planErr, dueErr); err != nil {
+		s.config.Log.Warn().Err(err).Msg("ended a message's cron schedule")
+		s.replace(p, j, 0, nil)
+		return
+	}
+	next := j.Delayed
+	next.Repeats = plan.Repeats
+	s.replace(p, j, due, &next)
 }
 
 func (s *Scheduler) repeat(p Publisher, j *job) {

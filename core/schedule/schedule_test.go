@@ -331,7 +331,9 @@ func TestPlanOf(t *testing.T) {
 		{"DELAY=-1", schedule.Plan{}, "whole number from 0"},
 		{"DELAY=soon", schedule.Plan{}, "whole number from 0"},
 		{"PERIOD=281474976710657", schedule.Plan{}, "whole number from 0"},
-		{"CRON=0 * * * *", schedule.Plan{}, "not offered"},
+		{"CRON=0 * * * *", schedule.Plan{Cron: "0 * * * *"}, ""},
+		{"CRON=hourly", schedule.Plan{}, "cannot be read"},
+		{"CRON=0 0 30 2 *", schedule.Plan{}, "names no time"},
 	} {
 		var m message.Message
 		for header := range strings.SplitSeq(tc.headers, ",") {

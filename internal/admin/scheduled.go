@@ -21,6 +21,7 @@ type scheduled struct {
 	Due         int64  `json:"due"`
 	Period      int64  `json:"period"`
 	Repeats     int64  `json:"repeats"`
+	Cron        string `json:"cron,omitempty"`
 	Size        int    `json:"size"`
 	User        string `json:"user"`
 }
@@ -98,7 +99,7 @@ func listScheduled(r *request) (any, error) {
 		if !filter.matches(s) {
 			return true
 		}
-		item := scheduled{s.ID.String(), s.Dest.String(), s.Due, s.Period, s.Repeats, len(s.Body), s.User}
+		item := scheduled{s.ID.String(), s.Dest.String(), s.Due, s.Period, s.Repeats, s.Cron, len(s.Body), s.User}
 		key := [2]string{item.ID, item.Destination}
 		if listed[key] || !matchesSearch(item.ID, item.Destination, s.Dest.Path, item.User) {
 			return true

@@ -158,7 +158,7 @@ func TestUserPropertiesSetPriorityAndDelay(t *testing.T) {
 	c.Publish("$queue/jobs", "soon", 1, gt.User("AMQ_SCHEDULED_DELAY", "50"))
 	c.Take("soon")
 
-	refusal := c.Request(publishPacket(0, "$queue/jobs", "x", 1, gt.User("AMQ_SCHEDULED_CRON", "* * * * *")))
+	refusal := c.Request(publishPacket(0, "$queue/jobs", "x", 1, gt.User("AMQ_SCHEDULED_CRON", "often")))
 	if refusal.Reason < unspecifiedError || !strings.Contains(refusal.Properties.Text(gt.ReasonString), "AMQ_SCHEDULED_CRON") {
 		t.Errorf("got %s, want a refusal that names the property", refusal)
 	}

@@ -154,7 +154,7 @@ func TestScheduleInATransactionNeedsTheCommit(t *testing.T) {
 func TestBadScheduleIsRefusedByName(t *testing.T) {
 	g := start(t)
 	for header, value := range map[string]string{
-		"AMQ_SCHEDULED_CRON": "0 * * * *", "AMQ_SCHEDULED_DELAY": "soon", "AMQ_SCHEDULED_PERIOD": "-5", "AMQ_SCHEDULED_REPEAT": "1.5",
+		"AMQ_SCHEDULED_CRON": "61 * * * *", "AMQ_SCHEDULED_DELAY": "soon", "AMQ_SCHEDULED_PERIOD": "-5", "AMQ_SCHEDULED_REPEAT": "1.5",
 	} {
 		refused(t, g.STOMP(), header, "SEND", "destination:/queue/a", header+":"+value)
 	}
