@@ -112,14 +112,14 @@ func (c *connection) readMessage(m *message.Message, from *command.Message, limi
 	err := command.ReadProperties(from.Properties, limits.Limits, func(key, text []byte, types []message.Type) error {
 		addProperty(m, key, text, types)
 		if len(m.Headers) > limits.MaxHeaderBytes {
-			return command.ErrBodyTooLong
+			return command.ErrPropertyTooLong
 		}
 		return nil
 	})
 	switch {
 	case errors.Is(err, command.ErrTooManyProperties):
 		return limit.Headers.Errorf("the message has more than %d properties; use fewer, or raise limits.max_headers", limits.MaxProperties)
-	case errors.Is(err, command.ErrBodyTooLong), errors.Is(err, command.ErrTooManyValues):
+	case errors.Is(err, command.ErrPropertyTooLong), errors.Is(err, command.ErrTooManyValues):
 		return errHeadersTooLong(limits)
 	case err != nil:
 		return as(command.MessageFormatException, fmt.Errorf("the message's properties cannot be read: %w", err))

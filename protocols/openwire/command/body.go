@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/trestle-mq/trestle/core/message"
 )
@@ -13,6 +14,7 @@ import (
 // These errors say which of the Limits a message is past.
 var (
 	ErrBodyTooLong       = errors.New("its body is too long")
+	ErrPropertyTooLong   = errors.New("one of its properties is too long")
 	ErrTooManyValues     = errors.New("it has too many values")
 	ErrTooManyProperties = errors.New("it has too many properties")
 )
@@ -30,7 +32,7 @@ type Limits struct {
 func (m *Message) Body(limits Limits) (body []byte, types []message.Type, err error) {
 	content := m.Content
 	if m.Compressed && len(content) > 0 {
-		content, err = m.inflate(limits.MaxBody)
+		content, err = m.inflate(limits)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -44,7 +46,7 @@ func (m *Message) Body(limits Limits) (body []byte, types []message.Type, err er
 	case TypeTextMessage:
 		body, types, err = r.textBody()
 	case TypeMapMessage, TypeStreamMessage:
-		v := valueReader{reader: &r, maxBytes: limits.MaxBody, maxValues: limits.MaxHeaderBytes}
+		v := valueReader{reader: r, maxBytes: limits.MaxBody, errTooLong: ErrBodyTooLong, maxValues: limits.MaxHeaderBytes}
 		err = v.readBody(m.Type)
 		body, types = v.text, v.types
 	default:
@@ -72,20 +74,32 @@ func (r *reader) textBody() (body []byte, types []message.Type, err error) {
 	return body, types, nil
 }
 
-// inflate stops as soon as the content is too long for a body of maxBody bytes.
-func (m *Message) inflate(maxBody int) ([]byte, error) {
-	content, maxBytes := m.Content, int64(maxBody)
+// maxValueOverhead is how much longer a value may be on the wire than twice its JSON. A long takes nine bytes for a digit and a comma.
+const maxValueOverhead = 5
+
+// inflate stops as soon as the content is too long for a body within the limits.
+func (m *Message) inflate(limits Limits) ([]byte, error) {
+	content, maxBytes := m.Content, int64(limits.MaxBody)
+	stated := int64(math.MaxInt64)
 	switch m.Type {
-	case TypeBytesMessage: // it begins with its original length, which is not to be trusted
-		content = content[min(LengthSize, len(content)):]
+	case TypeBytesMessage:
+		// The content begins with the body's length. The Java client compresses its whole buffer, so padding follows the body.
+		r := reader{rest: content}
+		stated = int64(r.int32())
+		content = r.rest
+		if stated < 0 {
+			return nil, ErrMalformed
+		}
 	case TypeObjectMessage:
-	default: // Java's forms of text and numbers may be longer than the body's
+	case TypeTextMessage: // Java's form of a text is up to twice as long as its UTF-8
 		maxBytes = 2*maxBytes + LengthSize
+	default:
+		maxBytes = 2*maxBytes + LengthSize + maxValueOverhead*int64(limits.MaxHeaderBytes)
 	}
 	var inflated bytes.Buffer
 	stream, err := zlib.NewReader(bytes.NewReader(content))
 	if err == nil {
-		_, err = inflated.ReadFrom(io.LimitReader(stream, maxBytes+1))
+		_, err = inflated.ReadFrom(io.LimitReader(stream, min(stated, maxBytes+1)))
 	}
 	switch {
 	case err != nil:
@@ -100,7 +114,11 @@ func (m *Message) inflate(maxBody int) ([]byte, error) {
 // ContentOf undoes Body for a message that has a message.BodyType header. If the body does not
 // fit its types, which only a faulty peer can cause, the result is a message of bytes, so that nothing is lost.
 func ContentOf(body []byte, types []message.Type) (t Type, content []byte) {
-	switch message.FirstType(types) {
+	first := message.FirstType(types)
+	if len(body) > 0 && (first == message.NoBody || first == message.Null) {
+		return TypeBytesMessage, body
+	}
+	switch first {
 	case message.NoBody:
 		return TypePlainMessage, nil
 	case message.Null:

@@ -41,18 +41,17 @@ func DecodeWireFormat(frame []byte) (info WireFormatInfo, err error) {
 		return info, errors.New("the first frame is no WireFormatInfo")
 	}
 	info.Version = r.int32()
-	options := reader{rest: r.bytes()}
+	options := valueReader{reader: reader{rest: r.bytes()}, maxBytes: len(frame) * maxEscapeGrowth, maxValues: len(frame), errTooLong: ErrMalformed}
 	for count := options.mapSize(); count > 0 && !options.failed; count-- {
 		key := options.shortText()
-		value := valueReader{reader: &options, maxBytes: len(frame) * maxEscapeGrowth, maxValues: len(frame)}
-		if err := value.read(false, 0); err != nil {
+		if err := options.readAnew(); err != nil {
 			return info, fmt.Errorf("the options of the WireFormatInfo cannot be read: %w", err)
 		}
 		switch string(key) {
 		case "MaxInactivityDuration":
-			info.MaxInactivity = parseInt(message.View(value.text))
+			info.MaxInactivity = parseInt(message.View(options.text))
 		case "MaxInactivityDurationInitalDelay": // the wire has this spelling
-			info.InitialDelay = parseInt(message.View(value.text))
+			info.InitialDelay = parseInt(message.View(options.text))
 		}
 	}
 	if r.failed || options.failed {

@@ -18,6 +18,15 @@ func surrogateAt(b []byte) rune {
 	return 0xD000 | rune(b[1]&0x3F)<<6 | rune(b[2]&0x3F)
 }
 
+// pairAt returns the character whose two surrogates b begins with, or utf8.RuneError.
+func pairAt(b []byte) rune {
+	high := surrogateAt(b)
+	if high == 0 {
+		return utf8.RuneError
+	}
+	return utf16.DecodeRune(high, surrogateAt(b[3:]))
+}
+
 func appendSurrogate(dst []byte, r rune) []byte {
 	return append(dst, 0xED, 0x80|byte(r>>6)&0x3F, 0x80|byte(r)&0x3F)
 }
@@ -45,10 +54,7 @@ func fromModified(b []byte) []byte {
 	}
 	text := make([]byte, 0, len(b))
 	for len(b) > 0 {
-		pair := utf8.RuneError
-		if high := surrogateAt(b); high != 0 {
-			pair = utf16.DecodeRune(high, surrogateAt(b[3:]))
-		}
+		pair := pairAt(b)
 		switch {
 		case pair != utf8.RuneError:
 			text, b = utf8.AppendRune(text, pair), b[6:]
@@ -103,7 +109,7 @@ func appendModified(dst, b []byte) []byte {
 func IsText(b []byte) bool {
 	for b = b[plainPrefix(b):]; len(b) > 0; {
 		r, size := nextRune(b)
-		if r == utf8.RuneError && size == 1 {
+		if r == utf8.RuneError && size == 1 || pairAt(b) != utf8.RuneError { // two surrogates would come back as one character
 			return false
 		}
 		b = b[size:]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"sync"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -45,28 +46,44 @@ const (
 )
 
 // ReadProperties calls add for each of a message's properties, with the arguments of message.Headers.AddTyped.
-// Those are valid during the call. It returns ErrBodyTooLong if one property's text is past the limit.
+// Those are valid during the call. It returns ErrPropertyTooLong if one property's text is past the limit.
 func ReadProperties(properties []byte, limits Limits, add func(key, text []byte, types []message.Type) error) error {
 	r := reader{rest: properties}
 	count := r.mapSize()
 	if count > limits.MaxProperties {
 		return ErrTooManyProperties
 	}
-	v := valueReader{reader: &r, maxBytes: limits.MaxHeaderBytes, maxValues: limits.MaxHeaderBytes}
+	if r.failed {
+		return ErrMalformed
+	}
+	if count == 0 {
+		return nil
+	}
+	v := propertyReaders.Get().(*valueReader)
+	defer v.recycle()
+	v.reader, v.maxBytes, v.maxValues = r, limits.MaxHeaderBytes, limits.MaxHeaderBytes
 	for range count {
-		key := r.shortText()
-		v.text, v.types = v.text[:0], v.types[:0]
-		if err := v.read(false, 0); err != nil {
+		key := v.shortText()
+		if err := v.readAnew(); err != nil {
 			return err
 		}
 		if err := add(key, v.text, v.types); err != nil {
 			return err
 		}
 	}
-	if r.failed {
-		return ErrMalformed
-	}
 	return nil
+}
+
+// propertyReaders keep their buffers, so that properties cost no allocation.
+var propertyReaders = sync.Pool{New: func() any { return &valueReader{errTooLong: ErrPropertyTooLong} }}
+
+// recycle returns v to propertyReaders without its frame, unless its buffers have grown large.
+func (v *valueReader) recycle() {
+	const maxKeptBytes = 64 << 10
+	v.reader = reader{}
+	if cap(v.text)+cap(v.types) <= maxKeptBytes {
+		propertyReaders.Put(v)
+	}
 }
 
 // mapSize reads the number of a map's entries. A map that is null or missing has none.
@@ -79,10 +96,12 @@ func (r *reader) mapSize() int {
 
 // A valueReader turns tagged values into text and types.
 type valueReader struct {
-	*reader
+	reader
 	text                []byte
 	types               []message.Type
 	maxBytes, maxValues int
+	// errTooLong is returned once the text is past maxBytes.
+	errTooLong error
 }
 
 // readBody reads the content of a map or stream message.
@@ -93,6 +112,12 @@ func (v *valueReader) readBody(t Type) error {
 	}
 	v.types = append(v.types, message.List)
 	return v.readItems(func(int) bool { return len(v.rest) > 0 }, 0)
+}
+
+// readAnew reads a value that stands alone, in place of the last one.
+func (v *valueReader) readAnew() error {
+	v.text, v.types = v.text[:0], v.types[:0]
+	return v.read(false, 0)
 }
 
 // read reads one value. With inJSON it appends that as JSON, and otherwise only a map or a list is JSON.
@@ -124,7 +149,7 @@ func (v *valueReader) check() error {
 	case v.failed:
 		return ErrMalformed
 	case len(v.text) > v.maxBytes:
-		return ErrBodyTooLong
+		return v.errTooLong
 	default:
 		return nil
 	}
@@ -151,13 +176,14 @@ func (v *valueReader) readScalar(tag byte, inJSON bool) {
 	case tagDouble:
 		v.addFloat(math.Float64frombits(uint64(v.int64())), 64, inJSON)
 	case tagChar:
-		v.addText(appendRune(nil, rune(v.uint16())), inJSON)
+		var char [utf8.UTFMax]byte
+		v.addText(appendRune(char[:0], rune(v.uint16())), inJSON)
 	case tagString:
 		v.addText(v.shortText(), inJSON)
 	case tagLongString:
 		v.addText(fromModified(v.take(int(v.int32()))), inJSON)
 	case tagBytes:
-		v.addText(base64.StdEncoding.AppendEncode(nil, v.take(int(v.int32()))), inJSON)
+		v.addBytes(v.take(int(v.int32())), inJSON)
 	}
 }
 
@@ -218,10 +244,21 @@ func (v *valueReader) addFloat(f float64, bits int, inJSON bool) {
 	}
 }
 
+// addBytes appends bytes as base64. It encodes no more of them than it takes to pass the limit.
+func (v *valueReader) addBytes(b []byte, inJSON bool) {
+	if inJSON {
+		v.text = append(v.text, '"')
+	}
+	v.text = base64.StdEncoding.AppendEncode(v.text, b[:min(len(b), v.maxBytes+1)])
+	if inJSON {
+		v.text = append(v.text, '"')
+	}
+}
+
 // addText stops early once the text is past its limit. It escapes by itself, since encoding/json would replace a lone surrogate.
 func (v *valueReader) addText(text []byte, inJSON bool) {
 	if !inJSON {
-		v.text = append(v.text, text...)
+		v.text = append(v.text, text[:min(len(text), v.maxBytes+1)]...)
 		return
 	}
 	v.text = append(v.text, '"')

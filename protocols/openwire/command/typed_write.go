@@ -57,6 +57,9 @@ type valueWriter struct {
 // isComplete reports whether the text and the types have agreed, and are both used up.
 func (v *valueWriter) isComplete() bool { return !v.failed && len(v.text) == 0 && len(v.types) == 0 }
 
+// require marks the text as not fitting its types unless a condition holds.
+func (v *valueWriter) require(holds bool) { v.failed = v.failed || !holds }
+
 // write appends one value with its tag. Without inJSON, a value that is no map or list is all of the text.
 func (v *valueWriter) write(inJSON bool, depth int) {
 	if len(v.types) == 0 || depth >= maxNesting {
@@ -86,8 +89,10 @@ func (v *valueWriter) writeScalar(t message.Type, text []byte) {
 	w := v.out
 	switch t {
 	case message.Null:
+		v.require(len(text) == 0 || string(text) == "null")
 		w = w.byte(tagNull)
 	case message.Boolean:
+		v.require(string(text) == "true" || string(text) == "false")
 		w = w.byte(tagBoolean).bool(string(text) == "true")
 	case message.Byte:
 		w = w.byte(tagByte).byte(byte(v.integer(text, 8)))
@@ -98,17 +103,18 @@ func (v *valueWriter) writeScalar(t message.Type, text []byte) {
 	case message.Long:
 		w = w.byte(tagLong).int64(v.integer(text, 64))
 	case message.Float:
-		w = w.byte(tagFloat).int32(int32(math.Float32bits(float32(v.float(text, 32)))))
+		w = w.byte(tagFloat).int32(floatBits(v.float(text, 32)))
 	case message.Double:
-		w = w.byte(tagDouble).int64(int64(math.Float64bits(v.float(text, 64))))
+		w = w.byte(tagDouble).int64(doubleBits(v.float(text, 64)))
 	case message.Char:
-		r, _ := nextRune(text)
+		r, size := nextRune(text)
+		v.require(size > 0 && size == len(text) && r <= math.MaxUint16)
 		w = w.byte(tagChar).uint16(uint16(r))
 	case message.String:
 		w = w.taggedText(text)
 	case message.Bytes:
 		decoded, err := base64.StdEncoding.AppendDecode(w.byte(tagBytes).int32(0), text)
-		v.failed = v.failed || err != nil
+		v.require(err == nil)
 		w = writer(decoded).endLength(len(w) + 1)
 	default:
 		v.failed = true
@@ -116,15 +122,31 @@ func (v *valueWriter) writeScalar(t message.Type, text []byte) {
 	v.out = w
 }
 
+// floatBits is Java's Float.floatToIntBits, whose NaN is not Go's.
+func floatBits(f float64) int32 {
+	if math.IsNaN(f) {
+		return 0x7FC0 << 16
+	}
+	return int32(math.Float32bits(float32(f)))
+}
+
+// doubleBits is Java's Double.doubleToLongBits, whose NaN is not Go's.
+func doubleBits(f float64) int64 {
+	if math.IsNaN(f) {
+		return 0x7FF8 << 48
+	}
+	return int64(math.Float64bits(f))
+}
+
 func (v *valueWriter) integer(text []byte, bits int) int64 {
 	n, err := strconv.ParseInt(message.View(text), 10, bits)
-	v.failed = v.failed || err != nil
+	v.require(err == nil)
 	return n
 }
 
 func (v *valueWriter) float(text []byte, bits int) float64 {
 	f, err := strconv.ParseFloat(message.View(text), bits)
-	v.failed = v.failed || err != nil
+	v.require(err == nil)
 	return f
 }
 
@@ -134,7 +156,7 @@ func (v *valueWriter) writeMap(depth int) {
 	v.out = v.out.int32(0)
 	count := v.writeSequence('{', '}', func() {
 		key := v.token()
-		v.failed = v.failed || !FitsString(key) || !v.skip(':')
+		v.require(FitsString(key) && v.skip(':'))
 		v.out = v.out.shortText(key)
 		v.write(true, depth)
 	})
@@ -147,9 +169,9 @@ func (v *valueWriter) writeItems(depth int) uint32 {
 }
 
 func (v *valueWriter) writeSequence(open, end byte, writeOne func()) (count uint32) {
-	v.failed = v.failed || !v.skip(open)
+	v.require(v.skip(open))
 	for !v.failed && !v.skip(end) {
-		v.failed = count > 0 && !v.skip(',')
+		v.require(count == 0 || v.skip(','))
 		writeOne()
 		count++
 	}
@@ -204,7 +226,8 @@ func (v *valueWriter) escape() rune {
 		return '\n'
 	case v.skip('u') && len(v.text) >= digits:
 		r, err := strconv.ParseUint(message.View(v.text[:digits]), 16, 16)
-		v.text, v.failed = v.text[digits:], err != nil
+		v.require(err == nil)
+		v.text = v.text[digits:]
 		return rune(r)
 	default:
 		v.failed = true
