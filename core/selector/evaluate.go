@@ -129,6 +129,9 @@ func (e *evaluation) textTest(n *node) truth {
 	if v.isID && n.op == opIn && n.members[message.JMSPrefix+v.text] {
 		return yes
 	}
+	if v.isID && n.op == opLike && n.pattern.matches(message.JMSPrefix+v.text, &e.budget) {
+		return yes
+	}
 	text := v.text
 	if v.kind != kindText {
 		var buf [20]byte // is short enough for the string to stay on the stack too
@@ -154,6 +157,7 @@ func compare(op operator, a, b Value, work *budget) truth {
 		}
 		return op.accepts(strings.Compare(a.text, b.text))
 	case (a.isStrict || b.isStrict) && (a.kind == kindText || b.kind == kindText):
+		// JMS converts no typed value to or from text, so the two are of different types.
 	case a.kind == kindBool || b.kind == kindBool:
 		// Booleans have no order, so two that differ satisfy only <>, as values of different types do.
 		if a.asBool() == b.asBool() {

@@ -42,7 +42,7 @@ func mustParse(t failer, text string) *Selector {
 
 // verdict finds a condition's truth from outside: if it is unknown, neither it
 // nor its negation matches.
-func verdict(t failer, text string, m headers) truth {
+func verdict(t failer, text string, m Fields) truth {
 	t.Helper()
 	holds, fails := mustParse(t, text).Matches(m), mustParse(t, "NOT ("+text+")").Matches(m)
 	switch {
