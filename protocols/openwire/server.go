@@ -145,7 +145,7 @@ func (c *connection) refuseLongFrame(input []byte, length int, limits *Limits) (
 	}
 	refusal := errBodyTooLong(limits)
 	h := c.decoder.Begin(input[:longFrameHead])
-	if !h.Type.IsMessage() {
+	if c.login == nil || !h.Type.IsMessage() {
 		return 0, refusal
 	}
 	var m command.Message
