@@ -98,8 +98,10 @@ type keepAlive struct {
 
 // startKeepAlive begins to watch the client only after delay, since the client sends nothing before that.
 func startKeepAlive(conn *transport.Conn, timeout, delay time.Duration) *keepAlive {
-	k, interval := new(keepAlive), max(timeout/3, minKeepAlive)
-	watchFrom, isWatching := time.Now().Add(delay), false
+	interval := max(timeout/3, minKeepAlive)
+	watchFrom := time.Now().Add(delay)
+	isWatching := false
+	k := new(keepAlive)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.timer = time.AfterFunc(interval, func() {
@@ -235,10 +237,9 @@ func (c *connection) logout(saidGoodbye bool) {
 		s.stop()
 	}
 	switch {
-	case l.audit == nil:
-	case saidGoodbye:
+	case l.audit != nil && saidGoodbye:
 		l.audit.Discard()
-	default:
+	case l.audit != nil:
 		l.audit.Save()
 	}
 	c.server.temporaries.leave(c, l.audit != nil && !saidGoodbye)
@@ -247,7 +248,7 @@ func (c *connection) logout(saidGoodbye bool) {
 	c.server.logins.release(l)
 }
 
-// logins are those of all connections, by their ids.
+// logins holds the login of every connection, by its id.
 type logins struct {
 	mu   sync.Mutex
 	byID map[string]*login

@@ -255,6 +255,7 @@ func (w *messageWriter) writeUsersHeader(m *command.Message, h message.Header, t
 	case key == headerType:
 		m.JMSType = h.Value
 	case key == headerPriority && len(h.Value) == 1 && h.Value[0] == '0'+byte(m.Priority):
+		// The header only repeats the message's JMSPriority.
 	case key == core.HeaderOriginalDestination && len(h.Value) > 0:
 		m.OriginalDestination = w.destination(name.Parse(message.View(h.Value)))
 	case key == core.HeaderOriginalExpiration:

@@ -178,6 +178,7 @@ func (c *connection) handle(frame []byte, limits *Limits) error {
 		}
 		return d.Err()
 	case h.Type == command.TypeWireFormatInfo, h.Type == command.TypeConnectionControl:
+		// These ask for nothing that the gateway has to do.
 	case c.loginFailure != nil:
 		c.respondQuietly(h, c.loginFailure)
 		return d.Err()

@@ -90,7 +90,7 @@ func (m *Message) inflate(limits Limits) ([]byte, error) {
 		if stated < 0 {
 			return nil, ErrMalformed
 		}
-	case TypeObjectMessage:
+	case TypeObjectMessage: // its content is its body
 	case TypeTextMessage: // Java's form of a text is up to twice as long as its UTF-8
 		maxBytes = 2*maxBytes + LengthSize
 	default:
