@@ -68,7 +68,7 @@ type connection struct {
 	// Subscriptions are found by the client's id for them, and by the serial that begins their ack ids.
 	byID     map[string]*subscription
 	bySerial map[uint64]*subscription
-	senders transport.Senders
+	senders  transport.Senders
 
 	transactions map[string]*core.Transaction
 	tempPath     atomic.Pointer[string] // begins the Path of each of its temporary destinations, and is nil until it has one
