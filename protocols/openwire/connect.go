@@ -27,6 +27,8 @@ const (
 
 	// After a refused login the socket stays open for refusalGrace, so that the client reads why before it sees the end.
 	refusalGrace = 2 * time.Second
+	// A client that has reconnected replays its state at once. Nothing marks the end of that but its first message or acknowledgement, or replayTime.
+	replayTime = 2 * time.Second
 	// maxUnused is how many connections may be without a login for longer than limits.connect_timeout.
 	maxUnused = 1000
 	// maxConnectionID bounds the text that every message of a connection bears.
@@ -175,6 +177,9 @@ func (c *connection) connect(info command.ConnectionInfo) error {
 		return core.ErrStopped
 	}
 	c.client = c.server.Broker.Connect(c)
+	if info.Reconnects {
+		c.replaysUntil = time.Now().Add(replayTime)
+	}
 	err := c.logIn(&info)
 	if err == nil {
 		c.stopAwaitingLogin()
@@ -182,7 +187,7 @@ func (c *connection) connect(info command.ConnectionInfo) error {
 	}
 	c.logout(false)
 	if errors.Is(err, access.ErrBadLogin) || errors.Is(err, access.ErrBusy) || info.Reconnects {
-		// Each guess of a password needs a new connection. And a client that replays its state would not hear of the refusal.
+		// Each guess of a password needs a new connection. A client that replays its state cannot try again.
 		c.loginFailure = err
 		c.stopAwaitingLogin()
 		c.connectTimer = time.AfterFunc(refusalGrace, func() { c.conn.Interrupt(err) })

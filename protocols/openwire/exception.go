@@ -9,7 +9,7 @@ import (
 )
 
 // errXA ends with the code XAER_RMERR, which the client reads from the text.
-var errXA = as(command.XAException, errors.New("XA transactions are not offered; use a local transaction, as a transacted session has. xaErrorCode:-3"))
+var errXA = as(command.XAException, errors.New("XA transactions are not supported; use a local transaction, as a transacted session has. xaErrorCode:-3"))
 
 // A classified error names the exception that a program gets for it.
 type classified struct {

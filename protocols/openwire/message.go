@@ -99,7 +99,7 @@ func (c *connection) coreID(id *command.MessageID) message.ID {
 // readMessage fills in m, whose headers have its SenderID already.
 func (c *connection) readMessage(m *message.Message, from *command.Message, limits *Limits) error {
 	if from.Type == command.TypeBlobMessage {
-		return errors.New("blob messages are not offered; send the bytes, or their URL")
+		return errors.New("blob messages are not supported; send the bytes, or their URL")
 	}
 	if from.HasDataStructure {
 		return errors.New("the message carries a command, as only a broker's advisory may; copy its properties into a new message")
@@ -236,6 +236,8 @@ func (w *messageWriter) writeHeader(m *command.Message, h message.Header, types 
 		w.properties.Add([]byte(headerContentType), message.Wrap(h.Value, isNotText), stringType)
 	case message.TextBody:
 		w.isText = true
+	case message.PayloadFormat: // MQTT 5 marks a payload of UTF-8 with a 1.
+		w.isText = w.isText || string(h.Value) == "\x01"
 	case message.BodyType:
 		w.bodyTypes = h.Value
 	}

@@ -68,6 +68,9 @@ type connection struct {
 	login        *login
 	loginFailure error
 
+	// replaysUntil is set while the failover transport may be replaying the client's state. Nobody reads the responses to that.
+	replaysUntil time.Time
+
 	sending send
 	ack     command.MessageAck
 	scratch []byte
@@ -164,6 +167,7 @@ func (c *connection) handle(frame []byte, limits *Limits) error {
 	d := &c.decoder
 	h := d.Begin(frame)
 	if c.login != nil && h.Type.IsMessage() {
+		c.replaysUntil = time.Time{}
 		return c.send(h, limits)
 	}
 	var refusal error
@@ -200,6 +204,7 @@ func (c *connection) handleLoggedIn(h command.Header) error {
 	var refusal error
 	switch h.Type {
 	case command.TypeMessageAck:
+		c.replaysUntil = time.Time{}
 		d.MessageAck(&c.ack)
 		refusal = ifRead(c, &c.ack, c.acknowledge)
 	case command.TypeMessagePull:
@@ -221,7 +226,7 @@ func (c *connection) handleLoggedIn(h command.Header) error {
 	case command.TypeSessionInfo, command.TypeFlush, command.TypeControl, command.TypeResponse:
 		// A session has no state here: its producers and consumers bear its number.
 	default:
-		refusal = fmt.Errorf("a command of type %d is not offered", h.Type)
+		refusal = fmt.Errorf("a command of type %d is not supported", h.Type)
 	}
 	return c.finish(h, refusal)
 }
@@ -251,7 +256,7 @@ func (c *connection) respond(h command.Header, refusal error) {
 	if refusal != nil {
 		c.report(refusal)
 	}
-	if refusal != nil && !h.ResponseRequired {
+	if refusal != nil && (!h.ResponseRequired || time.Now().Before(c.replaysUntil)) {
 		c.reply(command.AppendConnectionError(c.scratch[:0], exceptionFor(refusal)))
 	}
 	c.respondQuietly(h, refusal)

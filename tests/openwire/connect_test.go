@@ -179,3 +179,17 @@ func TestOversizedFrameBeforeTheLoginEndsTheConnection(t *testing.T) {
 	c.Write(c.Message(gt.Text(queue, strings.Repeat("x", 768<<10))).Encode(1, true)[:512<<10])
 	contains(t, c.AwaitClose(), "max_message_size")
 }
+
+// The failover transport reads no response to what it replays, so only the program's ExceptionListener can hear of a refusal.
+func TestRefusalOfReplayedStateIsAlsoAConnectionError(t *testing.T) {
+	g := start(t, users)
+	c := negotiate(t, g)
+	c.Refused(c.ConnectionInfo(gt.JMSLogin{User: "ann", Password: "old", FaultTolerant: true, Reconnects: true}), security, "wrong")
+	contains(t, c.Await(gt.ConnectionError).Text, "wrong")
+
+	returning := ann
+	returning.FaultTolerant, returning.Reconnects = true, true
+	c = negotiate(t, g).Connect(returning)
+	c.Refused(c.ConsumerInfo(c.Consumer("queue://b", 1)), security, "/queue/b")
+	contains(t, c.Await(gt.ConnectionError).Text, "/queue/b")
+}

@@ -57,7 +57,7 @@ func TestXAIsRefused(t *testing.T) {
 	c := start(t).OpenWire()
 	const xaTransaction = gt.OpenWireType(112)
 	begin := gt.OpenWireCommand{Type: gt.TransactionInfo, Fields: gt.Wire(nil, true, xaTransaction, int32(1), nil, nil, gt.Begin)}
-	c.Refused(begin, "javax.transaction.xa.XAException", "XA transactions are not offered")
+	c.Refused(begin, "javax.transaction.xa.XAException", "XA transactions are not supported")
 	c.Quiet()
 }
 
