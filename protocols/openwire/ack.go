@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +15,8 @@ const (
 	maxCause = 1000
 	// maxReclaimed bounds consumer.reclaimed.
 	maxReclaimed = 1 << 17
+	// duplicateCause begins the cause of the poison acknowledgement with which the client discards a duplicate.
+	duplicateCause = "Suppressing duplicate delivery"
 )
 
 var errNotDelivered = errors.New("it acknowledges messages that its consumer does not hold, as happens after a reconnect")
@@ -51,7 +54,22 @@ func (c *connection) acknowledge(a *command.MessageAck) error {
 			s.channel.Expire(r)
 		}
 	}
+	if len(ranges) > 0 && isForDuplicate(a) {
+		// If a pull has fetched the duplicate, the program is still waiting, and the client does not pull again.
+		s.startPull()
+	}
 	return nil
+}
+
+// isForDuplicate reports whether the client has kept a message from its program, because that has had it on an earlier connection.
+func isForDuplicate(a *command.MessageAck) bool {
+	return isForReclaimed(a) || a.Kind == command.AckPoison && bytes.HasPrefix(a.Cause, []byte(duplicateCause))
+}
+
+// isForReclaimed reports whether a message of an open transaction has been sent again after a reconnect.
+// The client then keeps its old copy, and answers with an acknowledgement of delivery that has no first message.
+func isForReclaimed(a *command.MessageAck) bool {
+	return a.Kind == command.AckDelivered && a.First.IsNull()
 }
 
 // acknowledgeInTransaction makes the commit fail unless it can settle every message that the program has consumed.
@@ -127,14 +145,13 @@ func (c *connection) tagOf(s *consumer, id *command.MessageID) uint64 {
 	}
 }
 
-// trackReclaimed keeps consumer.reclaimed up to date. When a message of an open transaction is sent again after a
-// reconnect, the client keeps its old copy, and answers with an acknowledgement of delivery that has no first message.
+// trackReclaimed keeps consumer.reclaimed up to date.
 func (c *connection) trackReclaimed(s *consumer, a *command.MessageAck, last uint64) {
 	count := len(s.reclaimed)
 	switch {
 	case a.Kind == command.AckStandard && c.isCurrent(&a.First):
 		s.reclaimed = nil
-	case a.Kind != command.AckDelivered || !a.First.IsNull() || count >= maxReclaimed:
+	case !isForReclaimed(a) || count >= maxReclaimed:
 	case count == 0 || s.reclaimed[count-1] < last:
 		s.reclaimed = append(s.reclaimed, last)
 	}

@@ -3,6 +3,7 @@ package openwire
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -27,18 +28,19 @@ type consumer struct {
 	sender transport.Sender
 
 	// connection.mu guards these.
-	pullTimer *time.Timer // ends the last pull that has a timeout
+	pullTimer   *time.Timer // ends the last pull, if that has a timeout
+	pullTimeout int64       // is that of the last pull, as the client has sent it
 	// reclaimed has the tags of the messages that the client's program has had on an earlier connection, in an open transaction.
 	reclaimed []uint64
 }
 
-// A browser is the window of a consumer that only looks. The core settles nothing for it, and so keeps none.
+// A browser is the prefetch window of a QueueBrowser. The core keeps no window for one, since its messages need no acknowledgement.
 type browser struct {
 	mu       sync.Mutex
 	prefetch int64
 	// sent numbers its messages from 1. It may be sent those up to allowed.
 	sent, allowed int64
-	ended         bool
+	ended         bool // says that the client has been told of the end of the queue
 }
 
 // subscribe handles a ConsumerInfo. It sends the response itself, ahead of the first message.
@@ -152,19 +154,29 @@ func (s *consumer) setPrefetch(prefetch int32) {
 // pull lets a consumer with a prefetch of 0 have one message. The client has no timer, so it is sent an empty dispatch when its time is up.
 func (c *connection) pull(p command.MessagePull) error {
 	s := c.consumerOf(&p.ID)
-	if s == nil {
-		return nil
-	}
-	if s.browser != nil {
+	switch {
+	case s == nil:
+	case s.browser != nil:
 		s.pullForBrowser()
-		return nil
+	default:
+		s.pullTimeout = p.Timeout
+		s.startPull()
 	}
+	return nil
+}
+
+// maxPullTimeout is the longest time, in milliseconds, that a time.Duration can hold.
+const maxPullTimeout = math.MaxInt64 / int64(time.Millisecond)
+
+// startPull does nothing unless the prefetch is 0. A timeout of 0 means that the client waits for ever, and a negative one that it does not wait.
+func (s *consumer) startPull() {
+	c := s.conn
 	pull := s.channel.Pull()
 	s.stopPullTimer()
-	if pull == 0 || p.Timeout == 0 {
-		return nil
+	if pull == 0 || s.pullTimeout == 0 {
+		return
 	}
-	timeout := time.Duration(min(max(p.Timeout, 0), int64(1<<63-1)/int64(time.Millisecond))) * time.Millisecond
+	timeout := time.Duration(min(max(s.pullTimeout, 0), maxPullTimeout)) * time.Millisecond
 	// A program that sends a message and then receives without waiting must find it, so this connection's commits come first.
 	committed := make(chan struct{})
 	c.client.After(func() { close(committed) })
@@ -175,7 +187,6 @@ func (c *connection) pull(p command.MessagePull) error {
 		case <-c.server.Broker.Failed():
 		}
 	})
-	return nil
 }
 
 func (s *consumer) endPull(pull uint64) {
@@ -206,13 +217,18 @@ func (s *consumer) pullForBrowser() {
 }
 
 // closeConsumers closes consumers whose client has said which message its program saw last.
-// Those behind that have only been prefetched, so they go back to their queues as if they had never left.
+// The later messages have only been prefetched, so they go back to their queues as if they had never left.
+//
+// A session or a connection names one message for all its consumers. If that one is unacknowledged, the program may have seen
+// earlier messages of the other consumers too, and those come back as redelivered. Otherwise it has acknowledged what it saw.
 func (c *connection) closeConsumers(consumers []*consumer, lastDelivered int64) {
+	isUnacknowledged := false
 	for _, s := range consumers {
 		s.channel.Pause() // none of them must be handed what another one requeues
+		isUnacknowledged = isUnacknowledged || lastDelivered > 0 && s.channel.Holds(uint64(lastDelivered))
 	}
 	for _, s := range consumers {
-		if lastDelivered > 0 && s.channel.Holds(uint64(lastDelivered)) {
+		if isUnacknowledged {
 			s.channel.MarkSeen(uint64(lastDelivered))
 		}
 		if lastDelivered != command.UnknownDelivered {
@@ -230,8 +246,8 @@ func (s *consumer) stop() {
 	s.conn.senders.Remove(&s.sender)
 }
 
-func (c *connection) deleteDurable(title []byte) error {
-	err := c.client.DeleteDurable(string(title))
+func (c *connection) deleteDurable(subscription []byte) error {
+	err := c.client.DeleteDurable(string(subscription))
 	if errors.Is(err, core.ErrInUse) {
 		return err
 	}

@@ -67,8 +67,8 @@ func (c *connection) keep(s *send, limits *Limits) *send {
 	return &kept
 }
 
-// letGo undoes keep.
-func (c *connection) letGo(s *send) {
+// release undoes keep.
+func (c *connection) release(s *send) {
 	c.login.waiting.bytes -= s.weight()
 	c.server.waitingBytes.Add(-s.weight())
 }
@@ -140,7 +140,7 @@ func (c *connection) retryLine(line *sessionLine) (isEmpty bool) {
 			return false
 		}
 		c.finishSend(s, err)
-		c.letGo(s)
+		c.release(s)
 		line.sends[0] = nil
 		line.sends = line.sends[1:]
 	}
