@@ -30,6 +30,7 @@ type Audit struct {
 	key       uint64                      // stands for the client's user and connection
 	producers map[uint64]*auditedProducer // by the Origin of their messages' ids
 	uses      uint64
+	resumedAt time.Time // is zero for a client's first connection
 }
 
 type auditedProducer struct {
@@ -51,6 +52,7 @@ func (c *Client) OpenAudit(connectionID string, resume bool) (*Audit, error) {
 	if !resume {
 		return a, nil
 	}
+	a.resumedAt = time.Now()
 	c.Barrier()
 	if err := c.Sync(); err != nil {
 		return nil, err
@@ -61,6 +63,11 @@ func (c *Client) OpenAudit(connectionID string, resume bool) (*Audit, error) {
 		return record.Damaged(r.Key, p.Decode(r.Value))
 	})
 	return a, err
+}
+
+// ResumedWithin reports whether the client has connected again, and has done so less than a time ago.
+func (a *Audit) ResumedWithin(d time.Duration) bool {
+	return !a.resumedAt.IsZero() && time.Since(a.resumedAt) < d
 }
 
 func (a *Audit) keyOf(producer uint64) storage.Key {

@@ -23,7 +23,7 @@ var errNotDelivered = errors.New("it acknowledges messages that its consumer doe
 
 // acknowledge handles a MessageAck. It never settles a message that the acknowledgement may not mean, so at worst one comes again.
 func (c *connection) acknowledge(a *command.MessageAck) error {
-	s := c.consumerOf(&a.Consumer)
+	s := c.useConsumer(&a.Consumer)
 	if s != nil && s.browser != nil {
 		s.acknowledgeBrowsed(a.Last.BrokerSequence)
 		return nil
@@ -86,7 +86,9 @@ func (c *connection) acknowledgeInTransaction(s *consumer, a *command.MessageAck
 	}
 	if err != nil {
 		c.failTransaction(a.Transaction.Value, err)
+		return nil
 	}
+	c.login.transactions[a.Transaction.Value].mayLackAcks = false
 	return nil
 }
 

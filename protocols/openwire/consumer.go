@@ -32,6 +32,8 @@ type consumer struct {
 	pullTimeout int64       // is that of the last pull, as the client has sent it
 	// reclaimed has the tags of the messages that the client's program has had on an earlier connection, in an open transaction.
 	reclaimed []uint64
+	// isPastReplay says that the client has used the consumer on this connection, and so has no transaction left to replay for it.
+	isPastReplay bool
 }
 
 // A browser is the prefetch window of a QueueBrowser. The core keeps no window for one, since its messages need no acknowledgement.
@@ -123,16 +125,20 @@ func (c *connection) namesToConsume(d command.Destination) ([]name.Name, error) 
 	return names, err
 }
 
-// consumerOf returns nil for a consumer that has been closed, whose commands may still be on their way.
-func (c *connection) consumerOf(id *command.ID) *consumer {
+// useConsumer returns the consumer that a command is for. It returns nil for one that has been closed, whose commands may still be on their way.
+func (c *connection) useConsumer(id *command.ID) *consumer {
 	if c.login.checkOwns(id) != nil {
 		return nil
 	}
-	return c.login.consumers[memberOf(id)]
+	s := c.login.consumers[memberOf(id)]
+	if s != nil {
+		s.isPastReplay = true
+	}
+	return s
 }
 
 func (c *connection) setPrefetch(control command.ConsumerControl) error {
-	if s := c.consumerOf(&control.ID); s != nil {
+	if s := c.useConsumer(&control.ID); s != nil {
 		s.setPrefetch(control.Prefetch)
 	}
 	return nil
@@ -153,7 +159,7 @@ func (s *consumer) setPrefetch(prefetch int32) {
 
 // pull lets a consumer with a prefetch of 0 have one message. The client has no timer, so it is sent an empty dispatch when its time is up.
 func (c *connection) pull(p command.MessagePull) error {
-	s := c.consumerOf(&p.ID)
+	s := c.useConsumer(&p.ID)
 	switch {
 	case s == nil:
 	case s.browser != nil:

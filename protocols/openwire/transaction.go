@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
@@ -12,6 +13,9 @@ import (
 
 // maxBegun bounds the transactions that a connection remembers. A client does not say when it has left one that holds nothing.
 const maxBegun = 1 << 16
+
+// replayTime is how long after a reconnect a client may still be replaying its open transactions.
+const replayTime = 30 * time.Second
 
 // A transaction is a local transaction of one session.
 type transaction struct {
@@ -22,7 +26,11 @@ type transaction struct {
 	core *core.Transaction
 	// failure is why its commit is going to be refused, or nil.
 	failure error
+	// mayLackAcks says that its acknowledgements may have been lost with an earlier connection. See mayBeReplayed.
+	mayLackAcks bool
 }
+
+var errAcksLost = errors.New("the connection was lost, and the acknowledgements of the transaction may have been lost with it")
 
 // errUnknownTransaction is for a transaction that was open at a connection which has been lost, and that the client has not begun again.
 var errUnknownTransaction = errors.New("the gateway does not know the transaction")
@@ -81,11 +89,31 @@ func (c *connection) enlist(id command.TransactionID, session int64) (_ *core.Tr
 	if t == nil {
 		return nil, errUnknownTransaction
 	}
-	t.isUsed, t.session = true, session
+	if !t.isUsed {
+		t.isUsed, t.session, t.mayLackAcks = true, session, c.mayBeReplayed(session)
+	}
 	if t.failure == nil && t.core == nil {
 		t.core, err = c.client.Begin(0)
 	}
 	return t.core, errors.Join(t.failure, err)
+}
+
+// mayBeReplayed reports whether a session's new transaction may have consumed messages on an earlier connection.
+//
+// The failover transport replays a transaction's sends, but not its acknowledgements, which it sends just ahead of the commit.
+// If the connection breaks between the two, the commit would store the sends and leave the consumed messages to come again.
+// The wire does not mark a replay, so this holds for the first transaction after a reconnect of each session that has a consumer.
+func (c *connection) mayBeReplayed(session int64) (mayBe bool) {
+	l := c.login
+	if l.audit == nil || !l.audit.ResumedWithin(replayTime) {
+		return false
+	}
+	for id, s := range l.consumers {
+		if id.session == session && s.browser == nil && !s.isPastReplay {
+			s.isPastReplay, mayBe = true, true
+		}
+	}
+	return mayBe
 }
 
 func (c *connection) publishInTransaction(s *send) error {
@@ -122,6 +150,9 @@ func (c *connection) commit(id int64) error {
 	t, err := c.login.transactions[id], errUnknownTransaction
 	if t != nil {
 		err = t.failure
+	}
+	if err == nil && t.mayLackAcks {
+		err = errAcksLost
 	}
 	if err == nil && t.core != nil {
 		err = t.core.Commit()

@@ -3,6 +3,8 @@ import java.util.concurrent.*;
 import javax.jms.*;
 import javax.jms.Message;
 import org.apache.activemq.*;
+import org.apache.activemq.command.TransactionId;
+import org.apache.activemq.command.TransactionInfo;
 
 /** The failover transport, with faults in the midst of its work. */
 public class Failover extends JmsTest {
@@ -145,6 +147,26 @@ public class Failover extends JmsTest {
             expect(checker.createConsumer(QUEUE), numbers(isCommitted ? 3 : 0, 5));
             checker.close();
         }
+    }
+
+    public void aCommitThatComesWithoutItsAcknowledgementsIsRefused() throws Exception {
+        fill(QUEUE, 1);
+        ActiveMQConnection connection = start(factory(url, NO_DELAY));
+        ActiveMQSession consuming = (ActiveMQSession) session(connection, TRANSACTED);
+        Session sending = session(connection, TRANSACTED);
+        expect(consuming.createConsumer(QUEUE), "0");
+        consuming.createProducer(queue("done")).send(consuming.createTextMessage("refused"));
+        sending.createProducer(queue("done")).send(sending.createTextMessage("replayed"));
+        ask("lose-requests");
+        Future<Void> reconnected = inBackground(() -> send(session(connection, AUTO), queue("other"), "waits for the new connection"));
+        ask("cut");
+        reconnected.get();
+        // This is what the client sends if the connection breaks within commit(), between the acknowledgements and the commit itself.
+        TransactionId id = consuming.getTransactionContext().getTransactionId();
+        TransactionInfo commit = new TransactionInfo(connection.getConnectionInfo().getConnectionId(), id, TransactionInfo.COMMIT_ONE_PHASE);
+        refused(TransactionRolledBackException.class, "acknowledgements", () -> connection.syncSendPacket(commit));
+        sending.commit();
+        equal(browse(sending.createBrowser(queue("done"))), List.of("replayed"));
     }
 
     public void aPullThatGetsADuplicateGoesOn() throws Exception {
