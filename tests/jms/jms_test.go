@@ -134,7 +134,7 @@ func (s *site) answer(request []string) string {
 	case "stomp-reply": // answers the next request in a queue with its body in upper case
 		c := s.STOMP().Subscribe("requests", request[1])
 		m := c.Message()
-		c.Send(m.Get("reply-to"), strings.ToUpper(string(m.Body)), "correlation-id:"+m.Get("correlation-id"))
+		c.Send(m.Get("reply-to"), strings.ToUpper(m.Body), "correlation-id:"+m.Get("correlation-id"))
 		c.Disconnect()
 	default:
 		s.t.Fatalf("the Java test has made an unknown request: %q", request)
