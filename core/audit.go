@@ -20,6 +20,8 @@ const (
 	auditSweepInterval = time.Hour
 	// One Audit remembers maxAudited producers. At that many it forgets the half that has been silent for longest.
 	maxAudited = 1024
+	// A producer's last maxRefused refusals are remembered. Its messages before those are no longer recognised.
+	maxRefused = 32
 )
 
 // An Audit recognises the messages that a client sends again because it has lost its connection, and with that their confirmations.
@@ -58,6 +60,9 @@ func (c *Client) OpenAudit(connectionID string, resume bool) (*Audit, error) {
 		return nil, err
 	}
 	err := storage.Walk(c.broker.store, a.keyOf(0), a.keyOf(1<<64-1), func(r storage.Record) error {
+		if len(a.producers) >= maxAudited {
+			a.forgetOlderHalf()
+		}
 		p := new(auditedProducer)
 		a.producers[r.Key.Seq] = p
 		return record.Damaged(r.Key, p.Decode(r.Value))
@@ -77,7 +82,7 @@ func (a *Audit) keyOf(producer uint64) storage.Key {
 // IsDuplicate reports whether a message has been accepted before. If so, the client's next reply waits until that is durable.
 func (a *Audit) IsDuplicate(id message.ID) bool {
 	p := a.producers[id.Origin]
-	if p == nil || id.Seq <= p.After || id.Seq > p.Last {
+	if p == nil || id.Seq <= p.After || id.Seq > p.Last || slices.Contains(p.Refused, id.Seq) {
 		return false
 	}
 	a.client.Barrier()
@@ -87,6 +92,7 @@ func (a *Audit) IsDuplicate(id message.ID) bool {
 // Accepted must come right after the Publish of a message, so that both are in the same commit.
 func (a *Audit) Accepted(id message.ID) {
 	p := a.producer(id)
+	p.Refused = slices.DeleteFunc(p.Refused, func(number uint64) bool { return number == id.Seq })
 	p.Last, p.Time, p.isDirty = max(p.Last, id.Seq), a.client.Now(), true
 	// A message that nothing stores must not wait for the disk on this account. Save catches up.
 	if a.client.batch != nil {
@@ -97,7 +103,15 @@ func (a *Audit) Accepted(id message.ID) {
 // Refused notes that a message has not been accepted, so that it is not taken for a duplicate if it comes again behind later ones.
 func (a *Audit) Refused(id message.ID) {
 	p := a.producer(id)
-	p.After = max(p.After, id.Seq)
+	at, isKnown := slices.BinarySearch(p.Refused, id.Seq)
+	if isKnown || id.Seq <= p.After {
+		return
+	}
+	p.Refused = slices.Insert(p.Refused, at, id.Seq)
+	if len(p.Refused) > maxRefused {
+		p.After = p.Refused[0]
+		p.Refused = slices.Delete(p.Refused, 0, 1)
+	}
 }
 
 // producer returns the state of a message's producer, which begins with that message if it is new.
@@ -117,7 +131,7 @@ func (a *Audit) producer(id message.ID) *auditedProducer {
 
 func (a *Audit) forgetOlderHalf() {
 	byAge := slices.SortedFunc(maps.Keys(a.producers), func(x, y uint64) int {
-		return cmp.Compare(a.producers[x].lastUse, a.producers[y].lastUse)
+		return cmp.Or(cmp.Compare(a.producers[x].lastUse, a.producers[y].lastUse), cmp.Compare(a.producers[x].Time, a.producers[y].Time))
 	})
 	for _, producer := range byAge[:len(byAge)/2] {
 		a.forget(producer)
@@ -136,6 +150,9 @@ func (a *Audit) save(producer uint64, p *auditedProducer) {
 
 // Save stages what the store lacks. It is for a connection that has been lost, and may come back.
 func (a *Audit) Save() {
+	if a.client.broker.queues.DiskLow.Load() { // the store lacks only the numbers of messages that it has not kept
+		return
+	}
 	for producer, p := range a.producers {
 		if p.isDirty {
 			a.save(producer, p)

@@ -8,14 +8,27 @@ type Audit struct {
 	After, Last uint64
 	// Time is when the last of them was, in milliseconds since 1970.
 	Time int64
+	// Refused has the numbers above After that are exceptions to that, the lowest first. It is optional.
+	Refused []uint64
 }
 
 // Append appends the record.
-func (a *Audit) Append(w field.Writer) field.Writer { return w.Uint(a.After).Uint(a.Last).Int(a.Time) }
+func (a *Audit) Append(w field.Writer) field.Writer {
+	w = w.Uint(a.After).Uint(a.Last).Int(a.Time).Uint(uint64(len(a.Refused)))
+	for _, number := range a.Refused {
+		w = w.Uint(number)
+	}
+	return w
+}
 
 // Decode reads the record.
 func (a *Audit) Decode(value []byte) error {
 	r := field.Read(value)
 	*a = Audit{After: r.Uint(), Last: r.Uint(), Time: r.Int()}
+	if r.More() {
+		for range r.Count() {
+			a.Refused = append(a.Refused, r.Uint())
+		}
+	}
 	return r.Err()
 }

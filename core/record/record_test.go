@@ -77,7 +77,7 @@ var layouts = []struct {
 		},
 		"030263310373756203783d3101000203612f23016203616e6e086f70656e77697265", 9,
 	},
-	{"audit", &record.Audit{After: 1, Last: 300, Time: 5000}, "01ac028827", 0},
+	{"audit", &record.Audit{After: 1, Last: 300, Time: 5000, Refused: []uint64{7}}, "01ac0288270107", 2},
 	{"outbox", &record.QueueDef{Kind: record.KindOutbox, Name: "to b"}, "0404746f2062", 0},
 	{
 		"head",

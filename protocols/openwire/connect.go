@@ -27,8 +27,9 @@ const (
 
 	// After a refused login the socket stays open for refusalGrace, so that the client reads why before it sees the end.
 	refusalGrace = 2 * time.Second
-	// A client that has reconnected replays its state at once. Nothing marks the end of that but its first message or acknowledgement, or replayTime.
-	replayTime = 2 * time.Second
+	// A client that has reconnected replays its state at once, and reads no response to that. So for replayRefusalTime,
+	// or until its first message or acknowledgement, a refusal also goes to its ExceptionListener.
+	replayRefusalTime = 2 * time.Second
 	// maxUnused is how many connections may be without a login for longer than limits.connect_timeout.
 	maxUnused = 1000
 	// maxConnectionID bounds the text that every message of a connection bears.
@@ -178,7 +179,7 @@ func (c *connection) connect(info command.ConnectionInfo) error {
 	}
 	c.client = c.server.Broker.Connect(c)
 	if info.Reconnects {
-		c.replaysUntil = time.Now().Add(replayTime)
+		c.replaysUntil = time.Now().Add(replayRefusalTime)
 	}
 	err := c.logIn(&info)
 	if err == nil {

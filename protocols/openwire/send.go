@@ -3,6 +3,7 @@ package openwire
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
@@ -51,17 +52,10 @@ func (c *connection) addProducer(info command.ProducerInfo) error {
 	if err := l.checkOwns(&info.ID); err != nil {
 		return err
 	}
-	if info.Destination.Type != 0 {
-		names, err := c.Resolve(nil, string(c.appendAddress(nil, info.Destination)))
-		for i := 0; i < len(names) && err == nil; i++ {
-			err = c.client.CheckPublish(names[i])
-		}
-		if err != nil {
-			return aboutDestination(err)
-		}
-	}
-	if info.Window <= 0 {
-		return nil
+	refusal := c.checkProducerDestination(info.Destination)
+	// A producer that is replayed after a reconnect goes on in spite of a refusal, and would block once its window was used up.
+	if info.Window <= 0 || refusal != nil && !time.Now().Before(c.replaysUntil) {
+		return refusal
 	}
 	if len(l.windowed) >= maxWindowedProducers {
 		return fmt.Errorf("%w for another producer with a window: a connection may have %d; close some", limit.ErrFull, maxWindowedProducers)
@@ -70,7 +64,19 @@ func (c *connection) addProducer(info command.ProducerInfo) error {
 		l.windowed = map[memberID]struct{}{}
 	}
 	l.windowed[memberOf(&info.ID)] = struct{}{}
-	return nil
+	return refusal
+}
+
+// checkProducerDestination accepts a null destination, which leaves the choice to each message.
+func (c *connection) checkProducerDestination(d command.Destination) error {
+	if d.Type == 0 {
+		return nil
+	}
+	names, err := c.Resolve(nil, string(c.appendAddress(nil, d)))
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = c.client.CheckPublish(names[i])
+	}
+	return aboutDestination(err)
 }
 
 // send handles a message. It returns an error only if that is malformed, or is to be handled again.

@@ -71,6 +71,9 @@ type connection struct {
 	// replaysUntil is set while the failover transport may be replaying the client's state. Nobody reads the responses to that.
 	replaysUntil time.Time
 
+	// knowsTemporaries says that the client has been sent its user's temporary destinations. That list can be long, and is sent once.
+	knowsTemporaries bool
+
 	sending send
 	ack     command.MessageAck
 	scratch []byte

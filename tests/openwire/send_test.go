@@ -116,3 +116,24 @@ func TestResendIsStoredOnceAcrossACrash(t *testing.T) {
 	again.Request(numbered(3, "3"))
 	drain(g, queue, "1", "2", "3")
 }
+
+func TestRefusalLeavesEarlierMessagesRecognised(t *testing.T) {
+	g := start(t)
+	c := negotiate(t, g).Connect(gt.JMSLogin{FaultTolerant: true})
+	numbered := func(sequence int64, destination, text string) gt.OpenWireCommand {
+		m := gt.Text(destination, text)
+		m.ID = gt.JMSID{Connection: c.ID, Session: 1, Producer: 1, Sequence: sequence}
+		return c.Message(m)
+	}
+	c.Request(numbered(1, queue, "1"))
+	c.Refused(numbered(2, "topic://a.*", "2"), "javax.jms.InvalidDestinationException", "wildcard")
+	c.Request(numbered(3, queue, "3"))
+	g.Crash()
+	again := negotiate(t, g)
+	again.ID = c.ID
+	again.Connect(gt.JMSLogin{FaultTolerant: true, Reconnects: true})
+	for i, text := range []string{"1", "2", "3"} {
+		again.Request(numbered(int64(i+1), queue, text))
+	}
+	drain(g, queue, "1", "3", "2")
+}
