@@ -96,6 +96,8 @@ func (c *connection) acknowledgeInTransaction(s *consumer, a *command.MessageAck
 //
 // An acknowledgement names its first and its last message, and counts them. Those between are
 // meant only if the count agrees, which it may not if the client has had them on an earlier connection, or sorts them by priority.
+// Say that a consumer holds the tags 1 to 5, and acknowledges first 1 and last 4. With a count of 4, that settles 1 to 4.
+// With a count of 3 it settles only 1 and 4, since the program may not have seen 2 or 3.
 func (c *connection) locate(ranges []queue.Range, s *consumer, a *command.MessageAck) (_ []queue.Range, isWhole bool) {
 	last, count := c.tagOf(s, &a.Last), int(a.Count)
 	first := last
@@ -115,7 +117,9 @@ func (c *connection) locate(ranges []queue.Range, s *consumer, a *command.Messag
 	}
 	if first != 0 && first < last {
 		held := s.channel.Count(first, last)
-		if held == count || held < count && c.isCurrent(&a.First) && c.isCurrent(&a.Last) {
+		// What a transient subscriber has been sent can never come again, so it loses nothing if too much is settled.
+		isHarmless := held < count || s.isTransient && a.Transaction.Type == 0
+		if held == count || isHarmless && c.isCurrent(&a.First) && c.isCurrent(&a.Last) {
 			return append(ranges, queue.Range{First: first, Last: last}), held == count
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,8 +23,12 @@ type consumer struct {
 	id      command.ID
 	user    string
 	version int32
-	channel *core.Channel
-	browser *browser // is nil unless it only looks at the messages
+	// dropsDuplicates says that the client uses the failover transport, and so discards a message whose id it has seen at the same destination.
+	dropsDuplicates bool
+	// isTransient says that it is on topics and not durable, so that what it holds ends with it.
+	isTransient bool
+	channel     *core.Channel
+	browser     *browser // is nil unless it only looks at the messages
 
 	sender transport.Sender
 
@@ -77,13 +82,14 @@ func (c *connection) startConsumer(info *command.ConsumerInfo) (*consumer, error
 	}
 	condition, err := selector.Parse(string(info.Selector))
 	if err != nil {
-		return nil, as(command.InvalidSelectorException, fmt.Errorf("the selector is invalid: %w", err))
+		return nil, as(command.InvalidSelectorException, err)
 	}
 	sub := core.Subscription{
 		ConsumerOptions: queue.ConsumerOptions{MaxQoS: 2, Selector: condition, Priority: int(info.Priority), Exclusive: info.Exclusive},
 		Retained:        info.Retroactive, NoLocal: info.NoLocal,
 	}
-	s := &consumer{conn: c, id: info.ID, user: l.user, version: c.version}
+	s := &consumer{conn: c, id: info.ID, user: l.user, version: c.version, dropsDuplicates: l.audit != nil}
+	s.isTransient = len(info.SubscriptionName) == 0 && !slices.ContainsFunc(names, func(n name.Name) bool { return n.Kind == name.Queue })
 	s.id.Connection = l.id
 	mode := queue.AckAll
 	if info.Browser {
@@ -298,6 +304,9 @@ func (s *consumer) dispatch(d *queue.Delivery, brokerSequence int64) queue.Outco
 	dispatch := command.Dispatch{Version: s.version, Consumer: &s.id, Redeliveries: int32(d.Count - 1)}
 	m := &dispatch.Message
 	sharesBody := w.write(m, d)
+	if s.dropsDuplicates && len(d.Headers) > 0 && d.Dest == d.Queue {
+		w.distinguishDeadLetter(&m.ID, d.Message)
+	}
 	m.ID.BrokerSequence = brokerSequence
 	d.Memo, d.MemoKey = d.Memo[:0], 0
 	if needed := max(len(w.scratch), len(m.Properties)); needed > half && needed <= keptScratch {

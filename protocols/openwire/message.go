@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strconv"
 
 	"github.com/trestle-mq/trestle/core"
@@ -83,15 +84,37 @@ func gatewaysID(scratch []byte, id message.ID) (command.MessageID, []byte) {
 	return command.MessageID{Producer: producer, Sequence: int64(id.Seq % (1 << sequenceBits)), Text: text}, scratch
 }
 
+// copyMark separates a producer's connection id from the number that tells a dead letter from its siblings. No connection id has a control character.
+const copyMark = '\x01'
+
+// distinguishDeadLetter gives a dead letter a producer of its own, and leaves the id that a program is shown as it is.
+// Several consumer queues may put the same message into one dead-letter queue, and a client would take the second for a duplicate.
+func (w *messageWriter) distinguishDeadLetter(id *command.MessageID, m *message.Message) {
+	origin := m.Headers.Get(core.HeaderOriginalDestination)
+	if origin == nil {
+		return
+	}
+	if id.Text == nil {
+		id.Text = m.SenderID()
+	}
+	sum := crc32.Update(crc32.ChecksumIEEE(origin), crc32.IEEETable, m.Headers.Role(message.FailedAt))
+	start := len(w.scratch)
+	w.scratch = append(append(w.scratch, id.Producer.Connection...), copyMark)
+	w.scratch = strconv.AppendUint(w.scratch, uint64(sum), 16)
+	id.Producer.Connection = w.scratch[start:]
+}
+
 // coreID returns the core's ID of a message that a client names. The session of a producer that gatewaysID has made up is 0, and no client's is.
-func (c *connection) coreID(id *command.MessageID) message.ID {
+func (c *connection) coreID(named *command.MessageID) message.ID {
+	id := *named
+	id.Producer.Connection, _, _ = bytes.Cut(id.Producer.Connection, []byte{copyMark})
 	digits, hasPrefix := bytes.CutPrefix(id.Producer.Connection, []byte(message.JMSPrefix))
 	if id.Producer.Session == 0 && hasPrefix {
 		if origin, err := strconv.ParseUint(message.View(digits), 16, 64); err == nil {
 			return message.ID{Origin: origin, Seq: uint64(id.Producer.Value)<<sequenceBits | uint64(id.Sequence)}
 		}
 	}
-	c.scratch = appendSenderID(c.scratch[:0], id)
+	c.scratch = appendSenderID(c.scratch[:0], &id)
 	own, _ := message.IDOfSender(message.View(c.scratch))
 	return own
 }

@@ -28,6 +28,9 @@ const (
 	foreignLife  = 24 * time.Hour
 	foreignSweep = time.Minute
 
+	// maxUnreadAdvisories is in bytes. Advisories cannot wait in a queue, so a client that falls further behind is disconnected.
+	maxUnreadAdvisories = 64 << 20
+
 	// advisorySession is the session from which a client subscribes to the advisories about temporary destinations.
 	advisorySession = -1
 )
@@ -37,7 +40,7 @@ var advisoryTopics = map[command.Type]string{
 	command.TypeTempQueue: "ActiveMQ.Advisory.TempQueue", command.TypeTempTopic: "ActiveMQ.Advisory.TempTopic",
 }
 
-var errAdvisoriesUnread = errors.New("the client has stopped reading")
+var errAdvisoriesUnread = errors.New("the client does not keep up with the advisories about temporary destinations")
 
 // A directory is the temporary destinations that JMS clients know of. The zero directory is ready for use.
 type directory struct {
@@ -137,6 +140,10 @@ func (all *directory) watch(c *connection, id command.ID) {
 	defer all.mu.Unlock()
 	u := all.of(c.login.user)
 	u.watchers[c] = w
+	if c.knowsTemporaries {
+		return
+	}
+	c.knowsTemporaries = true
 	var frames []byte
 	for _, e := range u.byAlias {
 		frames = all.appendAdvisory(frames, &w, e.destination, false)
@@ -213,13 +220,10 @@ func (all *directory) announce(user string, n name.Name) command.Destination {
 		e.touch()
 		return e.destination
 	}
-	// A JMS client's own name is kept, since programs compare it. Any other name has the gateway and the token, and so needs no entry to be resolved.
+	// The name has the gateway and the token, and so needs no entry to be resolved. A reply then arrives even if this gateway fails over first.
 	n.Path = strings.Clone(n.Path)
-	_, _, chosen := n.SplitTemporary()
-	d := command.Destination{Type: typeOf(n), Name: name.AppendDotted(nil, chosen)}
-	if !strings.HasPrefix(chosen, message.JMSPrefix) || needsEncoding(d.Name) || u.byAlias[aliasOf(d)] != nil {
-		d.Name = message.Wrap(name.AppendDotted(nil, strings.TrimPrefix(n.Path, name.TemporaryPrefix)), needsEncoding)
-	}
+	dotted := name.AppendDotted(nil, strings.TrimPrefix(n.Path, name.TemporaryPrefix))
+	d := command.Destination{Type: typeOf(n), Name: message.Wrap(dotted, needsEncoding)}
 	if u.byAlias[aliasOf(d)] == nil && command.FitsString(d.Name) {
 		all.makeForeign(all.add(u, n, d))
 	}
@@ -319,6 +323,10 @@ func (all *directory) makeForeign(e *entry) {
 func (all *directory) tell(e *entry, removed bool) {
 	var frame []byte
 	for c, w := range e.directory.watchers {
+		if c.conn.Buffered() > maxUnreadAdvisories {
+			c.conn.Interrupt(errAdvisoriesUnread)
+			continue
+		}
 		frame = all.appendAdvisory(frame[:0], &w, e.destination, removed)
 		c.conn.Tell(frame, errAdvisoriesUnread)
 	}

@@ -117,6 +117,16 @@ func (c *Conn) appendUnlimited(b []byte) (buffered int) {
 	return len(b)
 }
 
+// Buffered returns the length of the output that waits to be sent.
+func (c *Conn) Buffered() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.out == nil {
+		return 0
+	}
+	return len(c.out.b)
+}
+
 // awaitReplyRoom holds the reader back while the peer has too many replies left to take.
 func (c *Conn) awaitReplyRoom() {
 	c.mu.Lock()

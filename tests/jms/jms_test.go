@@ -31,6 +31,9 @@ prioritized = true
 [[policy]]
 match = "/queue/expiring"
 dead_letter_expired = true
+[[policy]]
+match = "/queue/Consumer.*.VirtualTopic.Shared"
+dead_letter = "/queue/DLQ.shared"
 `
 
 const users = `

@@ -3,6 +3,7 @@ import java.util.concurrent.*;
 import javax.jms.*;
 import javax.jms.Message;
 import javax.jms.Queue;
+import org.apache.activemq.ActiveMQConnectionFactory;
 import org.apache.activemq.*;
 
 /** Acknowledgements, prefetch, browsers and the kinds of subscription. */
@@ -303,6 +304,21 @@ public class Consumers extends JmsTest {
             equal(expect(dead, "1").getObjectProperty("n"), 1);
             dead.close();
         }
+    }
+
+    public void deadLettersOfOneMessageAreNoDuplicates() throws Exception {
+        Session session = session(TRANSACTED, NO_DELAY + "&jms.redeliveryPolicy.maximumRedeliveries=0");
+        MessageConsumer a = session.createConsumer(queue("Consumer.A.VirtualTopic.Shared"));
+        MessageConsumer b = session.createConsumer(queue("Consumer.B.VirtualTopic.Shared"));
+        send(session(), topic("VirtualTopic.Shared"), "bad");
+        String id = expect(a, "bad").getJMSMessageID();
+        expect(b, "bad");
+        session.rollback();
+        Session watchful = session(start(new ActiveMQConnectionFactory("failover:(" + url + ")")), AUTO);
+        MessageConsumer dead = watchful.createConsumer(queue("DLQ.shared"));
+        equal(expect(dead, "bad").getJMSMessageID(), id);
+        equal(expect(dead, "bad").getJMSMessageID(), id);
+        awaitDepth(queue("DLQ.shared"), 0);
     }
 
     public void nonBlockingRedeliveryCommitsOutOfOrder() throws Exception {

@@ -204,10 +204,10 @@ public class Producers extends JmsTest {
         xid.setGlobalTransactionId(BYTES);
         xid.setBranchQualifier(BYTES);
         resource.start(xid, XAResource.TMNOFLAGS); // The client waits for no answer to this.
-        refused(XAException.class, "XA transactions are not offered", () -> resource.end(xid, XAResource.TMSUCCESS));
-        refused(XAException.class, "XA transactions are not offered", () -> resource.prepare(xid));
-        refused(XAException.class, "XA transactions are not offered", () -> resource.commit(xid, true));
-        refused(XAException.class, "XA transactions are not offered", () -> resource.recover(XAResource.TMSTARTRSCAN));
+        refused(XAException.class, "XA transactions are not supported", () -> resource.end(xid, XAResource.TMSUCCESS));
+        refused(XAException.class, "XA transactions are not supported", () -> resource.prepare(xid));
+        refused(XAException.class, "XA transactions are not supported", () -> resource.commit(xid, true));
+        refused(XAException.class, "XA transactions are not supported", () -> resource.recover(XAResource.TMSTARTRSCAN));
         connection.close();
     }
 
