@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/trestle-mq/trestle/bridge/forward"
 	"github.com/trestle-mq/trestle/bridge/link"
@@ -34,6 +35,8 @@ type linkState struct {
 
 	conn  *link.Conn // is nil while it has none
 	login peerLogin  // is that of conn
+	// peerDenies has the deny rules that the peer of a dialled link has last told.
+	peerDenies []name.Name
 	// downReason says why it is not up.
 	downReason string
 	// hasBeenUp says that messages could leave by it at some time in this run.
@@ -44,8 +47,9 @@ type linkState struct {
 
 // A peerLogin is who a peer that has dialled is. Its grants are nil if it may do anything.
 type peerLogin struct {
-	user   string
+	who    *access.Principal
 	grants *link.Grants
+	expiry *time.Timer // ends the connection with its token, or is nil
 }
 
 // Serve runs a link on a connection that a peer has opened, until that ends.
@@ -71,7 +75,7 @@ func (h host) DialledBridges() (names []string) {
 }
 
 func (h host) Join(c *link.Conn, hello *wire.Hello) error {
-	user, err := h.authenticate(c, hello)
+	who, err := h.authenticate(c, hello)
 	if err != nil {
 		return err
 	}
@@ -80,7 +84,7 @@ func (h host) Join(c *link.Conn, hello *wire.Hello) error {
 	}
 	for {
 		var earlier *link.Conn
-		h.change(func() { earlier, err = h.attach(c, hello, user) })
+		h.change(func() { earlier, err = h.attach(c, hello, who) })
 		if earlier == nil {
 			return err
 		}
@@ -108,6 +112,9 @@ func (h host) Release(c *link.Conn, why error) {
 	h.change(func() {
 		l := h.links[c.Link().ID]
 		l.conn, l.downReason = nil, link.Describe(why)
+		if l.login.expiry != nil {
+			l.login.expiry.Stop()
+		}
 		if errors.Is(why, core.ErrStopped) || errors.Is(why, link.ErrReplaced) {
 			return
 		}
@@ -138,17 +145,15 @@ func (h host) AfterArrival(b wire.Barrier, task func()) {
 }
 
 // authenticate checks the login of a peer that has dialled. That may take a while, so the caller holds no lock.
-func (n *Network) authenticate(c *link.Conn, hello *wire.Hello) (user string, err error) {
+func (n *Network) authenticate(c *link.Conn, hello *wire.Hello) (*access.Principal, error) {
 	if c.Bridge != nil || n.opts.Authority == nil {
-		return "", nil
+		return access.Anyone, nil
 	}
-	user, err = n.opts.Authority.Authenticate(access.Credentials{
-		User: hello.User, Passwords: [][]byte{[]byte(hello.Password)}, Certificate: c.Socket.Certificate(), From: c.Socket.RemoteIP(),
-	})
+	who, err := n.opts.Authority.Authenticate(c.Socket.Credentials(hello.User, []byte(hello.Password)))
 	if err != nil {
 		n.broker.CountRefusal(limit.Login)
 	}
-	return user, err
+	return who, err
 }
 
 // Reconfigure makes these the dialled bridges, and asks the Authority again about the accepted links.
@@ -178,15 +183,18 @@ func (n *Network) Reconfigure(bridges []link.Bridge) {
 	}
 }
 
+// Reauthorise asks the Authority again about the accepted links.
+func (n *Network) Reauthorise() { n.change(n.recheckGrants) }
+
 // Everything below needs n.changing.
 
 // attach gives a connection its link, or returns the connection that has to end first.
-func (n *Network) attach(c *link.Conn, hello *wire.Hello, user string) (earlier *link.Conn, err error) {
+func (n *Network) attach(c *link.Conn, hello *wire.Hello, who *access.Principal) (earlier *link.Conn, err error) {
 	// A link's progress may now count messages that were never stored, which the peer would delete.
 	if n.broker.HasLostStore() {
 		return nil, core.ErrStopped
 	}
-	settings, grants, err := n.termsOf(c, hello, user)
+	settings, grants, err := n.termsOf(c, hello, who)
 	if err != nil {
 		return nil, err
 	}
@@ -204,7 +212,10 @@ func (n *Network) attach(c *link.Conn, hello *wire.Hello, user string) (earlier 
 	}
 	// The link's record is in the commit log before the connection reads on, and so ahead of all that needs it.
 	l := n.linkFor(hello, settings, dialled)
-	l.conn, l.login = c, peerLogin{user, grants}
+	l.conn, l.login, l.peerDenies = c, peerLogin{who: who, grants: grants}, hello.Settings.Exclude
+	if !who.Expires.IsZero() {
+		l.login.expiry = time.AfterFunc(time.Until(who.Expires), func() { c.Socket.Interrupt(access.ErrExpired) })
+	}
 	c.Attach(l.Link, settings, grants, func() {
 		n.advertise()
 		n.route(func(s *routing.State) routing.Work { return s.AddNeighbor(l.ID, l.Peer, settings.TTL) })
@@ -215,21 +226,23 @@ func (n *Network) attach(c *link.Conn, hello *wire.Hello, user string) (earlier 
 
 // termsOf returns a link's settings, which the dialling end decides, bounded by the grants that the other end gives it.
 // The grants are looked up under the lock, so that no reload is missed.
-func (n *Network) termsOf(c *link.Conn, hello *wire.Hello, user string) (settings wire.Settings, grants *link.Grants, err error) {
+func (n *Network) termsOf(c *link.Conn, hello *wire.Hello, who *access.Principal) (settings wire.Settings, grants *link.Grants, err error) {
 	if c.Bridge != nil {
 		settings = c.Bridge.Settings
 		settings.Limited, settings.Granted = hello.Settings.Limited, hello.Settings.Granted
+		settings.Exclude = slices.Concat(settings.Exclude, hello.Settings.Exclude)
 		return settings, nil, nil
 	}
 	settings = hello.Settings
 	settings.Limited, settings.Granted = false, nil
 	if n.opts.Authority != nil {
-		grants, err = n.opts.Authority.PeerGrants(user, hello.Gateway)
+		grants, err = n.opts.Authority.PeerGrants(who, hello.Gateway)
 	}
 	if err != nil {
 		n.broker.CountRefusal(limit.Login)
 	} else if grants != nil {
 		settings.Limited, settings.Granted = true, grants.Subscribe
+		settings.Exclude = slices.Concat(settings.Exclude, grants.Deny)
 	}
 	return settings, grants, err
 }
@@ -287,6 +300,7 @@ func (n *Network) reconfigureLinks() {
 		}
 		settings := n.dialers[at].Bridge.Settings
 		settings.Limited, settings.Granted = l.settings.Limited, l.settings.Granted // these are as the peer last told them
+		settings.Exclude = slices.Concat(settings.Exclude, l.peerDenies)
 		l.settings = settings
 	}
 	n.updateEdges()
@@ -298,7 +312,7 @@ func (n *Network) recheckGrants() {
 		if l.conn == nil || l.Dialled || n.opts.Authority == nil {
 			continue
 		}
-		grants, err := n.opts.Authority.PeerGrants(l.login.user, l.Peer)
+		grants, err := n.opts.Authority.PeerGrants(l.login.who, l.Peer)
 		if err != nil {
 			l.conn.Socket.Interrupt(err)
 		} else if !reflect.DeepEqual(grants, l.login.grants) {

@@ -34,9 +34,9 @@ const (
 // An Authority says who may open a link.
 type Authority interface {
 	// Authenticate is that of access.Authority.
-	Authenticate(access.Credentials) (user string, err error)
-	// PeerGrants returns what may cross a link that a gateway has opened as a user, or nil for anything.
-	PeerGrants(user, gateway string) (*link.Grants, error)
+	Authenticate(access.Credentials) (*access.Principal, error)
+	// PeerGrants returns what may cross a link that a gateway has opened as a principal, or nil for anything.
+	PeerGrants(who *access.Principal, gateway string) (*link.Grants, error)
 }
 
 // Options are a Network's settings.

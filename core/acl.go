@@ -11,40 +11,100 @@ import (
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
+	"github.com/trestle-mq/trestle/core/scan"
 )
 
 // A client's ACL is checked when it subscribes, and when the route of a destination that it publishes to is worked out.
-// Single deliveries are checked only while a subscription is left over that the ACL no longer covers.
+// Single deliveries are checked only while the client has a subscription that its ACL does not wholly allow.
+//
+// An ACL with exceptions accepts such subscriptions as a matter of course. It is therefore also the screen of
+// its client's backlogs: routes leave those out for the topics that it denies, so that nothing is stored only to be dropped.
 
 // CheckPublish says why the client may not publish to n, or returns nil.
 func (c *Client) CheckPublish(n name.Name) error {
+	if err := n.CheckPublish(); err != nil {
+		return err
+	}
+	return c.checkPublish(c.mounted(n))
+}
+
+// checkPublish is CheckPublish for a whole name.
+func (c *Client) checkPublish(n name.Name) error {
 	if err := cmp.Or(n.CheckPublish(), c.broker.checkLength(n)); err != nil {
 		return err
 	}
-	acl := c.acl.Load()
-	// Whoever has been told a temporary destination's name may answer there.
-	if acl == nil || acl.CanPublish(n) || n.IsTemporary() && acl != access.DenyAll {
-		return nil
-	}
-	return limit.Grant.Errorf("%w to publish to %.200s; it must lie inside one of the publish grants of user %.100q", access.ErrDenied, n, c.login.user)
+	return c.broker.checkPublisher(c.acl.Load(), c.login.principal, n)
 }
 
-// CheckSubscribe says why the client may not subscribe to n, or returns nil.
-func (c *Client) CheckSubscribe(n name.Name) error {
+// checkPublisher says why an ACL, which may be nil, does not let a principal publish to n.
+func (b *Broker) checkPublisher(acl *access.ACL, who *access.Principal, n name.Name) error {
+	// Whoever has been told a temporary destination's name may answer there.
+	if acl == nil || n.IsTemporary() && !acl.NoTemporaries {
+		return nil
+	}
+	decision := acl.Decide(access.Publish, n)
+	if decision.Verdict == access.Granted && n.Kind == name.Queue && acl.HasExceptions() {
+		// A topic that is denied must not be reached through its consumer queues.
+		if feed := b.FeedOf(n); feed != nil && acl.Decide(access.Publish, feed.Filter).IsByDenyRule() {
+			decision = acl.Decide(access.Publish, feed.Filter)
+		}
+	}
+	if decision.Verdict == access.Granted {
+		return nil
+	}
+	return limit.Grant.Errorf("%w to publish to %.200s; %s", access.ErrDenied, n, decision.Explain(access.Publish, who))
+}
+
+// DropsDenied reports whether a publish that the ACL denies is to be acknowledged and dropped, where it could only be refused by closing the connection.
+func (c *Client) DropsDenied() bool {
+	acl := c.acl.Load()
+	return acl != nil && acl.DropsDenied
+}
+
+// checkSubscribe says why the client may not subscribe to a whole name, or returns nil.
+func (c *Client) checkSubscribe(n name.Name) error {
 	if err := errors.Join(n.CheckFilter(), c.broker.checkLength(n)); err != nil {
 		return err
 	}
 	if err := c.checkReservedName(n); err != nil {
 		return err
 	}
-	if c.MayReceive(n) {
+	return c.broker.checkSubscriber(c.acl.Load(), c.login.principal, n)
+}
+
+// checkSubscriber says why an ACL, which may be nil, does not let a principal subscribe to n.
+func (b *Broker) checkSubscriber(acl *access.ACL, who *access.Principal, n name.Name) error {
+	if acl == nil || n.IsTemporary() && !acl.NoTemporaries {
 		return nil
 	}
-	feed := c.broker.FeedOf(n)
-	if n.Kind == name.Queue && feed != nil && !c.MayReceive(feed.Filter) {
-		n = feed.Filter // the error names the grant that is missing
+	decision, about := b.decideSubscription(acl, n)
+	isAccepted := decision.Verdict == access.Granted
+	switch {
+	case n.Kind == name.Topic: // As in Mosquitto, a client is not told that its subscription will bring nothing.
+		isAccepted = decision.Verdict != access.Denied || acl.FiltersWide && acl != access.DenyAll
+	case about.Kind == name.Topic, !b.namesOneQueue(n):
+		isAccepted = decision.Verdict != access.Denied
 	}
-	return limit.Grant.Errorf("%w to subscribe to %.200s; it must lie wholly inside one of the subscribe grants of user %.100q", access.ErrDenied, n, c.login.user)
+	if isAccepted {
+		return nil
+	}
+	return limit.Grant.Errorf("%w to subscribe to %.200s; %s", access.ErrDenied, about, decision.Explain(access.Subscribe, who))
+}
+
+// decideSubscription judges a topic filter, or a queue together with the topics that fill it. It also returns the name that has decided.
+func (b *Broker) decideSubscription(acl *access.ACL, n name.Name) (_ access.Decision, about name.Name) {
+	if n.Kind == name.Topic {
+		return acl.Decide(access.Subscribe, n), n
+	}
+	feed := b.FeedOf(n)
+	if feed == nil {
+		return acl.Decide(access.Subscribe, n), n
+	}
+	ofTopics := acl.Decide(access.Subscribe, feed.Filter)
+	if ofTopics.Verdict == access.Denied || n.IsShare() || acl.Allows(access.Subscribe, n) {
+		return ofTopics, feed.Filter
+	}
+	return acl.Decide(access.Subscribe, n), n
 }
 
 // checkReservedName has the rules for subscriptions to temporary destinations, bridges' queues and shared subscriptions.
@@ -67,42 +127,121 @@ func (c *Client) checkReservedName(n name.Name) error {
 	return nil
 }
 
-// MayReceive reports whether the client's ACL covers a topic filter, or a queue together with the topics that fill it.
-// It may be called from anywhere.
+// MayReceive reports whether the client's ACL allows all that a topic filter matches, or lets it take from a queue.
+// It may take from a queue that topics fill even if it is allowed only some of those. It may be called from anywhere.
 func (c *Client) MayReceive(n name.Name) bool {
 	acl := c.acl.Load()
 	if acl == nil || n.IsTemporary() { // only its owner can have subscribed to a temporary destination
 		return true
 	}
-	if n.Kind == name.Queue {
-		if feed := c.broker.FeedOf(n); feed != nil {
-			return acl.CanSubscribe(feed.Filter) && (n.IsShare() || acl.CanSubscribe(n))
-		}
+	decision, about := c.broker.decideSubscription(acl, n)
+	return decision.Verdict == access.Granted || decision.Verdict == access.Partial && about.Kind != n.Kind
+}
+
+// needsChecks reports whether the messages of a subscription have to be checked one by one.
+func (c *Client) needsChecks(n name.Name) bool {
+	acl := c.acl.Load()
+	if acl == nil || n.Kind == name.Topic {
+		return !c.MayReceive(n)
 	}
-	return acl.CanSubscribe(n)
+	return acl.HasExceptions() && (n.IsFilter() || c.broker.FeedOf(n) != nil)
+}
+
+// recheckACL is for a subscription that was accepted before the caller took Broker.mu, or on an earlier connection.
+func (c *Client) recheckACL(n name.Name) {
+	if c.needsChecks(n) {
+		c.recipient.ChecksACL.Store(true)
+	}
+}
+
+// screen makes the client's ACL the screen of one of its backlogs. The caller holds Broker.mu.
+func (c *Client) screen(d *destination) { d.setScreen(c.acl.Load()) }
+
+// setScreen needs Broker.mu.
+func (d *destination) setScreen(acl *access.ACL) {
+	if acl == access.DenyAll { // the backlog is kept for its next owner, and must not grow faster meanwhile
+		return
+	}
+	if acl != nil && !acl.HasExceptions() {
+		acl = nil
+	}
+	if d.screen.Swap(acl) != acl && (len(d.feeds) > 0 || d.session != nil && len(d.session.subscriptions) > 0) {
+		d.broker.generation.Add(1)
+	}
+}
+
+// screenForOwner is screen for a session or a durable subscription that has no client. The caller holds Broker.mu.
+func (d *destination) screenForOwner() {
+	authority := d.broker.opts.Authority
+	if authority == nil || !d.principal().IsKnown() {
+		return
+	}
+	clientID, _ := d.belongsTo()
+	acl, err := authority.ACL(d.owner, strings.TrimPrefix(clientID, string(d.owner.Mount)))
+	if err == nil {
+		d.setScreen(acl)
+	}
+}
+
+// screensOut reports whether the messages of a topic are to be kept out of the destination. It may be called from anywhere.
+func (d *destination) screensOut(topic name.Name) bool {
+	acl := d.screen.Load()
+	return acl != nil && !topic.IsTemporary() && !acl.Allows(access.Subscribe, topic)
 }
 
 // checkOwner is for sessions and durable subscriptions, which belong to the user who made them.
-// One that was made with no login, or whose user has been removed, goes to whoever logs in for it first.
-// what begins the sentence that says that it belongs to another user.
-func (c *Client) checkOwner(owner, clientID, what string) error {
-	if owner == "" || owner == c.login.user || c.acl.Load() == nil {
-		return nil
-	}
-	_, err := c.broker.opts.Authority.ACL(owner, clientID)
-	if errors.Is(err, access.ErrBadLogin) {
+// One that was made with no user's name, or whose user has been removed, goes to whoever logs in for it first.
+// what begins the sentence that says that it belongs to another user. The caller holds Broker.mu.
+func (c *Client) checkOwner(d *destination, what string) error {
+	owner := d.principal()
+	if owner.User == "" || owner.User == c.User() || c.acl.Load() == nil || c.broker.opts.Authority.HasGone(owner) {
 		return nil
 	}
 	return limit.Grant.Errorf("%w: %s belongs to another user; choose another client id", access.ErrDenied, what)
 }
 
-// Reauthorise asks the Authority again about every client. One whose user is gone is evicted.
+// Reauthorise asks the Authority again about every client. One whose login is no longer valid is evicted.
 // A subscription that is no longer granted stays, and gets nothing until it is granted again.
 func (b *Broker) Reauthorise() {
-	var changed []*Client
 	b.clients.mu.Lock()
-	for _, c := range b.clients.bySerial.Values() {
-		acl, err := b.opts.Authority.ACL(c.login.user, c.login.ID)
+	changed := b.renewACLs(b.clients.bySerial.Values())
+	b.clients.mu.Unlock()
+	b.applyACLs(changed)
+	for _, d := range scan.Locked(&b.mu, &b.stored, 0) {
+		if d.isPrivate() && !d.HasConsumer() {
+			d.screenForOwner()
+		}
+	}
+}
+
+// ReauthoriseUsers is Reauthorise for the clients of some users alone.
+func (b *Broker) ReauthoriseUsers(users []string) {
+	// Each step holds the locks briefly, however many users there are.
+	for some := range slices.Chunk(users, sweepBatch) {
+		var clients []*Client
+		b.clients.mu.Lock()
+		b.mu.Lock()
+		for _, user := range some {
+			a := b.accounts[user]
+			if a == nil {
+				continue
+			}
+			clients = append(clients, a.clients.Items()...)
+			for _, d := range a.owned.Items() {
+				d.screenForOwner()
+			}
+		}
+		b.mu.Unlock()
+		changed := b.renewACLs(clients)
+		b.clients.mu.Unlock()
+		b.applyACLs(changed)
+	}
+}
+
+// renewACLs gives clients their present ACLs, and returns those to which one applies or has applied. The caller holds registry.mu.
+func (b *Broker) renewACLs(clients []*Client) (changed []*Client) {
+	for _, c := range clients {
+		acl, err := b.opts.Authority.ACL(c.login.principal, c.login.ID)
 		if err != nil {
 			acl = access.DenyAll
 			c.Evict(err)
@@ -112,11 +251,18 @@ func (b *Broker) Reauthorise() {
 			changed = append(changed, c)
 		}
 	}
-	b.clients.mu.Unlock()
+	return changed
+}
+
+func (b *Broker) applyACLs(clients []*Client) {
+	if len(clients) == 0 {
+		return
+	}
 	b.generation.Add(1)
-	for _, c := range changed {
+	for _, c := range clients {
 		c.applyACL()
 	}
+	b.generation.Add(1) // the screens of buffers have changed
 }
 
 // applyACL applies a client's new ACL to what it has subscribed to already. It may be called from anywhere.
@@ -125,52 +271,54 @@ func (c *Client) applyACL() {
 	defer s.Release()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	denied := 0
+	var names []name.Name
 	for _, sub := range c.subscriptions.Items() {
-		if !c.applyACLTo(s, sub) {
-			denied++
-		}
+		names = append(names, c.applyACLTo(s, sub)...)
 	}
 	if c.session != nil && c.session.client == c {
 		for filter := range c.session.subscriptions {
-			if c.deniesTopics(filter) {
-				denied++
+			if filter.Kind == name.Topic { // those to queues are among the client's own
+				names = append(names, filter)
 			}
 		}
+		c.screen(c.session.dest)
 		c.session.dest.CheckBacklogAgainstACL()
 	}
-	c.recipient.ChecksACL.Store(denied > 0)
-	if denied > 0 {
+	denied := 0
+	for _, n := range names {
+		if b.checkSubscriber(c.acl.Load(), c.login.principal, n) != nil {
+			denied++
+		}
+	}
+	c.recipient.ChecksACL.Store(denied > 0 || slices.ContainsFunc(names, c.needsChecks))
+	if denied > 0 && c.acl.Load() != access.DenyAll {
 		b.opts.Log.Warn().Stringer("client", c).Int("subscriptions", denied).
 			Msg("a client has subscriptions that its grants no longer cover, and gets nothing outside the grants")
 	}
 }
 
-// applyACLTo suspends or resumes a subscription's consumers, and reports whether the ACL covers the subscription. The caller holds Broker.mu.
-func (c *Client) applyACLTo(s *queue.Scratch, sub *Subscription) (covered bool) {
-	covered = sub.Name.Path == "" || c.MayReceive(sub.Name)
+// applyACLTo suspends or resumes a subscription's consumers, and returns the names that it is to. The caller holds Broker.mu.
+func (c *Client) applyACLTo(s *queue.Scratch, sub *Subscription) []name.Name {
+	names := []name.Name{sub.Name}
 	for d, consumer := range sub.consumers {
 		if d.isNamed() {
 			consumer.Suspend(s, !c.MayReceive(d.Name()))
-		} else if d.durable != nil {
-			covered = !slices.ContainsFunc(d.durable.filters, c.deniesTopics)
+			continue
+		}
+		c.screen(d)
+		if d.durable != nil {
+			names = d.durable.filters
 		}
 	}
-	if sub.Name.Kind == name.Queue && sub.denied == covered {
+	if sub.Name.Kind == name.Queue && sub.denied == c.mayDrawFrom(sub.Name) {
 		c.broker.advertiseConsumer(sub, -1)
-		sub.denied = !covered
+		sub.denied = !sub.denied
 		c.broker.advertiseConsumer(sub, 1)
 	}
-	return covered
+	return names
 }
 
-func (c *Client) deniesTopics(filter name.Name) bool {
-	return filter.Kind == name.Topic && !c.MayReceive(filter)
-}
-
-// recheckACL is for a subscription that was granted before the caller took Broker.mu, or on an earlier connection.
-func (c *Client) recheckACL(filter name.Name) {
-	if c.deniesTopics(filter) {
-		c.recipient.ChecksACL.Store(true)
-	}
+// mayDrawFrom reports whether a subscription to queues may draw their messages from other gateways.
+func (c *Client) mayDrawFrom(n name.Name) bool {
+	return c.broker.checkSubscriber(c.acl.Load(), c.login.principal, n) == nil
 }

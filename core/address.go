@@ -90,10 +90,11 @@ func (c *Client) resolve(a *Address, text string) error {
 	}
 	s.names = names
 	defer clear(names)
-	for _, n := range names {
+	for i, n := range names {
 		if err := n.CheckPublish(); err != nil {
 			return err
 		}
+		names[i] = c.mounted(n)
 	}
 	a.text = text
 	if len(a.routes) != len(names) {

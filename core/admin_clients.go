@@ -60,7 +60,7 @@ func (a Admin) Clients(from uint64, limit int, wanted func(who Identity, user st
 		if len(list) >= limit {
 			break
 		}
-		if wanted == nil || wanted(c.login.Identity, c.login.user) {
+		if wanted == nil || wanted(c.login.Identity, c.User()) {
 			list = append(list, c.snapshot())
 		}
 	}
@@ -68,7 +68,7 @@ func (a Admin) Clients(from uint64, limit int, wanted func(who Identity, user st
 }
 
 func (c *Client) snapshot() ClientInfo {
-	info := ClientInfo{Serial: c.login.serial, Identity: c.login.Identity, User: c.login.user, Since: c.login.since}
+	info := ClientInfo{Serial: c.login.serial, Identity: c.login.Identity, User: c.User(), Since: c.login.since}
 	windows := map[*queue.Window]struct{}{}
 	countBacklog := func(d *destination) {
 		status := d.Status()
@@ -155,9 +155,9 @@ func (a Admin) Sessions(from uint64, limit int, wanted func(clientID, user strin
 // belongsTo is for a private destination. The caller holds Broker.mu.
 func (d *destination) belongsTo() (clientID, user string) {
 	if d.session != nil {
-		return d.session.id, d.session.user
+		return d.session.id, d.principal().User
 	}
-	return d.durable.clientID, d.durable.user
+	return d.durable.clientID, d.principal().User
 }
 
 // sessionSnapshot needs Broker.mu.

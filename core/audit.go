@@ -43,7 +43,7 @@ type auditedProducer struct {
 
 // privateKey returns a number that stands for a text of the client's user at this store, and that nobody else can work out.
 func (c *Client) privateKey(purpose, text string) [sha256.Size]byte {
-	return sha256.Sum256(field.Writer{}.Uint(c.broker.identity).Text(purpose).Text(c.login.user).Text(text))
+	return sha256.Sum256(field.Writer{}.Uint(c.broker.identity).Text(purpose).Text(c.Scope()).Text(text))
 }
 
 // OpenAudit returns the Audit of a connection that has an id, which it keeps when it connects again. With resume, the Audit

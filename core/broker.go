@@ -27,6 +27,7 @@ import (
 	"github.com/trestle-mq/trestle/core/commitlog"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/match"
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/record"
@@ -49,6 +50,8 @@ type Options struct {
 	Name          string
 	Log           zerolog.Logger
 	VirtualTopics []policy.VirtualTopic
+	// Mounts are those of the listeners.
+	Mounts []name.Mount
 	// Authority is nil if anyone may do anything.
 	Authority access.Authority
 	// Network is nil for a gateway that stands alone.
@@ -93,12 +96,14 @@ type Broker struct {
 	// Refusals counts the errors that clients are told, by their reasons. Adapters add to it too.
 	Refusals limit.Counters
 
-	opts     Options
-	settings atomic.Pointer[currentSettings]
-	joined   atomic.Pointer[Network]
-	store    storage.Store
-	identity uint64
-	ids      record.IDs
+	opts Options
+	// virtualTopics are those of opts, and their copies under each mount.
+	virtualTopics []policy.VirtualTopic
+	settings      atomic.Pointer[currentSettings]
+	joined        atomic.Pointer[Network]
+	store         storage.Store
+	identity      uint64
+	ids           record.IDs
 
 	log       *commitlog.Log[*batch]
 	queues    *queue.Env
@@ -145,6 +150,7 @@ type namespace struct {
 	privateCount int
 	clientIDs    map[string]chan struct{} // each channel is closed when its id is free again
 	temporaries  map[string]tempSet       // by the token of each client that has temporary destinations
+	accounts     map[string]*account      // by access.Principal.AccountKey
 }
 
 // Open loads a broker from a store, which must stay open until Close has returned.
@@ -156,7 +162,7 @@ func Open(store storage.Store, opts Options, settings Settings) (*Broker, error)
 		return nil, err
 	}
 	b.scheduler = schedule.New(schedule.Config{
-		Store: store, IDs: &b.ids, Log: opts.Log, Authority: opts.Authority,
+		Store: store, IDs: &b.ids, Log: opts.Log, CheckSender: b.checkRepeat,
 		NewPublisher: func() schedule.Publisher { return scheduleWriter{b.newWriter()} },
 		DiskLow:      b.queues.DiskLow.Load, HasLostStore: b.HasLostStore,
 	})
@@ -182,12 +188,12 @@ func newBroker(store storage.Store, opts Options) *Broker {
 	var origin [8]byte
 	rand.Read(origin[:])
 	b := &Broker{
-		opts: opts, store: store, messageOrigin: binary.LittleEndian.Uint64(origin[:]),
+		opts: opts, virtualTopics: withMounts(opts.VirtualTopics, opts.Mounts), store: store, messageOrigin: binary.LittleEndian.Uint64(origin[:]),
 		log:     commitlog.New[*batch](),
 		clients: registry{byProtocol: map[string]int{}},
 		namespace: namespace{
 			sessions: map[string]*Session{}, durables: map[string]map[string]*destination{},
-			clientIDs: map[string]chan struct{}{}, temporaries: map[string]tempSet{},
+			clientIDs: map[string]chan struct{}{}, temporaries: map[string]tempSet{}, accounts: map[string]*account{},
 		},
 		replayPages: make(chan struct{}, maxReplayPages),
 		discardLog:  opts.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidwall/btree"
 
@@ -61,7 +62,7 @@ type Client struct {
 
 // Connect returns a Client for a new connection.
 func (b *Broker) Connect(conn Connection) *Client {
-	c := &Client{conn: conn}
+	c := &Client{conn: conn, login: login{principal: access.Anyone}}
 	c.init(b)
 	c.client, c.recipient.Client = c, c
 	return c
@@ -84,9 +85,11 @@ type Identity struct {
 // A login is what is known of a client that has logged in. It never changes after Login.
 type login struct {
 	Identity
-	serial uint64 // is 0 until then
-	user   string
-	since  int64
+	serial    uint64 // is 0 until then
+	principal *access.Principal
+	account   *account // is nil if the gateway asked for no login
+	since     int64
+	expiry    *time.Timer // ends the connection with its token, or is nil
 }
 
 // A registry is the clients that are logged in.
@@ -99,9 +102,9 @@ type registry struct {
 // Login lets a client in, or says why not. Nothing else that the client does may come before it.
 func (c *Client) Login(who Identity, credentials access.Credentials) (err error) {
 	b, clients := c.broker, &c.broker.clients
-	l := login{Identity: who, serial: b.ids.Next(), since: message.Now()}
+	l := login{Identity: who, serial: b.ids.Next(), principal: access.Anyone, since: message.Now()}
 	if b.opts.Authority != nil {
-		l.user, err = b.opts.Authority.Authenticate(credentials)
+		l.principal, err = b.opts.Authority.Authenticate(credentials)
 	}
 	if err != nil {
 		return limit.Login.Mark(err)
@@ -113,17 +116,34 @@ func (c *Client) Login(who Identity, credentials access.Credentials) (err error)
 		return limit.Connections.Errorf("%w for another connection: there are %d; close some, or raise limits.max_connections", limit.ErrFull, most)
 	}
 	if b.opts.Authority != nil { // the lock keeps a reload from coming between this and the registration
-		acl, err := b.opts.Authority.ACL(l.user, who.ID)
-		if err != nil {
-			return limit.Login.Mark(err)
+		if err := c.authorise(&l); err != nil {
+			return err
 		}
-		c.acl.Store(acl)
+	}
+	if !l.principal.Expires.IsZero() {
+		l.expiry = time.AfterFunc(time.Until(l.principal.Expires), func() { c.Evict(limit.Login.Mark(access.ErrExpired)) })
 	}
 	c.login = l
 	c.recipient.Counter = &b.queues.Totals.Delivered
 	clients.bySerial.Set(l.serial, c)
 	clients.byProtocol[who.Protocol]++
 	return nil
+}
+
+// authorise gives the client its ACL, and its place in its user's account. The caller holds registry.mu.
+func (c *Client) authorise(l *login) error {
+	b := c.broker
+	acl, err := b.opts.Authority.ACL(l.principal, l.ID)
+	if err != nil {
+		return limit.Login.Mark(err)
+	}
+	c.acl.Store(acl)
+	if acl == nil || !l.principal.IsKnown() {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return c.joinAccount(l, acl.Share)
 }
 
 func (c *Client) logout() {
@@ -135,10 +155,28 @@ func (c *Client) logout() {
 	defer clients.mu.Unlock()
 	clients.bySerial.Delete(c.login.serial)
 	clients.byProtocol[c.login.Protocol]--
+	if c.login.expiry != nil {
+		c.login.expiry.Stop()
+	}
+	if c.login.account != nil {
+		c.broker.mu.Lock()
+		defer c.broker.mu.Unlock()
+		c.leaveAccount()
+	}
 }
 
-// User returns the name of the user that the client has logged in as, which is empty where anyone may come in.
-func (c *Client) User() string { return c.login.user }
+// User returns the name of the user that the client has logged in as, which is empty for an anonymous client.
+func (c *Client) User() string { return c.login.principal.User }
+
+// Scope returns a text that only the clients of one user and one mount have in common.
+// An adapter keeps under it what those may share, and others must not see.
+func (c *Client) Scope() string {
+	p := c.login.principal
+	if p.Mount == "" {
+		return p.AccountKey()
+	}
+	return p.AccountKey() + "\x00" + string(p.Mount)
+}
 
 // ShareTags is queue.Recipient.ShareTags.
 func (c *Client) ShareTags(last uint64) { c.recipient.ShareTags(last) }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/match"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
@@ -35,11 +36,14 @@ type destination struct {
 	isWildcard bool
 
 	rules   atomic.Pointer[policy.Rules]
+	screen  atomic.Pointer[access.ACL] // is nil unless it keeps some topics out, as acl.go describes
 	replays replays
 	// warnedBytes is the size of an absent client's backlog when that was last logged. It belongs to the sweeper.
 	warnedBytes int64
 
 	// Broker.mu guards the rest.
+	owner         *access.Principal        // is who a session or durable subscription belongs to, or nil
+	account       *account                 // is the owner's, or nil
 	feeds         []*binding               // fill a consumer queue or a durable subscription
 	subscriptions match.Set[*Subscription] // read a named queue
 	members       int                      // counts the subscriptions that keep the queue of a shared subscription alive
@@ -85,6 +89,9 @@ func (b *Broker) deleteDestination(w *Writer, d *destination, why string) {
 	} else if d.durable != nil {
 		b.forgetDurable(d)
 	}
+	if d.account != nil {
+		d.setOwner(access.Anyone)
+	}
 	depth := d.Delete()
 	if d.isDurable() {
 		// This comes first, since other gateways must hear of the rest only after its commit.
@@ -108,9 +115,9 @@ func (b *Broker) deleteDestination(w *Writer, d *destination, why string) {
 	w.submit()
 }
 
-// define returns the op that stores what the destination is.
+// define returns the op that stores what the destination is. The caller holds Broker.mu.
 func (d *destination) define(def record.QueueDef) op {
-	def.Kind = d.kind
+	def.Kind, def.User, def.UserDetails = d.kind, d.principal().User, d.principal().AppendDetails(nil)
 	return op{write: func(c *commit) { c.queues.Define(&d.Queue, &def) }}
 }
 

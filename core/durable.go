@@ -25,8 +25,8 @@ type durableSubscription struct {
 	selector       *selector.Selector
 	noLocal        bool
 	retained       bool
-	// These are who it belongs to, and the protocol of its last subscriber. Broker.mu guards them.
-	user, protocol string
+	// protocol is that of its last subscriber. Broker.mu guards it.
+	protocol string
 }
 
 // collectsLike reports whether two durable subscriptions collect the same messages.
@@ -39,13 +39,13 @@ func (s *durableSubscription) definition() record.QueueDef {
 	for _, filter := range s.filters {
 		def.Filters = append(def.Filters, filter.Path)
 	}
-	return record.QueueDef{Name: s.clientID, User: s.user, Durable: def}
+	return record.QueueDef{Name: s.clientID, Durable: def}
 }
 
 func durableOf(def *record.QueueDef) (s *durableSubscription, err error) {
 	s = &durableSubscription{
 		clientID: def.Name, name: def.Durable.Name, noLocal: def.Durable.NoLocal, retained: def.Durable.Retained,
-		user: def.User, protocol: def.Durable.Protocol,
+		protocol: def.Durable.Protocol,
 	}
 	for _, path := range def.Durable.Filters {
 		s.filters = append(s.filters, name.OfTopic(path))
@@ -60,7 +60,7 @@ func (c *Client) ClaimID(id string) error {
 	timeout := time.NewTimer(claimTimeout)
 	defer timeout.Stop()
 	for {
-		released, err := c.tryClaimID(id)
+		released, err := c.tryClaimID(c.mountedID(id))
 		if released == nil {
 			return err
 		}
@@ -90,10 +90,10 @@ func (c *Client) tryClaimID(id string) (released <-chan struct{}, err error) {
 // checkOwnerOfID keeps a user from locking another out of its durable subscriptions. The caller holds Broker.mu.
 func (c *Client) checkOwnerOfID(id string) (refusal error) {
 	for _, d := range c.broker.durables[id] {
-		if d.durable.user == c.login.user {
+		if d.principal().User == c.User() {
 			return nil
 		}
-		refusal = cmp.Or(refusal, c.checkOwner(d.durable.user, id, "this client-id has a durable subscription that"))
+		refusal = cmp.Or(refusal, c.checkOwner(d, "this client-id has a durable subscription that"))
 	}
 	return refusal
 }
@@ -113,6 +113,10 @@ func (c *Client) releaseDurableID() {
 // while its client is away. One that was made with other filters or another selector starts afresh.
 func (ch *Channel) SubscribeDurably(sub *Subscription, title string, filters []name.Name) error {
 	c, b, w := ch.client, ch.client.broker, &ch.client.Writer
+	sub.Name, filters = c.mounted(sub.Name), slices.Clone(filters)
+	for i, filter := range filters {
+		filters[i] = c.mounted(filter)
+	}
 	if err := c.checkDurableFilters(filters); err != nil {
 		return err
 	}
@@ -123,6 +127,9 @@ func (ch *Channel) SubscribeDurably(sub *Subscription, title string, filters []n
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := b.roomForSubscription(sub.Name, c.subscriptionWeight+len(filters)*sub.weight(), false); err != nil {
+		return err
+	}
+	if err := c.roomInShareForSubscription(sub.weight()); err != nil {
 		return err
 	}
 	d, isNew, err := c.openDurable(&durableSubscription{
@@ -149,7 +156,7 @@ func (c *Client) checkDurableFilters(filters []name.Name) error {
 		return errNoClientID
 	}
 	for _, filter := range filters {
-		if err := c.CheckSubscribe(filter); err != nil {
+		if err := c.checkSubscribe(filter); err != nil {
 			return err
 		}
 		if filter.Kind != name.Topic || filter.IsTemporary() {
@@ -163,10 +170,11 @@ func (c *Client) checkDurableFilters(filters []name.Name) error {
 func (c *Client) openDurable(wanted *durableSubscription) (d *destination, isNew bool, err error) {
 	b := c.broker
 	d = b.durables[wanted.clientID][wanted.name]
-	if d == nil {
-		err = b.roomForSession()
-	} else {
-		err = c.checkOwner(d.durable.user, wanted.clientID, "this durable subscription")
+	if d != nil {
+		err = c.checkOwner(d, "this durable subscription")
+	}
+	if err == nil {
+		err = c.roomForSession(d)
 	}
 	if err != nil {
 		return nil, false, err
@@ -182,9 +190,10 @@ func (c *Client) openDurable(wanted *durableSubscription) (d *destination, isNew
 	if isNew {
 		d = b.newDurable(b.ids.Next(), wanted)
 	}
-	user, protocol := cmp.Or(c.login.user, d.durable.user), c.login.Protocol
-	if isNew || user != d.durable.user || protocol != d.durable.protocol {
-		d.durable.user, d.durable.protocol = user, protocol
+	before := d.principal()
+	c.takeOver(d)
+	if isNew || !before.IsStoredLike(d.principal()) || c.login.Protocol != d.durable.protocol {
+		d.durable.protocol = c.login.Protocol
 		c.stage(d.define(d.durable.definition()))
 	} else {
 		c.Barrier() // the connection that made it may not have waited for its commit
@@ -205,7 +214,7 @@ func (c *Client) DeleteDurable(title string) error {
 	if d == nil {
 		return fmt.Errorf("client-id %.100q has no durable subscription named %.100q", c.durableID, title)
 	}
-	if err := c.checkOwner(d.durable.user, c.durableID, "this durable subscription"); err != nil {
+	if err := c.checkOwner(d, "this durable subscription"); err != nil {
 		return err
 	}
 	if d.HasConsumer() {

@@ -43,11 +43,12 @@ func (b *Broker) roomForQueue(n name.Name) error {
 	return limit.Destinations.Errorf("%w for queue %.200s: there are %d queues; delete some, or raise limits.max_destinations", limit.ErrFull, n, most)
 }
 
-// roomForSession refuses the making of a persistent session or a durable subscription, if there are too many. The caller holds b.mu.
-func (b *Broker) roomForSession() error {
-	most := b.limits().MaxSessions
-	if !limit.Exceeds(b.privateCount+1, most) {
-		return nil
+// roomForSession refuses the making of a persistent session or a durable subscription, if there are too many.
+// old is what the client would take over or replace, or nil. The caller holds Broker.mu.
+func (c *Client) roomForSession(old *destination) error {
+	most := c.broker.limits().MaxSessions
+	if old != nil || !limit.Exceeds(c.broker.privateCount+1, most) {
+		return c.roomInShareForSession(old)
 	}
 	return limit.Sessions.Errorf("%w for another persistent session or durable subscription: there are %d; delete some, or raise limits.max_sessions",
 		limit.ErrFull, most)

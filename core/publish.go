@@ -19,7 +19,7 @@ const idBlock = 1 << 10
 //
 // limit.ErrWait means that nothing was done, and that the same call is to be made again after the Connection's Wake.
 func (c *Client) Publish(a *Address, m *message.Message) error {
-	// The tests ahead of these calls are those that the calls begin with. A transient message is so cheap that the calls would show.
+	// Each of these calls is made only if it has work to do, since a transient message is so cheap that a call would show in its cost.
 	if c.FlushDue() {
 		if err := c.Writer.Flush(); err != nil {
 			return err
@@ -29,6 +29,9 @@ func (c *Client) Publish(a *Address, m *message.Message) error {
 		if err := c.keepRate(); err != nil {
 			return err
 		}
+	}
+	if len(m.Headers) > 0 {
+		m = c.mountHeaders(m)
 	}
 	s := c.scratch()
 	if m.Timestamp == 0 {
@@ -171,7 +174,7 @@ func (w *Writer) reserve(r *route, m *message.Message, turn *queue.Turn) ([]queu
 }
 
 // admitAlways is admit for a message that keeps its id and its history, and that nothing may refuse.
-// Its route must be one that cannot fail, as an inbound route or that of a lasting named queue is.
+// Its route must be one that cannot fail, as an inbound route or that of a named queue which is not temporary is.
 func (w *Writer) admitAlways(r *route, m *message.Message, history message.History) {
 	if w.admit(r, m, nil) == nil {
 		w.batch.ops[len(w.batch.ops)-1].history = history
@@ -205,8 +208,23 @@ func (c *Client) schedule(m *message.Message, plan schedule.Plan) error {
 	if err := c.broker.roomForDelayed(m); err != nil {
 		return err
 	}
-	c.broker.scheduler.Add(scheduleWriter{&c.Writer}, m, plan, schedule.Sender{User: c.login.user, ClientID: c.login.ID})
+	c.broker.scheduler.Add(scheduleWriter{&c.Writer}, m, plan, schedule.Sender{Principal: c.login.principal, ClientID: c.login.ID})
 	return nil
+}
+
+// checkRepeat holds a repeating message to its sender's present ACL and rate. It returns limit.ErrWait if only the rate is in the way.
+func (b *Broker) checkRepeat(from schedule.Sender, dest name.Name) error {
+	if b.opts.Authority == nil {
+		return nil
+	}
+	acl, err := b.opts.Authority.ACL(from.Principal, from.ClientID)
+	if err == nil {
+		err = b.checkPublisher(acl, from.Principal, dest)
+	}
+	if err == nil && acl != nil && acl.MayPublishNow != nil && !acl.MayPublishNow() {
+		return limit.ErrWait
+	}
+	return err
 }
 
 // atomically runs stage, which adds to the batch, and takes those additions back if it fails.

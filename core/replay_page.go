@@ -179,6 +179,9 @@ func (r *replay) pick(values prefetched) (picked [][]byte) {
 	page := b.retained.Page(r.query())
 	for i := range page.Entries {
 		e := &page.Entries[i]
+		if r.dest.screensOut(name.OfTopic(e.Path)) {
+			continue
+		}
 		encoded, atHand := e.InMemory(), true
 		if !e.Cleared && !e.IsLive(now) && !r.pass.isFirst() {
 			encoded = e.AsClearing() // the subscriber may have been left with an older value

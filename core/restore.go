@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/record"
@@ -84,7 +85,7 @@ func (b *Broker) restoreDestination(r storage.Record) error {
 		}
 	case record.KindSession:
 		s := b.newSession(def.Name, true, r.Key.ID)
-		s.user, s.expiry, s.leftAt, s.doubtedTo = def.User, def.Session.Expiry, def.Session.LeftAt, def.Session.DoubtedTo
+		s.expiry, s.leftAt, s.doubtedTo = def.Session.Expiry, def.Session.LeftAt, def.Session.DoubtedTo
 		d = s.dest
 	case record.KindDurable:
 		durable, err := durableOf(&def)
@@ -96,7 +97,10 @@ func (b *Broker) restoreDestination(r storage.Record) error {
 		d = b.add(&destination{kind: record.KindOutbox}, r.Key.ID, name.Name{}, def.Name)
 	}
 	d.MarkDefined()
-	return nil
+	owner, err := access.Restore(def.User, def.UserDetails)
+	d.setOwner(owner)
+	d.screenForOwner()
+	return record.Damaged(r.Key, err)
 }
 
 // forDestination skips the records of deleted queues, which the garbage collector has yet to reach.

@@ -75,7 +75,7 @@ func (d *destination) hasSeveralBindings() bool {
 	return len(d.feeds) > 1 || d.session != nil && len(d.session.subscriptions) > 1
 }
 
-// matchTargets fills an empty slice with one target for each destination that has a wanted binding for a topic.
+// matchTargets fills an empty slice with one target for each destination that has a wanted binding for a topic, and no screen against it.
 // It merges the bindings of one destination. The caller holds b.mu.
 func (b *Broker) matchTargets(targets []queue.Target, topic name.Name, wanted func(*binding) bool) []queue.Target {
 	var few [8]*binding
@@ -86,7 +86,7 @@ func (b *Broker) matchTargets(targets []queue.Target, topic name.Name, wanted fu
 		indexes = map[*destination]int{}
 	}
 	for _, bound := range matches {
-		if !wanted(bound) {
+		if !wanted(bound) || bound.dest.screensOut(topic) {
 			continue
 		}
 		d, at, merges := bound.dest, 0, false
@@ -172,7 +172,7 @@ func (r *route) refresh(w *Writer) {
 func (r *route) findTargets(w *Writer, before []queue.Target) {
 	b := w.broker
 	if r.sender != nil {
-		r.err = r.sender.CheckPublish(r.dest)
+		r.err = r.sender.checkPublish(r.dest)
 	}
 	switch {
 	case r.err != nil, b.isElsewhere(r.dest):

@@ -21,7 +21,6 @@ type Session struct {
 	dest   *destination // is durable if the session is persistent
 
 	// These change under Broker.mu.
-	user               string // is who it belongs to
 	client             *Client
 	left               chan struct{} // is closed when client has left; whoever waits for that makes it
 	expiry             time.Duration
@@ -51,6 +50,7 @@ type SessionOptions struct {
 // Deliveries go to the channel, which should be paused until the client has been told.
 func (c *Client) OpenSession(ch *Channel, opts SessionOptions) (s *Session, resumed bool, err error) {
 	b, w := c.broker, &c.Writer
+	opts.ID = c.mountedID(opts.ID)
 	s, err = c.lockSession(opts.ID)
 	if err != nil {
 		return nil, false, err
@@ -62,8 +62,8 @@ func (c *Client) OpenSession(ch *Channel, opts SessionOptions) (s *Session, resu
 			dueWill.publish(w)
 		}
 	}()
-	if s == nil && opts.Expiry > 0 {
-		if err := b.roomForSession(); err != nil {
+	if opts.Expiry > 0 {
+		if err := c.roomForSession(s.destinationOrNil()); err != nil {
 			return nil, false, err
 		}
 	}
@@ -90,7 +90,7 @@ func (c *Client) lockSession(id string) (*Session, error) {
 		b.mu.Lock()
 		s := b.sessions[id]
 		if s != nil && !s.hasExpired(c.Now()) {
-			if err := c.checkOwner(s.user, id, "the session of this client id"); err != nil {
+			if err := c.checkOwner(s.dest, "the session of this client id"); err != nil {
 				b.mu.Unlock()
 				return nil, err
 			}
@@ -98,10 +98,7 @@ func (c *Client) lockSession(id string) (*Session, error) {
 		if s == nil || s.client == nil {
 			return s, nil
 		}
-		if s.left == nil {
-			s.left = make(chan struct{})
-		}
-		holder, left := s.client, s.left
+		holder, left := s.client, s.whenLeft()
 		b.mu.Unlock()
 		holder.Evict(ErrTakenOver)
 		select {
@@ -111,6 +108,22 @@ func (c *Client) lockSession(id string) (*Session, error) {
 			return nil, b.Err()
 		}
 	}
+}
+
+// whenLeft returns a channel that is closed when the session's client has left. The caller holds Broker.mu.
+func (s *Session) whenLeft() <-chan struct{} {
+	if s.left == nil {
+		s.left = make(chan struct{})
+	}
+	return s.left
+}
+
+// destinationOrNil may be called on nil.
+func (s *Session) destinationOrNil() *destination {
+	if s == nil {
+		return nil
+	}
+	return s.dest
 }
 
 // newSession needs b.mu.
@@ -129,7 +142,8 @@ func (b *Broker) newSession(id string, persistent bool, queueID uint64) *Session
 func (s *Session) connect(ch *Channel) {
 	c := ch.client
 	c.session, s.client, s.channel = s, c, ch
-	s.leftAt, s.user = 0, cmp.Or(c.login.user, s.user)
+	s.leftAt = 0
+	c.takeOver(s.dest)
 	// The session's subscriptions and its backlog are from whatever the ACL was at the time.
 	for filter := range s.subscriptions {
 		c.recheckACL(filter)
@@ -163,7 +177,7 @@ func (s *Session) save(w *Writer) {
 		return
 	}
 	state := record.SessionDef{Expiry: s.expiry, LeftAt: s.leftAt, DoubtedTo: s.doubtedTo}
-	w.stage(s.dest.define(record.QueueDef{Name: s.id, User: s.user, Session: state}))
+	w.stage(s.dest.define(record.QueueDef{Name: s.id, Session: state}))
 	w.submit()
 }
 
@@ -171,7 +185,7 @@ func (s *Session) save(w *Writer) {
 func (s *Session) leave() {
 	c, b, w := s.client, s.broker, &s.client.Writer
 	s.consumer.Detach(c.scratch().Scratch)
-	if s.will != nil && c.CheckPublish(s.will.message().Dest) != nil { // its grant has been withdrawn
+	if s.will != nil && c.checkPublish(s.will.message().Dest) != nil { // its grant has been withdrawn
 		s.DropWill()
 	}
 	if s.will != nil && s.willDelay() == 0 {
@@ -250,7 +264,8 @@ func (sub *sessionSubscription) key() storage.Key {
 // A Delivery from a queue has the subscription's ID as the Label of its Options.
 func (s *Session) Subscribe(f SessionFilter, handling RetainHandling) error {
 	c, b, w := s.client, s.broker, &s.client.Writer
-	if err := c.CheckSubscribe(f.Name); err != nil {
+	f.Name = c.mounted(f.Name)
+	if err := c.checkSubscribe(f.Name); err != nil {
 		return err
 	}
 	var firstPage prefetched
@@ -261,7 +276,8 @@ func (s *Session) Subscribe(f SessionFilter, handling RetainHandling) error {
 	defer b.mu.Unlock()
 	old := s.subscriptions[f.Name]
 	if old == nil {
-		err := cmp.Or(b.roomForSubscription(f.Name, s.subscriptionWeight+subscriptionWeight(f.Name, 0), true), c.roomInClass(f.Name))
+		weight := subscriptionWeight(f.Name, 0)
+		err := cmp.Or(b.roomForSubscription(f.Name, s.subscriptionWeight+weight, true), c.roomInClass(f.Name), c.roomInShareForSubscription(weight))
 		if err != nil {
 			return err
 		}
@@ -294,6 +310,7 @@ func (s *Session) Subscribe(f SessionFilter, handling RetainHandling) error {
 // Unsubscribe removes a subscription, and reports whether there was one.
 func (s *Session) Unsubscribe(n name.Name) bool {
 	b := s.broker
+	n = s.client.mounted(n)
 	s.client.endRun()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -318,7 +335,7 @@ func (s *Session) add(sub *sessionSubscription) {
 		s.subscriptions = map[name.Name]*sessionSubscription{}
 	}
 	s.subscriptions[sub.Name] = sub
-	s.subscriptionWeight += subscriptionWeight(sub.Name, 0)
+	s.countSubscriptions(subscriptionWeight(sub.Name, 0))
 	if sub.Name.IsShare() {
 		sub.share = b.joinShare(sub.Name)
 	}
@@ -339,6 +356,12 @@ func (s *Session) add(sub *sessionSubscription) {
 	b.bind(sub.binding)
 }
 
+// countSubscriptions needs Broker.mu.
+func (s *Session) countSubscriptions(weight int) {
+	s.subscriptionWeight += weight
+	s.dest.account.countSubscriptions(weight)
+}
+
 // startConsuming attaches a subscription to its queues, if it is one to queues. The caller holds Broker.mu.
 func (s *Session) startConsuming(sub *sessionSubscription) {
 	if sub.binding != nil {
@@ -351,7 +374,7 @@ func (s *Session) startConsuming(sub *sessionSubscription) {
 
 // release undoes add and startConsuming, but leaves the map of subscriptions alone. The caller holds Broker.mu.
 func (s *Session) release(w *Writer, sub *sessionSubscription) {
-	s.subscriptionWeight -= subscriptionWeight(sub.Name, 0)
+	s.countSubscriptions(-subscriptionWeight(sub.Name, 0))
 	if sub.binding != nil {
 		s.broker.unbind(w, sub.binding)
 	} else if s.channel != nil {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,6 +24,9 @@ type Channel struct {
 
 // NewChannel returns a Channel that has at most prefetch deliveries unacknowledged.
 func (c *Client) NewChannel(sink queue.Sink, mode queue.AckMode, prefetch int) *Channel {
+	if c.login.principal.Mount != "" {
+		sink = mountedSink{sink, c}
+	}
 	ch := &Channel{Window: c.recipient.NewWindow(sink, mode, prefetch), client: c}
 	c.channels.Add(ch)
 	return ch
@@ -110,7 +114,7 @@ func (ch *Channel) Close() {
 }
 
 // A Subscription is one topic, queue or filter that a Channel takes messages from.
-// Its exported fields are set before Subscribe, and never change afterwards.
+// Its exported fields are set before Subscribe, which adds the client's mount to its Name, and never change afterwards.
 type Subscription struct {
 	queue.ConsumerOptions
 	// LabelSize is the bytes that the adapter keeps for the subscription, which count toward the limits.
@@ -138,7 +142,8 @@ func (sub *Subscription) weight() int {
 // Subscribe starts the deliveries of a subscription. If that makes durable state, the client's next reply waits for it.
 func (ch *Channel) Subscribe(sub *Subscription) error {
 	c, b := ch.client, ch.client.broker
-	if err := c.CheckSubscribe(sub.Name); err != nil {
+	sub.Name = c.mounted(sub.Name)
+	if err := c.checkSubscribe(sub.Name); err != nil {
 		return err
 	}
 	if sub.Browse != nil && sub.Name.Kind != name.Queue {
@@ -153,7 +158,7 @@ func (ch *Channel) Subscribe(sub *Subscription) error {
 	if err := b.roomForSubscription(sub.Name, c.subscriptionWeight+sub.weight(), sub.Browse == nil); err != nil {
 		return err
 	}
-	if err := c.roomInClass(sub.Name); err != nil {
+	if err := cmp.Or(c.roomInClass(sub.Name), c.roomInShareForSubscription(sub.weight())); err != nil {
 		return err
 	}
 	if sub.Name.Kind == name.Queue {
@@ -168,7 +173,7 @@ func (ch *Channel) Subscribe(sub *Subscription) error {
 func (ch *Channel) SubscribeToAll(options Subscription, names []name.Name) error {
 	// A list that is refused must not leave a consumer queue collecting.
 	for _, n := range names {
-		if err := ch.client.CheckSubscribe(n); err != nil {
+		if err := ch.client.checkSubscribe(ch.client.mounted(n)); err != nil {
 			return err
 		}
 	}
@@ -195,22 +200,30 @@ func (ch *Channel) Unsubscribe(sub *Subscription) {
 func (ch *Channel) adopt(sub *Subscription) {
 	c := ch.client
 	sub.begin(ch.Window)
-	sub.denied = sub.Name.Kind == name.Queue && !c.MayReceive(sub.Name)
+	sub.denied = sub.Name.Kind == name.Queue && !c.mayDrawFrom(sub.Name)
+	c.recheckACL(sub.Name)
 	if ch.subscriptions == nil {
 		ch.subscriptions = map[*Subscription]struct{}{}
 	}
 	ch.subscriptions[sub] = struct{}{}
 	c.subscriptions.Add(sub)
 	c.countInClass(sub, 1)
-	c.subscriptionWeight += sub.weight()
+	c.countSubscriptions(sub.weight())
+}
+
+func (c *Client) countSubscriptions(weight int) {
+	c.subscriptionWeight += weight
+	if c.session == nil { // a session counts its subscriptions itself, since they outlast the connection
+		c.login.account.countSubscriptions(weight)
+	}
 }
 
 // subscribeToTopics gives a subscription a buffer of its own, and binds that to its topics.
 func (ch *Channel) subscribeToTopics(sub *Subscription, firstPage prefetched) {
 	c, b := ch.client, ch.client.broker
 	ch.adopt(sub)
-	c.recheckACL(sub.Name)
 	d := b.newBuffer(c.String() + " on " + sub.Name.String())
+	c.screen(d)
 	sub.attach(d)
 	sub.binding = &binding{dest: d, topics: sub.Name, filter: selectorFilter(sub.Selector), maxQoS: sub.MaxQoS, wantsRetained: sub.Retained}
 	if sub.NoLocal {
@@ -294,7 +307,7 @@ func (ch *Channel) unsubscribe(sub *Subscription) {
 	delete(ch.subscriptions, sub)
 	c.subscriptions.Remove(sub)
 	c.countInClass(sub, -1)
-	c.subscriptionWeight -= sub.weight()
+	c.countSubscriptions(-sub.weight())
 	b.advertiseConsumer(sub, -1)
 	if sub.binding != nil {
 		b.unbind(&c.Writer, sub.binding)

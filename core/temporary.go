@@ -47,7 +47,7 @@ func (c *Client) CreateTemporary(connectionID string, kind name.Kind, path strin
 		c.beginTemporaries(base32.StdEncoding.EncodeToString(key[:])[:tempTokenLength], tempSet{})
 	}
 	n := c.Temporary(kind, path)
-	if err := c.CheckPublish(n); err != nil {
+	if err := c.checkPublish(n); err != nil {
 		return n, err
 	}
 	b.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
@@ -51,6 +52,7 @@ var verdictStops = map[queue.Verdict]Stop{
 	queue.HeldUp:            {Gets: true, Reason: "waits", Detail: "it would keep the message behind others that cannot be read; the log says why"},
 	queue.NoConsumer:        {Gets: true, Reason: "waits", Detail: "it would keep the message until a consumer comes"},
 	queue.Suspended:         {Reason: "grant", Detail: "its grant has been withdrawn"},
+	queue.Denied:            {Reason: "grant", Detail: "its ACL does not allow the topic"},
 	queue.NotExclusive:      {Reason: "exclusive", Detail: "an exclusive consumer has the queue"},
 	queue.GroupOfAnother:    {Reason: "exclusive", Detail: "another consumer has the message's group"},
 	queue.WindowFull:        {Gets: true, Reason: "waits", Detail: "its window is full, so it gets nothing until it acknowledges"},
@@ -100,7 +102,25 @@ func (t *Trace) traceTopic(b *Broker, f *selector.MessageFields) {
 		}
 		t.Stops = append(t.Stops, newStop(kind, d.String(), target.Trace(f), condition))
 	}
+	t.traceScreens(b, f.Dest)
 	slices.SortFunc(t.Stops, func(a, b Stop) int { return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name)) })
+}
+
+// traceScreens adds the subscribers whose filters match a topic, and whose ACLs keep it from them. The caller holds b.mu.
+func (t *Trace) traceScreens(b *Broker, topic name.Name) {
+	seen := map[*destination]bool{}
+	for _, bound := range b.bindings.Match(nil, topic.Path) {
+		d := bound.dest
+		if seen[d] || !d.screensOut(topic) {
+			continue
+		}
+		seen[d] = true
+		stop := newStop(kindNames[d.kind], d.String(), queue.Denied, nil)
+		if decision := d.screen.Load().Decide(access.Subscribe, topic); decision.IsByDenyRule() {
+			stop.Detail = decision.Explain(access.Subscribe, d.principal())
+		}
+		t.Stops = append(t.Stops, stop)
+	}
 }
 
 // traceQueue needs b.mu.

@@ -81,13 +81,14 @@ func (t *Transaction) Publish(a *Address, m *message.Message) error {
 		return err
 	}
 	for i := range a.routes {
-		if err := c.CheckPublish(a.routes[i].dest); err != nil {
+		if err := c.checkPublish(a.routes[i].dest); err != nil {
 			return err
 		}
 	}
 	if err := c.keepRate(); err != nil {
 		return err
 	}
+	m = c.mountHeaders(m)
 	if err := t.use(len(a.routes), len(a.routes)*m.Size()+len(a.text)); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 // It collects in either case. Everything here needs Broker.mu, unless it is exported.
 
 // FeedOf returns what a queue of this name collects, or nil if it is an ordinary queue.
-func (b *Broker) FeedOf(n name.Name) *policy.Feed { return policy.FeedOf(b.opts.VirtualTopics, n) }
+func (b *Broker) FeedOf(n name.Name) *policy.Feed { return policy.FeedOf(b.virtualTopics, n) }
 
 // ConcreteQueue returns the name of the consumer queue that a delivery comes from, with the message's topic in place of the queue's filter.
 func (b *Broker) ConcreteQueue(d *queue.Delivery) name.Name {
@@ -109,11 +109,22 @@ func (d *destination) currentFeed() policy.Feed {
 func (b *Broker) joinShare(n name.Name) *destination {
 	d := b.namedQueue(n)
 	d.members++
+	d.noteMembers()
 	return d
+}
+
+// noteMembers tells the queue of a shared subscription how many members it has. Those at other gateways count as one.
+func (d *destination) noteMembers() {
+	if d.mirrored && d.members > 0 {
+		d.SetMembers(d.members + 1)
+	} else {
+		d.SetMembers(d.members)
+	}
 }
 
 func (b *Broker) leaveShare(w *Writer, d *destination) {
 	d.members--
+	d.noteMembers()
 	if d.members == 0 {
 		b.endShare(w, d)
 	}
@@ -143,6 +154,7 @@ func (f Federation) Mirror(n name.Name, feed policy.Feed) {
 	defer b.mu.Unlock()
 	d := b.namedQueue(n)
 	d.mirrored = true
+	d.noteMembers()
 	b.feed(d, feed)
 }
 
@@ -170,6 +182,7 @@ func (f Federation) Unmirror(n name.Name, why MirrorEnd) {
 		return
 	}
 	d.mirrored = false
+	d.noteMembers()
 	if d.owned {
 		return
 	}

@@ -34,7 +34,9 @@ func (w *will) message() *message.Message {
 
 // SetWill gives the session's connection a will. Its destination must pass Client.CheckPublish.
 func (s *Session) SetWill(wanted Will) {
-	s.will = &will{Will: record.Will{ClientID: s.id, Delay: wanted.Delay, Lifetime: wanted.Lifetime, Message: wanted.Message.Append(nil)}}
+	m := *s.client.mountHeaders(wanted.Message)
+	m.Dest = s.client.mounted(m.Dest)
+	s.will = &will{Will: record.Will{ClientID: s.id, Delay: wanted.Delay, Lifetime: wanted.Lifetime, Message: m.Append(nil)}}
 	s.will.save(&s.client.Writer)
 }
 

@@ -113,7 +113,7 @@ func (c *Conn) hello() *wire.Hello {
 		h.Settings, h.User, h.Password = c.Bridge.Settings, c.Bridge.User, c.Bridge.Password
 		h.Bridges = env.Host.DialledBridges()
 	} else if c.grants != nil {
-		h.Settings.Limited, h.Settings.Granted = true, c.grants.Publish
+		h.Settings.Limited, h.Settings.Granted, h.Settings.Exclude = true, c.grants.Publish, c.grants.Deny
 	}
 	return h
 }

@@ -7,13 +7,15 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
 // Grants are the ACL of a peer that has dialled. It sends only what is inside Publish, and is sent only what is inside Subscribe.
-type Grants struct{ Publish, Subscribe []name.Name }
+// Nothing that Deny matches crosses in either direction.
+type Grants = access.Rules
 
 // A receiver is the half of a connection by which messages come. It belongs to the connection's reader.
 type receiver struct {
@@ -140,12 +142,13 @@ func (c *Conn) peerMaySend(dest, published name.Name) bool {
 		return true
 	}
 	granted := func(n name.Name) bool {
-		return slices.ContainsFunc(c.grants.Publish, func(grant name.Name) bool { return grant.Covers(n) })
+		return slices.ContainsFunc(c.grants.Publish, func(grant name.Name) bool { return grant.Covers(n) }) &&
+			!slices.ContainsFunc(c.grants.Deny, func(rule name.Name) bool { return rule.Covers(n.Unhidden(rule)) })
 	}
 	feed := c.env.Broker.FeedOf(dest)
 	switch {
 	case dest.IsShare():
-		return dest.CheckFilter() == nil && granted(feed.Filter) && feed.Filter.Covers(published)
+		return dest.CheckFilter() == nil && granted(feed.Filter) && granted(published) && feed.Filter.Covers(published)
 	case published == dest:
 		return granted(dest)
 	default:

@@ -94,7 +94,7 @@ type Hello struct {
 	// Identity tells the gateway's store from any other, and Epoch tells this run of it from others.
 	Identity, Epoch uint64
 
-	// The end that dials sets all of Settings. The other end sets only Limited and Granted, to say what may be sent to it.
+	// The end that dials sets all of Settings. The other end sets only Limited, Granted and Exclude, to say what may be sent to it.
 	Settings Settings
 
 	// Only the end that dials sets the rest. Bridges names all the bridges that it dials, so that its peer can retire any other.

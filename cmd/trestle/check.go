@@ -28,7 +28,7 @@ func checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := checkCertificates(cfg); err != nil {
+			if _, err := cfg.ReadFiles(); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), file+" is valid")
@@ -37,13 +37,4 @@ func checkCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&flags.Config, "config", "", "the TOML `FILE` to validate")
 	return cmd
-}
-
-func checkCertificates(cfg config.Config) error {
-	_, _, err := cfg.TLS.Load()
-	for _, bridge := range cfg.Bridges {
-		_, caErr := bridge.LoadCA()
-		err = errors.Join(err, caErr)
-	}
-	return err
 }

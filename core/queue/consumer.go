@@ -141,6 +141,10 @@ func (c *Consumer) Suspend(s *Scratch, suspended bool) {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if c.hasOwnCursor() && c.browser == nil { // the new ACL may allow what it has passed over
+		*c.cursor, c.unwanted = q.cursor, nil
+		defer q.dispatch(s)
+	}
 	if c.suspended == suspended {
 		return
 	}

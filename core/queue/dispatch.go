@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/record"
 )
@@ -165,6 +166,10 @@ func (q *Queue) deliverOne(s *Scratch, c *Consumer) bool {
 		if verdict == GroupOfAnother {
 			q.noteSkipped(c, group, r)
 		}
+		if verdict == Denied && q.isDeniedToAllMembers(e.Message.Dest) {
+			q.remove(r, Dropped)
+			continue
+		}
 		if verdict != Gets {
 			c.passOver(r)
 			continue
@@ -196,6 +201,9 @@ func (q *Queue) judge(s *Scratch, c *Consumer, e *record.Entry, deliveries uint1
 	if !c.selects(s, e, deliveries) {
 		return NotSelected, 0
 	}
+	if q.config.Shared && e.Message.Dest.Kind == name.Topic && c.window.recipient.denies(e.Message.Dest) {
+		return Denied, 0
+	}
 	if len(e.Message.Headers) > 0 && q.config.Shared {
 		group = groupOf(&e.Message)
 	}
@@ -203,6 +211,21 @@ func (q *Queue) judge(s *Scratch, c *Consumer, e *record.Entry, deliveries uint1
 		return GroupOfAnother, group
 	}
 	return Gets, group
+}
+
+// SetMembers says how many members a shared subscription has, connected or not. Any other queue has none.
+func (q *Queue) SetMembers(count int) { q.members.Store(int32(count)) }
+
+// isDeniedToAllMembers reports whether the queue is a shared subscription's, and no member may have a topic's messages.
+// They were never meant for it then, and would otherwise pile up for as long as it exists.
+func (q *Queue) isDeniedToAllMembers(topic name.Name) bool {
+	denied := 0
+	for _, c := range q.consumers {
+		if c.isLocal() && c.window.recipient.denies(topic) {
+			denied++
+		}
+	}
+	return denied == int(q.members.Load())
 }
 
 // describe fills in what a delivery says besides its message.

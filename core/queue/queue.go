@@ -108,6 +108,7 @@ type Queue struct {
 	// reserved is the bytes that a durable queue holds or has admitted. It is far
 	// below zero once the queue is deleted, so a publisher learns both from one atomic add.
 	reserved atomic.Int64
+	members  atomic.Int32 // see SetMembers
 	quota    atomic.Int64 // the bytes past which it admits no message, or 0
 	line     atomic.Pointer[line]
 	// direct is the only consumer while nothing waits ahead of a new message, which may then go straight to it.

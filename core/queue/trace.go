@@ -21,6 +21,7 @@ const (
 	HeldUp // it would wait behind a record that cannot be read
 	NoConsumer
 	Suspended
+	Denied // the consumer's ACL does not allow the message's topic
 	NotExclusive
 	GroupOfAnother
 	WindowFull

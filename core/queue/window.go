@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
 )
 
 // AckMode says which of a Window's deliveries wait for an acknowledgement. The others are settled as they are sent.
@@ -149,7 +150,7 @@ func (w *Window) offer(s *Scratch, c *Consumer, d *Delivery) Outcome {
 	switch {
 	case w.pauses > 0:
 		outcome = Full
-	case d.Queue.Path == "" && !d.EndOfBrowse && w.recipient.denies(d.Dest):
+	case d.Dest.Kind == name.Topic && !d.EndOfBrowse && w.recipient.denies(d.Dest):
 		outcome = Declined
 	case !w.wantsAck(d.DeliveryQoS):
 		outcome = w.sink.Offer(d)

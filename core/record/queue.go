@@ -28,9 +28,11 @@ type QueueDef struct {
 	// Collects says that a named queue is a consumer queue whose group belongs to this gateway.
 	Collects bool
 	// User is who a session or durable subscription belongs to.
-	User    string
-	Session SessionDef
-	Durable DurableDef
+	User string
+	// UserDetails is from access.Principal.AppendDetails. It is optional.
+	UserDetails []byte
+	Session     SessionDef
+	Durable     DurableDef
 }
 
 // A SessionDef is the part of a QueueDef that only a session has.
@@ -59,7 +61,7 @@ func (d *QueueDef) Append(w field.Writer) field.Writer {
 		w = w.Bool(d.Collects)
 	case KindSession:
 		w = w.Int(d.Session.Expiry.Milliseconds()).Int(d.Session.LeftAt).Text(d.User)
-		if d.Session.DoubtedTo > 0 {
+		if d.Session.DoubtedTo > 0 || len(d.UserDetails) > 0 {
 			w = w.Uint(d.Session.DoubtedTo)
 		}
 	case KindDurable:
@@ -69,9 +71,12 @@ func (d *QueueDef) Append(w field.Writer) field.Writer {
 			w = w.Text(filter)
 		}
 		w = w.Text(d.User)
-		if s.Protocol != "" {
+		if s.Protocol != "" || len(d.UserDetails) > 0 {
 			w = w.Text(s.Protocol)
 		}
+	}
+	if len(d.UserDetails) > 0 {
+		w = w.Bytes(d.UserDetails)
 	}
 	return w
 }
@@ -104,6 +109,9 @@ func (d *QueueDef) Decode(value []byte) error {
 	case KindOutbox:
 	default:
 		return errors.New("unknown kind of queue")
+	}
+	if r.More() && (d.Kind == KindSession || d.Kind == KindDurable) {
+		d.UserDetails = r.Bytes()
 	}
 	return r.Err()
 }

@@ -48,7 +48,7 @@ var contents = map[uint8]string{
 	record.SpaceQueue: "queues and sessions", record.SpaceSubscription: "subscriptions", record.SpaceHandshake: "QoS 2 exchanges",
 	record.SpaceChunk: "messages", record.SpaceBody: "messages", record.SpacePart: "messages",
 	record.SpaceRetained: "retained values", record.SpaceWill: "wills", record.SpaceDelayed: "delayed messages",
-	record.SpaceBridge: "the state of bridges",
+	record.SpaceBridge: "the state of bridges", record.SpaceUser: "stored users",
 }
 
 // A repair makes the records that were saved from a damaged store agree with each other.

@@ -13,8 +13,9 @@ const (
 	headerPrefix = "AMQ_SCHEDULED_"
 	headerJobID  = "scheduledJobId"
 	// A stored message that repeats names its sender in these headers. No client can, since Add removes all that have the prefix.
-	headerUser     = headerPrefix + "USER"
-	headerClientID = headerPrefix + "CLIENT"
+	headerUser        = headerPrefix + "USER"
+	headerUserDetails = headerPrefix + "USER_DETAILS"
+	headerClientID    = headerPrefix + "CLIENT"
 
 	maxHeaderValue = 1 << 48
 	// maxRepeatsAtOnce bounds the repeats of a message that has no period, which nothing else would slow down.

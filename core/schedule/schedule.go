@@ -17,6 +17,7 @@ import (
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
@@ -57,8 +58,8 @@ type Config struct {
 	Store storage.Store
 	IDs   *record.IDs
 	Log   zerolog.Logger
-	// Authority holds a repeating message to its sender's present ACL and rate. It is nil if anyone may do anything.
-	Authority access.Authority
+	// CheckSender says why a repeating message may no longer be published, or returns limit.ErrWait if it has to wait. It may be nil.
+	CheckSender func(from Sender, dest name.Name) error
 	// NewPublisher returns a Publisher for one goroutine.
 	NewPublisher func() Publisher
 	// DiskLow reports whether the disk is below its reserve.
@@ -105,7 +106,10 @@ func (s *Scheduler) Count() int64 { return s.count.Load() }
 func (s *Scheduler) Bytes() int64 { return s.bytes.Load() }
 
 // A Sender is who has scheduled a message. The zero Sender is anyone.
-type Sender struct{ User, ClientID string }
+type Sender struct {
+	*access.Principal
+	ClientID string
+}
 
 // Add stages a message that is to be published by a plan. Its ID becomes the id of the job.
 func (s *Scheduler) Add(batch Stager, m *message.Message, plan Plan, from Sender) {
@@ -115,8 +119,9 @@ func (s *Scheduler) Add(batch Stager, m *message.Message, plan Plan, from Sender
 		return isScheduleHeader(h) || string(h.Key) == headerJobID || h.Role == message.SenderID && plan.recurs()
 	})
 	headers = headers.AddText(headerJobID, m.ID.String())
-	if plan.recurs() && from.User != "" {
+	if plan.recurs() && from.Principal != nil && from.IsKnown() {
 		headers = headers.AddText(headerUser, from.User).AddText(headerClientID, from.ClientID)
+		headers = headers.Add([]byte(headerUserDetails), from.AppendDetails(nil))
 	}
 	if plan.Cron != "" { // the plan is needed again after each round
 		headers = plan.appendTo(headers)
@@ -361,22 +366,13 @@ func (s *Scheduler) repeat(p Publisher, j *job) {
 	s.replace(p, j, due, &next)
 }
 
-// checkSender holds a repeating message to its sender's present ACL and rate. It returns limit.ErrWait if only the rate is in the way.
+// checkSender asks Config.CheckSender about a message that names its sender.
 func (s *Scheduler) checkSender(m *message.Message) error {
-	user := string(m.Headers.Get(headerUser))
-	if user == "" || s.config.Authority == nil {
-		return nil
-	}
-	acl, err := s.config.Authority.ACL(user, string(m.Headers.Get(headerClientID)))
-	switch {
-	case err != nil || acl == nil:
+	who, err := access.Restore(string(m.Headers.Get(headerUser)), m.Headers.Get(headerUserDetails))
+	if err != nil || !who.IsKnown() || s.config.CheckSender == nil {
 		return err
-	case !acl.CanPublish(m.Dest) && !m.Dest.IsTemporary():
-		return limit.Grant.Errorf("%w: user %.100q may no longer publish to %.200s", access.ErrDenied, user, m.Dest)
-	case acl.MayPublishNow != nil && !acl.MayPublishNow():
-		return limit.ErrWait
 	}
-	return nil
+	return s.config.CheckSender(Sender{who, string(m.Headers.Get(headerClientID))}, m.Dest)
 }
 
 // A tally adds the records of earlier runs to the scheduler's counts, a page at

@@ -19,6 +19,7 @@ import (
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
+	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
@@ -49,6 +50,7 @@ type Active struct {
 	Broker *core.Broker
 	// Network is nil if the gateway has no bridges.
 	Network *bridge.Network
+	Users   *auth.Manager
 	// Backup streams a copy of the store.
 	Backup         func(context.Context, io.Writer) error
 	MaxMessageSize int64
@@ -60,9 +62,11 @@ type Active struct {
 // An Operator is the user behind a request. One that is not an admin is a monitor, who may read everything except
 // messages, and may change nothing.
 type Operator struct {
-	// User is empty if the gateway lists no users.
+	// User is empty if it has not logged in.
 	User  string
 	Admin bool
+	// Recheck says why the operator has lost these rights since, or returns nil. It may be nil.
+	Recheck func() error
 }
 
 // A request is an HTTP request, with the operator who made it and the gateway that it is for.
@@ -108,6 +112,9 @@ var routes = []route{
 	{"POST /api/v1/kick", admin, kick},
 	{"GET /api/v1/sessions", monitor, listSessions},
 	{"POST /api/v1/sessions/delete", admin, deleteSession},
+	{"GET /api/v1/users", monitor, listUsers},
+	{"POST /api/v1/users", admin, putUsers},
+	{"POST /api/v1/users/delete", admin, deleteUsers},
 	{"GET /api/v1/retained", monitor, listRetained},
 	{"GET /api/v1/retained/value", admin, getRetained},
 	{"POST /api/v1/retained/clear", admin, clearRetained},
@@ -249,10 +256,30 @@ func (r *request) enter() func() {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	r.Request = r.WithContext(ctx)
 	stop := context.AfterFunc(ended, func() { cancel(core.ErrStopped) })
+	if r.Method == http.MethodGet && r.operator.Recheck != nil {
+		go r.operator.watch(ctx, cancel)
+	}
 	return func() {
 		stop()
 		cancel(nil)
 		leave()
+	}
+}
+
+// recheckInterval is how long a stream may go on after its operator has been deleted, or its token has expired.
+const recheckInterval = 500 * time.Millisecond
+
+// watch cancels a request once its operator has lost the rights that it had.
+func (o Operator) watch(ctx context.Context, cancel context.CancelCauseFunc) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(recheckInterval):
+		}
+		if err := o.Recheck(); err != nil {
+			cancel(err)
+		}
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/storage"
 )
 
@@ -161,6 +162,7 @@ func statusOf(err error) int {
 	for _, known := range []codedError{
 		{http.StatusUnauthorized, access.ErrBadLogin}, {http.StatusNotFound, core.ErrNotFound},
 		{http.StatusNotFound, bridge.ErrUnknownGateway}, {http.StatusConflict, bridge.ErrGatewayIsUp},
+		{http.StatusNotFound, auth.ErrNoSuchUser}, {http.StatusConflict, auth.ErrUserExists},
 		{http.StatusConflict, core.ErrInUse}, {http.StatusInsufficientStorage, limit.ErrFull},
 		{http.StatusServiceUnavailable, access.ErrBusy}, {http.StatusServiceUnavailable, core.ErrStopped},
 		{http.StatusServiceUnavailable, context.Canceled}, {http.StatusInternalServerError, storage.ErrDamaged},

@@ -52,10 +52,13 @@ type verifier struct {
 	queue  fairQueue
 }
 
+// workerCount returns how many slow hashes may run at once on a number of CPUs.
+func workerCount(cpus int) int { return min(max(cpus/2, 1), maxWorkers) }
+
 func newVerifier() *verifier {
 	return &verifier{
 		matches: hash.matches,
-		idle:    min(max(runtime.GOMAXPROCS(0)/2, 1), maxWorkers),
+		idle:    workerCount(runtime.GOMAXPROCS(0)),
 		checks:  map[credential]*check{},
 	}
 }

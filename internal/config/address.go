@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/protocols"
 )
 
@@ -20,11 +21,9 @@ type Listener struct {
 	// Address is host:port, as net.Listen takes it. Port 0 means any free port.
 	Address string
 	TLS     bool
-	// Proxy means that each connection starts with a PROXY protocol header.
-	Proxy bool
+	SocketOptions
+	Rules access.Listener
 }
-
-const proxyOption = "proxy_protocol"
 
 func defaultListeners() (listeners []Listener) {
 	for _, scheme := range protocols.Schemes() {
@@ -37,16 +36,13 @@ func defaultListeners() (listeners []Listener) {
 
 // String returns the listener's URL, as it is written in the configuration.
 func (l Listener) String() string {
-	schemeName, options := l.Scheme, ""
+	schemeName := l.Scheme
 	for _, scheme := range protocols.Schemes() {
 		if l.TLS && scheme.Name == l.Scheme {
 			schemeName = scheme.TLSName
 		}
 	}
-	if l.Proxy {
-		options = "?" + proxyOption + "=true"
-	}
-	return schemeName + "://" + l.Address + options
+	return schemeName + "://" + l.Address + l.query()
 }
 
 // Loopback reports whether only this machine can connect. It does not resolve host names.
@@ -76,7 +72,7 @@ func (l Listener) SharesSocketWith(other Listener) bool {
 	ip, port := l.endpoint()
 	otherIP, otherPort := other.endpoint()
 	sameAddress := l.Address == other.Address || ip.IsValid() && ip == otherIP && port == otherPort
-	return l.mayShareWith(other) && sameAddress && port != "0" && l.TLS == other.TLS && l.Proxy == other.Proxy
+	return l.mayShareWith(other) && sameAddress && port != "0" && l.TLS == other.TLS && l.SocketOptions == other.SocketOptions
 }
 
 // mayShareWith reports whether two listeners are of the kinds that can share a socket.
@@ -95,6 +91,8 @@ func (l Listener) conflictFix(other Listener) string {
 		return "they can share it only if both use TLS or neither does, so change one's scheme, or " + move
 	case l.Proxy != other.Proxy:
 		return "they can share it only if both have " + proxyOption + " or neither does, so make them alike, or " + move
+	case l.SocketOptions != other.SocketOptions:
+		return "they can share it only if they have the same TLS options, so make them alike, or " + move
 	default:
 		return "they can share a port only on the same host, so write the same host in both, or " + move
 	}
@@ -124,8 +122,7 @@ func parseListener(s string) (Listener, error) {
 	}
 	authority, option, hasOption := strings.Cut(authority, "?")
 	if hasOption {
-		l.Proxy, err = parseProxyOption(option)
-		if err != nil {
+		if err := l.parseQuery(option); err != nil {
 			return Listener{}, err
 		}
 	}
@@ -149,15 +146,6 @@ func parseScheme(typed string) (l Listener, port string, err error) {
 		plain, encrypted = append(plain, scheme.Name), append(encrypted, scheme.TLSName)
 	}
 	return Listener{}, "", fmt.Errorf("has an unknown scheme; use %s, or for TLS %s", alternatives(plain), alternatives(encrypted))
-}
-
-func parseProxyOption(option string) (bool, error) {
-	setting, known := strings.CutPrefix(strings.ToLower(option), proxyOption+"=")
-	enabled, valid := booleans[setting]
-	if !known || !valid {
-		return false, errors.New("has an unknown option; the only one is ?" + proxyOption + "=true")
-	}
-	return enabled, nil
 }
 
 var (

@@ -32,6 +32,8 @@ type Bridge struct {
 
 	// User and Password are the login at the peer. Password has its variables expanded.
 	User, Password string
+	// PasswordFile has the Password, which Config.ReadFiles fills in.
+	PasswordFile string
 	// CA names the certificate authorities that verify a TLS peer. If it is empty, tls.ca or else the system's are used.
 	CA string
 	// ServerName is the name that the peer's certificate must have. If it is empty, the peer's host is used.
@@ -60,6 +62,7 @@ func (d *decoder) bridgeKeys(b *Bridge) []key {
 		scalar("timeout", &b.Timeout, duration(100*time.Millisecond, maxDuration)),
 		scalar("user", &b.User, text(parseUserName)),
 		d.password(&b.Password),
+		scalar("password_file", &b.PasswordFile, text(parseSecretPath)),
 		scalar("ca", &b.CA, text(parsePEMPath)),
 		scalar("server_name", &b.ServerName, text(parseServerName)),
 		scalar("verify", &b.Verify, boolean),

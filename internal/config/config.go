@@ -1,6 +1,6 @@
 // Package config reads a gateway's settings from a TOML file, TRESTLE_*
 // variables and flags. It owns the name, default and valid range of every
-// setting, and loads the PEM files that they name. It starts nothing.
+// setting, and reads the files that they name. It starts nothing.
 //
 // Loading has three steps. The file is parsed as TOML (file.go). Each value is
 // checked and stored (decode.go), following the list of keys in schema.go. Then
@@ -16,7 +16,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/internal/auth"
 )
 
 // Config holds every setting of a gateway. Each is described in docs/configuration.md.
@@ -36,6 +38,9 @@ type Config struct {
 	Policies       []Policy
 	VirtualTopics  []VirtualTopic
 	Bridges        []Bridge
+	Access         access.Options
+	JWT            JWT
+	Roles          []auth.Role
 	Users          []User
 }
 
@@ -179,6 +184,7 @@ func Default() Config {
 			MaxDelayedBytes:        4 * gib,
 			MaxIncompleteBytes:     128 * mib,
 		},
+		JWT:           JWT{RolesClaim: "roles"},
 		Log:           Log{Level: "info", Format: "auto"},
 		VirtualTopics: []VirtualTopic{defaultVirtualTopic()},
 	}
@@ -190,6 +196,9 @@ func defaultVirtualTopic() VirtualTopic {
 		Prefix: name.Name{Kind: name.Queue, Path: name.PathOf("Consumer.*")},
 	}
 }
+
+// NeedsLogins reports whether clients must log in. The stored users have no part in that.
+func (c *Config) NeedsLogins() bool { return len(c.Users) > 0 || len(c.Roles) > 0 || c.JWT.IsSet() }
 
 // NeedsRestart returns the keys whose values differ, among those that a reload cannot apply.
 func NeedsRestart(running, wanted Config) (keys []string) {

@@ -18,7 +18,7 @@ type decoder struct {
 	errors errorList
 
 	// given records where each key got its final value, by full name. For a
-	// [[table]], it records the location of the whole list under the table's name.
+	// table, it records the location of the whole under the table's name.
 	given map[string]location
 }
 
@@ -54,6 +54,7 @@ func (d *decoder) decodeEntries(t table, v value) {
 func (d *decoder) decodeTable(t table, v value) {
 	switch {
 	case v.isTable():
+		d.given[t.name] = v.at
 		d.decodeEntries(t, v)
 	case v.isTableList():
 		d.errors.add(v.at, "there can be only one %s table; write %s, with single brackets", t.name, t.header())

@@ -64,9 +64,12 @@ func (d *decoder) decodeFile(path string, content []byte) error {
 	d.decodeEntries(d.tables[0], top)
 
 	// Relative paths, including the default storage.dir, start at the file's directory.
-	paths := []*string{&d.config.Storage.Dir, &d.config.TLS.Cert, &d.config.TLS.Key, &d.config.TLS.CA}
+	paths := []*string{&d.config.Storage.Dir, &d.config.TLS.Cert, &d.config.TLS.Key, &d.config.TLS.CA, &d.config.TLS.CRL, &d.config.JWT.KeyFile, &d.config.JWT.CA}
 	for i := range d.config.Bridges {
-		paths = append(paths, &d.config.Bridges[i].CA)
+		paths = append(paths, &d.config.Bridges[i].CA, &d.config.Bridges[i].PasswordFile)
+	}
+	for i := range d.config.Users {
+		paths = append(paths, &d.config.Users[i].PasswordFile)
 	}
 	for _, p := range paths {
 		if *p != "" && !filepath.IsAbs(*p) {

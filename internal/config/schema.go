@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/trestle-mq/trestle/internal/auth"
 )
 
 // These maximums apply to keys that have no natural one. They are low enough that adding or doubling cannot overflow.
@@ -34,8 +36,14 @@ func (d *decoder) schema() []table {
 			scalar("cert", &c.TLS.Cert, text(parsePEMPath)),
 			scalar("key", &c.TLS.Key, text(parsePEMPath)),
 			scalar("ca", &c.TLS.CA, text(parsePEMPath)),
+			scalar("crl", &c.TLS.CRL, text(parsePEMPath)),
 			scalar("require_client_cert", &c.TLS.RequireClientCert, boolean),
 		}},
+		{name: "access", keys: []key{
+			scalar("wide_subscriptions", &c.Access.FiltersWide, either("refuse", "filter")),
+			scalar("denied_publish", &c.Access.DropsDenied, either("refuse", "drop")),
+		}},
+		{name: "jwt", keys: jwtKeys(&c.JWT)},
 		{name: "storage", keys: []key{
 			scalar("dir", &c.Storage.Dir, text(parseDir)),
 			secret(scalar("url", &c.Storage.URL, text(anyText))),
@@ -86,6 +94,7 @@ func (d *decoder) schema() []table {
 		repeated("policy", &c.Policies, Policy{}, policyKeys),
 		repeated("virtual_topic", &c.VirtualTopics, defaultVirtualTopic(), virtualTopicKeys),
 		repeated("bridge", &c.Bridges, DefaultBridge(), d.bridgeKeys),
+		repeated("role", &c.Roles, auth.Role{}, roleKeys),
 		repeated("user", &c.Users, User{}, d.userKeys),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -19,7 +20,9 @@ const pemStart = "-----BEGIN"
 type TLS struct {
 	Cert, Key string
 	// CA names the certificate authorities that verify clients, and the peers of bridges that have no CA.
-	CA                string
+	CA string
+	// CRL names the lists of the certificates that those authorities have revoked.
+	CRL               string
 	RequireClientCert bool
 }
 
@@ -59,21 +62,65 @@ func (t TLS) loadCertificate() (certificate *tls.Certificate, err error) {
 	return &pair, nil
 }
 
+// loadRevocationLists reads the CRL. A list that none of the authorities has signed is an error, since it would silently revoke nothing.
+func (t TLS) loadRevocationLists() (lists []*x509.RevocationList, err error) {
+	if t.CRL == "" {
+		return nil, nil
+	}
+	file := pemFile{"tls.crl", t.CRL}
+	blocks, err := file.blocks("X509 CRL")
+	if err != nil {
+		return nil, err
+	}
+	authorities, err := pemFile{"tls.ca", t.CA}.blocks("CERTIFICATE")
+	for i, block := range blocks {
+		list, err := x509.ParseRevocationList(block.Bytes)
+		if err != nil {
+			return nil, fmt.Errorf("%s has an error in list %d (%w); have the authority issue it again", file, i+1, err)
+		}
+		hasSigned := func(block *pem.Block) bool {
+			authority, err := x509.ParseCertificate(block.Bytes)
+			return err == nil && authority.CheckSignature(list.SignatureAlgorithm, list.RawTBSRevocationList, list.Signature) == nil
+		}
+		if !slices.ContainsFunc(authorities, hasSigned) {
+			return nil, fmt.Errorf("%s has a list from %.200q, which no certificate in tls.ca has signed; add that authority to tls.ca, or use the right list", file, list.Issuer)
+		}
+		lists = append(lists, list)
+	}
+	return lists, err
+}
+
 // A pemFile is the path of a PEM file, with the name of the key that set it for use in errors.
 type pemFile struct{ key, path string }
 
 func (f pemFile) String() string { return fmt.Sprintf("%s %q", f.key, f.path) }
 
-// blocks returns the PEM blocks whose type ends in kind.
-func (f pemFile) blocks(kind string) (blocks []*pem.Block, err error) {
+// text returns the file's content.
+func (f pemFile) text() (string, error) {
 	content, err := readFile(f.path)
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be read: %w; check the path, and that the gateway's account may read the file", f, err)
+		return "", fmt.Errorf("%s cannot be read: %w; check the path, and that the gateway's account may read the file", f, err)
 	}
 	// The content is used as it is, unless a byte order mark would hide its first block.
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(content))
-	if err != nil || len(content) > MaxFileSize || !strings.Contains(text, pemStart) {
-		return nil, fmt.Errorf("%s is not a PEM file of at most 4MiB; convert DER or PKCS #12 with openssl, and a Java key store with keytool first", f)
+	if err != nil || len(content) > MaxFileSize {
+		return "", f.errNotPEM()
+	}
+	return text, nil
+}
+
+func (f pemFile) errNotPEM() error {
+	return fmt.Errorf("%s is not a PEM file of at most 4MiB; convert DER or PKCS #12 with openssl, and a Java key store with keytool first", f)
+}
+
+// blocks returns the PEM blocks whose type ends in kind.
+func (f pemFile) blocks(kind string) (blocks []*pem.Block, err error) {
+	text, err := f.text()
+	if err != nil {
+		return nil, err
+	}
+	if !strings.Contains(text, pemStart) {
+		return nil, f.errNotPEM()
 	}
 	all := 0
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
@@ -84,7 +131,7 @@ func (f pemFile) blocks(kind string) (blocks []*pem.Block, err error) {
 	}
 	switch {
 	case all < strings.Count(text, pemStart):
-		return nil, fmt.Errorf("%s is damaged or cut short; copy the file again", f)
+		return nil, fmt.Errorf("%s is damaged or cut short, or has a byte order mark in its middle; copy the file again, or save it as plain UTF-8", f)
 	case len(blocks) == 0:
 		return nil, fmt.Errorf("%s contains no %s; use the file that has a BEGIN %s line", f, strings.ToLower(kind), kind)
 	}

@@ -8,37 +8,66 @@ import (
 	"github.com/trestle-mq/trestle/internal/auth"
 )
 
-const maxUserName = 1024
+// maxRoleName is in bytes. A role's name is stored with each user that has it.
+const maxRoleName = 128
 
-// A User is a login with its permissions and limits. Variables in its password and hash are already expanded.
+// A User is a login with its rights. Variables in its password and hash are already expanded.
 type User struct {
 	auth.User
-	// PublishRate is in messages per second. Zero means no limit.
-	PublishRate int
+	// PasswordFile has its Password, which Config.ReadFiles fills in.
+	PasswordFile string
 }
 
 func (d *decoder) userKeys(u *User) []key {
-	return []key{
+	return append([]key{
 		required(scalar("name", &u.Name, text(parseUserName))),
 		secret(scalar("password_hash", &u.PasswordHash, text(d.parseHash))),
 		d.password(&u.Password),
-		list("publish", &u.Publish, text(parseFilter)),
-		list("subscribe", &u.Subscribe, text(parseFilter)),
-		scalar("admin", &u.Admin, boolean),
-		scalar("monitor", &u.Monitor, boolean),
-		scalar("bridge", &u.Bridge, boolean),
-		scalar("publish_rate", &u.PublishRate, integer(0, maxCount)),
+		scalar("password_file", &u.PasswordFile, text(parseSecretPath)),
+		list("roles", &u.Roles, text(parseRoleName)),
+	}, rightsKeys(&u.Rights)...)
+}
+
+func roleKeys(r *auth.Role) []key {
+	return append([]key{required(scalar("name", &r.Name, text(parseRoleName)))}, rightsKeys(&r.Rights)...)
+}
+
+// rightsKeys returns the keys that users and roles have in common.
+func rightsKeys(r *auth.Rights) []key {
+	return []key{
+		list("publish", &r.Publish, text(parseFilter)),
+		list("subscribe", &r.Subscribe, text(parseFilter)),
+		list("deny", &r.Deny, text(parseFilter)),
+		scalar("admin", &r.Admin, boolean),
+		scalar("monitor", &r.Monitor, boolean),
+		scalar("bridge", &r.Bridge, boolean),
+		scalar("publish_rate", &r.PublishRate, integer(0, maxCount)),
+		scalar("max_connections", &r.MaxConnections, integer(0, maxCount)),
+		scalar("max_subscriptions", &r.MaxSubscriptions, integer(0, maxCount)),
+		scalar("max_sessions", &r.MaxSessions, integer(0, maxCount)),
+		scalar("max_stored_bytes", &r.MaxStoredBytes, size(0, maxSize)),
 	}
 }
 
 func parseUserName(s string) (string, error) {
-	switch {
-	case s == "" || len(s) > maxUserName:
-		return "", fmt.Errorf("is not a valid user name; use 1 to %d bytes", maxUserName)
-	case strings.Contains(s, "${"):
+	if strings.Contains(s, "${") {
 		return "", errors.New("contains a variable, but variables are not expanded in a user name; write the name in full")
 	}
+	return s, auth.CheckName(s)
+}
+
+func parseRoleName(s string) (string, error) {
+	if len(s) > maxRoleName || auth.CheckName(s) != nil || strings.Contains(s, ",") {
+		return "", fmt.Errorf("is not a valid role name; use 1 to %d bytes of printable text, with no comma", maxRoleName)
+	}
 	return s, nil
+}
+
+func parseSecretPath(s string) (string, error) {
+	if s == "" {
+		return "", errors.New(`is empty; write the path of a file that holds the password, such as "pump-7.secret"`)
+	}
+	return parsePath(s)
 }
 
 func (d *decoder) parseHash(s string) (string, error) {

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/trestle-mq/trestle/internal/auth"
 )
 
 const (
@@ -19,10 +22,17 @@ type validator struct {
 	// given is the decoder's record of where each key was set.
 	given  map[string]location
 	errors *errorList
+	// roles has the names of the [[role]] tables.
+	roles map[string]bool
 }
 
 func (v validator) validate() {
+	v.roles = map[string]bool{}
+	for _, role := range v.Roles {
+		v.roles[role.Name] = true
+	}
 	v.checkListeners()
+	v.checkJWT()
 	v.checkTLS()
 	v.checkDelays()
 	checkUnique(v, "policy", v.Policies, func(p Policy) string { return fmt.Sprintf("match %q", p.Match) })
@@ -30,6 +40,7 @@ func (v validator) validate() {
 		return fmt.Sprintf("topic %q and prefix %q", t.Topic, t.Prefix.String()+".")
 	})
 	checkUnique(v, "bridge", v.Bridges, func(b Bridge) string { return fmt.Sprintf("name %q", b.Name) })
+	checkUnique(v, "role", v.Roles, func(r auth.Role) string { return fmt.Sprintf("name %q", r.Name) })
 	checkUnique(v, "user", v.Users, func(u User) string { return fmt.Sprintf("name %q", u.Name) })
 	for i, bridge := range v.Bridges {
 		v.checkBridge(bridge, v.given["bridge"].child(i))
@@ -54,11 +65,28 @@ func (v validator) checkListeners() {
 		if l.TLS && v.TLS.Cert == "" && v.TLS.Key == "" {
 			v.errors.add(at, "listen %q needs a certificate; set cert and key under [tls]", l)
 		}
-		if !l.Loopback() && len(v.Users) == 0 && !v.AllowAnonymous {
+		if err := v.CheckNeedsOf(l); err != nil {
+			v.errors.add(at, "listen %q %v", l, err)
+		}
+		if !l.Loopback() && !v.NeedsLogins() && !v.AllowAnonymous {
 			v.errors.add(at, "listen %q is open to other machines and asks for no login; add a [[user]], listen on 127.0.0.1, "+
 				"or let anyone in with allow_anonymous = true or TRESTLE_ALLOW_ANONYMOUS=true", l)
 		}
 	}
+}
+
+// CheckNeedsOf says what a listener's options need and the configuration lacks, or returns nil. The error continues a sentence about the listener.
+func (c *Config) CheckNeedsOf(l Listener) error {
+	for _, role := range []string{l.Rules.AnonymousRole, l.Rules.CertificateRole} {
+		if role != "" && !slices.ContainsFunc(c.Roles, func(r auth.Role) bool { return r.Name == role }) {
+			return fmt.Errorf("needs the role %q; add a [[role]] with that name", role)
+		}
+	}
+	asksForCertificates := l.Rules.CertificateRole != "" || l.ClientCert == ClientCertRequired || l.ClientCert == ClientCertOptional
+	if asksForCertificates && c.TLS.CA == "" {
+		return errors.New("needs a certificate authority to verify clients; set tls.ca to the authority's PEM file")
+	}
+	return nil
 }
 
 func (v validator) checkTLS() {
@@ -68,6 +96,9 @@ func (v validator) checkTLS() {
 	}
 	if v.TLS.Key != "" && v.TLS.Cert == "" {
 		v.errors.add(v.given["tls.key"], unpaired, "tls.key", "tls.cert")
+	}
+	if v.TLS.CRL != "" && v.TLS.CA == "" {
+		v.errors.add(v.given["tls.crl"], "tls.crl needs the certificate authority that has signed it; set tls.ca to the authority's PEM file")
 	}
 	if v.TLS.RequireClientCert && v.TLS.CA == "" {
 		v.errors.add(v.given["tls.require_client_cert"],
@@ -116,7 +147,10 @@ func (v validator) checkBridge(b Bridge, at location) {
 	if b.Password != "" && b.User == "" {
 		v.errors.add(at.child("password"), `bridge.password is set without bridge.user; add a line user = "..."`)
 	}
-	if b.User != "" && b.Password == "" && (!usesTLS || v.TLS.Cert == "") {
+	if b.PasswordFile != "" && (b.User == "" || b.Password != "") {
+		v.errors.add(at.child("password_file"), "bridge.password_file needs bridge.user, and takes the place of bridge.password; set the one and remove the other")
+	}
+	if b.User != "" && b.Password == "" && b.PasswordFile == "" && (!usesTLS || v.TLS.Cert == "") {
 		v.errors.add(at.child("user"), "bridge.user cannot log in; add a password, or use bridge+tls:// peers and set tls.cert")
 	}
 	const needsTLS = "bridge.%s is set, but no peer uses TLS; write the peers as bridge+tls://, or remove this line"
@@ -132,7 +166,15 @@ func (v validator) checkUser(u User, at location) {
 	if u.Password != "" && u.PasswordHash != "" && !v.errors.full() {
 		v.errors.add(at.child("password"), "user.password is set, and so is user.password_hash (line %d); keep one of the two", at.child("password_hash").line())
 	}
-	if u.Password == "" && u.PasswordHash == "" && v.TLS.CA == "" {
+	if u.PasswordFile != "" && (u.Password != "" || u.PasswordHash != "") {
+		v.errors.add(at.child("password_file"), "user.password_file is set, and so is user.password or user.password_hash; keep one of them")
+	}
+	for i, role := range u.Roles {
+		if !v.roles[role] {
+			v.errors.add(at.child("roles", i), "user.roles has %q, and no [[role]] has that name; add that role, or correct the name", role)
+		}
+	}
+	if u.Password == "" && u.PasswordHash == "" && u.PasswordFile == "" && v.TLS.CA == "" {
 		v.errors.add(at, "this [[user]] cannot log in; add a password_hash from trestle passwd, or set tls.ca to accept client certificates")
 	}
 }

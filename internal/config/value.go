@@ -163,6 +163,14 @@ func oneOf(choices ...string) parser[string] {
 	}
 }
 
+// either is oneOf for two choices. It returns true for the second.
+func either(first, second string) parser[bool] {
+	return func(v value) (bool, error) {
+		choice, err := oneOf(first, second)(v)
+		return choice == second, err
+	}
+}
+
 var gatewayName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 // nameParser accepts the name of a gateway or a bridge. Its error says which of the two, as thing.

@@ -2,95 +2,96 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
+	"time"
 
+	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
-// An authority checks logins and ACLs against the gateway's current users. It implements access.Authority and
-// bridge.Authority.
+// An authority passes the questions of the core, the bridges and the HTTP API to the gateway's present directory.
+// It implements access.Authority and bridge.Authority.
 type authority struct{ gateway *Gateway }
 
-func (a authority) Authenticate(c access.Credentials) (string, error) {
+func (g *Gateway) directory() *auth.Directory { return g.settings.Load().users }
+
+func (a authority) Authenticate(c access.Credentials) (*access.Principal, error) {
 	s := a.gateway.settings.Load()
-	certified := s.users.Lookup(c.Certificate)
-	switch {
-	case s.users.Open():
-		return "", nil
-	case certified != nil && !certified.HasPassword() && (c.User == "" || c.User == certified.Name):
-		return certified.Name, nil
-	case certified != nil && c.User == "":
-		return "", fmt.Errorf("%w: user %.100q has a password, so its certificate is not enough; give the user name and the password", access.ErrBadLogin, certified.Name)
-	case c.User == "" && c.Certificate != "":
-		return "", fmt.Errorf("%w: no user is named %.100q, the common name of the client certificate; add that [[user]], or give a user name and a password", access.ErrBadLogin, c.Certificate)
-	case c.User == "":
-		return "", errNoLogin
+	if s.users.Open() { // nothing is waited for, so no deadline is needed
+		return s.users.Authenticate(a.gateway.running, c)
 	}
 	ctx, cancel := context.WithTimeout(a.gateway.running, s.Limits.ConnectTimeout)
 	defer cancel()
-	for _, password := range c.Passwords {
-		user, err := s.users.Login(ctx, c.User, password, c.From)
-		if err == nil {
-			return user.Name, nil
-		}
-		if !errors.Is(err, auth.ErrRefused) {
-			return "", fmt.Errorf("%w: %w", access.ErrBusy, auth.ErrBusy)
-		}
-	}
-	return "", fmt.Errorf("%w for %.100q: %w", access.ErrBadLogin, c.User, auth.ErrRefused)
+	return s.users.Authenticate(ctx, c)
 }
 
-var errNoLogin = fmt.Errorf("%w: this gateway requires a login; give a user name and a password", access.ErrBadLogin)
-
-// find returns the named user. If the gateway lists no users, it returns nil and no error.
-func (s *settings) find(name string) (*auth.User, error) {
-	user := s.users.Lookup(name)
-	switch {
-	case user != nil || s.users.Open():
-		return user, nil
-	case name == "":
-		return nil, errNoLogin
-	}
-	return nil, fmt.Errorf("%w: user %.100q is no longer in the configuration", access.ErrBadLogin, name)
+func (a authority) ACL(p *access.Principal, clientID string) (*access.ACL, error) {
+	return a.gateway.directory().ACL(p, clientID)
 }
 
-func (a authority) ACL(name, clientID string) (*access.ACL, error) {
-	s := a.gateway.settings.Load()
-	user, err := s.find(name)
-	if user == nil {
+func (a authority) HasGone(p *access.Principal) bool { return a.gateway.directory().HasGone(p) }
+
+func (a authority) PeerGrants(p *access.Principal, gateway string) (*link.Grants, error) {
+	users := a.gateway.directory()
+	acl, err := users.ACL(p, gateway)
+	if acl == nil {
 		return nil, err
 	}
-	grants := user.Grants(clientID)
-	acl := &access.ACL{CanPublish: grants.CanPublish, CanSubscribe: grants.CanSubscribe}
-	if rate := s.rates[name]; rate != nil {
-		acl.MayPublishNow = rate.Allow
+	privileges, err := users.PrivilegesOf(p)
+	switch {
+	case err != nil:
+		return nil, err
+	case !privileges.Bridge:
+		return nil, fmt.Errorf("%w: %s may not open a bridge; set bridge = true for it", access.ErrBadLogin, p)
+	case p.User != gateway:
+		return nil, fmt.Errorf("%w: gateway %q logged in as %.100q; a bridge's user must have its gateway's name", access.ErrBadLogin, gateway, p.User)
+	default:
+		return new(acl.Filters()), nil
 	}
-	return acl, nil
 }
 
-// operator authenticates a request of the HTTP API.
-func (a authority) operator(r *http.Request) (admin.Operator, error) {
+// operator authenticates a request that has come to an HTTP listener.
+func (a authority) operator(r *http.Request, rules access.Listener) (admin.Operator, error) {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
-	name, password, _ := r.BasicAuth()
-	name, err := a.Authenticate(access.Credentials{
-		User: name, Passwords: [][]byte{[]byte(password)}, Certificate: transport.CommonName(r.TLS), From: from.Addr().Unmap(),
+	user, password, _ := r.BasicAuth()
+	if token := transport.BearerToken(r.Header.Get("Authorization")); token != nil {
+		password = string(token)
+	}
+	p, err := a.Authenticate(access.Credentials{
+		User: user, Passwords: [][]byte{[]byte(password)}, Certificate: transport.CertificateOf(r.TLS), From: from.Addr().Unmap(), Listener: rules,
 	})
 	if err != nil {
 		return admin.Operator{}, err
 	}
-	user, err := a.gateway.settings.Load().find(name)
+	isAdmin, err := a.checkOperator(p)
+	if err != nil {
+		return admin.Operator{}, err
+	}
+	return admin.Operator{User: p.User, Admin: isAdmin, Recheck: func() error {
+		isStillAdmin, err := a.checkOperator(p)
+		if err == nil && isAdmin && !isStillAdmin {
+			return fmt.Errorf("%w: %s is no longer an admin", access.ErrBadLogin, p)
+		}
+		return err
+	}}, nil
+}
+
+// checkOperator refuses a principal who may not use the HTTP API now.
+func (a authority) checkOperator(p *access.Principal) (isAdmin bool, err error) {
+	privileges, err := a.gateway.directory().PrivilegesOf(p)
 	switch {
-	case user == nil:
-		return admin.Operator{Admin: err == nil}, err
-	case !user.Admin && !user.Monitor:
-		return admin.Operator{}, fmt.Errorf("%w: user %.100q is neither admin nor monitor; set admin = true or monitor = true for it", access.ErrBadLogin, name)
+	case err != nil:
+		return false, err
+	case !p.Expires.IsZero() && !p.Expires.After(time.Now()):
+		return false, access.ErrExpired
+	case !privileges.Admin && !privileges.Monitor:
+		return false, fmt.Errorf("%w: %s is neither admin nor monitor; set admin = true or monitor = true for it", access.ErrBadLogin, p)
 	default:
-		return admin.Operator{User: name, Admin: user.Admin}, nil
+		return privileges.Admin, nil
 	}
 }

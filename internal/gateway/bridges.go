@@ -12,7 +12,6 @@ import (
 	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
-	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/transport"
@@ -78,20 +77,4 @@ func withoutAddresses(err error) string {
 		return detail.Err.Error()
 	}
 	return err.Error()
-}
-
-// PeerGrants implements bridge.Authority.
-func (a authority) PeerGrants(name, gateway string) (*link.Grants, error) {
-	user, err := a.gateway.settings.Load().find(name)
-	switch {
-	case user == nil:
-		return nil, err
-	case !user.Bridge:
-		return nil, fmt.Errorf("%w: user %.100q may not open a bridge; set bridge = true for it", access.ErrBadLogin, name)
-	case name != gateway:
-		return nil, fmt.Errorf("%w: gateway %q logged in as %.100q; a bridge's user must have its gateway's name", access.ErrBadLogin, gateway, name)
-	default:
-		publish, subscribe := user.Grants(gateway).Filters()
-		return &link.Grants{Publish: publish, Subscribe: subscribe}, nil
-	}
 }

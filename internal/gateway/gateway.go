@@ -95,7 +95,7 @@ func StartOn(store storage.Store, cfg config.Config, log zerolog.Logger) (*Gatew
 }
 
 func newGateway(cfg config.Config, log zerolog.Logger, store string) (*Gateway, error) {
-	s, err := load(cfg, nil)
+	s, err := load(cfg, nil, log)
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +119,7 @@ func rateLimited(log zerolog.Logger) zerolog.Logger {
 
 // run calls serve in the gateway's own goroutine. The gateway has stopped when serve returns.
 func (g *Gateway) run(serve func(context.Context) error) {
+	g.settings.Load().provider.start()
 	go func() {
 		defer close(g.stopped)
 		g.err = serve(g.running)
@@ -129,7 +130,7 @@ func (g *Gateway) run(serve func(context.Context) error) {
 func (g *Gateway) serving() *admin.Active {
 	if t := g.active.Load(); t != nil {
 		return &admin.Active{
-			Broker: t.broker, Network: t.network.Load(), Backup: t.store.Write, Enter: t.enter,
+			Broker: t.broker, Network: t.network.Load(), Users: t.users, Backup: t.store.Write, Enter: t.enter,
 			MaxMessageSize: g.settings.Load().Limits.MaxMessageSize,
 		}
 	}
@@ -157,6 +158,9 @@ func (g *Gateway) Stop() error {
 	g.stop()
 	<-g.stopped
 	g.closeOnce.Do(g.httpListeners.close)
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	g.settings.Load().provider.stop()
 	return g.err
 }
 

@@ -59,8 +59,9 @@ func (g *Gateway) listenHTTP() error {
 			continue
 		}
 		api := &admin.API{
-			About: g.about, Active: g.serving, Operator: authority{g}.operator, Metrics: g.metrics, Log: rateLimited(g.log),
-			Origins: func() transport.Origins { return g.origins(address) }, Console: console.Handler(),
+			About: g.about, Active: g.serving, Metrics: g.metrics, Log: rateLimited(g.log),
+			Operator: func(r *http.Request) (admin.Operator, error) { return authority{g}.operator(r, address.Rules) },
+			Origins:  func() transport.Origins { return g.origins(address) }, Console: console.Handler(),
 			Profiling: func() bool { return g.settings.Load().Profiling },
 		}
 		if err := g.open(&g.httpListeners, address, g.serveHTTP(api.Handler(), true)); err != nil {
@@ -82,13 +83,11 @@ func (t *term) listen() (err error) {
 		case first >= 0 && first < i: // The socket is open already.
 			t.listeners = append(t.listeners, &listener{address: address})
 		case first >= 0:
-			err = g.open(&t.listeners, address, t.accept(t.serveByFirstByte(t.openWireOrBridge)))
-		case address.Scheme == protocols.Bridge.Name:
-			err = g.open(&t.listeners, address, t.accept(t.network.Load().Serve))
+			err = g.open(&t.listeners, address, t.accept(t.openWireOrBridge(address, addresses[first])))
 		case address.Scheme == protocols.WebSocket.Name:
 			err = g.open(&t.listeners, address, g.serveHTTP(t.webSocketHandler(address), false))
 		default:
-			err = g.open(&t.listeners, address, t.accept(t.adapters[address.Scheme].serve))
+			err = g.open(&t.listeners, address, t.accept(t.server(address)))
 		}
 		if err != nil {
 			return err
@@ -97,17 +96,32 @@ func (t *term) listen() (err error) {
 	return nil
 }
 
-// openWireOrBridge tells the two apart on a socket that they share. OpenWire begins with a short length, and a bridge with text.
-func (t *term) openWireOrBridge(first byte) func(*transport.Conn) {
-	if first == 0 {
-		return t.adapters[protocols.OpenWire.Name].serve
+// server returns what serves the connections of a listener that has one protocol.
+func (t *term) server(address config.Listener) func(*transport.Conn) {
+	entry, serve := &transport.Entry{Listener: address.Rules}, t.adapters[address.Scheme].serve
+	if address.Scheme == protocols.Bridge.Name {
+		serve = t.network.Load().Serve
 	}
-	return t.network.Load().Serve
+	return func(conn *transport.Conn) {
+		conn.SetEntry(entry)
+		serve(conn)
+	}
+}
+
+// openWireOrBridge tells apart two listeners that share a socket, given in either order. OpenWire begins with a short length, and a bridge with text.
+func (t *term) openWireOrBridge(one, other config.Listener) func(*transport.Conn) {
+	servers := map[string]func(*transport.Conn){one.Scheme: t.server(one), other.Scheme: t.server(other)}
+	return t.serveByFirstByte(func(first byte) func(*transport.Conn) {
+		if first == 0 {
+			return servers[protocols.OpenWire.Name]
+		}
+		return servers[protocols.Bridge.Name]
+	})
 }
 
 func (g *Gateway) origins(address config.Listener) transport.Origins {
 	s := g.settings.Load()
-	return transport.Origins{Allowed: s.AllowedOrigins, Loopback: address.Loopback(), Anonymous: s.users.Open()}
+	return transport.Origins{Allowed: s.AllowedOrigins, Loopback: address.Loopback(), Anonymous: s.users.Open() || address.Rules.AnonymousRole != ""}
 }
 
 // A service prepares to serve a socket. Its run function then serves until the closer is closed.
@@ -209,7 +223,9 @@ func (g *Gateway) layer(socket *net.TCPListener, address config.Listener) net.Li
 		l = underTLSListener{l}
 	}
 	// Each handshake reads the current settings, so that a reload needs no new listener.
-	return tls.NewListener(l, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return g.settings.Load().serverTLS, nil }})
+	return tls.NewListener(l, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		return g.settings.Load().serverTLS[address.SocketOptions], nil
+	}})
 }
 
 // An underTLSListener prepares each connection that it accepts for carrying TLS. See transport.UnderTLS.
@@ -277,6 +293,7 @@ func (t *term) webSocketHandler(address config.Listener) http.HandlerFunc {
 			t.gateway.clientLog.Warn().Str("client", r.RemoteAddr).Err(err).Msg("refused a WebSocket")
 			return
 		}
+		conn.SetEntry(&transport.Entry{Listener: address.Rules, Token: transport.BearerToken(r.Header.Get("Authorization"))})
 		if p := protocols.ForSubprotocol(subprotocol); p != nil {
 			t.start(conn, t.adapters[p.Name].serve)
 		} else {

@@ -1,15 +1,15 @@
 package gateway
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
-	"golang.org/x/time/rate"
-
+	"github.com/rs/zerolog"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/internal/config"
@@ -20,60 +20,49 @@ import (
 type settings struct {
 	config.Config
 	users *auth.Directory
-	// rates has the limiter of each user that has a publish_rate.
-	rates map[string]*rate.Limiter
-	// serverTLS is for the listeners. It is nil if the gateway has no certificate.
-	serverTLS *tls.Config
+	// provider is nil unless jwt.jwks_url is set.
+	provider *keyProvider
+	// serverTLS is for the listeners, and is keyed by their options.
+	serverTLS map[config.SocketOptions]*tls.Config
 	// bridgeTLS is for dialling, and is keyed by the name of the bridge.
 	bridgeTLS map[string]*tls.Config
 }
 
-// load reads the files that a configuration names. It carries verified logins and rate limiters over from before,
-// which may be nil.
-func load(cfg config.Config, before *settings) (*settings, error) {
+// load reads the files that a configuration names. It carries verified logins, publish rates and cached keys over from before, which may be nil.
+func load(cfg config.Config, before *settings, log zerolog.Logger) (*settings, error) {
 	if before == nil {
 		before = new(settings)
 	}
-	s := &settings{Config: cfg, rates: map[string]*rate.Limiter{}, bridgeTLS: map[string]*tls.Config{}}
-	users := make([]auth.User, len(cfg.Users))
-	for i, u := range cfg.Users {
-		users[i] = u.User
-		if u.PublishRate == 0 {
-			continue
-		}
-		limiter := before.rates[u.Name]
-		if limiter == nil || limiter.Burst() != u.PublishRate {
-			limiter = rate.NewLimiter(rate.Limit(u.PublishRate), u.PublishRate)
-		}
-		s.rates[u.Name] = limiter
+	files, err := cfg.ReadFiles()
+	if err != nil {
+		return nil, err
 	}
-	s.users = auth.NewDirectory(users, before.users)
-	return s, s.loadTLS()
+	for _, list := range files.RevocationLists {
+		if !list.NextUpdate.IsZero() && list.NextUpdate.Before(time.Now()) {
+			log.Warn().Time("next_update", list.NextUpdate).Msg("a list in tls.crl is out of date, and is applied as it is; fetch a new one, and reload")
+		}
+	}
+	s, revoked := &settings{Config: cfg}, revocationsOf(files.RevocationLists)
+	s.setTLS(&files, revoked)
+	identities := auth.Settings{Roles: cfg.Roles, Options: cfg.Access, Revoked: revoked, Tokens: s.setTokens(&files, before.provider, log)}
+	for _, u := range cfg.Users {
+		identities.Users = append(identities.Users, u.User)
+	}
+	s.users = auth.NewDirectory(identities, before.users)
+	return s, nil
 }
 
-func (s *settings) loadTLS() error {
-	certificate, authorities, err := s.TLS.Load()
-	if err != nil {
-		return err
-	}
-	var own []tls.Certificate
-	if certificate != nil {
-		own = append(own, *certificate)
-		s.serverTLS = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: own, ClientCAs: authorities}
-		if s.TLS.RequireClientCert {
-			s.serverTLS.ClientAuth = tls.RequireAndVerifyClientCert
-		} else if authorities != nil {
-			s.serverTLS.ClientAuth = tls.VerifyClientCertIfGiven
+// checkListeners is for a reload. The file was validated against the listeners that it names, but the running ones stay.
+func checkListeners(cfg *config.Config) error {
+	for _, l := range cfg.Listen {
+		switch {
+		case !l.Loopback() && !cfg.NeedsLogins() && !cfg.AllowAnonymous:
+			return fmt.Errorf("%s stays open until a restart, and would accept clients without a login; keep a [[user]], or set allow_anonymous = true", l)
+		case l.TLS && cfg.TLS.Cert == "":
+			return errors.New("the TLS listeners stay open until a restart; keep tls.cert and tls.key")
 		}
-	}
-	for _, b := range s.Bridges {
-		theirs, err := b.LoadCA()
-		if err != nil {
-			return err
-		}
-		s.bridgeTLS[b.Name] = &tls.Config{
-			MinVersion: tls.VersionTLS12, Certificates: own, RootCAs: cmp.Or(theirs, authorities),
-			ServerName: b.ServerName, InsecureSkipVerify: !b.Verify,
+		if err := cfg.CheckNeedsOf(l); err != nil {
+			return fmt.Errorf("%s stays open until a restart, and %w", l, err)
 		}
 	}
 	return nil
@@ -87,19 +76,20 @@ func (g *Gateway) Reload(cfg config.Config) error {
 	before := g.settings.Load()
 	ignored := config.NeedsRestart(before.Config, cfg)
 	cfg.Name, cfg.Listen, cfg.Storage, cfg.VirtualTopics, cfg.Log = before.Name, before.Listen, before.Storage, before.VirtualTopics, before.Log
-	s, err := load(cfg, before)
+	if err := checkListeners(&cfg); err != nil {
+		return err
+	}
+	s, err := load(cfg, before, g.log)
 	if err != nil {
 		return err
 	}
-	// The file was validated against the listeners that it names, but the running listeners stay, so check against
-	// those too.
-	if at := slices.IndexFunc(cfg.Listen, func(l config.Listener) bool { return !l.Loopback() }); at >= 0 && s.users.Open() && !cfg.AllowAnonymous {
-		return fmt.Errorf("%s stays open until a restart, and would accept clients without a login; keep a [[user]], or set allow_anonymous = true", cfg.Listen[at])
-	}
-	if s.serverTLS == nil && slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.TLS }) {
-		return errors.New("the TLS listeners stay open until a restart; keep tls.cert and tls.key")
+	if g.running.Err() == nil {
+		s.provider.start()
 	}
 	g.settings.Store(s)
+	if before.provider != s.provider {
+		before.provider.stop()
+	}
 	g.budget.Limit.Store(s.Limits.MaxIncompleteBytes)
 	if t := g.active.Load(); t != nil {
 		t.reload(s)
@@ -116,6 +106,15 @@ var overflows = map[string]policy.Overflow{"block": policy.Block, "reject": poli
 func virtualTopics(cfg config.Config) (list []policy.VirtualTopic) {
 	for _, v := range cfg.VirtualTopics {
 		list = append(list, policy.VirtualTopic(v))
+	}
+	return list
+}
+
+func mounts(cfg config.Config) (list []name.Mount) {
+	for _, l := range cfg.Listen {
+		if l.Rules.Mount != "" && !slices.Contains(list, l.Rules.Mount) {
+			list = append(list, l.Rules.Mount)
+		}
 	}
 	return list
 }

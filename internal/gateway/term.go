@@ -9,6 +9,7 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/protocols/transport"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/backup"
@@ -21,6 +22,7 @@ type term struct {
 	location string
 	store    *backup.Tap
 	broker   *core.Broker
+	users    *auth.Manager
 	// network is nil while the gateway has neither bridges nor a bridge listener.
 	network atomic.Pointer[bridge.Network]
 	// adapters are keyed by the name of the protocol.
@@ -40,16 +42,25 @@ func (g *Gateway) beginTerm(store storage.Store, location string, holdsLease fun
 	defer g.changing.Unlock()
 	s := g.settings.Load()
 	t := &term{gateway: g, location: location, store: backup.NewTap(g.metrics.Timed(store))}
-	opts := core.Options{Name: s.Name, Log: rateLimited(g.log), VirtualTopics: virtualTopics(s.Config), Authority: authority{g}, HoldsLease: holdsLease}
+	opts := core.Options{
+		Name: s.Name, Log: rateLimited(g.log), VirtualTopics: virtualTopics(s.Config), Mounts: mounts(s.Config),
+		Authority: authority{g}, HoldsLease: holdsLease,
+	}
 	if isNetworked(s.Config) {
 		t.network.Store(g.newNetwork(s))
 		opts.Network = t.network.Load()
 	}
-	var err error
-	t.broker, err = core.Open(t.store, opts, coreSettings(s.Config))
+	// The users come first, since the core asks about the owners of its sessions.
+	stored, err := auth.LoadUsers(t.store)
+	if err == nil {
+		s.users.UseStored(stored)
+		t.broker, err = core.Open(t.store, opts, coreSettings(s.Config))
+	}
 	if err != nil {
+		s.users.UseStored(nil)
 		return nil, errors.Join(fmt.Errorf("cannot load the store: %w", err), store.Close())
 	}
+	t.users = &auth.Manager{Directory: g.directory, Stored: stored, Commit: t.broker.Admin().WriteUsers, Reauthorise: t.reauthorise, Log: g.log}
 	t.ended, t.cancel = context.WithCancel(context.Background())
 	t.adapters = g.newAdapters(t.broker)
 	t.setLimits(s.Limits)
@@ -79,6 +90,14 @@ func (t *term) reload(s *settings) {
 		}
 		t.network.Store(network)
 		network.Start()
+	}
+}
+
+// reauthorise applies a change of stored users to their clients and links.
+func (t *term) reauthorise(users []string) {
+	t.broker.ReauthoriseUsers(users)
+	if network := t.network.Load(); network != nil {
+		network.Reauthorise()
 	}
 }
 
@@ -130,6 +149,8 @@ func (t *term) close() error {
 	if network := t.network.Load(); network != nil {
 		network.Close()
 	}
+	// Another member of the group may change the users from now on.
+	defer t.gateway.directory().UseStored(nil)
 	return errors.Join(t.broker.Close(), t.store.Close())
 }
 

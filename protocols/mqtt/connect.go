@@ -62,7 +62,7 @@ func (c *connection) accept(request *packet.Connect) error {
 		return err
 	}
 	who := core.Identity{Protocol: protocols.MQTT.Name, Version: request.Version.String(), ID: c.clientID, Address: c.conn.RemoteAddr().String()}
-	credentials := access.Credentials{User: request.Username, Passwords: [][]byte{request.Password}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()}
+	credentials := c.conn.Credentials(request.Username, request.Password)
 	if err := c.client.Login(who, credentials); err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (c *connection) willOf(will *packet.Will) (*core.Will, error) {
 		QoS: will.QoS, Retain: will.Retain, Body: will.Payload,
 	}
 	if err := c.client.CheckPublish(m.Dest); err != nil {
-		if errors.Is(err, access.ErrDenied) && isBridgeState(m.Dest.Path) {
+		if errors.Is(err, access.ErrDenied) && (c.client.DropsDenied() || isBridgeState(m.Dest.Path)) {
 			c.logDenied(err)
 			return nil, nil
 		}

@@ -91,7 +91,7 @@ func (c *connection) publish(flags byte, body []byte) error {
 	err = c.client.Publish(address, m)
 	switch {
 	case err == nil, errors.Is(err, limit.ErrWait):
-	case errors.Is(err, access.ErrDenied) && (p.QoS == 0 || c.v5 == nil && isBridgeState(message.View(topic))):
+	case errors.Is(err, access.ErrDenied) && (p.QoS == 0 || c.v5 == nil && (c.client.DropsDenied() || isBridgeState(message.View(topic)))):
 		// No acknowledgement can carry this refusal, so the message is dropped and the connection stays.
 		c.logDenied(err)
 		err = nil

@@ -41,7 +41,7 @@ var keepAliveFrame = command.AppendKeepAlive(nil)
 // A login is the state of a JMS connection. One socket may have several, one after another. connection.mu guards it.
 type login struct {
 	id   []byte // never changes
-	user string // never changes
+	user string // is its core.Client.Scope, and never changes
 	conn *transport.Conn
 	// ended is closed once all that the login has done is submitted, so that another may take its id.
 	ended chan struct{}
@@ -204,14 +204,12 @@ func (c *connection) logIn(info *command.ConnectionInfo) (err error) {
 	who := core.Identity{
 		Protocol: protocols.OpenWire.Name, Version: fmt.Sprint(c.version), ID: string(info.ClientID), Address: c.conn.RemoteAddr().String(),
 	}
-	credentials := access.Credentials{
-		User: string(info.User), Passwords: [][]byte{info.Password}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP(),
-	}
+	credentials := c.conn.Credentials(string(info.User), info.Password)
 	if err := c.client.Login(who, credentials); err != nil {
 		return err
 	}
 	l := &login{
-		id: bytes.Clone(id), user: c.client.User(), conn: c.conn, ended: make(chan struct{}),
+		id: bytes.Clone(id), user: c.client.Scope(), conn: c.conn, ended: make(chan struct{}),
 		firstTag: uint64(time.Now().UnixMicro()) << 10,
 	}
 	if err := c.server.logins.claim(l); err != nil {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/core"
-	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 	"github.com/trestle-mq/trestle/protocols/transport"
@@ -82,7 +81,10 @@ func (c *connection) connect(f *frame.Frame) error {
 
 func (c *connection) login(f *frame.Frame) error {
 	id, passcode := string(f.Get("client-id")), f.Get("passcode")
-	credentials := access.Credentials{User: string(f.Get("login")), Passwords: [][]byte{passcode}, Certificate: c.conn.Certificate(), From: c.conn.RemoteIP()}
+	if len(passcode) == 0 { // Browsers cannot add a header to a WebSocket's request, so their programs put it here.
+		passcode = transport.BearerToken(string(f.Get("Authorization")))
+	}
+	credentials := c.conn.Credentials(string(f.Get("login")), passcode)
 	// STOMP says that CONNECT is not escaped, and some clients escape it all the same.
 	unescaped, err := frame.Unescape(frame.V12, passcode)
 	if err == nil && len(unescaped) != len(passcode) {

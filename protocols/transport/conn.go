@@ -11,7 +11,6 @@
 package transport
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -46,6 +45,7 @@ type Conn struct {
 	in      input      // belongs to the reader
 	budget  *Budget    // is nil if large frames need no budget
 	onClose func(*Conn)
+	entry   *Entry // is nil if its listener has no rules and its request no token
 
 	// waitingSince is when the reader began to wait for the peer, or 0 while it is at work.
 	waitingSince atomic.Int64
@@ -85,22 +85,6 @@ func (c *Conn) RemoteIP() netip.Addr {
 		return tcp.AddrPort().Addr().Unmap()
 	}
 	return netip.Addr{}
-}
-
-// Certificate returns the common name of the client's certificate, if TLS has verified one.
-func (c *Conn) Certificate() string {
-	if secured, ok := c.socket.Conn.(*tls.Conn); ok {
-		return CommonName(new(secured.ConnectionState()))
-	}
-	return ""
-}
-
-// CommonName returns the common name of the verified certificate in a TLS state, which may be nil.
-func CommonName(state *tls.ConnectionState) string {
-	if state == nil || len(state.VerifiedChains) == 0 {
-		return ""
-	}
-	return state.VerifiedChains[0][0].Subject.CommonName
 }
 
 // Interrupt makes Serve return reason. It may be called from any goroutine, and only the first reason counts.

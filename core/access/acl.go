@@ -1,0 +1,151 @@
+package access
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trestle-mq/trestle/core/name"
+)
+
+// An ACL is what one client may do. It never changes; a reload replaces it with another.
+//
+// The first match decides: the user's own deny rules, its own grants, its roles' deny rules, and their grants.
+type ACL struct {
+	// Own has at most one item, which is the user's own rules.
+	Own, Roles []*RuleSet
+	Options
+	Share Share
+	// NoTemporaries keeps the client from temporary destinations, which otherwise need no grant.
+	NoTemporaries bool
+	// MayPublishNow is nil unless the user has a publish rate. It counts one message against that, or reports that the rate is used up.
+	MayPublishNow func() bool
+}
+
+// Options choose Mosquitto's ways of refusing in place of the usual ones.
+type Options struct {
+	// FiltersWide accepts a subscription that is wider than the grants, and gives it the part inside them.
+	FiltersWide bool
+	// DropsDenied has a denied publish acknowledged and dropped, where the protocol could only refuse it by closing the connection.
+	DropsDenied bool
+}
+
+// A Share is how much of the gateway one user may take, over all its connections. A zero means no limit.
+type Share struct {
+	MaxConnections, MaxSubscriptions, MaxSessions int
+	MaxStoredBytes                                int64
+}
+
+// DenyAll is the ACL of a client whose login is no longer valid, until its connection has ended.
+var DenyAll = &ACL{NoTemporaries: true}
+
+// A Verdict says how much of what a name matches is allowed.
+type Verdict uint8
+
+// These are the verdicts. A name without wildcards is never Partial.
+const (
+	Denied Verdict = iota
+	Partial
+	Granted
+)
+
+// A Decision is a Verdict with its reason.
+type Decision struct {
+	Verdict
+	// deny is the rule that has decided, and set is where that stands. Both are nil if the grants have.
+	deny *rule
+	set  *RuleSet
+}
+
+// Decide judges a name or a filter. It does not allocate.
+func (a *ACL) Decide(action Action, n name.Name) Decision {
+	var exception Decision // is the first deny rule that takes a part of n
+	for _, sets := range [...][]*RuleSet{a.Own, a.Roles} {
+		found := denial(sets, n)
+		if found.deny != nil && found.Verdict == Denied {
+			return a.withOwnGrants(found, action, n)
+		}
+		if exception.deny == nil {
+			exception = found
+		}
+		if !slices.ContainsFunc(sets, func(s *RuleSet) bool { return s.covers(action, n) }) {
+			continue
+		}
+		if exception.deny != nil {
+			return exception
+		}
+		return Decision{Verdict: Granted}
+	}
+	if a.FiltersWide && n.IsFilter() && (overlaps(a.Own, action, n) || overlaps(a.Roles, action, n)) {
+		return Decision{Verdict: Partial}
+	}
+	return Decision{Verdict: Denied}
+}
+
+// withOwnGrants softens a role's denial of a filter, if the user's own grants allow a part of that.
+func (a *ACL) withOwnGrants(denied Decision, action Action, n name.Name) Decision {
+	if a.FiltersWide && !slices.Contains(a.Own, denied.set) && n.IsFilter() && overlaps(a.Own, action, n) {
+		denied.Verdict = Partial
+	}
+	return denied
+}
+
+func overlaps(sets []*RuleSet, action Action, n name.Name) bool {
+	return slices.ContainsFunc(sets, func(s *RuleSet) bool { return s.overlaps(action, n) })
+}
+
+// denial returns a deny rule that covers n, or else one that takes a part of it, or else a Decision without a rule.
+func denial(sets []*RuleSet, n name.Name) (found Decision) {
+	for _, s := range sets {
+		for i := range s.deny {
+			r := &s.deny[i]
+			// A wildcard at the start of a deny rule also matches the names that begin with $.
+			visible := n.Unhidden(r.filter)
+			if r.covers(visible) {
+				return Decision{Denied, r, s}
+			}
+			if found.deny == nil && n.IsFilter() && r.filter.Overlaps(visible) {
+				found = Decision{Partial, r, s}
+			}
+		}
+	}
+	return found
+}
+
+// Allows reports whether all that a name matches is allowed.
+func (a *ACL) Allows(action Action, n name.Name) bool { return a.Decide(action, n).Verdict == Granted }
+
+// HasExceptions reports whether the ACL can accept a subscription of which it allows only a part.
+func (a *ACL) HasExceptions() bool {
+	denies := func(s *RuleSet) bool { return len(s.deny) > 0 }
+	return a.FiltersWide || slices.ContainsFunc(a.Own, denies) || slices.ContainsFunc(a.Roles, denies)
+}
+
+// IsByDenyRule reports whether a deny rule has decided, and not the presence or the lack of a grant.
+func (d Decision) IsByDenyRule() bool { return d.deny != nil }
+
+// Explain names the rule behind a decision other than Granted.
+func (d Decision) Explain(action Action, who *Principal) string {
+	if d.deny != nil {
+		return fmt.Sprintf("the deny rule %.200q of %s forbids it", d.deny.filter, d.set.owner)
+	}
+	return fmt.Sprintf("it must lie wholly inside one of the %s grants of %s", action, who)
+}
+
+// Filters returns the ACL as plain lists, for a gateway that has to apply it. A name is allowed if a grant covers it and no deny rule does.
+// That is stricter than Decide only where the user's own grants allow a part of what a role denies.
+func (a *ACL) Filters() (rules Rules) {
+	for _, s := range slices.Concat(a.Own, a.Roles) {
+		for _, r := range s.publish {
+			rules.Publish = append(rules.Publish, r.filter)
+		}
+		for _, r := range s.subscribe {
+			rules.Subscribe = append(rules.Subscribe, r.filter)
+		}
+		for _, r := range s.deny {
+			if !a.Allows(Publish, r.filter) || !a.Allows(Subscribe, r.filter) {
+				rules.Deny = append(rules.Deny, r.filter)
+			}
+		}
+	}
+	return rules
+}

@@ -1,0 +1,85 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trestle-mq/trestle/internal/auth"
+)
+
+// Files is the content of the files that a configuration names. A field is nil if its key is not set.
+type Files struct {
+	Certificate *tls.Certificate
+	Authorities *x509.CertPool
+	// RevocationLists have been checked against Authorities.
+	RevocationLists []*x509.RevocationList
+	// BridgeAuthorities is keyed by the name of the bridge.
+	BridgeAuthorities map[string]*x509.CertPool
+	TokenKeys         []auth.Key
+	TokenAuthorities  *x509.CertPool
+}
+
+// ReadFiles reads every file that the configuration names, and reports all that are wrong.
+// It sets the Password of each user and bridge that has a PasswordFile.
+func (c *Config) ReadFiles() (Files, error) {
+	f := Files{BridgeAuthorities: map[string]*x509.CertPool{}}
+	var problems []error
+	note := func(err error) {
+		if err != nil && len(problems) < maxErrors {
+			problems = append(problems, err)
+		}
+	}
+	var err error
+	f.Certificate, f.Authorities, err = c.TLS.Load()
+	note(err)
+	if err == nil {
+		f.RevocationLists, err = c.TLS.loadRevocationLists()
+		note(err)
+	}
+	f.TokenKeys, err = c.JWT.loadKeys()
+	note(err)
+	f.TokenAuthorities, err = pemFile{"jwt.ca", c.JWT.CA}.pool()
+	note(err)
+	// Copies of a Config share their lists, and the passwords are for this one alone.
+	c.Bridges, c.Users = slices.Clone(c.Bridges), slices.Clone(c.Users)
+	for i := range c.Bridges {
+		b := &c.Bridges[i]
+		f.BridgeAuthorities[b.Name], err = b.LoadCA()
+		note(err)
+		note(readPassword(&b.Password, b.PasswordFile, "bridge", b.Name))
+	}
+	for i := range c.Users {
+		u := &c.Users[i]
+		note(readPassword(&u.Password, u.PasswordFile, "user", u.Name))
+	}
+	return f, errors.Join(problems...)
+}
+
+// readPassword reads a file that has one password, unless path is empty. A line break at its end is no part of the password.
+func readPassword(password *string, path, table, owner string) error {
+	if path == "" {
+		return nil
+	}
+	file := pemFile{table + ".password_file", path}
+	content, err := file.text()
+	content = strings.TrimRight(content, "\r\n")
+	switch {
+	case err != nil:
+	case content == "":
+		err = fmt.Errorf("%s is empty; write the password into it", file)
+	case len(content) > auth.MaxPassword || strings.ContainsAny(content, "\r\n\x00"):
+		err = fmt.Errorf("%s is not one line of at most %d bytes; it must hold one password and nothing else, and Mosquitto's password file is for trestle users import",
+			file, auth.MaxPassword)
+	case auth.CheckHash(content) == nil:
+		err = fmt.Errorf("%s holds a hash; write the password itself into it, or put the hash in password_hash", file)
+	}
+	if err != nil {
+		return fmt.Errorf("%s %q: %w", table, owner, err)
+	}
+	*password = content
+	return nil
+}

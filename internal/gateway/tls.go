@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"slices"
+
+	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/protocols/transport"
+)
+
+// rsaKeyExchangeSuites have no forward secrecy, so they are offered only under legacy_ciphers, and chosen last.
+var rsaKeyExchangeSuites = []uint16{
+	tls.TLS_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_RSA_WITH_AES_256_GCM_SHA384,
+	tls.TLS_RSA_WITH_AES_128_CBC_SHA256, tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA,
+}
+
+var errRevoked = errors.New("tls.crl revokes the certificate")
+
+// revocations are the certificates that tls.crl lists.
+type revocations map[access.CertificateID]struct{}
+
+func revocationsOf(lists []*x509.RevocationList) revocations {
+	revoked := revocations{}
+	for _, list := range lists {
+		for _, entry := range list.RevokedCertificateEntries {
+			revoked[transport.CertificateID(list.RawIssuer, entry.SerialNumber)] = struct{}{}
+		}
+	}
+	return revoked
+}
+
+// verify is a tls.Config.VerifyConnection, which also runs for a resumed session.
+func (r revocations) verify(state tls.ConnectionState) error {
+	isRevoked := func(id access.CertificateID) bool {
+		_, isListed := r[id]
+		return isListed
+	}
+	if certificate := transport.CertificateOf(&state); certificate != nil && slices.ContainsFunc(certificate.Chain, isRevoked) {
+		return errRevoked
+	}
+	return nil
+}
+
+// setTLS makes the settings of each TLS listener and each bridge.
+func (s *settings) setTLS(files *config.Files, revoked revocations) {
+	base := &tls.Config{MinVersion: tls.VersionTLS12}
+	if files.Certificate != nil {
+		base.Certificates = []tls.Certificate{*files.Certificate}
+	}
+	if len(revoked) > 0 {
+		base.VerifyConnection = revoked.verify
+	}
+	s.serverTLS, s.bridgeTLS = map[config.SocketOptions]*tls.Config{}, map[string]*tls.Config{}
+	for _, l := range s.Listen {
+		if !l.TLS {
+			continue
+		}
+		server := base.Clone()
+		server.ClientCAs, server.ClientAuth = files.Authorities, clientAuth(l, s.TLS)
+		if l.LegacyCiphers {
+			for _, suite := range tls.CipherSuites() {
+				server.CipherSuites = append(server.CipherSuites, suite.ID)
+			}
+			server.CipherSuites = append(server.CipherSuites, rsaKeyExchangeSuites...)
+		}
+		s.serverTLS[l.SocketOptions] = server
+	}
+	for _, b := range s.Bridges {
+		client := base.Clone()
+		client.RootCAs = cmp.Or(files.BridgeAuthorities[b.Name], files.Authorities)
+		client.ServerName, client.InsecureSkipVerify = b.ServerName, !b.Verify
+		s.bridgeTLS[b.Name] = client
+	}
+}
+
+// clientAuth never asks for a certificate without tls.ca, since the system's authorities would then vouch for clients.
+func clientAuth(l config.Listener, all config.TLS) tls.ClientAuthType {
+	switch {
+	case all.CA == "", l.ClientCert == config.ClientCertNone:
+		return tls.NoClientCert
+	case l.ClientCert == config.ClientCertRequired, l.ClientCert == "" && all.RequireClientCert:
+		return tls.RequireAndVerifyClientCert
+	default:
+		return tls.VerifyClientCertIfGiven
+	}
+}
