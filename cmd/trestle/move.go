@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/internal/cli/pubsub"
 )
 
 func moveCommand() *cobra.Command {
@@ -20,24 +19,34 @@ func moveCommand() *cobra.Command {
 		Example: `  trestle move jobs.old jobs
   trestle move /queue/jobs /queue/jobs.eu --selector "region = 'eu'" --limit 100`,
 	}, func(o *operator, args []string) error {
-		spelled, err := pubsub.STOMPName(args[1])
+		to, err := o.moveTarget(args[1])
 		if err != nil {
 			return err
 		}
-		to := name.Parse(spelled)
 		if err := to.CheckPublish(); err != nil {
 			return err
 		}
 		total, err := t.plan(o, args[0])
-		t.To = to.String()
-		if err == nil && t.To == t.Queue {
+		t.To = destinationName(args[1])
+		if err == nil && to.String() == t.Queue {
 			err = errors.New("FROM and TO are the same queue; name another destination")
 		} else if err == nil && to.Kind == name.Topic {
-			err = confirm(o.cmd, "move %s to the topic %s, which drops them if it has no subscribers", messages(total), t.To)
+			err = confirm(o.cmd, "move %s to the topic %s, which drops them if it has no subscribers", messages(total), to)
 		}
 		if err != nil {
 			return err
 		}
-		return t.run(o, "move", total, "Moved", " to "+t.To)
+		return t.run(o, "move", total, "Moved", " to "+to.String())
 	}, queues, destinations)))
+}
+
+// moveTarget returns the destination that the gateway will take text to mean.
+func (o *operator) moveTarget(text string) (name.Name, error) {
+	to, err := parseName(text)
+	if listed := name.Parse(text); name.HasPrefix(text) && listed != to {
+		if found, findErr := o.findQueue(text); findErr == nil {
+			return name.Parse(found.Name), nil
+		}
+	}
+	return to, err
 }

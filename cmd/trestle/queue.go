@@ -17,25 +17,38 @@ import (
 // batchSize bounds the messages of one API call, and therefore the wait after Ctrl-C.
 const batchSize = 1000
 
-// queueName reads an argument that must name a queue. A name without a prefix is taken as a queue.
-func queueName(text string) (string, error) {
-	queue := name.Parse(text)
-	if strings.HasPrefix(text, "$queue/") {
-		queue = name.ParseMQTT(text)
+// parseName reads an argument that names a destination or a filter.
+func parseName(text string) (name.Name, error) {
+	n, err := name.ParseTyped(text)
+	if err != nil {
+		return n, fmt.Errorf("%q %w", text, err)
 	}
-	if queue.Kind != name.Queue || queue.Path == "" {
-		return "", fmt.Errorf("%q is not a queue, and only queues hold messages; name a queue, such as /queue/jobs", text)
-	}
-	return queue.String(), nil
+	return n, nil
 }
 
-// destinationName returns a queue, a topic or a filter in the API's syntax. Text with a slash and no prefix is read as
-// MQTT syntax.
-func destinationName(text string) string {
-	if !name.HasPrefix(text) && strings.Contains(text, "/") {
-		return name.ParseMQTT(text).String()
+// queueName is destinationName for an argument that must name a queue.
+func queueName(text string) (string, error) {
+	queue, err := parseName(text)
+	isListedForm := name.HasPrefix(text) && name.Parse(text).Kind == name.Queue && name.Parse(text).Path != ""
+	switch {
+	case isListedForm:
+	case err != nil:
+		return "", err
+	case queue.Kind != name.Queue:
+		return "", fmt.Errorf("%q is not a queue, and only queues hold messages; name a queue, such as /queue/jobs", text)
 	}
-	return name.Parse(text).String()
+	return destinationName(text), nil
+}
+
+// destinationName returns an argument as the API is to get it: in STOMP's spelling, which older gateways know too.
+// Text that has a STOMP prefix or an error stays as it is, since only the gateway knows whether a destination has
+// exactly that name, and it says what is wrong otherwise.
+func destinationName(text string) string {
+	n, err := name.ParseTyped(text)
+	if err != nil || name.HasPrefix(text) {
+		return text
+	}
+	return n.Typed()
 }
 
 func (o *operator) findQueue(text string) (destination, error) {

@@ -69,7 +69,7 @@ func (f *scheduleFilter) read(cmd *cobra.Command, ids []string) error {
 	}
 	f.IDs = slices.Compact(slices.Sorted(slices.Values(ids)))
 	if f.Destination != "" {
-		f.Destination = destinationName(strings.TrimSpace(f.Destination))
+		f.Destination = destinationName(f.Destination)
 	}
 	return nil
 }

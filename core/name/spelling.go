@@ -39,8 +39,8 @@ func PathOf(dotted string) string {
 // AppendDotted undoes PathOf.
 func AppendDotted(dst []byte, path string) []byte { return appendSwapped(dst, path) }
 
-// Parse reads the spelling of STOMP, the configuration and the HTTP API,
-// such as "/topic/plant.7.temp". Text without a prefix is a queue.
+// Parse reads STOMP's spelling, such as "/topic/plant.7.temp". Text without a prefix is a queue.
+// What a person has typed is for ParseTyped.
 func Parse(text string) Name {
 	if rest, ok := strings.CutPrefix(text, topicPrefix); ok {
 		return Name{Topic, PathOf(rest)}

@@ -13,6 +13,7 @@ import (
 
 type subscription struct {
 	Destination string `json:"destination"`
+	MQTTTopic   string `json:"mqtt_topic,omitempty"`
 	Selector    string `json:"selector,omitempty"`
 }
 
@@ -24,7 +25,7 @@ type subscriptions struct {
 func subscriptionsOf(s core.SubscriptionList) subscriptions {
 	list := subscriptions{s.Count, make([]subscription, len(s.First))}
 	for i, sub := range s.First {
-		list.First[i] = subscription{sub.Name.String(), sub.Selector}
+		list.First[i] = subscription{sub.Name.String(), mqttTopic(sub.Name), sub.Selector}
 	}
 	return list
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 
 type destination struct {
 	Name            string   `json:"name"`
+	MQTTTopic       string   `json:"mqtt_topic,omitempty"`
 	Depth           int64    `json:"depth"`
 	Unacknowledged  int64    `json:"unacknowledged"`
 	Bytes           int64    `json:"bytes"`
@@ -47,7 +49,10 @@ func listDestinations(r *request) (any, error) {
 	only, kind := r.query("name"), r.query("kind")
 	switch {
 	case only != "":
-		want := name.Parse(only)
+		want, err := r.parseName("name", only)
+		if err != nil {
+			return nil, err
+		}
 		found = slices.DeleteFunc(r.Broker.Admin().Destinations(want, 1, nil), func(d core.DestinationInfo) bool { return d.Name != want })
 	case kind == "":
 		found = r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher())
@@ -66,7 +71,7 @@ func listDestinations(r *request) (any, error) {
 
 func (r *request) describe(d core.DestinationInfo) destination {
 	item := destination{
-		Name: d.Name.String(), Depth: d.Depth, Unacknowledged: d.Unacknowledged, Bytes: d.Bytes, MaxBytes: d.MaxBytes,
+		Name: d.Name.String(), MQTTTopic: mqttTopic(d.Name), Depth: d.Depth, Unacknowledged: d.Unacknowledged, Bytes: d.Bytes, MaxBytes: d.MaxBytes,
 		Enqueued: d.Enqueued, Dequeued: d.Dequeued, Expired: d.Expired, Dropped: d.Dropped,
 		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, DeadLetters: d.DeadLetters,
 	}
@@ -105,7 +110,7 @@ func trace(r *request) (any, error) {
 		out.Headers[key] = value
 	}
 	var m message.Message
-	if err := out.fill(&m); err != nil {
+	if err := out.fill(r, &m); err != nil {
 		return nil, err
 	}
 	local, err := r.Broker.Admin().Trace(&m)
@@ -142,8 +147,8 @@ type messageFilter struct {
 	Limit    int      `json:"limit"`
 }
 
-func (c *messageFilter) selection() (s core.Selection, err error) {
-	s.Queue, err = required("queue", c.Queue)
+func (c *messageFilter) selection(r *request) (s core.Selection, err error) {
+	s.Queue, err = r.parseName("queue", c.Queue)
 	if err != nil {
 		return s, err
 	}
@@ -173,7 +178,7 @@ var errPageFull = errors.New("the page is full")
 
 func browse(r *request) (any, error) {
 	filter := messageFilter{Queue: r.query("queue"), Selector: r.query("selector"), IDs: r.URL.Query()["id"]}
-	s, err := filter.selection()
+	s, err := filter.selection(r)
 	limit, limitErr := r.number("limit", defaultBrowseSize, 1, defaultPageSize)
 	bodyLimit, bodyErr := r.bodyLimit()
 	if err := errors.Join(err, limitErr, bodyErr); err != nil {
@@ -236,11 +241,11 @@ func move(r *request) (any, error) {
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
-	s, err := want.selection()
+	s, err := want.selection(r)
 	var to name.Name
 	if want.To != "" && err == nil {
-		to = name.Parse(want.To)
-		err = to.CheckPublish()
+		to, err = r.parseName("to", want.To)
+		err = cmp.Or(err, to.CheckPublish())
 	}
 	if err != nil {
 		return nil, err
@@ -258,7 +263,7 @@ func purge(r *request) (any, error) {
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
-	s, err := want.selection()
+	s, err := want.selection(r)
 	if err != nil {
 		return nil, err
 	}
@@ -274,7 +279,7 @@ func deleteQueue(r *request) (any, error) {
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
-	queue, err := required("queue", want.Queue)
+	queue, err := r.parseName("queue", want.Queue)
 	if err != nil {
 		return nil, err
 	}

@@ -87,10 +87,11 @@ func (r *request) nameSearcher() func(name.Name) bool {
 		return nil
 	}
 	matches := r.searcher()
-	return func(n name.Name) bool { return matches(n.String(), n.Path) }
+	return func(n name.Name) bool { return matches(n.String(), n.MQTT()) }
 }
 
 // nameAfter returns the first possible name after the one on which a page ended.
+// A cursor is not typed by a person, so it is read exactly as it was printed.
 func nameAfter(after string) name.Name {
 	from := name.Parse(after)
 	from.Path += "\x00"
@@ -120,12 +121,39 @@ func (r *request) decode(into any, maxBytes int64) error {
 	return nil
 }
 
-// required reads a destination that a request must name.
-func required(key, text string) (name.Name, error) {
-	if text == "" {
-		return name.Name{}, fmt.Errorf("%s is missing; give a destination, such as /queue/jobs or /topic/plant.7", key)
+// parseName reads a destination or a filter that a request must name, in either spelling.
+//
+// A client can make a destination whose name ends in a space, or looks like a mixture of the spellings. Programs hand
+// back what a list has shown, so such text means exactly that destination for as long as it exists.
+func (r *request) parseName(key, text string) (name.Name, error) {
+	if strings.TrimSpace(text) == "" {
+		return name.Name{}, fmt.Errorf("%s is missing; give a destination, such as /queue/jobs, /topic/plant.7 or plant/7", key)
 	}
-	return name.Parse(text), nil
+	typed, err := name.ParseTyped(text)
+	if listed := name.Parse(text); listed != typed && name.HasPrefix(text) && r.exists(listed) {
+		return listed, nil
+	}
+	if err != nil {
+		return typed, fmt.Errorf("%s %.100q %w", key, text, err)
+	}
+	return typed, nil
+}
+
+// exists reports whether n is in the list of destinations, or in that of retained values.
+func (r *request) exists(n name.Name) bool {
+	if found := r.Broker.Admin().Destinations(n, 1, nil); len(found) == 1 && found[0].Name == n {
+		return true
+	}
+	found := r.Broker.Admin().Retained(n, 1, nil)
+	return len(found) == 1 && found[0].Topic == n
+}
+
+// mqttTopic returns a topic or a shared subscription in MQTT's spelling, and "" for any other queue.
+func mqttTopic(n name.Name) string {
+	if n.Kind == name.Queue && !n.IsShare() {
+		return ""
+	}
+	return n.MQTTFilter()
 }
 
 // answer writes a JSON response. It ignores errors, which only mean that the client has gone.

@@ -27,6 +27,7 @@ var roleNames = map[message.Role]string{
 type shownMessage struct {
 	ID          string      `json:"id"`
 	Destination string      `json:"destination"`
+	MQTTTopic   string      `json:"mqtt_topic,omitempty"`
 	Timestamp   int64       `json:"timestamp"`
 	Expires     int64       `json:"expires"`
 	Priority    uint8       `json:"priority"`
@@ -49,7 +50,8 @@ func (r *request) bodyLimit() (int, error) { return r.number("body_bytes", defau
 // show converts a message for the API, and truncates its body to bodyLimit bytes.
 func show(m *message.Message, bodyLimit int) shownMessage {
 	s := shownMessage{
-		ID: cmp.Or(string(m.SenderID()), m.ID.String()), Destination: m.Dest.String(), Timestamp: m.Timestamp, Expires: m.Expires, Priority: m.Priority,
+		ID: cmp.Or(string(m.SenderID()), m.ID.String()), Destination: m.Dest.String(), MQTTTopic: mqttTopic(m.Dest),
+		Timestamp: m.Timestamp, Expires: m.Expires, Priority: m.Priority,
 		Persistent: m.Persistent(), Retain: m.Retain, Headers: [][2]string{}, Size: len(m.Body), Truncated: len(m.Body) > bodyLimit,
 	}
 	text := func(b []byte) string { return string(message.Wrap(b, func(b []byte) bool { return !utf8.Valid(b) })) }
@@ -86,9 +88,9 @@ type outgoing struct {
 }
 
 // fill validates the request, and builds its message in m.
-func (o *outgoing) fill(m *message.Message) (err error) {
+func (o *outgoing) fill(r *request, m *message.Message) (err error) {
 	*m = message.Message{QoS: 1, Priority: message.DefaultPriority, Retain: o.Retain, Expires: max(o.Expires, 0), Timestamp: now(), Body: []byte(o.Body)}
-	m.Dest, err = required("destination", o.Destination)
+	m.Dest, err = r.parseName("destination", o.Destination)
 	if err != nil {
 		return err
 	}
@@ -159,7 +161,7 @@ func send(r *request) (any, error) {
 
 func (r *request) publish(out *outgoing) (any, error) {
 	var m message.Message
-	if err := out.fill(&m); err != nil {
+	if err := out.fill(r, &m); err != nil {
 		return nil, err
 	}
 	if int64(len(m.Body)) > r.MaxMessageSize {
@@ -168,7 +170,7 @@ func (r *request) publish(out *outgoing) (any, error) {
 	}
 	client := r.Broker.Connect(httpConnection{r.RemoteAddr})
 	defer client.Close()
-	address, err := client.Address([]byte(out.Destination))
+	address, err := client.Address(m.Dest.Append(nil))
 	if err == nil {
 		err = client.Publish(address, &m)
 	}
@@ -183,6 +185,7 @@ func (r *request) publish(out *outgoing) (any, error) {
 
 type retained struct {
 	Topic     string `json:"topic"`
+	MQTTTopic string `json:"mqtt_topic"`
 	Bytes     int    `json:"bytes"`
 	Timestamp int64  `json:"timestamp"`
 	Expires   int64  `json:"expires"`
@@ -196,13 +199,13 @@ func listRetained(r *request) (any, error) {
 	}
 	return paged(r.Broker.Admin().Retained(nameAfter(r.query("after")), limit+1, r.nameSearcher()), limit,
 		func(v core.RetainedInfo) retained {
-			return retained{v.Topic.String(), v.Size, v.Timestamp, v.Expires, v.Copy}
+			return retained{v.Topic.String(), mqttTopic(v.Topic), v.Size, v.Timestamp, v.Expires, v.Copy}
 		},
 		func(v core.RetainedInfo) string { return v.Topic.String() }), nil
 }
 
 func getRetained(r *request) (any, error) {
-	topic, err := required("topic", r.query("topic"))
+	topic, err := r.parseName("topic", r.query("topic"))
 	bodyLimit, bodyErr := r.bodyLimit()
 	if err := errors.Join(err, bodyErr); err != nil {
 		return nil, err
@@ -222,8 +225,12 @@ func clearRetained(r *request) (any, error) {
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
-	if name.Parse(want.Topic).Kind != name.Topic {
-		return nil, errors.New("topic must start with /topic/")
+	topic, err := r.parseName("topic", want.Topic)
+	if err != nil {
+		return nil, err
+	}
+	if topic.Kind != name.Topic {
+		return nil, fmt.Errorf("topic %.100q is a queue; it must start with /topic/ or %s", want.Topic, name.MQTTPrefix)
 	}
 	return r.publish(&outgoing{Destination: want.Topic, Retain: true, Persistent: new(false)})
 }

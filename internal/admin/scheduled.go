@@ -18,6 +18,7 @@ import (
 type scheduled struct {
 	ID          string `json:"id"`
 	Destination string `json:"destination"`
+	MQTTTopic   string `json:"mqtt_topic,omitempty"`
 	Due         int64  `json:"due"`
 	Period      int64  `json:"period"`
 	Repeats     int64  `json:"repeats"`
@@ -34,7 +35,7 @@ type scheduleFilter struct {
 	selector    *selector.Selector
 }
 
-func parseScheduleFilter(ids []string, destination, condition string) (f scheduleFilter, err error) {
+func (r *request) parseScheduleFilter(ids []string, destination, condition string) (f scheduleFilter, err error) {
 	if len(ids) > 0 {
 		f.ids = map[message.ID]bool{}
 	}
@@ -46,7 +47,10 @@ func parseScheduleFilter(ids []string, destination, condition string) (f schedul
 		f.ids[id] = true
 	}
 	if destination != "" {
-		f.destination = name.Parse(strings.TrimSpace(destination))
+		f.destination, err = r.parseName("destination", destination)
+		if err != nil {
+			return f, err
+		}
 		if err := f.destination.CheckFilter(); err != nil {
 			return f, fmt.Errorf("%w; give a destination or a filter, such as /queue/jobs or /topic/plant.>", err)
 		}
@@ -81,7 +85,7 @@ func parseScheduleCursor(after string) (due int64, serial uint64, err error) {
 }
 
 func listScheduled(r *request) (any, error) {
-	filter, filterErr := parseScheduleFilter(r.URL.Query()["id"], r.query("destination"), r.query("selector"))
+	filter, filterErr := r.parseScheduleFilter(r.URL.Query()["id"], r.query("destination"), r.query("selector"))
 	due, serial, cursorErr := parseScheduleCursor(r.query("after"))
 	pageSize, limitErr := r.limit()
 	if err := errors.Join(filterErr, cursorErr, limitErr); err != nil {
@@ -99,7 +103,7 @@ func listScheduled(r *request) (any, error) {
 		if !filter.matches(s) {
 			return true
 		}
-		item := scheduled{s.ID.String(), s.Dest.String(), s.Due, s.Period, s.Repeats, s.Cron, len(s.Body), s.User}
+		item := scheduled{s.ID.String(), s.Dest.String(), mqttTopic(s.Dest), s.Due, s.Period, s.Repeats, s.Cron, len(s.Body), s.User}
 		key := [2]string{item.ID, item.Destination}
 		if listed[key] || !matchesSearch(item.ID, item.Destination, s.Dest.Path, item.User) {
 			return true
@@ -126,7 +130,7 @@ type cancellation struct {
 
 // filter validates the request. It refuses empty values, because an unset variable in a script must not widen the
 // selection.
-func (c cancellation) filter() (scheduleFilter, error) {
+func (c cancellation) filter(r *request) (scheduleFilter, error) {
 	ids, destination := c.IDs, ""
 	if c.ID != nil {
 		ids = append(ids, *c.ID)
@@ -142,7 +146,7 @@ func (c cancellation) filter() (scheduleFilter, error) {
 	case destination == "" && c.Destination != nil:
 		return scheduleFilter{}, errors.New("destination is empty; leave it out to cancel by id alone")
 	}
-	return parseScheduleFilter(ids, destination, c.Selector)
+	return r.parseScheduleFilter(ids, destination, c.Selector)
 }
 
 func cancelScheduled(r *request) (any, error) {
@@ -150,7 +154,7 @@ func cancelScheduled(r *request) (any, error) {
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
-	filter, err := want.filter()
+	filter, err := want.filter(r)
 	if err != nil {
 		return nil, err
 	}

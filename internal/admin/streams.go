@@ -110,9 +110,9 @@ type watchEvent struct {
 }
 
 func watch(r *request) (any, error) {
-	topic, err := required("topic", r.query("topic"))
+	topic, err := r.parseName("topic", r.query("topic"))
 	if err == nil && topic.Kind != name.Topic {
-		err = errors.New("only a topic can be watched; start its name with /topic/, or browse the queue")
+		err = errors.New("only a topic can be watched; start its name with /topic/ or mqtt:, or browse the queue")
 	}
 	condition, selectorErr := selector.Parse(r.query("selector"))
 	bodyLimit, bodyErr := r.number("body_bytes", defaultBodyBytes, 0, maxRequestBytes)

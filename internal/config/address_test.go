@@ -53,7 +53,7 @@ func TestBadListeners(t *testing.T) {
 		`'tcp://localhost'`:            "use stomp, mqtt, openwire, ws, http or bridge",
 		`'ws://localhost/mqtt'`:        "has a path",
 		`'stomp://localhost?a=1'`:      "has an unknown option",
-		`'ws://a?proxy_protocol=v2'`:   "?proxy_protocol=true",
+		`'ws://a?proxy_protocol=v2'`:   "proxy_protocol that is neither true nor false",
 		`'wss://a'`:                    "set cert and key under [tls]",
 		`'ws://a:b@localhost'`:         "contains a login",
 		`'ws://localhost:65536'`:       "has an invalid port",

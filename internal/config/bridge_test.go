@@ -26,7 +26,7 @@ func TestBadBridges(t *testing.T) {
 		{"empty", "[[bridge]]", "1: …has no name\n1: …has no peers"},
 		{"bad name", "[[bridge]]\nname = 'a b'\npeers = 'bridge://b'", "2: …not a valid bridge name"},
 		{"same name", oneBridge + oneBridge, `4: …name "a" is already on line 1`},
-		{"MQTT filter", oneBridge + "exclude = ['a/#']", "4: bridge.exclude…MQTT syntax"},
+		{"mixture", oneBridge + "exclude = ['/topic/a/#']", "4: bridge.exclude…mixes"},
 		{"networkTTL", oneBridge + "networkTTL = 2", "4: …did you mean network_ttl?"},
 		{"messageTTL", oneBridge + "messageTTL = 2", "4: …did you mean network_ttl?"},
 		{"uri", oneBridge + "uri = 'a'", "4: …did you mean peers?"},

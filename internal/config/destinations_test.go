@@ -16,14 +16,37 @@ func TestPolicyMatch(t *testing.T) {
 	})
 }
 
+func TestEveryKeyWithANameTakesBothSpellings(t *testing.T) {
+	const file = oneBridge + `include = [TOPIC]
+exclude = [TOPIC]
+static = [QUEUE]
+[[policy]]
+match = TOPIC
+dead_letter = QUEUE
+[[virtual_topic]]
+topic = TOPIC
+[[role]]
+name = "r"
+publish = [TOPIC]
+subscribe = [QUEUE]
+deny = [TOPIC, QUEUE]`
+	stomp := strings.NewReplacer("TOPIC", "'/topic/spBv1/0.*.n-%u.>'", "QUEUE", "'a.b'").Replace(file)
+	mqtt := strings.NewReplacer("TOPIC", "' spBv1.0/+/n-%u/#'", "QUEUE", "'$queue/a/b '").Replace(file)
+	wantEqual(t, mustParse(t, mqtt), mustParse(t, stomp))
+}
+
 func TestBadPolicies(t *testing.T) {
 	match := func(text string) string { return "[[policy]]\nmatch = '" + text + "'\n" }
 	wantRejections(t, []rejection{
 		{"same match", match("a.>") + match("/queue/a.>"), `3: …"/queue/a.>" is already on line 1`},
-		{"bad matches are not the same match", match("") + match("/queue/"), "2: …has no name in it\n4: …has no name in it"},
+		{"bad matches are not the same match", match("") + match("/queue/"), "2: …has an empty name\n4: …has an empty name"},
 		{"misspelt prefix", match("/topics/a"), "2: …unknown prefix"},
 		{"URL prefix", match("queue://a"), "2: …unknown prefix"},
-		{"MQTT wildcard", match("/topic/a/#"), "2: …MQTT syntax"},
+		{"MQTT wildcard", match("/topic/a/#"), `2: …write "/topic/a.>" or "a/#"`},
+		{"same match in the other spelling", match("/topic/a.>") + match(" a/# "), "3: …already on line 1"},
+		{"MQTT glob", match("plant/temp*"), "2: …inside a level; make + or #"},
+		{"levels after #", match("a/#/b"), "2: …put # last"},
+		{"dead letters to an MQTT topic", match("a") + "dead_letter = 'dead/a'", "3: …not a single queue"},
 		{"glob", match("jobs*"), "2: …inside a level"},
 		{"levels after >", match("a.>.b"), "2: …put > last"},
 		{"list", match("/queue/a,/queue/b"), "2: …is a list"},
@@ -44,6 +67,7 @@ func TestVirtualTopics(t *testing.T) {
 		{"default", "", one("VirtualTopic/#", "Consumer/+")},
 		{"off", "virtual_topic = []", nil},
 		{"listed replaces the default", "[[virtual_topic]]\ntopic = 'a.*'", one("a/+", "Consumer/+")},
+		{"MQTT's spelling", "[[virtual_topic]]\ntopic = 'a/+'\nprefix = '$queue/G/+/'", one("a/+", "G/+")},
 		{"no trailing dot", "[[virtual_topic]]\nprefix = 'G.*'", one("VirtualTopic/#", "G/+")},
 		{"prefixes", "[[virtual_topic]]\ntopic = '/topic/>'\nprefix = '/queue/G.*.*.'", one("#", "G/+/+")},
 	} {
@@ -53,7 +77,7 @@ func TestVirtualTopics(t *testing.T) {
 		{"queue for a topic", "[[virtual_topic]]\ntopic = '/queue/a'", "2: …is a queue"},
 		{"topic for a prefix", "[[virtual_topic]]\nprefix = '/topic/a.'", "2: …not the start of a queue name"},
 		{"empty level", "[[virtual_topic]]\nprefix = 'a..'", "2: …not the start of a queue name"},
-		{"empty prefix", "[[virtual_topic]]\nprefix = ''", "2: …has no name in it"},
+		{"empty prefix", "[[virtual_topic]]\nprefix = ''", "2: …has an empty name"},
 		{"> in a prefix", "[[virtual_topic]]\nprefix = 'a.>.'", "2: …contains >"},
 		{"twice", "[[virtual_topic]]\n[[virtual_topic]]\nprefix = 'Consumer.*'", "2: …already on line 1"},
 	})

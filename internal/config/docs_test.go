@@ -35,7 +35,7 @@ func rows(t *testing.T, heading string) (cells [][]string) {
 }
 
 func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
-	// The page's deerrors are read into an empty Config, so a missing one shows too.
+	// The page's defaults are read into an empty Config, so a missing one shows too.
 	d := newDecoder(environment{}.get)
 	d.config = Config{}
 	var file strings.Builder
@@ -61,6 +61,12 @@ func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 		if table.name == "bridge" {
 			settings += "name = 'a'\npeers = 'bridge://b'\n"
 		}
+		if table.name == "jwt" {
+			settings += tokenKeys
+		}
+		if table.name == "role" {
+			settings += "name = 'r'\n"
+		}
 		if table.name == "user" {
 			settings += "name = 'a'\npassword = 'b'\n"
 		}
@@ -76,7 +82,7 @@ func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, documented, mustParse(t, oneBridge+oneUser))
+	wantEqual(t, documented, mustParse(t, "[jwt]\n"+tokenKeys+oneBridge+oneRole+oneUser))
 }
 
 func TestPageListsEveryFlag(t *testing.T) {
@@ -97,6 +103,17 @@ func TestPageListsEveryScheme(t *testing.T) {
 	}
 	for _, scheme := range protocols.Schemes() {
 		want = append(want, []string{scheme.Name, scheme.Port, scheme.TLSName, scheme.TLSPort})
+	}
+	wantEqual(t, documented, want)
+}
+
+func TestPageListsEveryListenerOption(t *testing.T) {
+	var documented, want []string
+	for _, row := range rows(t, "Listener options") {
+		documented = append(documented, row[0])
+	}
+	for _, option := range new(Listener).options() {
+		want = append(want, option.name)
 	}
 	wantEqual(t, documented, want)
 }

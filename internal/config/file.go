@@ -18,8 +18,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxFileSize is the size in bytes of the largest configuration file that is accepted.
-const MaxFileSize = 4 * mib
+// MaxFileSize is the size in bytes of the largest configuration file that is accepted, and of any file that it names.
+const MaxFileSize = 64 * mib
 
 // readFile reads at most one byte more than MaxFileSize, because path may be an
 // endless pipe. Its error leaves out the path, which the caller reports.
@@ -45,17 +45,21 @@ func parseTOML(path string, content []byte) (value, error) {
 	if err != nil {
 		return value{}, fmt.Errorf("%s: %w; save the file as UTF-8", path, err)
 	}
-	file := &tomlFile{lines: bytes.SplitAfter(text, []byte("\n"))}
+	file := &tomlFile{lines: bytes.SplitAfter(text, []byte("\n")), headers: map[string][]int{}}
 	var top map[string]any
 	if err := toml.Unmarshal(text, &top); err != nil {
 		return value{}, file.syntaxError(path, err)
 	}
+	file.top = top
 	return value{data: top, at: location{source: path, file: file}}, nil
 }
 
 // A tomlFile keeps the lines of a file, so that an error can say where it is.
 type tomlFile struct {
 	lines [][]byte
+	top   map[string]any
+	// headers caches the results of headersOf.
+	headers map[string][]int
 }
 
 var (
@@ -92,6 +96,40 @@ func (f *tomlFile) syntaxError(path string, err error) error {
 // lineOf does a binary search for the fewest leading lines that contain path.
 // It runs only to report an error.
 func (f *tomlFile) lineOf(path []any) int {
+	// One occurrence of a [[table]] is searched by itself, so that an error among many users does not parse them all again.
+	if len(path) >= 2 {
+		tableName, _ := path[0].(string)
+		index, isIndex := path[1].(int)
+		if headers := f.headersOf(tableName); isIndex && index < len(headers)-1 {
+			part := tomlFile{lines: f.lines[headers[index]:headers[index+1]]}
+			return headers[index] + part.search(slices.Concat([]any{tableName, 0}, path[2:]))
+		}
+	}
+	return f.search(path)
+}
+
+// headersOf returns the index of each line that starts a [[table]], followed by the number of lines.
+// It returns nil if those lines are not as many as the table's occurrences, as when they are written inline.
+func (f *tomlFile) headersOf(tableName string) []int {
+	if headers, ok := f.headers[tableName]; ok {
+		return headers
+	}
+	header := regexp.MustCompile(`^\s*\[\[\s*` + regexp.QuoteMeta(tableName) + `\s*\]\]`)
+	var headers []int
+	for i, line := range f.lines {
+		if header.Match(line) {
+			headers = append(headers, i)
+		}
+	}
+	if items, _ := f.top[tableName].([]any); len(items) == len(headers) {
+		f.headers[tableName] = append(headers, len(f.lines))
+	} else {
+		f.headers[tableName] = nil
+	}
+	return f.headers[tableName]
+}
+
+func (f *tomlFile) search(path []any) int {
 	return sort.Search(len(f.lines), func(count int) bool {
 		return contains(f.parseFirst(count), path)
 	})

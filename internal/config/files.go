@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -59,14 +60,16 @@ func (c *Config) ReadFiles() (Files, error) {
 	return f, errors.Join(problems...)
 }
 
-// readPassword reads a file that has one password, unless path is empty. A line break at its end is no part of the password.
+var blankLines = regexp.MustCompile(`^\s*[\r\n]|[\r\n]\s*$`)
+
+// readPassword reads a file that has one password, unless path is empty. Blank lines around it are no part of the password.
 func readPassword(password *string, path, table, owner string) error {
 	if path == "" {
 		return nil
 	}
 	file := pemFile{table + ".password_file", path}
 	content, err := file.text()
-	content = strings.TrimRight(content, "\r\n")
+	content = blankLines.ReplaceAllString(content, "")
 	switch {
 	case err != nil:
 	case content == "":
@@ -74,6 +77,9 @@ func readPassword(password *string, path, table, owner string) error {
 	case len(content) > auth.MaxPassword || strings.ContainsAny(content, "\r\n\x00"):
 		err = fmt.Errorf("%s is not one line of at most %d bytes; it must hold one password and nothing else, and Mosquitto's password file is for trestle users import",
 			file, auth.MaxPassword)
+	case content != strings.TrimSpace(content):
+		// Windows' echo adds such a space, and nobody would see why every login then fails.
+		err = fmt.Errorf("%s has a space at the start or the end of the password; remove it, or use the password key if it belongs there", file)
 	case auth.CheckHash(content) == nil:
 		err = fmt.Errorf("%s holds a hash; write the password itself into it, or put the hash in password_hash", file)
 	}

@@ -97,11 +97,10 @@ func (j JWT) loadKeys() (keys []auth.Key, err error) {
 		}
 		return keys, nil
 	}
-	kind := "PUBLIC KEY"
-	if !strings.Contains(content, kind) && strings.Contains(content, "CERTIFICATE") {
-		kind = "CERTIFICATE"
+	if strings.Contains(content, "PRIVATE KEY-----") {
+		return nil, fmt.Errorf("%s holds a private key, which only the provider should have; export the public key with openssl pkey -in OLD -pubout -out NEW", file)
 	}
-	blocks, err := file.blocks(kind)
+	blocks, err := file.blocks("PUBLIC KEY", "CERTIFICATE")
 	for _, block := range blocks {
 		public, err := parsePublicKey(block.Type, block.Bytes)
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,7 +75,7 @@ func (l Listener) query() string {
 	var parts []string
 	for _, o := range l.options() {
 		if o.text != "" {
-			parts = append(parts, o.name+"="+strings.ReplaceAll(url.QueryEscape(o.text), "%2F", "/"))
+			parts = append(parts, o.name+"="+strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(o.text)))
 		}
 	}
 	if len(parts) == 0 {
@@ -83,9 +84,14 @@ func (l Listener) query() string {
 	return "?" + strings.Join(parts, "&")
 }
 
+var optionName = regexp.MustCompile(`(^|&)[^=&]*`)
+
 // parseQuery sets the options of a listener whose scheme is known.
 func (l *Listener) parseQuery(query string) error {
-	given, err := url.ParseQuery(query)
+	// Names are compared in lower case, so two that differ only in case are the same option.
+	query = optionName.ReplaceAllStringFunc(query, strings.ToLower)
+	// A plus sign stays one, since a mount with that wildcard must be refused and not get a space in its place.
+	given, err := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B"))
 	if err != nil || len(given) == 0 || strings.Contains(query, "?") {
 		return errors.New("has options that cannot be read; write them as in ?client_cert=required&certificate_role=sensor")
 	}
@@ -95,7 +101,7 @@ func (l *Listener) parseQuery(query string) error {
 		known = append(known, o.name)
 	}
 	for _, typed := range slices.Sorted(maps.Keys(given)) {
-		at := slices.Index(known, strings.ToLower(typed))
+		at := slices.Index(known, typed)
 		switch {
 		case at < 0:
 			return fmt.Errorf("has an unknown option %.40q; use %s", typed, alternatives(known))

@@ -80,7 +80,7 @@ func TestEveryKeyHasAVariable(t *testing.T) {
 		}
 	}
 	want := mustParse(t, everyKey(t))
-	want.Users, want.Policies, want.Bridges, want.VirtualTopics = nil, nil, nil, Default().VirtualTopics
+	want.Roles, want.Users, want.Policies, want.Bridges, want.VirtualTopics = nil, nil, nil, nil, Default().VirtualTopics
 	wantEqual(t, mustLoad(t, Flags{}, env), want)
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/internal/auth"
 )
@@ -52,7 +53,7 @@ func TestEveryKeyFillsItsOwnField(t *testing.T) {
 			MaxNameLength: 22, MaxNameDepth: 23, MaxConnectSize: 7 << 10, MaxConnections: 24, MaxSubscriptions: 25,
 			MaxTransactions: 26, MaxDestinations: 27, MaxSessions: 28, MaxRetained: 29, MaxIncompleteBytes: 8 << 20, MaxDelayedBytes: 9 << 20,
 		},
-		TLS: TLS{Cert: "cert.pem", Key: "key.pem", CA: "ca.pem", RequireClientCert: true},
+		TLS: TLS{Cert: "cert.pem", Key: "key.pem", CA: "ca.pem", CRL: "revoked.pem", RequireClientCert: true},
 		Log: Log{Level: "warn", Format: "json"},
 		Policies: []Policy{
 			{
@@ -74,14 +75,26 @@ func TestEveryKeyFillsItsOwnField(t *testing.T) {
 			Static:  []name.Name{{Kind: name.Queue, Path: "audit"}},
 			User:    "dc1", Password: "open sesame", CA: "dc2.pem", ServerName: "dc2.example.com",
 		}},
+		Access: access.Options{FiltersWide: true, DropsDenied: true},
+		JWT:    JWT{JWKSURL: "https://id.example.com/keys", CA: "id.pem", Issuer: "https://id.example.com", Audience: "trestle", RolesClaim: "realm_access.roles"},
+		Roles: []auth.Role{{Name: "edge", Rights: auth.Rights{
+			Rules: access.Rules{
+				Publish: []name.Name{name.OfTopic("spBv1.0/+/NDATA/%u")}, Subscribe: []name.Name{name.OfQueue("jobs")}, Deny: []name.Name{name.OfTopic("$SYS/#")},
+			},
+			Privileges: auth.Privileges{Admin: true, Monitor: true, Bridge: true}, PublishRate: 31,
+			Share: access.Share{MaxConnections: 32, MaxSubscriptions: 33, MaxSessions: 34, MaxStoredBytes: 12 << 20},
+		}}},
 		Users: []User{
-			{PublishRate: 30, User: auth.User{
-				Name: "sensor", PasswordHash: someHash, Monitor: true,
-				Publish:   []name.Name{{Kind: name.Topic, Path: "plant/%c/#"}},
-				Subscribe: []name.Name{{Kind: name.Queue, Path: "inbox/%u"}},
-			}},
-			{User: auth.User{Name: "ops", Password: "swordfish", Admin: true}},
-			{User: auth.User{Name: "dc3", Bridge: true}},
+			{PasswordFile: "pump-7.secret", User: auth.User{Name: "pump-7", Roles: []string{"edge"}, Rights: auth.Rights{
+				Rules: access.Rules{Deny: []name.Name{name.OfTopic("status")}},
+				Share: access.Share{MaxConnections: 35, MaxSubscriptions: 36, MaxSessions: 37, MaxStoredBytes: 13 << 20},
+			}}},
+			{User: auth.User{Name: "sensor", PasswordHash: someHash, Rights: auth.Rights{
+				Rules:      access.Rules{Publish: []name.Name{name.OfTopic("plant/%c/#")}, Subscribe: []name.Name{name.OfQueue("inbox/%u")}},
+				Privileges: auth.Privileges{Monitor: true}, PublishRate: 30,
+			}}},
+			{User: auth.User{Name: "ops", Password: "swordfish", Rights: auth.Rights{Privileges: auth.Privileges{Admin: true}}}},
+			{User: auth.User{Name: "dc3", Rights: auth.Rights{Privileges: auth.Privileges{Bridge: true}}}},
 		},
 	})
 }
@@ -100,12 +113,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Run(rule, func(t *testing.T) { wantEqual(t, mustParse(t, saved), mustParse(t, text)) })
 	}
 	wantRejections(t, []rejection{
-		{"Latin-1 in a value", encode(t, charmap.Windows1252, text), "12: storage.dir…save the file as UTF-8"},
+		{"Latin-1 in a value", encode(t, charmap.Windows1252, text), "23: storage.dir…save the file as UTF-8"},
 		{"Latin-1 curly quotes", "name = \x93a\x94", "1: invalid TOML…straight quotes"},
 		{"UTF-32", encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), text), "1: invalid TOML"},
 		{"UTF-16 without a mark", encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), text), "1: invalid TOML"},
 		{"CR alone does not turn the file into one comment", strings.ReplaceAll(text, "\n", "\r"), "1: invalid TOML"},
-		{"too large", strings.Repeat("#", 4<<20+1), " the file is larger than 4MiB"},
+		{"too large", strings.Repeat("#", 64<<20+1), " the file is larger than 64MiB"},
 		{"lines count alike in UTF-16", encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "\r\n\r\nx = 1"), "3: unknown key"},
 	})
 }
@@ -229,7 +242,7 @@ func TestErrorsFindTheirLine(t *testing.T) {
 		{"start of a long string", "\nname = \"\"\"\na\nb\"\"\"\n", "2: name"},
 		{"later occurrence of a table", oneUser + "[log]\n" + oneUser + "admin = 7", "8: user.admin"},
 		{"inline tables in a list", "policy = [\n{match = 'a'},\n{match = 'b', x = 1},\n]", "3: unknown key"},
-		{"list in an inline table", "user = [\n{name = 'a', publish = [\n'a',\n'a/#']},\n]", "2: user.publish"},
+		{"list in an inline table", "user = [\n{name = 'a', publish = [\n'a',\n'a/>']},\n]", "2: user.publish"},
 		{"string used as a list", "\nlisten = 'ws://localhost:1 mqtt://localhost:1'", "2: …same address"},
 		{"CRLF", "\r\nlisten = [\r\n'ws://localhost', # a\r\n7\r\n]\r\n", "4: listen 7"},
 	})

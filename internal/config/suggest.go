@@ -74,6 +74,12 @@ func candidates(tables []table) []candidate {
 
 // nearest returns the best candidate for a name typed under t. In a tie, a key of t wins.
 func nearest(tables []table, t table, typed string) (best candidate, found bool) {
+	// The table [[role]] and the key roles differ by one letter, and the one that may stand under t is meant.
+	for _, c := range candidates(tables) {
+		if c.parent.name == t.name && strings.TrimSuffix(fold(typed), "s") == strings.TrimSuffix(fold(c.name), "s") {
+			return c, true
+		}
+	}
 	ours, isActiveMQName := activeMQNames[fold(typed)]
 	if isActiveMQName && t.name != "storage" {
 		typed = ours
@@ -106,6 +112,11 @@ func explainUnknown(tables []table, t table, name string, v value) string {
 	}
 	if t.name != "" {
 		cause += " under " + t.header()
+	}
+	for _, option := range new(Listener).options() {
+		if fold(name) == fold(option.name) {
+			return fmt.Sprintf(`%s; it belongs behind a listener's address, as in listen = ["mqtt+tls://0.0.0.0?%s=..."]`, cause, option.name)
+		}
 	}
 	best, found := nearest(tables, t, name)
 	switch {

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -73,8 +76,11 @@ func (t TLS) loadRevocationLists() (lists []*x509.RevocationList, err error) {
 		return nil, err
 	}
 	authorities, err := pemFile{"tls.ca", t.CA}.blocks("CERTIFICATE")
+	if err != nil {
+		return nil, err
+	}
 	for i, block := range blocks {
-		list, err := x509.ParseRevocationList(block.Bytes)
+		list, err := parseRevocationList(block.Bytes)
 		if err != nil {
 			return nil, fmt.Errorf("%s has an error in list %d (%w); have the authority issue it again", file, i+1, err)
 		}
@@ -87,7 +93,29 @@ func (t TLS) loadRevocationLists() (lists []*x509.RevocationList, err error) {
 		}
 		lists = append(lists, list)
 	}
-	return lists, err
+	return lists, nil
+}
+
+// parseRevocationList also reads version 1, which crypto/x509 refuses and which openssl ca writes unless it has a crlnumber.
+// That version differs only in having no version field and no extensions.
+func parseRevocationList(der []byte) (*x509.RevocationList, error) {
+	var parts struct{ Signed, Algorithm, Signature asn1.RawValue }
+	if _, err := asn1.Unmarshal(der, &parts); err != nil || bytes.HasPrefix(parts.Signed.Bytes, []byte{asn1.TagInteger}) {
+		return x509.ParseRevocationList(der)
+	}
+	signed := parts.Signed.FullBytes
+	version2 := []byte{asn1.TagInteger, 1, 1}
+	parts.Signed.FullBytes, parts.Signed.Bytes = nil, slices.Concat(version2, parts.Signed.Bytes)
+	converted, err := asn1.Marshal(parts)
+	if err != nil {
+		return nil, err
+	}
+	list, err := x509.ParseRevocationList(converted)
+	if err != nil {
+		return nil, err
+	}
+	list.Raw, list.RawTBSRevocationList = der, signed
+	return list, nil
 }
 
 // A pemFile is the path of a PEM file, with the name of the key that set it for use in errors.
@@ -103,29 +131,35 @@ func (f pemFile) text() (string, error) {
 	}
 	// The content is used as it is, unless a byte order mark would hide its first block.
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(content))
-	if err != nil || len(content) > MaxFileSize {
-		return "", f.errNotPEM()
+	switch {
+	case len(content) > MaxFileSize:
+		return "", fmt.Errorf("%s is larger than %s; check that it is the right file", f, formatSize(MaxFileSize))
+	case err != nil:
+		return "", fmt.Errorf("%s cannot be read: %w; save the file as UTF-8", f, err)
 	}
 	return text, nil
 }
 
-func (f pemFile) errNotPEM() error {
-	return fmt.Errorf("%s is not a PEM file of at most 4MiB; convert DER or PKCS #12 with openssl, and a Java key store with keytool first", f)
+// conversions says how to get PEM, for the kinds of block that have a command of their own.
+var conversions = map[string]string{
+	"X509 CRL":   "convert DER with openssl crl -inform DER -in OLD -out NEW",
+	"PUBLIC KEY": "use a public key, a certificate or a JSON Web Key Set, and convert DER with openssl pkey -pubin -inform DER -in OLD -out NEW",
 }
 
-// blocks returns the PEM blocks whose type ends in kind.
-func (f pemFile) blocks(kind string) (blocks []*pem.Block, err error) {
+// blocks returns the PEM blocks whose type ends in one of kinds. An error names the first of those.
+func (f pemFile) blocks(kinds ...string) (blocks []*pem.Block, err error) {
+	kind := kinds[0]
 	text, err := f.text()
 	if err != nil {
 		return nil, err
 	}
 	if !strings.Contains(text, pemStart) {
-		return nil, f.errNotPEM()
+		return nil, fmt.Errorf("%s is not a PEM file; %s", f, cmp.Or(conversions[kind], "convert DER or PKCS #12 with openssl, and a Java key store with keytool first"))
 	}
 	all := 0
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		all++
-		if strings.HasSuffix(block.Type, kind) {
+		if slices.ContainsFunc(kinds, func(k string) bool { return strings.HasSuffix(block.Type, k) }) {
 			blocks = append(blocks, block)
 		}
 	}

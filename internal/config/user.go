@@ -35,9 +35,9 @@ func roleKeys(r *auth.Role) []key {
 // rightsKeys returns the keys that users and roles have in common.
 func rightsKeys(r *auth.Rights) []key {
 	return []key{
-		list("publish", &r.Publish, text(parseFilter)),
-		list("subscribe", &r.Subscribe, text(parseFilter)),
-		list("deny", &r.Deny, text(parseFilter)),
+		list("publish", &r.Publish, text(parseRule)),
+		list("subscribe", &r.Subscribe, text(parseRule)),
+		list("deny", &r.Deny, text(parseRule)),
 		scalar("admin", &r.Admin, boolean),
 		scalar("monitor", &r.Monitor, boolean),
 		scalar("bridge", &r.Bridge, boolean),

@@ -147,8 +147,11 @@ func (v validator) checkBridge(b Bridge, at location) {
 	if b.Password != "" && b.User == "" {
 		v.errors.add(at.child("password"), `bridge.password is set without bridge.user; add a line user = "..."`)
 	}
-	if b.PasswordFile != "" && (b.User == "" || b.Password != "") {
-		v.errors.add(at.child("password_file"), "bridge.password_file needs bridge.user, and takes the place of bridge.password; set the one and remove the other")
+	if b.PasswordFile != "" && b.User == "" {
+		v.errors.add(at.child("password_file"), `bridge.password_file is set without bridge.user; add a line user = "..."`)
+	}
+	if b.PasswordFile != "" && b.Password != "" {
+		v.errors.add(at.child("password_file"), "bridge.password_file is set, and so is bridge.password; keep one of the two")
 	}
 	if b.User != "" && b.Password == "" && b.PasswordFile == "" && (!usesTLS || v.TLS.Cert == "") {
 		v.errors.add(at.child("user"), "bridge.user cannot log in; add a password, or use bridge+tls:// peers and set tls.cert")

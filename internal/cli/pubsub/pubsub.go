@@ -82,39 +82,37 @@ func Subscribe(ctx context.Context, e *endpoint.Endpoint, s Subscription) (err e
 // decides.
 func speaksMQTT(e *endpoint.Endpoint, destination string) bool {
 	if e.IsWebSocket() && e.Path != "/stomp" {
-		return e.Path == "/mqtt" || !name.HasPrefix(destination) && strings.Contains(destination, "/")
+		return e.Path == "/mqtt" || name.IsTypedAsMQTT(destination)
 	}
 	return strings.HasPrefix(e.Scheme, "mqtt")
 }
 
-// spell translates a destination into the syntax of the protocol in use.
+// spell translates a typed destination into the spelling of the protocol in use.
+// Over MQTT, text without a prefix is a topic even if it has one level, as it is for any other MQTT client.
 func spell(destination string, mqtt bool) (string, error) {
-	switch {
-	case destination == "":
-		return "", errors.New("the destination is empty; give one, such as /queue/jobs or /topic/plant.7")
-	case !mqtt && strings.HasPrefix(destination, "$queue/"):
-		return stomp.Destination(name.ParseMQTT(destination)), nil
-	case !mqtt:
-		return STOMPName(destination)
-	case !name.HasPrefix(destination):
-		return destination, nil
-	case strings.Contains(destination, ",/queue/") || strings.Contains(destination, ",/topic/"):
-		return "", errors.New("MQTT has no lists of destinations; name one, or use a stomp:// URL")
+	text := strings.TrimSpace(destination)
+	if text == "" {
+		return "", errors.New("the destination is empty; give one, such as /queue/jobs, /topic/plant.7 or plant/7")
 	}
-	return name.Parse(destination).MQTT(), nil
-}
-
-// STOMPName returns STOMP's spelling of a destination. It refuses one that the two protocols would read differently.
-func STOMPName(text string) (string, error) {
+	if mqtt && !name.HasPrefix(text) && !name.IsTypedAsMQTT(text) {
+		text = name.MQTTPrefix + text
+	}
+	n, err := name.ParseTyped(text)
+	isSTOMP := !name.IsTypedAsMQTT(text)
 	switch {
-	case name.HasPrefix(text) || !strings.Contains(text, "/"):
+	case err != nil:
+		return "", fmt.Errorf("%q %w", destination, err)
+	case mqtt && isSTOMP && (strings.Contains(text, ",/queue/") || strings.Contains(text, ",/topic/")):
+		return "", errors.New("MQTT has no lists of destinations; name one, or use a stomp:// URL")
+	case mqtt:
+		return n.MQTTFilter(), nil
+	case isSTOMP:
+		// The text may be a list or have options, which the gateway reads.
 		return text, nil
-	case strings.HasPrefix(text, "$queue/"):
-		return name.ParseMQTT(text).String(), nil
-	case strings.HasPrefix(text, name.SharePrefix):
+	case n.IsShare():
 		return "", errors.New("only MQTT has shared subscriptions; use an mqtt:// URL")
 	}
-	return "", fmt.Errorf("%q is a topic in MQTT but a queue in STOMP; write %q or %q", text, name.ParseMQTT(text), name.Parse(text))
+	return stomp.Destination(n), nil
 }
 
 func refused(e *endpoint.Endpoint, reason string) error {

@@ -13,21 +13,22 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/trestle-mq/trestle/internal/config"
 )
 
 // maxDepth bounds every recursion over the elements.
 const maxDepth = 64
 
+// maxFileSize is in bytes, and far above the size of any activemq.xml.
+const maxFileSize = 4 << 20
+
 // newDecoder returns a decoder for input. A byte order mark decides the encoding
 // if there is one, and otherwise the XML declaration does.
 func newDecoder(input io.Reader) (*xml.Decoder, error) {
-	content, err := io.ReadAll(io.LimitReader(input, config.MaxFileSize+1))
+	content, err := io.ReadAll(io.LimitReader(input, maxFileSize+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(content) > config.MaxFileSize {
+	if len(content) > maxFileSize {
 		return nil, errors.New("the file is larger than 4MiB; check that it is activemq.xml")
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
