@@ -45,7 +45,7 @@ func ParseTyped(text string) (Name, error) {
 		}
 	}
 	if err == nil && n.Path == "" {
-		err = errors.New("has an empty name; write one such as /queue/jobs, /topic/plant.7 or plant/7")
+		err = errors.New("names nothing, since its name is empty; write one such as /queue/jobs, /topic/plant.7 or plant/7")
 	}
 	if err != nil {
 		return Name{}, err

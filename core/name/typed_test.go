@@ -56,10 +56,10 @@ func TestParseTypedRefusesWithAFix(t *testing.T) {
 		"/queues/a":          "unknown prefix",
 		"/temp-queue/a":      "unknown prefix",
 		"queue://a":          "unknown prefix",
-		" ":                  "empty name",
-		"/topic/":            "empty name",
-		"mqtt:":              "empty name",
-		"$queue/":            "empty name",
+		" ":                  "name is empty",
+		"/topic/":            "name is empty",
+		"mqtt:":              "name is empty",
+		"$queue/":            "name is empty",
 	} {
 		if _, err := ParseTyped(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("ParseTyped(%q) fails with %v; want %s", text, err, want)

@@ -126,7 +126,7 @@ func (r *request) decode(into any, maxBytes int64) error {
 // A client can make a destination whose name ends in a space, or looks like a mixture of the spellings. Programs hand
 // back what a list has shown, so such text means exactly that destination for as long as it exists.
 func (r *request) parseName(key, text string) (name.Name, error) {
-	if strings.TrimSpace(text) == "" {
+	if text == "" {
 		return name.Name{}, fmt.Errorf("%s is missing; give a destination, such as /queue/jobs, /topic/plant.7 or plant/7", key)
 	}
 	typed, err := name.ParseTyped(text)

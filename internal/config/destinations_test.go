@@ -39,7 +39,7 @@ func TestBadPolicies(t *testing.T) {
 	match := func(text string) string { return "[[policy]]\nmatch = '" + text + "'\n" }
 	wantRejections(t, []rejection{
 		{"same match", match("a.>") + match("/queue/a.>"), `3: …"/queue/a.>" is already on line 1`},
-		{"bad matches are not the same match", match("") + match("/queue/"), "2: …has an empty name\n4: …has an empty name"},
+		{"bad matches are not the same match", match("") + match("/queue/"), "2: …name is empty\n4: …name is empty"},
 		{"misspelt prefix", match("/topics/a"), "2: …unknown prefix"},
 		{"URL prefix", match("queue://a"), "2: …unknown prefix"},
 		{"MQTT wildcard", match("/topic/a/#"), `2: …write "/topic/a.>" or "a/#"`},
@@ -77,7 +77,7 @@ func TestVirtualTopics(t *testing.T) {
 		{"queue for a topic", "[[virtual_topic]]\ntopic = '/queue/a'", "2: …is a queue"},
 		{"topic for a prefix", "[[virtual_topic]]\nprefix = '/topic/a.'", "2: …not the start of a queue name"},
 		{"empty level", "[[virtual_topic]]\nprefix = 'a..'", "2: …not the start of a queue name"},
-		{"empty prefix", "[[virtual_topic]]\nprefix = ''", "2: …has an empty name"},
+		{"empty prefix", "[[virtual_topic]]\nprefix = ''", "2: …name is empty"},
 		{"> in a prefix", "[[virtual_topic]]\nprefix = 'a.>.'", "2: …contains >"},
 		{"twice", "[[virtual_topic]]\n[[virtual_topic]]\nprefix = 'Consumer.*'", "2: …already on line 1"},
 	})
