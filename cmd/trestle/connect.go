@@ -24,11 +24,12 @@ func (f *connectFlags) add(cmd *cobra.Command) {
 
 func (f *connectFlags) parse(url string, schemes ...string) (*endpoint.Endpoint, error) {
 	f.User, f.Password = os.Getenv("TRESTLE_USER"), os.Getenv("TRESTLE_PASSWORD")
+	f.Token = strings.TrimSpace(os.Getenv("TRESTLE_TOKEN"))
 	return endpoint.Parse(url, f.Options, schemes...)
 }
 
 const urlHelp = `URL starts with stomp://, mqtt://, stomp+tls://, mqtt+tls://, ws:// or wss://.
-To log in, set TRESTLE_USER and TRESTLE_PASSWORD, or put USER:PASSWORD@ in the URL.
+To log in, set TRESTLE_USER and TRESTLE_PASSWORD, or TRESTLE_TOKEN, or put USER:PASSWORD@ in the URL.
 Over WebSocket, the command uses MQTT if the URL's path is /mqtt or DESTINATION is in
 MQTT syntax. Otherwise it uses STOMP. To reach the queues and topics of JMS programs,
 use stomp:// in place of openwire://.

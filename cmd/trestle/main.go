@@ -2,7 +2,7 @@
 //
 // This package is its command line. Each command has a file of the same name, and api.go, queue.go, connect.go and
 // terminal.go have what several commands share. A command exits with 0 only if its work is done, asks before it
-// destroys messages, and never prints a password.
+// destroys messages, and never prints a password that it was given.
 package main
 
 import (
@@ -66,7 +66,7 @@ func rootCommand() *cobra.Command {
 	group("Send and receive", pubCommand(), subCommand())
 	group("Inspect", statusCommand(), destinationsCommand(), clientsCommand(), sessionsCommand(), retainedCommand(), scheduledCommand(),
 		bridgesCommand(), browseCommand(), traceCommand())
-	group("Manage", moveCommand(), retryCommand(), purgeCommand(), deleteCommand(), kickCommand(), forgetCommand())
+	group("Manage", usersCommand(), moveCommand(), retryCommand(), purgeCommand(), deleteCommand(), kickCommand(), forgetCommand())
 	root.AddCommand(versionCommand())
 	return root
 }

@@ -14,13 +14,16 @@ import (
 )
 
 func passwdCommand() *cobra.Command {
-	return &cobra.Command{
+	var generate bool
+	cmd := &cobra.Command{
 		Use:   "passwd",
 		Short: "Print a password's hash, for password_hash",
 		Long: "Print the hash of a password, to use as the password_hash of a [[user]].\n" +
-			"On a terminal, the command prompts for the password twice. Otherwise it reads one line from standard input.",
+			"On a terminal, the command prompts for the password twice. Otherwise it reads one line from standard input.\n" +
+			"With --generate, it prints a long random password and then its hash, which is much faster to check.",
 		Example: `  trestle passwd
-  trestle passwd < password.txt`,
+  trestle passwd < password.txt
+  trestle passwd --generate`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return errors.New("passwd takes no argument, because other users could see it; run it without one, and type the password")
@@ -29,12 +32,14 @@ func passwdCommand() *cobra.Command {
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if generate {
+				password, hash := auth.Generate()
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s\n%s\n", password, hash)
+				return err
+			}
 			password, err := readNewPassword(cmd)
 			if err != nil {
 				return err
-			}
-			if len(password) == 0 {
-				return errors.New("the password is empty; type one, or pass it on standard input")
 			}
 			hash, err := auth.Hash(string(password))
 			if err != nil {
@@ -44,9 +49,20 @@ func passwdCommand() *cobra.Command {
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&generate, "generate", false, "print a random password on the first line, and its hash on the second")
+	return cmd
 }
 
+// readNewPassword returns a password that is not empty.
 func readNewPassword(cmd *cobra.Command) ([]byte, error) {
+	password, err := readPassword(cmd)
+	if err == nil && len(password) == 0 {
+		err = errors.New("the password is empty; type one, or pass it on standard input")
+	}
+	return password, err
+}
+
+func readPassword(cmd *cobra.Command) ([]byte, error) {
 	if file, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		first, err := askSecret(cmd, file, "Password: ")
 		if err != nil || len(first) == 0 {
@@ -54,7 +70,7 @@ func readNewPassword(cmd *cobra.Command) ([]byte, error) {
 		}
 		second, err := askSecret(cmd, file, "Again: ")
 		if err == nil && !bytes.Equal(first, second) {
-			err = errors.New("the two passwords differ; run passwd again")
+			err = errors.New("the two passwords differ; run the command again")
 		}
 		return first, err
 	}

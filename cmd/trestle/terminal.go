@@ -108,18 +108,25 @@ func confirm(cmd *cobra.Command, format string, args ...any) error {
 	if !display.IsTerminal(cmd.InOrStdin()) {
 		return fmt.Errorf("this would %s, and there is no terminal to ask for confirmation; add --yes to go ahead", action)
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "This would %s. Go ahead? [y/N] ", action)
+	agrees, err := askYesOrNo(cmd, "This would "+action+". Go ahead?")
+	if err == nil && !agrees {
+		return errors.New("nothing has changed")
+	}
+	return err
+}
+
+// askYesOrNo asks a question on the terminal. Any answer but yes counts as no.
+func askYesOrNo(cmd *cobra.Command, question string) (bool, error) {
+	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
 	line, err := interruptible(cmd, func() ([]byte, error) { return bufio.NewReader(cmd.InOrStdin()).ReadBytes('\n') })
 	if err != nil {
 		fmt.Fprintln(cmd.ErrOrStderr())
 		if !errors.Is(err, io.EOF) {
-			return err
+			return false, err
 		}
 	}
-	if answer := strings.ToLower(strings.TrimSpace(string(line))); answer != "y" && answer != "yes" {
-		return errors.New("nothing has changed")
-	}
-	return nil
+	answer := strings.ToLower(strings.TrimSpace(string(line)))
+	return answer == "y" || answer == "yes", nil
 }
 
 // interruptible runs a read that cannot be cancelled, and stops waiting for it at Ctrl-C.

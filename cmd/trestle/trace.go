@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"net/url"
 	"strconv"
 
@@ -12,30 +13,41 @@ import (
 type trace struct {
 	Destination string
 	More        int
+	Access      *struct{ Publish, Subscribe permission }
 	Items       []struct {
 		Kind, Name, Reason, Detail string
 		Gets                       bool
 	}
 }
 
+type permission struct {
+	Allowed bool
+	Reason  string
+}
+
 func traceCommand() *cobra.Command {
 	var (
-		headers    []string
-		persistent bool
+		headers, roles     []string
+		userName, clientID string
+		persistent         bool
 	)
 	cmd := apiCommand(&cobra.Command{
 		Use:   "trace DESTINATION",
 		Short: "Show who would receive a message, and why the others would not",
-		Long:  "List the subscribers, queues and gateways that a message would reach. For each that it would not\nreach, show the reason. No message is sent.",
+		Long: "List the subscribers, queues and gateways that a message would reach. For each that it would not\nreach, show the reason. No message is sent.\n" +
+			"With --user or --role, also show whether that client may publish and subscribe there, and which\nrule refuses it.",
 		Example: `  trestle trace /topic/VirtualTopic.Orders
   trestle trace plant/7/temp
-  trestle trace /queue/jobs -H region:eu`,
+  trestle trace /queue/jobs -H region:eu
+  trestle trace plant/7/temp --user pump-7
+  trestle trace plant/7/temp --role public`,
 	}, func(o *operator, args []string) error {
 		parsed, err := parseHeaders(headers)
 		if err != nil {
 			return err
 		}
 		query := url.Values{"destination": {destinationName(args[0])}, "persistent": {strconv.FormatBool(persistent)}}
+		query["user"], query["client_id"], query["role"] = []string{userName}, []string{clientID}, roles
 		for _, h := range parsed {
 			query.Add("header", h[0]+":"+h[1])
 		}
@@ -43,10 +55,20 @@ func traceCommand() *cobra.Command {
 	}, destinations)
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "give the message a header for selectors, as `NAME:VALUE`; may be repeated")
 	cmd.Flags().BoolVar(&persistent, "persistent", true, "trace a persistent message; --persistent=false traces a transient one (QoS 0)")
+	cmd.Flags().StringVar(&userName, "user", "", "check the rights of the user with this `NAME`")
+	cmd.Flags().StringVar(&clientID, "client-id", "", "the client `ID` that fills %c in the rules")
+	cmd.Flags().StringArrayVar(&roles, "role", nil, "a `ROLE` from a token or a listener; without --user, check an anonymous client; may be repeated")
 	return cmd
 }
 
+func (p permission) String() string { return either(p.Allowed, "allowed", "refused: "+p.Reason) }
+
 func (t trace) describe(o *operator) error {
+	if t.Access != nil {
+		if err := errors.Join(o.say("Publish:   %s", t.Access.Publish), o.say("Subscribe: %s", t.Access.Subscribe)); err != nil {
+			return err
+		}
+	}
 	if len(t.Items) == 0 {
 		return o.say("Nobody would get a message to %s: nothing subscribes to it.", t.Destination)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/trestle-mq/trestle/core"
@@ -86,51 +85,6 @@ func (r *request) describe(d core.DestinationInfo) destination {
 		item.ConsumerQueues = append(item.ConsumerQueues, queue.String())
 	}
 	return item
-}
-
-// A traceItem is a subscriber, queue or gateway that a traced message would reach, or would miss.
-type traceItem struct {
-	Kind   string `json:"kind"`
-	Name   string `json:"name"`
-	Gets   bool   `json:"gets"`
-	Reason string `json:"reason"`
-	Detail string `json:"detail"`
-}
-
-// maxTraceItems bounds the response for a topic with very many subscribers.
-const maxTraceItems = 1000
-
-func trace(r *request) (any, error) {
-	out := outgoing{Destination: r.query("destination"), Headers: map[string]string{}, Persistent: new(r.query("persistent") != "false")}
-	for _, header := range r.URL.Query()["header"] {
-		key, value, ok := strings.Cut(header, ":")
-		if !ok {
-			return nil, errors.New("the header parameter must have the form NAME:VALUE")
-		}
-		out.Headers[key] = value
-	}
-	var m message.Message
-	if err := out.fill(r, &m); err != nil {
-		return nil, err
-	}
-	local, err := r.Broker.Admin().Trace(&m)
-	if err != nil {
-		return nil, err
-	}
-	stops := local.Stops[:min(len(local.Stops), maxTraceItems)]
-	more := len(local.Stops) - len(stops)
-	if r.Network != nil {
-		stops = append(stops, r.Network.Trace(&m, local)...)
-	}
-	items := make([]traceItem, len(stops))
-	for i, s := range stops {
-		items[i] = traceItem(s)
-	}
-	return struct {
-		Destination string      `json:"destination"`
-		Items       []traceItem `json:"items"`
-		More        int         `json:"more"`
-	}{m.Dest.String(), items, more}, nil
 }
 
 const (

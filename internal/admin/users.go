@@ -2,15 +2,23 @@ package admin
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"net/http"
 	"slices"
+	"time"
 
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/internal/auth"
 )
 
-// maxBulkBytes limits a request that names many users.
-const maxBulkBytes = 64 << 20
+const (
+	// maxBulkBytes limits a request that names many users.
+	maxBulkBytes = 64 << 20
+	// bulkReadTimeout is how long an admin may take to send such a request.
+	bulkReadTimeout = 5 * time.Minute
+)
 
 type user struct {
 	Name string `json:"name"`
@@ -97,17 +105,54 @@ type userResult struct {
 	Created  bool   `json:"created"`
 }
 
+// decodeUsers is decode for a body that may be long, and may hold passwords. The decoder's own errors quote pieces of
+// the body, which must reach neither the answer nor the log.
+func (r *request) decodeUsers(into any, fields string) error {
+	// If this fails, the server's shorter deadline applies.
+	_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(bulkReadTimeout))
+	r.clearWriteDeadline()
+	err := r.decode(into, maxBulkBytes)
+	if err == nil || statusOf(err) != http.StatusBadRequest {
+		return err
+	}
+	cause := "it is incomplete, has an unknown field, or has more after the object"
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		cause = fmt.Sprintf("it is not valid JSON near byte %d", syntax.Offset)
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		cause = fmt.Sprintf("the value near byte %d has the wrong type", mismatch.Offset)
+	}
+	return fmt.Errorf("the request's body must be one JSON object with the fields %s: %s", fields, cause)
+}
+
+// checkExisting refuses a change that would add a user.
+func (r *request) checkExisting(changes []auth.Change) error {
+	directory := r.Users.Directory()
+	for i, c := range changes {
+		if directory.Lookup(c.Name) == nil {
+			return fmt.Errorf("nothing was changed: item %d, user %.100q, %w", i+1, c.Name, auth.ErrNoSuchUser)
+		}
+	}
+	return nil
+}
+
 func putUsers(r *request) (any, error) {
 	var want struct {
-		Items   []userChange `json:"items"`
-		OnlyNew bool         `json:"only_new"`
+		Items        []userChange `json:"items"`
+		OnlyNew      bool         `json:"only_new"`
+		OnlyExisting bool         `json:"only_existing"`
 	}
-	if err := r.decode(&want, maxBulkBytes); err != nil {
+	const fields = "items (each with name, password, password_hash, keep_password, certificate or roles), only_new or only_existing"
+	if err := r.decodeUsers(&want, fields); err != nil {
 		return nil, err
 	}
 	changes := make([]auth.Change, len(want.Items))
 	for i, item := range want.Items {
 		changes[i] = auth.Change(item)
+	}
+	if want.OnlyExisting {
+		if err := r.checkExisting(changes); err != nil {
+			return nil, err
+		}
 	}
 	results, err := r.Users.Put(r.Context(), r.author(), changes, want.OnlyNew)
 	items := make([]userResult, len(results))
@@ -123,7 +168,7 @@ func deleteUsers(r *request) (any, error) {
 		Names          []string `json:"names"`
 		DeleteSessions bool     `json:"delete_sessions"`
 	}
-	if err := r.decode(&want, maxBulkBytes); err != nil {
+	if err := r.decodeUsers(&want, "name, names or delete_sessions"); err != nil {
 		return nil, err
 	}
 	if want.Name != "" {

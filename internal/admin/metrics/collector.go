@@ -71,6 +71,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		if ended, leave, ok := active.Enter(); ok {
 			defer leave()
 			s.broker(active.Broker)
+			s.add("stored_users", int64(active.Users.Stored.Count()), "Users in the store, without those of the configuration file.")
 			s.queues(ended, active.Broker)
 			s.links(active.Links())
 			serving = true

@@ -103,7 +103,9 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if c.User != "" {
+	if c.IsToken {
+		request.Header.Set("Authorization", "Bearer "+c.Password)
+	} else if c.User != "" {
 		request.SetBasicAuth(c.User, c.Password)
 	}
 	a := &timedBody{client: c}

@@ -28,6 +28,8 @@ import (
 type Options struct {
 	// User and Password are used if the URL lacks them.
 	User, Password string
+	// Token is used instead of User and Password, unless the URL has a login.
+	Token string
 	// CA, Cert and Key name PEM files.
 	CA, Cert, Key string
 	// Timeout is how long the gateway may take to respond. Zero means no limit.
@@ -38,6 +40,7 @@ type Options struct {
 type Endpoint struct {
 	Scheme, Address, Path string
 	User, Password        string
+	IsToken               bool        // IsToken says that Password is a token.
 	TLS                   *tls.Config // TLS is nil for a scheme without TLS.
 	Timeout               time.Duration
 }
@@ -74,6 +77,10 @@ func Parse(text string, options Options, schemes ...string) (*Endpoint, error) {
 	if password, ok := u.User.Password(); ok {
 		e.Password = password
 	}
+	if options.Token != "" && u.User == nil {
+		// STOMP and MQTT carry a token as the password, and the gateway ignores the user name beside it.
+		e.User, e.Password, e.IsToken = "token", options.Token, true
+	}
 	if strings.HasSuffix(scheme, "+tls") || scheme == "wss" || scheme == "https" {
 		e.TLS, err = options.loadTLS(u.Hostname())
 	} else if options.CA+options.Cert+options.Key != "" {
@@ -104,7 +111,7 @@ func (o Options) loadTLS(host string) (*tls.Config, error) {
 }
 
 // LoginFix is the advice at the end of the error about a refused login.
-const LoginFix = "give a login in the URL, or in TRESTLE_USER and TRESTLE_PASSWORD"
+const LoginFix = "give a login in the URL, or in TRESTLE_USER and TRESTLE_PASSWORD, or a token in TRESTLE_TOKEN"
 
 // WithTimeout returns a context that ends after the Timeout, with TimeoutError as its cause.
 func (e *Endpoint) WithTimeout(ctx context.Context) (context.Context, context.CancelFunc) {

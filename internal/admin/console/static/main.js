@@ -14,13 +14,14 @@ import { overviewPage } from './pages/overview.js';
 import { retainedPage } from './pages/retained.js';
 import { sessionsPage } from './pages/sessions.js';
 import { tracePage } from './pages/trace.js';
+import { usersPage } from './pages/users.js';
 import { watchPage } from './pages/watch.js';
 import { shell } from './parts/shell.js';
 
 /** @type {Map<string, PageMaker>} */
 const pages = new Map(Object.entries({
   '': overviewPage, queues: queuesPage, topics: topicsPage, destination: destinationPage, retained: retainedPage,
-  clients: clientsPage, sessions: sessionsPage, network: networkPage, trace: tracePage, watch: watchPage,
+  clients: clientsPage, sessions: sessionsPage, users: usersPage, network: networkPage, trace: tracePage, watch: watchPage,
 }));
 
 const app = /** @type {HTMLElement} */ (document.getElementById('app'));

@@ -42,7 +42,15 @@
  * @typedef {{ bridge: string, from: string, to: string, state: string }} Edge
  * @typedef {{ self: string, gateways: string[], edges: Edge[] }} Network
  * @typedef {{ kind: string, name: string, gets: boolean, reason: string, detail: string }} Stop
- * @typedef {{ destination: string, items: Stop[], more: number }} Trace
+ * @typedef {{ allowed: boolean, reason: string }} Permission
+ * @typedef {{ destination: string, items: Stop[], more: number, access?: { publish: Permission, subscribe: Permission } }} Trace
+ *
+ * @typedef {{
+ *   name: string, source: 'store' | 'file', roles: string[], login: 'password' | 'certificate',
+ *   changed?: number, shadowed?: boolean, sessions: number,
+ * }} User
+ * @typedef {List<User> & { stored: number, roles: string[] }} UserList
+ * @typedef {{ name: string, password?: string, created: boolean }} UserResult
  */
 
 export {};

@@ -1,5 +1,5 @@
 /** @import { PageMaker } from '../lib/screen.js' */
-/** @import { Stop, Trace } from '../lib/types.js' */
+/** @import { Permission, Stop, Trace } from '../lib/types.js' */
 /** @import { Values } from '../parts/form.js' */
 import { get } from '../lib/api.js';
 import { h } from '../lib/dom.js';
@@ -19,6 +19,15 @@ const stopLine = ({ kind, name, gets, reason, detail }) => h('li', { class: gets
       kind === 'queue' || kind === 'consumer_queue' ? destinationLink(name) : h('strong.name', null, name),
       reason && reason !== 'queue' && badge(label(reason), gets ? 'info' : 'warn')),
     detail && h('p.quiet.name', null, detail.replace(`${label(reason).toLowerCase()}: `, ''))));
+
+/** @param {string} action @param {Permission} permission */
+const permissionLine = (action, { allowed, reason }) => h('li', { class: allowed ? 'gets' : 'misses' },
+  icon(allowed ? 'check' : 'cross'),
+  h('div', null, h('strong', null, `${allowed ? 'May' : 'May not'} ${action}`), reason && h('p.quiet.name', null, reason)));
+
+/** @param {Trace['access']} access */
+const rights = (access) =>
+  access && card('Rights', h('ul.stops', null, permissionLine('publish', access.publish), permissionLine('subscribe', access.subscribe)));
 
 /** @param {Trace} trace */
 function result({ destination, items, more }) {
@@ -40,16 +49,18 @@ function result({ destination, items, more }) {
 /** @type {PageMaker} */
 export function tracePage(params, left) {
   let asked = { destination: params.get('destination') ?? '', headers: params.get('headers') ?? '', persistent: params.get('persistent') !== 'false' };
+  let client = { user: params.get('user') ?? '', role: params.get('role') ?? '', client_id: params.get('client_id') ?? '' };
   /** @type {Resource<Trace>} */
   const resource = new Resource(async (signal) => {
     const header = parseHeaders(asked.headers).map((pair) => pair.join(':'));
-    return get('trace', { destination: asked.destination, persistent: asked.persistent, header }, signal);
+    return get('trace', { destination: asked.destination, persistent: asked.persistent, header, ...client }, signal);
   }, left);
 
   /** @param {Values} value */
   function submit(value) {
     asked = { destination: value('destination'), headers: value('headers'), persistent: !!value('persistent') };
-    remember(asked);
+    client = { user: value('user'), role: value('role'), client_id: value('client_id') };
+    remember({ ...asked, ...client });
     resource.load();
   }
 
@@ -62,8 +73,12 @@ export function tracePage(params, left) {
       form('card question', submit,
         field('Destination', { name: 'destination', required: true, value: asked.destination, placeholder: '/topic/plant.7.temp' }),
         field('Headers, for selectors', { name: 'headers', rows: 1, value: asked.headers, placeholder: 'region:eu' }),
+        field('User, to check its rights', { name: 'user', value: client.user }),
+        field('Role from a token or listener', { name: 'role', value: client.role }),
+        field('Client id', { name: 'client_id', value: client.client_id }),
         checkbox('Persistent', 'persistent', asked.persistent),
         submitButton('Trace')),
+      !resource.error && rights(resource.value?.access),
       problem(resource.error) || (resource.value ? result(resource.value) : !asked.destination && h('section.card', null,
         empty('trace', 'Name a destination', 'You get each subscriber, queue and gateway that a message would reach, and the reason for each that it would not.'))),
     ],

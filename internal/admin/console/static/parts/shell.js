@@ -22,6 +22,7 @@ function navigation(current) {
     entry('retained', 'retained', 'Retained', status.retained),
     entry('clients', 'client', 'Clients', sum(status.connections)),
     entry('sessions', 'session', 'Sessions', status.sessions),
+    entry('users', 'user', 'Users'),
     entry('network', 'network', 'Network'),
     entry('trace', 'trace', 'Trace'),
     status.admin && entry('watch', 'watch', 'Watch'),
