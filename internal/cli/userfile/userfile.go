@@ -48,6 +48,7 @@ func read(content []byte, namesOnly bool) ([]User, error) {
 	if err != nil {
 		return nil, err
 	}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	if at := strings.IndexAny(text, "\x00"+string(utf8.RuneError)); at >= 0 {
 		return nil, fmt.Errorf("line %d: the text is not UTF-8; save the file as UTF-8", lineAt(text, at))
 	}
@@ -246,7 +247,7 @@ func readJSON(text string, namesOnly bool) (users []User, _ error) {
 	}
 	line, counted := 1, 0
 	for decoder.More() {
-		start := len(text) - len(strings.TrimLeft(text[decoder.InputOffset():], ", \t\r\n"))
+		start := len(text) - len(strings.TrimLeft(text[decoder.InputOffset():], ", \t\n"))
 		line += strings.Count(text[counted:start], "\n")
 		counted = start
 		u := User{Line: line}
