@@ -267,7 +267,7 @@ func (r *request) enter() func() {
 }
 
 // recheckInterval is how long a stream may go on after its operator has been deleted, or its token has expired.
-const recheckInterval = 500 * time.Millisecond
+const recheckInterval = 250 * time.Millisecond
 
 // watch cancels a request once its operator has lost the rights that it had.
 func (o Operator) watch(ctx context.Context, cancel context.CancelCauseFunc) {

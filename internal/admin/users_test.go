@@ -151,7 +151,10 @@ func TestFleetInOneCall(t *testing.T) {
 	}
 	// This skips the check against the OpenAPI file, which is slow for so long a body.
 	post := func(path string, body any) []byte {
-		response := must(web.Do(o.request(t.Context(), http.MethodPost, path, body)))
+		response, err := web.Do(o.request(t.Context(), http.MethodPost, path, body))
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		same(t, "the status of "+path, response.StatusCode, http.StatusOK)
 		return must(io.ReadAll(response.Body))
@@ -197,7 +200,10 @@ func TestDeletingAUserEndsAllThatItHasOpen(t *testing.T) {
 	}
 	gatewaytest.Until(t, "all logins", func() bool { return len(o.column("id", "clients")) == len(connections) })
 	bystander := logIn(g, "app", "a")
-	stream := must(web.Do(o.as("d1:"+password).request(t.Context(), http.MethodGet, "watch?topic=/topic/t", nil)))
+	stream, err := web.Do(o.as("d1:"+password).request(t.Context(), http.MethodGet, "watch?topic=/topic/t", nil))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer stream.Body.Close()
 	same(t, "the status of the watch", stream.StatusCode, http.StatusOK)
 
@@ -211,7 +217,7 @@ func TestDeletingAUserEndsAllThatItHasOpen(t *testing.T) {
 	t.Log("the connections ended after", time.Since(deleted))
 	_, _ = io.Copy(io.Discard, stream.Body)
 	t.Log("the watch ended after", time.Since(deleted))
-	// The promise is one second. Only a long run has the machine to itself, so a short one allows for a busy machine.
+	// The promise is one second. The short suite allows more, so that it does not fail on a busy machine.
 	allowed := 5 * time.Second
 	if gatewaytest.Long {
 		allowed = time.Second
