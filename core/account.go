@@ -7,6 +7,7 @@ import (
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/match"
+	"github.com/trestle-mq/trestle/core/message"
 )
 
 // maxComparedClients bounds the search for the connection that a new one replaces.
@@ -16,12 +17,16 @@ const maxComparedClients = 1000
 // It exists while the user has a connection, a session or a durable subscription. Everything here needs Broker.mu.
 type account struct {
 	key     string
+	id      message.AccountID // never changes, so it needs no lock
 	clients match.Set[*Client]
 	// owned has its sessions, persistent or not, and its durable subscriptions. privateCount counts those that outlast their connections.
 	owned        match.Set[*destination]
 	privateCount int
 	// subscriptionWeight is that of all its clients and sessions.
 	subscriptionWeight int
+	// maxBacklogBytes is the max_stored_bytes of its backlogs. isDivided says that each of those has only a part of that just now.
+	maxBacklogBytes int64
+	isDivided       bool
 }
 
 // accountOf returns a principal's account, which is made if need be. It returns nil where nobody has logged in.
@@ -32,7 +37,7 @@ func (b *Broker) accountOf(p *access.Principal) *account {
 	key := p.AccountKey()
 	a := b.accounts[key]
 	if a == nil {
-		a = &account{key: key}
+		a = &account{key: key, id: message.AccountIDOf(key)}
 		b.accounts[key] = a
 	}
 	return a
@@ -118,6 +123,7 @@ func (d *destination) setOwner(p *access.Principal) {
 	}
 	if d.account != nil {
 		count(-1)
+		d.SetShare(0)
 		d.account.owned.Remove(d)
 		d.broker.closeIfUnused(d.account)
 	}

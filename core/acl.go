@@ -157,11 +157,12 @@ func (c *Client) recheckACL(n name.Name) {
 // screen makes the client's ACL the screen of one of its backlogs. The caller holds Broker.mu.
 func (c *Client) screen(d *destination) { d.setScreen(c.acl.Load()) }
 
-// setScreen needs Broker.mu.
+// setScreen applies its owner's ACL to a backlog. The caller holds Broker.mu.
 func (d *destination) setScreen(acl *access.ACL) {
 	if acl == access.DenyAll { // the backlog is kept for its next owner, and must not grow faster meanwhile
 		return
 	}
+	d.limitBacklog(acl)
 	if acl != nil && !acl.HasExceptions() {
 		acl = nil
 	}

@@ -151,6 +151,8 @@ type namespace struct {
 	clientIDs    map[string]chan struct{} // each channel is closed when its id is free again
 	temporaries  map[string]tempSet       // by the token of each client that has temporary destinations
 	accounts     map[string]*account      // by access.Principal.AccountKey
+	// sharedBacklogs has the accounts whose max_stored_bytes may have to be divided among several backlogs.
+	sharedBacklogs map[*account]struct{}
 }
 
 // Open loads a broker from a store, which must stay open until Close has returned.
@@ -162,7 +164,7 @@ func Open(store storage.Store, opts Options, settings Settings) (*Broker, error)
 		return nil, err
 	}
 	b.scheduler = schedule.New(schedule.Config{
-		Store: store, IDs: &b.ids, Log: opts.Log, CheckSender: b.checkRepeat,
+		Store: store, IDs: &b.ids, Log: opts.Log, Ledger: &b.queues.Ledger, CheckSender: b.checkRepeat,
 		NewPublisher: func() schedule.Publisher { return scheduleWriter{b.newWriter()} },
 		DiskLow:      b.queues.DiskLow.Load, HasLostStore: b.HasLostStore,
 	})
@@ -194,6 +196,7 @@ func newBroker(store storage.Store, opts Options) *Broker {
 		namespace: namespace{
 			sessions: map[string]*Session{}, durables: map[string]map[string]*destination{},
 			clientIDs: map[string]chan struct{}{}, temporaries: map[string]tempSet{}, accounts: map[string]*account{},
+			sharedBacklogs: map[*account]struct{}{},
 		},
 		replayPages: make(chan struct{}, maxReplayPages),
 		discardLog:  opts.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
@@ -201,6 +204,7 @@ func newBroker(store storage.Store, opts Options) *Broker {
 	}
 	b.queues = queue.NewEnv(queueHost{b}, store, &b.ids, opts.Log)
 	b.retained = retained.NewTable(store, &b.ids)
+	b.retained.Ledger = &b.queues.Ledger
 	b.generation.Store(1)
 	return b
 }

@@ -38,6 +38,7 @@ func (c *commit) Write(batches []*batch) error {
 	for _, b := range batches {
 		for i := range b.ops {
 			o := &b.ops[i]
+			c.broker.release(o.claim)
 			if o.isMessage() {
 				c.writeMessage(o, b.encoded[o.start:o.end])
 			} else if o.write != nil {

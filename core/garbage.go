@@ -99,6 +99,7 @@ func (gc garbageCollector) clearQueues(tombstones []storage.Record) (func(*commi
 			gc.clearID(record.SpaceSubscription, id, nil),
 			gc.clearID(record.SpaceHandshake, id, nil),
 			gc.clearID(record.SpaceReplay, id, nil),
+			gc.clearID(record.SpaceAccountBytes, id, nil),
 		)
 		if errors.Is(err, storage.ErrDamaged) {
 			gc.broker.opts.Log.Error().Err(err).Msg("could not delete all records of a deleted queue")

@@ -137,11 +137,16 @@ func (w *Writer) admit(r *route, m *message.Message, turn *queue.Turn) error {
 			return err
 		}
 	}
+	m, claimed, err := w.charge(r, m)
+	if err != nil {
+		return err
+	}
 	if r.stamps(m) {
 		m = w.scratch().withBlankStamp(m)
 	}
 	targets, err := w.reserve(r, m, turn)
 	if err != nil {
+		b.release(claimed)
 		return err
 	}
 	if r.variesFor(m) {
@@ -149,6 +154,7 @@ func (w *Writer) admit(r *route, m *message.Message, turn *queue.Turn) error {
 	}
 	w.count(r)
 	o := w.stageMessage(m, targets)
+	o.claim = claimed
 	if retains && (r.inbound == nil || r.inbound.Here) {
 		o.retention = &retention{w, r.generation, r.inbound}
 	}
@@ -208,11 +214,16 @@ func (c *Client) schedule(m *message.Message, plan schedule.Plan) error {
 	if err := c.broker.roomForDelayed(m); err != nil {
 		return err
 	}
+	m, claimed, err := c.chargeDelayed(m)
+	if err != nil {
+		return err
+	}
 	c.broker.scheduler.Add(scheduleWriter{&c.Writer}, m, plan, schedule.Sender{Principal: c.login.principal, ClientID: c.login.ID})
+	c.batch.ops[len(c.batch.ops)-1].claim = claimed
 	return nil
 }
 
-// checkRepeat holds a repeating message to its sender's present ACL and rate. It returns limit.ErrWait if only the rate is in the way.
+// checkRepeat holds a repeating message to its sender's present ACL, rate and max_stored_bytes. It returns limit.ErrWait if only the last two are in the way.
 func (b *Broker) checkRepeat(from schedule.Sender, dest name.Name) error {
 	if b.opts.Authority == nil {
 		return nil
@@ -220,6 +231,9 @@ func (b *Broker) checkRepeat(from schedule.Sender, dest name.Name) error {
 	acl, err := b.opts.Authority.ACL(from.Principal, from.ClientID)
 	if err == nil {
 		err = b.checkPublisher(acl, from.Principal, dest)
+	}
+	if err == nil && b.isOverStorageLimit(acl, from.Principal) {
+		return limit.ErrWait
 	}
 	if err == nil && acl != nil && acl.MayPublishNow != nil && !acl.MayPublishNow() {
 		return limit.ErrWait
@@ -238,6 +252,7 @@ func (w *Writer) atomically(stage func() error) error {
 	}
 	var m message.Message
 	for _, o := range b.ops[ops:] {
+		w.broker.release(o.claim)
 		if o.isMessage() && m.Decode(b.encoded[o.start:o.end]) == nil {
 			queue.Unreserve(o.targets, &m)
 		}

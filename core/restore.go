@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/record"
@@ -28,6 +29,7 @@ func (b *Broker) restore() (wills []*will, err error) {
 	}{
 		{record.SpaceQueue, b.restoreDestination},
 		{record.SpaceHead, b.forDestination((*destination).restoreHead)},
+		{record.SpaceAccountBytes, b.forDestination((*destination).restoreAccount)},
 		{record.SpaceSubscription, b.forSession((*Session).restoreSubscription)},
 		{record.SpaceHandshake, b.forSession((*Session).restoreHandshake)},
 		{record.SpaceReplay, b.restoreReplay},
@@ -127,6 +129,13 @@ func (d *destination) restoreHead(r storage.Record) error {
 	var head record.Head
 	err := head.Decode(r.Value)
 	d.Restore(&head)
+	return err
+}
+
+func (d *destination) restoreAccount(r storage.Record) error {
+	var held record.AccountBytes
+	err := held.Decode(r.Value)
+	d.RestoreAccount(message.AccountID(r.Key.Seq), held.Size)
 	return err
 }
 

@@ -45,10 +45,14 @@ func (r *route) stamps(m *message.Message) bool { return r.inbound == nil && r.r
 
 // storedSize returns what a message of this route will count toward a quota.
 func (r *route) storedSize(m *message.Message) int {
+	size := m.Size()
 	if r.stamps(m) {
-		return m.Size() + retained.StampSize
+		size += retained.StampSize
 	}
-	return m.Size()
+	if r.hasStorageLimit() {
+		size += message.AccountSize
+	}
+	return size
 }
 
 // withBlankStamp returns a copy of m that has a blank stamp. It is valid until the next call.

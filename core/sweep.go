@@ -32,6 +32,7 @@ func (b *Broker) sweepLoop() {
 		b.topics.Sweep(now)
 		b.sweepRetained(now)
 		b.alerts.sweep(now)
+		b.sweepBacklogs()
 		next = b.sweepDestinations(w, next)
 		_ = w.Flush() // a failed commit stops the whole gateway
 	}

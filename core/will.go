@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/record"
 )
@@ -24,6 +25,9 @@ type will struct {
 	id    uint64
 	size  int
 	timer *time.Timer
+	// These are set if its sender has a max_stored_bytes. A restored will needs neither, since a start publishes at most one for each connection.
+	sender         *access.Principal
+	maxStoredBytes int64
 }
 
 func (w *will) message() *message.Message {
@@ -36,7 +40,12 @@ func (w *will) message() *message.Message {
 func (s *Session) SetWill(wanted Will) {
 	m := *s.client.mountHeaders(wanted.Message)
 	m.Dest = s.client.mounted(m.Dest)
-	s.will = &will{Will: record.Will{ClientID: s.id, Delay: wanted.Delay, Lifetime: wanted.Lifetime, Message: m.Append(nil)}}
+	s.will = &will{Will: record.Will{ClientID: s.id, Delay: wanted.Delay, Lifetime: wanted.Lifetime}}
+	if maxBytes := s.client.share().MaxStoredBytes; maxBytes > 0 {
+		m = *m.WithAccount(s.client.login.account.id)
+		s.will.sender, s.will.maxStoredBytes = s.client.login.principal, maxBytes
+	}
+	s.will.Message = m.Append(nil)
 	s.will.save(&s.client.Writer)
 }
 
@@ -67,6 +76,9 @@ func (w *will) publish(writer *Writer) {
 		m.Expires = writer.Now() + w.Lifetime.Milliseconds()
 	}
 	err := writer.roomForWill(m)
+	if err == nil {
+		err = writer.roomInAccountForWill(w, m)
+	}
 	if err == nil {
 		err = writer.publishOwn(m, nil)
 	}

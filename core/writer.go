@@ -79,6 +79,8 @@ type op struct {
 	targets    []queue.Target
 	history    message.History
 	retention  *retention // is set if the message is to be its topic's retained value
+	// claim is set if the op stores a message of a user who has a max_stored_bytes.
+	claim *claim
 
 	// write adds to the commit. The ops of all writers run one at a time, in order.
 	write func(*commit)

@@ -52,6 +52,7 @@ const (
 	TopicAliases
 	Login
 	Grant
+	StoredBytes
 	Count
 )
 
@@ -65,6 +66,7 @@ var names = [Count]string{
 	RetainedMemory: "max_retained_memory", SpillBytes: "max_spill_bytes", DelayedBytes: "max_delayed_bytes", PublishRate: "publish_rate",
 	QueueBytes: "max_bytes", SubscriberBytes: "max_subscriber_bytes", DiskReserve: "disk_reserve",
 	ReceiveMaximum: "receive_maximum", TopicAliases: "max_topic_aliases", Login: "login", Grant: "grant",
+	StoredBytes: "max_stored_bytes",
 }
 
 // String returns the key's name, as the configuration and the metrics spell it.

@@ -27,6 +27,8 @@ const (
 	HeaderType Role = 10
 	// BodyType has the Type of a body that is neither text nor bytes, and for a Map or a List those of its values. A null text has Null.
 	BodyType Role = 11
+	// Account has an AccountID, in 8 bytes. Only the core sets or reads it. It counts only as the first header, or next after a SenderID.
+	Account Role = 12
 )
 
 // A Header is one entry of Headers.

@@ -110,11 +110,12 @@ type storedMessage struct {
 	size     int
 	expires  int64
 	priority uint8
+	account  message.AccountID
 }
 
 // Store adds a message to the backlogs of its durable targets. encoded is the message's encoding.
 func (c *Commit) Store(m *message.Message, encoded []byte, targets []Target, history message.History) {
-	stored := storedMessage{encoded: encoded, size: m.Size(), expires: m.Expires, priority: m.Priority}
+	stored := storedMessage{encoded: encoded, size: m.Size(), expires: m.Expires, priority: m.Priority, account: m.Account()}
 	wasSplit := c.isSplit()
 	if len(m.Body) >= MinExternalBody && isWorthExternalBody(m, targets) {
 		stored.encoded = encoded[:len(encoded)-len(m.Body)]
@@ -184,8 +185,8 @@ func (q *Queue) storesTransient() bool {
 		return false
 	}
 	most := q.env.Limits.Load().MaxSubscriberBytes
-	if q.rules.MaxBytes > 0 {
-		most = min(most, q.rules.MaxBytes/2)
+	if q.maxBytes() > 0 {
+		most = min(most, q.maxBytes()/2)
 	}
 	if q.size >= most {
 		q.count(Dropped)
@@ -309,6 +310,12 @@ func (a *pendingAppend) add(c *Commit, m *storedMessage, flags *record.Flags) {
 	ch.BeginEntry(flags, m.external)
 	ch.Data = append(ch.Data, m.encoded...)
 	ch.endEntry(m.size, m.body)
+	if m.account != message.NoAccount && q.config.Shared {
+		ch.NoteAccount(m.account)
+		q.mu.Lock()
+		q.charge(m.account, int64(m.size))
+		q.mu.Unlock()
+	}
 	a.count++
 	a.size += int64(m.size)
 	a.lacksBodies = a.lacksBodies || m.external.ID != 0 && m.body == nil
@@ -338,7 +345,7 @@ func (a *pendingAppend) seal(c *Commit) {
 	c.Batch.Insert(record.ChunkKey(q.ID(), b.priority, b.next-1), open.Data)
 	if q.HasConsumer() && !a.lacksBodies { // only a queue with a consumer has use for the chunk in memory
 		ch.Slots, ch.Data, ch.BodyIDs = slices.Clone(open.Slots), slices.Clone(open.Data), open.BodyIDs
-		ch.bodies, ch.weight = open.bodies, open.weight
+		ch.bodies, ch.weight, ch.Accounts = open.bodies, open.weight, open.Accounts
 	}
 	a.sealed = append(a.sealed, ch)
 	*open = chunk{Chunk: record.Chunk{Slots: open.Slots[:0], Data: open.Data[:0]}}
@@ -378,6 +385,7 @@ func (a *pendingAppend) finish(c *Commit) {
 	q.stored.depth += count
 	q.stored.size += size
 	c.writeHead(q)
+	c.writeAccounts(q)
 }
 
 // writeHead writes the queue's head record, which has its depth, its size and the positions of its bands. The caller holds q.mu.

@@ -27,8 +27,8 @@ func (q *Queue) dispatch(s *Scratch) {
 		return
 	}
 	q.rewindToRequeued()
-	if q.rules.MaxBytes > 0 && q.rules.Overflow == policy.DropOldest {
-		q.dropOldest()
+	if q.isBoundByShare() || q.rules.MaxBytes > 0 && q.rules.Overflow == policy.DropOldest {
+		q.dropOldest(q.maxBytes())
 	}
 	for again := true; again; again = q.dispatchAgain {
 		q.dispatchAgain = false

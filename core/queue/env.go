@@ -7,6 +7,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/trestle-mq/trestle/core/ledger"
 	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
 )
@@ -58,6 +59,8 @@ type Env struct {
 	// DiskLow says that the disk is below its reserve, so that nothing more may be spilled to it.
 	DiskLow atomic.Bool
 	Totals  Totals
+	// Ledger is where the Shared queues count the messages that name an account.
+	Ledger ledger.Ledger
 
 	host  Host
 	store storage.Store

@@ -123,6 +123,7 @@ type Queue struct {
 	backlog
 	consumerSet
 	rules    Rules
+	share    int64 // see SetShare
 	counts   Counts
 	activity activity
 	// watchers are signalled at the next change; see Notify.
@@ -146,6 +147,7 @@ type backlog struct {
 	buffer      *buffer
 	resend      *resend
 	deadLetters *deadLetters
+	accounts    *accounts
 }
 
 // progress is what has happened to stored messages since a commit last took it.
@@ -318,6 +320,9 @@ func (q *Queue) settle(r ref, why Reason) {
 		q.progress.settledCount++
 		q.progress.settledSize += size
 	}
+	if account := ch.Account(r.index); account != message.NoAccount && q.config.Shared {
+		q.charge(account, -size)
+	}
 	if ch.stored {
 		q.markDirty(ch)
 	} else if ch.unsettled == 0 {
@@ -361,9 +366,9 @@ func (q *Queue) markDirty(ch *chunk) {
 	}
 }
 
-// dropOldest keeps the queue within its bound, and takes from the least urgent band first.
-func (q *Queue) dropOldest() {
-	for i := len(q.bands) - 1; i >= 0 && q.size > q.rules.MaxBytes && q.depth > 1; {
+// dropOldest keeps the queue within a bound, and takes from the least urgent band first.
+func (q *Queue) dropOldest(maxBytes int64) {
+	for i := len(q.bands) - 1; i >= 0 && q.size > maxBytes && q.depth > 1; {
 		b := q.bands[i]
 		r, result := b.seek(&q.cursor[b.priority], false)
 		switch result {
@@ -382,6 +387,7 @@ func (q *Queue) dropOldest() {
 func (q *Queue) Delete() (depth int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.releaseAccounts()
 	q.deleted = true
 	if q.reserved.Load() >= 0 {
 		q.reserved.Add(deletedReservation - q.size) // what stays above deletedReservation is still on its way here

@@ -114,7 +114,7 @@ func (c *Commit) writePart(left []uint64, find func(id uint64) *Queue) error {
 		}
 		m := storedMessage{
 			encoded: listed.Encoded, external: listed.External, size: listed.Message.Size() + listed.External.Size,
-			expires: listed.Message.Expires, priority: listed.Message.Priority,
+			expires: listed.Message.Expires, priority: listed.Message.Priority, account: listed.Message.Account(),
 		}
 		q := find(listed.Queue)
 		if q != nil && !q.stored.deleted {

@@ -11,7 +11,7 @@ type Status struct {
 	Counts
 	// Depth and Bytes include the messages that are Unacked.
 	Depth, Unacked, Bytes int64
-	// MaxBytes is the bound in its Rules.
+	// MaxBytes is the bound in its Rules, or its share if that is lower.
 	MaxBytes int64
 	// Consumers leaves browsers out, and includes the RemoteConsumers behind proxies.
 	Consumers, RemoteConsumers int
@@ -32,7 +32,7 @@ func (q *Queue) Status() Status {
 
 func (q *Queue) status() Status {
 	s := Status{
-		Counts: q.counts, Depth: q.depth, Unacked: q.acquired, Bytes: q.size, MaxBytes: q.rules.MaxBytes,
+		Counts: q.counts, Depth: q.depth, Unacked: q.acquired, Bytes: q.size, MaxBytes: q.maxBytes(),
 		Unreadable: q.cache.err, Retrying: q.cache.retrying, Dropping: q.activity.dropping, Deleted: q.deleted,
 	}
 	for _, c := range q.consumers {
@@ -93,6 +93,9 @@ func (q *Queue) Sweep(s *Scratch) SweepReport {
 	defer q.mu.Unlock()
 	a := &q.activity
 	report := SweepReport{Grew: q.counts.Enqueued > a.reported.Enqueued, Lost: q.counts.Dropped > a.reported.Dropped}
+	if q.isBoundByShare() && q.size > q.share {
+		q.dispatch(s)
+	}
 	q.logLosses()
 	q.scanIfDue(s)
 	if a.busy {
@@ -110,12 +113,12 @@ func (q *Queue) Sweep(s *Scratch) SweepReport {
 func (q *Queue) logLosses() {
 	log, reported := &q.env.log, &q.activity.reported
 	if dropped := q.counts.Dropped - reported.Dropped; dropped > 0 {
-		bound := q.rules.MaxBytes
+		bound := q.maxBytes()
 		if !q.config.Durable {
 			bound = q.env.Limits.Load().MaxSubscriberBytes
 		}
 		log.Warn().Stringer("queue", q).Int64("messages", dropped).Int64("limit", bound).
-			Msg("dropped messages at a backlog's limit (max_bytes, limits.max_session_bytes or limits.max_subscriber_bytes), or that its only subscriber may not or cannot take")
+			Msg("dropped messages at a backlog's limit (max_bytes, max_stored_bytes, limits.max_session_bytes or limits.max_subscriber_bytes), or that its only subscriber may not or cannot take")
 	}
 	if expired := q.counts.Expired - reported.Expired; expired > 0 {
 		log.Info().Stringer("queue", q).Int64("messages", expired).Msg("messages expired")

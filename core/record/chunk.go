@@ -30,6 +30,8 @@ type Chunk struct {
 	Slots   []Slot
 	Data    []byte   // the record: one entry for each slot
 	BodyIDs []uint64 // of the entries' external bodies
+	// Accounts has the account of each slot, up to the last slot that has one.
+	Accounts []message.AccountID
 }
 
 // A Slot is the state of one message in a Chunk.
@@ -54,6 +56,25 @@ const (
 
 // End returns the position after the chunk's last.
 func (ch *Chunk) End() uint64 { return ch.First + uint64(len(ch.Slots)) }
+
+// Account returns the account that the message at an index names.
+func (ch *Chunk) Account(index int) message.AccountID {
+	if index >= len(ch.Accounts) {
+		return message.NoAccount
+	}
+	return ch.Accounts[index]
+}
+
+// NoteAccount notes the account that the message of the last slot names.
+func (ch *Chunk) NoteAccount(account message.AccountID) {
+	if account == message.NoAccount {
+		return
+	}
+	for len(ch.Accounts) < len(ch.Slots)-1 {
+		ch.Accounts = append(ch.Accounts, message.NoAccount)
+	}
+	ch.Accounts = append(ch.Accounts, account)
+}
 
 // Flags are what a queue's bindings made of a message when it arrived.
 type Flags struct {
@@ -199,6 +220,7 @@ func (ch *Chunk) index(last uint64, data []byte) error {
 		}
 		slot := &ch.Slots[len(ch.Slots)-1]
 		slot.Size, slot.History = uint32(e.Message.Size()+e.External.Size), e.History
+		ch.NoteAccount(e.Message.Account())
 		if e.External.ID != 0 {
 			ch.BodyIDs = append(ch.BodyIDs, e.External.ID)
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 // Format is the version of what the records mean, in any store.
-// Format 2 has added SpaceAudit, SpaceUser, DurableDef.Protocol, QueueDef.UserDetails, and the headers of JMS messages. It reads format 1 as it is.
+// Format 2 has added SpaceAudit, SpaceUser, SpaceAccountBytes, DurableDef.Protocol, QueueDef.UserDetails, and the headers of JMS messages. It reads format 1 as it is.
 const Format = 2
 
 // A key's Space says what kind of record it names. The values are stored, so they never change.
@@ -38,7 +38,8 @@ const (
 	SpacePart         = 16 // ID part, Lane piece: a Part; ID 0 is the marker that says that all parts are there
 	SpaceAudit        = 17 // ID a hash of a user and a connection, Seq a hash of a producer: an Audit
 	SpaceUser         = 18 // ID and Seq a hash of the name: a User
-	LastSpace         = SpaceUser
+	SpaceAccountBytes = 19 // ID queue, Seq account: an AccountBytes
+	LastSpace         = SpaceAccountBytes
 )
 
 // Key returns the key of the first record that has an id in a space.

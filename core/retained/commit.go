@@ -25,7 +25,9 @@ func (t *Table) NewCommit(batch *storage.Batch) *Commit { return &Commit{table: 
 
 // Put makes a message its topic's value. encoded is the message's encoding, which Put copies.
 func (c *Commit) Put(m *message.Message, encoded []byte, isCopy bool) {
-	c.insert(newEntry(c.table.ids.Next(), m, bytes.Clone(encoded), isCopy))
+	e := newEntry(c.table.ids.Next(), m, bytes.Clone(encoded), isCopy)
+	c.insert(e)
+	c.table.charge(e, m.Account())
 }
 
 // PutClearing gives a topic the clearing that a message with an empty body asks for.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/trestle-mq/trestle/core/ledger"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/record"
@@ -33,6 +34,9 @@ const (
 
 // A Table has an Entry for each topic that has a retained value or a clearing.
 type Table struct {
+	// Ledger is where the table counts the values that name an account. It is set before the table has any.
+	Ledger *ledger.Ledger
+
 	store storage.Store
 	ids   *record.IDs
 
@@ -43,6 +47,8 @@ type Table struct {
 	copies      btree.Set[string] // the Paths whose values are copies
 	usage       Usage
 	cachedBytes int
+	// senders has the accounts that values name, by Version. A field of Entry would cost memory for all the other values too.
+	senders map[uint64]message.AccountID
 
 	lastStamp int64 // belongs to the goroutine that is writing a commit
 }
@@ -99,7 +105,9 @@ func (e *Entry) key() storage.Key {
 }
 
 // NewTable returns an empty table whose records are in a store.
-func NewTable(store storage.Store, ids *record.IDs) *Table { return &Table{store: store, ids: ids} }
+func NewTable(store storage.Store, ids *record.IDs) *Table {
+	return &Table{store: store, ids: ids, senders: map[uint64]message.AccountID{}}
+}
 
 // Load fills a new table from the store.
 func (t *Table) Load() error {
@@ -110,6 +118,7 @@ func (t *Table) Load() error {
 		}
 		e := newEntry(r.Key.ID, &m, r.Value, r.Key.Seq == 1)
 		t.set(e.Path, e)
+		t.charge(e, m.Account())
 		if !e.cached {
 			e.encoded = nil
 		}
@@ -150,6 +159,27 @@ func (t *Table) Usage() Usage {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.usage
+}
+
+// BytesOf returns what an entry counts toward an account.
+func (t *Table) BytesOf(e *Entry, account message.AccountID) int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.senders[e.Version] != account {
+		return 0
+	}
+	return int64(e.Size)
+}
+
+// charge counts a new value toward the account that it names.
+func (t *Table) charge(e *Entry, account message.AccountID) {
+	if account == message.NoAccount {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.senders[e.Version] = account
+	t.Ledger.Add(account, int64(e.Size))
 }
 
 // From yields the entries in the order of their Paths, from one on. The loop's body runs with the table locked.
@@ -268,6 +298,8 @@ func (t *Table) set(path string, e *Entry) (old *Entry) {
 	}
 	if old != nil {
 		t.account(old, -1)
+		t.Ledger.Add(t.senders[old.Version], -int64(old.Size))
+		delete(t.senders, old.Version)
 	}
 	if e != nil {
 		e.cached = e.Size <= maxCachedValue && t.cachedBytes+e.Size <= cacheBudget

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
@@ -20,6 +21,8 @@ type queueState struct {
 	head    record.Head // with the depth and size of what was saved
 	held    int64       // the depth in its own head record, or -1
 	deleted bool
+	// accounts has the size of what was saved of each account's messages.
+	accounts map[message.AccountID]int64
 }
 
 // A bodyState is what has been found of one external body.
@@ -30,7 +33,7 @@ type bodyState struct {
 
 func (r *repair) queue(id uint64) *queueState {
 	if r.queues[id] == nil {
-		r.queues[id] = &queueState{id: id, held: -1}
+		r.queues[id] = &queueState{id: id, held: -1, accounts: map[message.AccountID]int64{}}
 	}
 	return r.queues[id]
 }
@@ -137,6 +140,9 @@ func (r *repair) repairChunk(key storage.Key, ch *record.Chunk) error {
 		}
 		q.head.Depth++
 		q.head.Size += int64(slot.Size)
+		if account := ch.Account(i); account != message.NoAccount {
+			q.accounts[account] += int64(slot.Size)
+		}
 		if e.Message.Expires != 0 {
 			q.head.EarliestExpiry = min(cmp.Or(q.head.EarliestExpiry, e.Message.Expires), e.Message.Expires)
 		}
@@ -240,6 +246,13 @@ func (r *repair) repairQueues() error {
 	return errors.Join(r.walk(record.SpaceSubscription, dropIfOrphaned), r.walk(record.SpaceHandshake, dropIfOrphaned))
 }
 
+func (r *repair) putAccounts(q *queueState) {
+	for account, size := range q.accounts {
+		held := record.AccountBytes{Size: size}
+		r.batch.Put(record.AccountBytesKey(q.id, account), held.Append(nil))
+	}
+}
+
 func (r *repair) repairQueue(q *queueState) {
 	defKey, headKey := record.Key(record.SpaceQueue, q.id), record.Key(record.SpaceHead, q.id)
 	result := Queue{Name: q.label, Held: q.held, Saved: q.head.Depth}
@@ -251,6 +264,9 @@ func (r *repair) repairQueue(q *queueState) {
 		r.batch.Delete(headKey)
 	} else {
 		r.batch.Put(headKey, q.head.Append(nil))
+		if q.kind == record.KindNamed || orphaned {
+			r.putAccounts(q)
+		}
 		r.report.Messages += result.Saved
 		r.report.Backlogs += min(result.Saved, 1)
 		if orphaned {

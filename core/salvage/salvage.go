@@ -94,9 +94,10 @@ func (r *repair) copy(rec storage.Record) error {
 	switch rec.Key.Space {
 	case record.SpaceMeta:
 		return r.meta.Decode(rec.Value)
-	case record.SpaceBodyUsers, record.SpaceRelease: // the users of bodies are counted afresh
+	case record.SpaceBodyUsers, record.SpaceRelease, record.SpaceAccountBytes: // the users of bodies and the bytes of accounts are counted afresh
 		return nil
 	case record.SpaceAudit: // its key is a hash of the store's identity, so after a loss it matches no producer
+	case record.SpaceUser: // its key is a hash of a name, and says nothing of runs
 	case record.SpaceDelayed: // its ID is a time
 		r.meta.Runs = max(r.meta.Runs, record.RunOf(rec.Key.Seq))
 	default:

@@ -21,12 +21,16 @@ const (
 // A flow is the delayed messages that must stay in order, and that one obstacle holds up together.
 type flow struct {
 	dest name.Name
-	user string // is whose publish rate a repeating message is held to
+	user string // is whose limits a repeating message is held to
 }
 
 // flowOf returns a flow that aliases the job's message.
 func flowOf(j *job) flow {
-	return flow{j.Message.Dest, message.View(j.Message.Headers.Get(headerUser))}
+	user := j.Message.Headers.Get(headerUser)
+	if len(user) == 0 { // an anonymous sender's limits must not hold up the messages that name no sender
+		user = j.Message.Headers.Get(headerUserDetails)
+	}
+	return flow{j.Message.Dest, message.View(user)}
 }
 
 // A blockedFlow has messages that are due and cannot be published. Their records stay as they are, and the

@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/ledger"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -58,6 +59,8 @@ type Config struct {
 	Store storage.Store
 	IDs   *record.IDs
 	Log   zerolog.Logger
+	// Ledger is where the scheduler counts the messages that name an account.
+	Ledger *ledger.Ledger
 	// CheckSender says why a repeating message may no longer be published, or returns limit.ErrWait if it has to wait. It may be nil.
 	CheckSender func(from Sender, dest name.Name) error
 	// NewPublisher returns a Publisher for one goroutine.
@@ -138,8 +141,9 @@ func (s *Scheduler) replace(batch Stager, old *job, due int64, next *record.Dela
 	var value []byte
 	var oldSize int
 	var count, bytes int64
+	var account message.AccountID // a repeat has the same one as the record that it replaces
 	if old != nil {
-		oldKey, oldSize = old.key, old.size
+		oldKey, oldSize, account = old.key, old.size, old.Message.Account()
 		if s.tally.includes(old.key) {
 			count, bytes = -1, -int64(old.size)
 		}
@@ -148,6 +152,7 @@ func (s *Scheduler) replace(batch Stager, old *job, due int64, next *record.Dela
 	if next != nil {
 		key, value = storage.Key{Space: record.SpaceDelayed, ID: uint64(due), Seq: s.config.IDs.Next()}, next.Append(nil)
 		count, bytes = count+1, bytes+int64(len(value))
+		account = next.Message.Account()
 		committed = func() { s.expect(key) }
 	}
 	batch.Stage(len(value), func(b *storage.Batch) {
@@ -159,6 +164,7 @@ func (s *Scheduler) replace(batch Stager, old *job, due int64, next *record.Dela
 		}
 		s.count.Add(count)
 		s.bytes.Add(bytes)
+		s.config.Ledger.Add(account, bytes)
 	}, committed)
 }
 
@@ -397,6 +403,7 @@ func (s *Scheduler) continueTally() {
 		if j.key.Seq <= s.tally.lastOldID {
 			s.count.Add(1)
 			s.bytes.Add(int64(j.size))
+			s.config.Ledger.Add(j.Message.Account(), int64(j.size))
 		}
 		return true
 	})
