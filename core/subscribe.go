@@ -246,7 +246,7 @@ func (ch *Channel) subscribeToQueues(sub *Subscription) {
 	case b.namesOneQueue(n):
 		d := b.namedQueue(n)
 		b.collectForSubscriber(w, d)
-		if n.IsShare() {
+		if n.IsShare() && ch.client.session == nil { // a session is a member itself, and must not count twice
 			sub.share = b.joinShare(n)
 		}
 		b.attachByName(sub, d)

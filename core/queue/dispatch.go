@@ -214,7 +214,20 @@ func (q *Queue) judge(s *Scratch, c *Consumer, e *record.Entry, deliveries uint1
 }
 
 // SetMembers says how many members a shared subscription has, connected or not. Any other queue has none.
-func (q *Queue) SetMembers(count int) { q.members.Store(int32(count)) }
+func (q *Queue) SetMembers(count int) {
+	before := q.members.Swap(int32(count))
+	if count >= int(before) {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// The next dispatch has to drop what the others have passed over for the sake of the member that has left.
+	for _, c := range q.consumers {
+		if c.isLocal() && c.hasOwnCursor() && c.window.recipient.ChecksACL.Load() {
+			*c.cursor, c.unwanted = q.cursor, nil
+		}
+	}
+}
 
 // isDeniedToAllMembers reports whether the queue is a shared subscription's, and no member may have a topic's messages.
 // They were never meant for it then, and would otherwise pile up for as long as it exists.
