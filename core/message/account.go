@@ -45,8 +45,9 @@ func (m *Message) WithAccount(account AccountID) *Message {
 	if account != NoAccount {
 		headers = headers.AddRole(Account, binary.LittleEndian.AppendUint64(nil, uint64(account)))
 	}
+	headers = append(headers, rest...)
 	changed := *m
-	changed.Headers = append(headers, rest...)
+	changed.Headers = headers
 	return &changed
 }
 
