@@ -53,7 +53,7 @@ audience = "trestle"
 `
 
 var (
-	root       = "[[user]]\nname = \"root\"\npassword = \"root-secret\"\nadmin = true\nbridge = true" + everything
+	root       = "[[user]]\nname = \"root\"\npassword = \"root-secret\"\nadmin = true" + everything
 	signingKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 )
 

@@ -262,8 +262,8 @@ func TestStoredBytesOfManyChunksAreRightAfterARestart(t *testing.T) {
 
 func TestMessageStopsCountingOnceItHasCrossedABridge(t *testing.T) {
 	const bridged = `listen = "stomp://127.0.0.1:0 mqtt://127.0.0.1:0 http://127.0.0.1:0 bridge://127.0.0.1:0"` + "\nname = \"hub\"\n"
-	hub := startWith(t, bridged, capped)
-	link := fmt.Sprintf("[[bridge]]\nname = \"up\"\npeers = [\"bridge://%s\"]\nuser = \"root\"\npassword = %q\n", hub.AddrOf("bridge"), password("root"))
+	hub := startWith(t, bridged, capped+member("edge")+"bridge = true\n")
+	link := fmt.Sprintf("[[bridge]]\nname = \"up\"\npeers = [\"bridge://%s\"]\nuser = \"edge\"\npassword = %q\n", hub.AddrOf("bridge"), password("edge"))
 	edge := site{Gateway: gt.StartIn(t, t.TempDir(), head+"name = \"edge\"\n"+root+capped+link), t: t}
 	edge.stomp("u").SendAll("/queue/jobs", []string{large, large})
 	edge.hasRoom(1)
