@@ -39,8 +39,8 @@ def parse_options() -> argparse.Namespace:
         prog="compare", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("-b", "--brokers", type=names_from(BROKERS), help=", ".join(BROKERS))
-    add("-w", "--workloads", type=names_from([*GROUPS, *WORKLOADS]), default=["core"],
-        help=f"the groups {', '.join(GROUPS)}, or {', '.join(WORKLOADS)} (core)")
+    add("-w", "--workloads", type=names_from([*GROUPS, *WORKLOADS]), default=["core", "users"],
+        help=f"the groups {', '.join(GROUPS)}, or {', '.join(WORKLOADS)} (core,users)")
     add("-r", "--rounds", type=int, default=3, help="runs of each workload on each broker (3)")
     add("-d", "--duration", type=float, default=3, help="seconds measured in each run (3)")
     add("--sustain", type=float, default=600, help="seconds measured in the sustained workload (600)")

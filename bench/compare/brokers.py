@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import zipfile
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from certificates import Certificate
 from databases import USER, Database, MariaDB, PostgreSQL
 from servers import DEBIAN_JARS, HOST, ROOT, Missing, Server, accepts, output_of, version_in
 from workloads import WORKLOADS, Workload
+
+ADMIN_NAME, ADMIN_PASSWORD = "admin", secrets.token_hex()  # the login that adds stored users
 
 
 class Broker(Server):
@@ -73,7 +76,7 @@ class Broker(Server):
 class Trestle(Broker):
     program, variable, install = str(ROOT / "bin/trestle"), "TRESTLE", "make build"
     protocols, peer = ("mqtt", "stomp"), False
-    features = ("bridge", "mqtt5", "qos2", "ws", "tls", "selectors")
+    features = ("bridge", "mqtt5", "qos2", "ws", "tls", "selectors", "users")
 
     @classmethod
     def version(cls, path: str) -> str:
@@ -83,6 +86,15 @@ class Trestle(Broker):
     def speaks_openwire(cls, path: str) -> bool:
         """Earlier builds lack the protocol, and their version may be only a commit's hash, so this reads the program."""
         return b"trestle/protocols/openwire" in Path(path).read_bytes()
+
+    @classmethod
+    def runs(cls, path: str, workload: Workload) -> bool:
+        if workload.needs == "users" and b"/api/v1/users" not in Path(path).read_bytes():
+            return False  # an earlier build, which stores no users
+        return super().runs(path, workload)
+
+    def ready(self) -> bool:
+        return super().ready() and (self.workload.needs != "users" or self.has_logged('"ready"'))
 
     def launch(self) -> None:
         flags = ["--store", self.database.url()] if self.database else ["--data", str(self.dir / "data")]
@@ -95,6 +107,18 @@ class Trestle(Broker):
 [[bridge]]
 name = "bench"
 peers = ["bridge://{self.far.addr('aux1')}"]
+""")]
+        if self.workload.needs == "users":
+            flags += ["--listen", f"http://{self.addr('aux1')}", "--config", self.write("trestle.toml", f"""
+[[role]]
+name = "device"
+publish = ["/topic/bench.>", "/topic/plant.%u.>"]
+subscribe = ["/topic/bench.>", "/topic/commands.%u"]
+
+[[user]]
+name = "{ADMIN_NAME}"
+password = "{ADMIN_PASSWORD}"
+admin = true
 """)]
         scheme = {"tcp": "mqtt", "tls": "mqtt+tls", "ws": "ws"}[self.workload.transport]
         tls = {"TRESTLE_TLS_CERT": self.certificate.file, "TRESTLE_TLS_KEY": self.certificate.key}

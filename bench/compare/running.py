@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import jms
-from brokers import Broker
+from brokers import ADMIN_NAME, ADMIN_PASSWORD, Broker
 from servers import RunError, Server, free_ports
 from workloads import STORED_GROWTH, SYNC_DELAY_MS, Workload
 
@@ -36,6 +36,19 @@ def result_of(loadgen: subprocess.Popen[str]) -> Run:
         raise RunError("loadgen: " + errors[:300])
     run: Run = json.loads(output)
     return run
+
+
+def checked(run: Run) -> Run:
+    """Ends a workload of several steps at the first faulty one."""
+    if "error" in run:
+        raise RunError(run["error"])
+    return run
+
+
+def restart(broker: Broker) -> int:
+    """Stops the broker cleanly, and returns the milliseconds that it then takes to start."""
+    broker.stop()
+    return round(broker.start() * 1000)
 
 
 def count_of(workload: Workload, options: argparse.Namespace) -> int:
@@ -82,6 +95,9 @@ class Runner:
             return self.sync_check(broker)
         if workload.columns is STORED_GROWTH:
             return self.grow(broker)
+        if workload.needs == "users":
+            steps = {"users-memory": self.users_memory, "users-publish": self.users_publish, "users-login": self.users_login}
+            return steps[workload.name](broker, count_of(workload, self.options))
         if workload.jms:
             return self.jms_load(broker)
         warmup = broker.warmup if self.options.warmup is None else self.options.warmup
@@ -139,10 +155,52 @@ class Runner:
             return run
         broker.kill()
         run["start_after_kill_ms"] = round(broker.start() * 1000)
-        broker.stop()
-        run["start_after_stop_ms"] = round(broker.start() * 1000)
+        run["start_after_stop_ms"] = restart(broker)
         run["restarted_anon_bytes_per_item"] = round((broker.anonymous_bytes() - empty) / count, 1)
         return {**self.load(broker, f"{broker.workload.mode}-check", *flags), **run}
+
+    def add_users(self, broker: Broker, count: int, batch: int = 1) -> Run:
+        """Stores users with generated passwords. Each batch has its own names."""
+        return checked(self.load(broker, "users-fill", "-count", count, "-run", batch, "-api-addr", broker.addr("aux1"),
+                                 "-login", f"{ADMIN_NAME}:{ADMIN_PASSWORD}"))
+
+    def users_memory(self, broker: Broker, count: int) -> Run:
+        """Compares a restarted broker that has stored users with one that has none, and has a sample of them log in."""
+        empty_start_ms = restart(broker)
+        time.sleep(1)
+        empty_resident, empty_anonymous = broker.resident_bytes(), broker.anonymous_bytes()
+        run = self.add_users(broker, count)
+        run["empty_start_ms"], run["start_ms"] = empty_start_ms, restart(broker)
+        time.sleep(1)
+        run["rss_bytes_per_user"] = round((broker.resident_bytes() - empty_resident) / count, 1)
+        run["anon_bytes_per_user"] = round((broker.anonymous_bytes() - empty_anonymous) / count, 1)
+        checked(self.load(broker, "users-login", "-count", 1000))
+        return run
+
+    def users_publish(self, broker: Broker, count: int) -> Run:
+        """Publishes as a stored user who is the only one, and then as one of many. The broker restarts before each."""
+        self.add_users(broker, 1)
+        login = (broker.dir / "logins").read_text().strip()
+        warmup = broker.warmup if self.options.warmup is None else self.options.warmup
+
+        def publish() -> Run:
+            restart(broker)
+            return checked(self.load(broker, "mqtt-qos0", "-login", login,
+                                     "-warmup", f"{warmup}s", "-duration", f"{self.options.duration}s"))
+
+        one = publish()
+        self.add_users(broker, max(count - 1, 1), batch=2)
+        many = publish()
+        return {
+            **many, "users": max(count, 2), "many_over_one": round(many["msgs_per_s"] / one["msgs_per_s"], 3),
+            "one_msgs_per_s": one["msgs_per_s"], "one_cpu_us_per_msg": one["cpu_us_per_msg"],
+        }
+
+    def users_login(self, broker: Broker, count: int) -> Run:
+        """Has every stored user log in once, at a restarted broker that has seen none of their passwords."""
+        self.add_users(broker, count)
+        restart(broker)
+        return self.load(broker, "users-login")
 
     def sync_check(self, broker: Broker) -> Run:
         """Slows every sync down. If a lone publisher's acknowledgements slow down too, they wait for the disk."""

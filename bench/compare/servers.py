@@ -88,8 +88,14 @@ class Server:
         return self.children[-1].pid
 
     def anonymous_bytes(self) -> int:
+        return self.memory("RssAnon")
+
+    def resident_bytes(self) -> int:
+        return self.memory("VmRSS")
+
+    def memory(self, field: str) -> int:
         status = Path(f"/proc/{self.pid}/status").read_text()
-        if found := re.search(r"RssAnon:\s*(\d+)", status):
+        if found := re.search(rf"{field}:\s*(\d+)", status):
             return int(found[1]) * 1024
         raise RunError("ended: " + self.log()[-150:])
 

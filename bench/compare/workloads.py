@@ -41,6 +41,15 @@ STORED_GROWTH: Columns = {
     **GROWTH, "restarted_anon_bytes_per_item": "anon B/item after a start",
     "start_after_stop_ms": "start ms after a stop", "start_after_kill_ms": "start ms after kill -9",
 }
+USERS_MEMORY: Columns = {
+    "rss_bytes_per_user": "resident B/user", "anon_bytes_per_user": "anon B/user", "items": "users",
+    "start_ms": "start ms", "empty_start_ms": "start ms with none", "us_per_item": "µs to add a user",
+}
+USERS_PUBLISH: Columns = {
+    "many_over_one": "many users ÷ one", "users": "users", "msgs_per_s": "msg/s", "one_msgs_per_s": "msg/s with one",
+    "cpu_us_per_msg": "CPU µs/msg", "one_cpu_us_per_msg": "CPU µs/msg with one", "other_cores": "other cores",
+}
+USERS_LOGIN: Columns = {"cpu_us_per_item": "CPU µs/login", "items": "logins", "logins_per_s": "logins/s"}
 SERIES: Columns = {"msgs_per_s_over_time": "msg/s", "disk_mib_over_time": "peak disk MiB"}  # a figure for each tenth
 
 
@@ -133,14 +142,21 @@ GROWING = [
     *growth("connections", "mqtt", 10_000), *growth("sessions", "mqtt", 100_000), *growth("retained", "mqtt", 100_000),
     *growth("queues", "stomp", 10_000), *growth("stored", "stomp", 1_000_000),
 ]
+USERS = [
+    Workload("users-memory", "mqtt", "mqtt", USERS_MEMORY, min, needs="users", count=1_000_000, timeout=300),
+    Workload("users-publish", "mqtt", "mqtt", USERS_PUBLISH, needs="users", count=1_000_000, timeout=300),
+    Workload("users-login", "mqtt", "mqtt", USERS_LOGIN, min, needs="users", count=50_000, timeout=300),
+]
 UNGROUPED = [
     Workload("sustained", "stomp", "stomp", SUSTAINED, durable=True, count=1_000_000, timeout=900),
     Workload("sync-check", "mqtt", "mqtt", SYNC, None, durable=True),
     Workload("sync-check-stomp", "stomp", "stomp", SYNC, None, durable=True),
 ]
 
-WORKLOADS: dict[str, Workload] = {workload.name: workload for workload in (*CORE, *REAL, *GROWING, *UNGROUPED)}
+WORKLOADS: dict[str, Workload] = {
+    workload.name: workload for workload in (*CORE, *REAL, *GROWING, *USERS, *UNGROUPED)
+}
 GROUPS: dict[str, list[str]] = {
     group: [workload.name for workload in members]
-    for group, members in (("core", CORE), ("real", REAL), ("growth", GROWING))
+    for group, members in (("core", CORE), ("real", REAL), ("growth", GROWING), ("users", USERS))
 }

@@ -56,6 +56,7 @@ type conn struct {
 	buf        []byte
 	r, w       int
 	out        []byte
+	login      login  // MQTT only
 	clientAcks bool   // STOMP only: the subscription is client-individual
 	properties []byte // MQTT 5 only: the last ones that were found complete
 }
@@ -65,7 +66,7 @@ func (o *options) dial(p protocol, addr, clientID string, durable bool, bufSize 
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: sock, buf: make([]byte, bufSize)}
+	c := &conn{socket: sock, login: o.login, buf: make([]byte, bufSize)}
 	c.Conn, err = transports[o.transport](o, sock)
 	if err == nil {
 		err = p.connect(c, clientID, durable)

@@ -26,6 +26,8 @@ import (
 
 type options struct {
 	pubAddr, subAddr string
+	apiAddr          string
+	login            login
 	transport, ca    string
 	pids             pidList
 	size             int
@@ -79,6 +81,8 @@ var modes = map[string]func(*options, report) error{
 	"retained-check":      retainedValues.check,
 	"queues-fill":         queues.fill,
 	"queues-check":        queues.check,
+	"users-fill":          usersFill,
+	"users-login":         usersLogin,
 	"sync-mqtt":           offline().oneByOne,
 	"sync-stomp":          stompQueue("/queue/bench.sync", 1, 1, 1).oneByOne,
 	"fsync":               fsync,
@@ -88,14 +92,16 @@ func main() {
 	var o options
 	flag.StringVar(&o.pubAddr, "pub-addr", "127.0.0.1:21000", "address for publishers")
 	flag.StringVar(&o.subAddr, "sub-addr", "", "address for subscribers (default -pub-addr)")
+	flag.StringVar(&o.apiAddr, "api-addr", "127.0.0.1:8161", "address of Trestle's HTTP API, for users-fill")
+	flag.Var(&o.login, "login", "NAME:PASSWORD of every MQTT client, or of the admin in users-fill")
 	flag.StringVar(&o.transport, "transport", "tcp", "tcp, tls, or ws for MQTT over WebSocket")
 	flag.StringVar(&o.ca, "ca", "", "PEM file of the certificate authority to trust with -transport tls")
 	flag.Var(&o.pids, "pid", "broker process ids, comma-separated; their CPU time and RSS are summed")
 	flag.IntVar(&o.size, "size", 0, "body bytes (default 128; backlog 1024; fsync 4096)")
-	flag.IntVar(&o.count, "count", 0, "size of the workload: the number of stored messages, connections, subscriptions, sessions, retained values or queues")
+	flag.IntVar(&o.count, "count", 0, "size of the workload: the number of stored messages, connections, subscriptions, sessions, retained values, queues or users")
 	flag.IntVar(&o.inflight, "inflight", 4000, "maximum number of messages published but not yet delivered, over all publishers")
 	flag.UintVar(&o.run, "run", uint(rand.Uint32()), "run id; a -check or -drain workload needs the id that its -fill used")
-	flag.StringVar(&o.dir, "dir", ".", "directory to test in the fsync workload, or the broker's data directory in sustained")
+	flag.StringVar(&o.dir, "dir", ".", "directory to test in the fsync workload, the broker's data directory in sustained, or where the users workloads keep their logins")
 	flag.DurationVar(&o.settle, "settle", 100*time.Millisecond, "pause after subscribing; raise it across a bridge")
 	flag.DurationVar(&o.warmup, "warmup", time.Second, "load before the measurement starts")
 	flag.DurationVar(&o.duration, "duration", 5*time.Second, "length of the measurement")

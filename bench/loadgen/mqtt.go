@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -28,6 +29,7 @@ const (
 	mqttRetainFlag = 0x01
 	mqttQoSFlags   = 0x06
 	mqttQoS2Flag   = 0x04
+	mqttLoginFlags = 0xc0
 	mqttKeepAlive  = 3600 // seconds; runs are shorter, so nothing pings
 
 	// A high packet id: some brokers refuse one that their own deliveries are using.
@@ -41,6 +43,7 @@ type mqtt struct {
 	v5     bool // every message carries sentProperties; not for durable workloads
 	qos2   bool
 	retain bool
+	login  login // takes the place of -login
 }
 
 func (m mqtt) qos(durable bool) byte {
@@ -101,9 +104,15 @@ func (m mqtt) connect(c *conn, clientID string, durable bool) error {
 	if durable {
 		flags = 0
 	}
+	payload := appendMQTTString(nil, clientID)
+	who := cmp.Or(m.login, c.login)
+	if who.Name != "" {
+		flags |= mqttLoginFlags
+		payload = appendMQTTString(appendMQTTString(payload, who.Name), who.Password)
+	}
 	b := append(appendMQTTString(nil, "MQTT"), level, flags)
 	b = m.appendProperties(binary.BigEndian.AppendUint16(b, mqttKeepAlive), nil)
-	return c.send(mqttPacket(mqttConnect, appendMQTTString(b, clientID)))
+	return c.send(mqttPacket(mqttConnect, append(b, payload...)))
 }
 
 func (m mqtt) subscribePacket(id uint16, durable bool, filters ...string) []byte {
