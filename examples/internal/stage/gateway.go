@@ -118,6 +118,19 @@ func (g *Gateway) get(path string, answer any) {
 	must(json.NewDecoder(response.Body).Decode(answer))
 }
 
+// Post sends JSON to the API as a user, and decodes the answer.
+func (g *Gateway) Post(user *url.Userinfo, path, body string, answer any) {
+	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	target := url.URL{Scheme: "http", User: user, Host: g.stage.address("http", g.Host), Path: path}
+	response, err := client.Post(target.String(), "application/json", strings.NewReader(body))
+	must(err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		must(fmt.Errorf("%s answers %s with %s", g.Host, path, response.Status))
+	}
+	must(json.NewDecoder(response.Body).Decode(answer))
+}
+
 // Role returns the role that /readyz reports: active or standby.
 func (g *Gateway) Role() string {
 	var answer struct{ Status string }
