@@ -31,6 +31,9 @@ func check(t *testing.T, store storeFlag, gateways, bridged []string) {
 	if slices.Contains(gateways, jms) {
 		checkJMS(t, store, slices.Equal(bridged, bridgedOnce))
 	}
+	if slices.Contains(gateways, identity) {
+		checkIdentity(t, store)
+	}
 }
 
 var (

@@ -19,6 +19,7 @@ func generate(t *testing.T) (dir string) {
 	dir = t.TempDir()
 	generateSingle(t, dir)
 	generateJMS(t, dir)
+	generateIdentity(t, dir)
 	p := startPair(t, foldersIn(dir))
 	p.fillQueues()
 	p.fillSubscriptions()

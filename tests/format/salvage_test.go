@@ -42,7 +42,7 @@ func TestASalvageOfAWholeFolderKeepsEveryKindOfRecord(t *testing.T) {
 func TestASalvagedStoreOpensWhicheverRecordIsLost(t *testing.T) {
 	t.Parallel()
 	dir := unpack(t, newestFolders(t))
-	for _, gateway := range []string{"near", single, jms} {
+	for _, gateway := range []string{"near", single, jms, identity} {
 		t.Run(gateway, func(t *testing.T) { salvageWithoutEachRecord(t, filepath.Join(dir, gateway)) })
 	}
 }
