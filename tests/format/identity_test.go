@@ -29,7 +29,8 @@ issuer = "https://id.example.com"
 audience = "trestle"
 [[role]]
 name = "sensor"
-publish = ["/topic/plant.%%u.>"]
+publish = ["/topic/plant.%%u.>", "/queue/reports"]
+max_stored_bytes = "64KiB"
 [[role]]
 name = "viewer"
 subscribe = ["/topic/plant.>"]
@@ -41,6 +42,9 @@ admin = true
 `
 	storedName, storedPassword = "pump-7", "chosen by a person"
 )
+
+// Two of these exceed the sensor's max_stored_bytes.
+var report = numbered("report", 40<<10)
 
 // serveIdentity runs the gateway with a new signing key, and returns the login of a token holder's persistent session.
 func serveIdentity(t *testing.T, store storeFlag) (*gatewaytest.Process, gatewaytest.Hello) {
@@ -75,7 +79,9 @@ func generateIdentity(t *testing.T, dir string) {
 	equal(t, "the status of adding a user", response.StatusCode, http.StatusOK)
 
 	g.MQTT(mqtt5, viewer).Subscribe("plant/#", 1).Disconnect()
-	connectStoredUser(g).Publish("plant/pump-7/pressure", "before", 1)
+	pump := connectStoredUser(g)
+	pump.Publish("plant/pump-7/pressure", "before", 1)
+	pump.Publish("$queue/reports", report, 1)
 	g.Kill()
 }
 
@@ -88,4 +94,8 @@ func checkIdentity(t *testing.T, store storeFlag) {
 	session := g.MQTT(mqtt5, viewer)
 	equal(t, "session present", session.Connack.SessionPresent, true)
 	session.Take("before", "after")
+
+	const quotaExceeded = 0x97
+	pump.Post(gatewaytest.Packet{Type: gatewaytest.Publish, ID: 99, QoS: 1, Topic: "$queue/reports", Payload: report})
+	equal(t, "the reason in the answer to a second report", pump.Next().Reason, quotaExceeded)
 }
