@@ -3,6 +3,7 @@ package access
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trestle-mq/trestle/core/name"
 )
@@ -98,8 +99,7 @@ func denial(sets []*RuleSet, n name.Name) (found Decision) {
 	for _, s := range sets {
 		for i := range s.deny {
 			r := &s.deny[i]
-			// A wildcard at the start of a deny rule also matches the names that begin with $.
-			visible := n.Unhidden(r.filter)
+			visible := r.unhide(n)
 			if r.covers(visible) {
 				return Decision{Denied, r, s}
 			}
@@ -142,10 +142,22 @@ func (a *ACL) Filters() (rules Rules) {
 			rules.Subscribe = append(rules.Subscribe, r.filter)
 		}
 		for _, r := range s.deny {
-			if !a.Allows(Publish, r.filter) || !a.Allows(Subscribe, r.filter) {
+			isOverridden := a.Allows(Publish, r.filter) && a.Allows(Subscribe, r.filter)
+			if !isOverridden || a.takesReservedGrant(&r) {
 				rules.Deny = append(rules.Deny, r.filter)
 			}
 		}
 	}
 	return rules
+}
+
+// takesReservedGrant reports whether a deny rule's leading wildcard takes names that begin with $ from a role's grant.
+// A user's own grant of the same filter does not override that, since a grant's wildcard never matches those names.
+func (a *ACL) takesReservedGrant(deny *rule) bool {
+	isTaken := func(grant rule) bool {
+		return strings.HasPrefix(grant.filter.Path, "$") && deny.filter.Overlaps(deny.unhide(grant.filter))
+	}
+	return deny.startsWithWildcard() && slices.ContainsFunc(a.Roles, func(s *RuleSet) bool {
+		return slices.ContainsFunc(s.publish, isTaken) || slices.ContainsFunc(s.subscribe, isTaken)
+	})
 }

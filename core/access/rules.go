@@ -66,11 +66,13 @@ func hasPlaceholder(text string) bool {
 }
 
 // fill replaces the placeholders in a path. If a level cannot be filled, the result ends there with name.AnyLevels, and is not exact.
+// Nor is it exact if a value completes a first level that begins with $, since the gateway's own names do.
 func fill(path, user, clientID string) (filled string, isExact bool) {
 	if !hasPlaceholder(path) {
 		return path, true
 	}
 	levels := strings.Split(path, name.Separator)
+	completesReserved := strings.HasPrefix(path, "$") && hasPlaceholder(levels[0])
 	for i, level := range levels {
 		if !hasPlaceholder(level) {
 			continue
@@ -78,12 +80,12 @@ func fill(path, user, clientID string) (filled string, isExact bool) {
 		lacksValue := clientID == "" && strings.Contains(level, clientPlaceholder) || user == "" && strings.Contains(level, userPlaceholder)
 		levels[i] = fillLevel(level, user, clientID)
 		isWildcard := levels[i] == name.AnyLevel || levels[i] == name.AnyLevels
-		isReserved := i == 0 && strings.HasPrefix(levels[i], "$") && !strings.HasPrefix(level, "$")
+		isReserved := i == 0 && strings.HasPrefix(levels[i], "$") && !completesReserved
 		if lacksValue || isWildcard || isReserved || strings.Contains(levels[i], name.Separator) {
 			return strings.Join(append(levels[:i], name.AnyLevels), name.Separator), false
 		}
 	}
-	return strings.Join(levels, name.Separator), true
+	return strings.Join(levels, name.Separator), !completesReserved
 }
 
 // fillLevel never reads what it has put in, so a placeholder inside a user's name or a client id stays literal text.
@@ -121,6 +123,26 @@ func (r *rule) covers(n name.Name) bool {
 	default:
 		return r.filter.Covers(n)
 	}
+}
+
+func (r *rule) startsWithWildcard() bool {
+	first, _, _ := strings.Cut(r.filter.Path, name.Separator)
+	return first == name.AnyLevel || first == name.AnyLevels
+}
+
+// unhide lets the leading wildcard of a deny rule match a name that begins with $, by changing that name's first level.
+// Unlike name.Name.Unhidden, it does not allocate.
+func (r *rule) unhide(n name.Name) name.Name {
+	if !strings.HasPrefix(n.Path, "$") || !r.startsWithWildcard() {
+		return n
+	}
+	firstLevelEnd := strings.Index(n.Path, name.Separator)
+	if firstLevelEnd < 0 {
+		n.Path = "_"
+	} else {
+		n.Path = n.Path[firstLevelEnd:]
+	}
+	return n
 }
 
 // An Action is what a grant allows.

@@ -54,21 +54,21 @@ type Settings struct {
 	Revoked map[access.CertificateID]struct{}
 }
 
-// A grantor is a user's own rights or a role's, with their rules compiled.
-type grantor struct {
+// compiledRights are a user's own rights or a role's, with their rules compiled.
+type compiledRights struct {
 	Rights
 	rules *access.RuleSet
 }
 
-func newGrantor(kind, name string, rights Rights) *grantor {
-	return &grantor{rights, access.Compile(fmt.Sprintf("%s %.100q", kind, name), rights.Rules)}
+func compileRights(kind, name string, rights Rights) *compiledRights {
+	return &compiledRights{rights, access.Compile(fmt.Sprintf("%s %.100q", kind, name), rights.Rules)}
 }
 
 // A listing is a user of the file or of the store.
 type listing struct {
 	source access.Source
 	roles  []string
-	own    *grantor // is nil for a stored user, who has only roles
+	own    *compiledRights // is nil for a stored user, who has only roles
 	// hash is the text of its password's hash, and password is set instead for a user of the file who has that in clear text.
 	hash, password string
 	secret         *secret // is nil for a stored user
@@ -79,7 +79,7 @@ func (l *listing) hasPassword() bool { return l.hash != "" || l.password != "" }
 // A Directory is the users and roles of one version of the configuration, together with the stored users. It is safe for concurrent use.
 type Directory struct {
 	users   map[string]*listing
-	roles   map[string]*grantor
+	roles   map[string]*compiledRights
 	options access.Options
 	tokens  *Tokens
 	revoked map[access.CertificateID]struct{}
@@ -104,14 +104,14 @@ func NewDirectory(s Settings, previous *Directory) *Directory {
 		previous = &Directory{inherited: &inherited{key: []byte(rand.Text()), nobody: &secret{}, verifier: newVerifier()}}
 	}
 	d := &Directory{
-		users: make(map[string]*listing, len(s.Users)), roles: make(map[string]*grantor, len(s.Roles)),
+		users: make(map[string]*listing, len(s.Users)), roles: make(map[string]*compiledRights, len(s.Roles)),
 		options: s.Options, tokens: s.Tokens, revoked: s.Revoked, inherited: previous.inherited,
 	}
 	for _, role := range s.Roles {
-		d.roles[role.Name] = newGrantor("role", role.Name, role.Rights)
+		d.roles[role.Name] = compileRights("role", role.Name, role.Rights)
 	}
 	for _, user := range s.Users {
-		l := &listing{source: access.File, roles: user.Roles, own: newGrantor("user", user.Name, user.Rights), hash: user.PasswordHash}
+		l := &listing{source: access.File, roles: user.Roles, own: compileRights("user", user.Name, user.Rights), hash: user.PasswordHash}
 		if l.hash == "" {
 			l.password = user.Password
 		}
@@ -164,8 +164,8 @@ func (d *Directory) HasGone(p *access.Principal) bool {
 	return (p.Source == access.File || p.Source == access.Store) && d.find(p.User) == nil
 }
 
-// grantorsOf returns a principal's own rights, which may be nil, and those of its roles. It leaves out roles that the file does not define.
-func (d *Directory) grantorsOf(p *access.Principal) (own *grantor, roles []*grantor, err error) {
+// rightsOf returns a principal's own rights, which may be nil, and those of its roles. It leaves out roles that the file does not define.
+func (d *Directory) rightsOf(p *access.Principal) (own *compiledRights, roles []*compiledRights, err error) {
 	l, names := d.find(p.User), p.Roles
 	switch {
 	case !p.IsKnown():
@@ -196,7 +196,7 @@ func (d *Directory) ACL(p *access.Principal, clientID string) (*access.ACL, erro
 	if err := d.checkRevoked(p.Certificate); err != nil || d.Open() {
 		return nil, err
 	}
-	own, roles, err := d.grantorsOf(p)
+	own, roles, err := d.rightsOf(p)
 	if err != nil {
 		return nil, err
 	}
@@ -251,11 +251,11 @@ func (d *Directory) PrivilegesOf(p *access.Principal) (all Privileges, err error
 	if d.Open() {
 		return Privileges{Admin: true, Monitor: true, Bridge: true}, nil
 	}
-	own, grantors, err := d.grantorsOf(p)
+	own, held, err := d.rightsOf(p)
 	if own != nil {
-		grantors = append(grantors, own)
+		held = append(held, own)
 	}
-	for _, g := range grantors {
+	for _, g := range held {
 		all = Privileges{all.Admin || g.Admin, all.Monitor || g.Monitor, all.Bridge || g.Bridge}
 	}
 	return all, err

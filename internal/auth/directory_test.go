@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
@@ -27,22 +29,31 @@ func countHashes(d *Directory) *atomic.Int32 {
 	return &count
 }
 
+func directoryOf(users []User, previous *Directory) *Directory {
+	return NewDirectory(Settings{Users: users}, previous)
+}
+
 func wantLogin(t *testing.T, d *Directory, user, password string, want error) {
 	t.Helper()
-	got, err := d.Login(t.Context(), user, []byte(password), here)
-	wantUser := d.Lookup(user)
-	if want != nil {
-		wantUser = nil
+	got, err := d.byPassword(t.Context(), &access.Credentials{User: user, Passwords: [][]byte{[]byte(password)}, From: here})
+	var wantPrincipal *access.Principal
+	if want == nil {
+		wantPrincipal = d.Lookup(user)
 	}
-	if !errors.Is(err, want) || got != wantUser || want == nil && got == nil {
+	if !errors.Is(err, want) || !reflect.DeepEqual(got, wantPrincipal) {
 		t.Errorf("Login(%q, %.20q) = %v, %v; want %v", user, password, got, err, want)
 	}
+}
+
+func isAdmin(d *Directory, user string) bool {
+	privileges, _ := d.PrivilegesOf(d.Lookup(user))
+	return privileges.Admin
 }
 
 func TestLogin(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("a", MaxPassword+1)
-	d := NewDirectory([]User{
+	d := directoryOf([]User{
 		{Name: "hashed", PasswordHash: quickHash("right")},
 		{Name: "plain", Password: "text"},
 		{Name: "long", Password: long},
@@ -88,7 +99,7 @@ func TestLogin(t *testing.T) {
 
 func TestUnknownNamesCostWhatListedOnesDo(t *testing.T) {
 	t.Parallel()
-	d := NewDirectory([]User{{Name: "a", PasswordHash: quickHash("a")}, {Name: "b", PasswordHash: referenceHash}}, nil)
+	d := directoryOf([]User{{Name: "a", PasswordHash: quickHash("a")}, {Name: "b", PasswordHash: referenceHash}}, nil)
 	var cost uint32
 	d.verifier.matches = func(h hash, _ []byte) bool {
 		cost = h.memory
@@ -111,8 +122,8 @@ func TestUnknownNamesCostWhatListedOnesDo(t *testing.T) {
 
 func TestOpenDirectoryHasNobody(t *testing.T) {
 	t.Parallel()
-	d := NewDirectory(nil, nil)
-	if !d.Open() || d.Lookup("") != nil || NewDirectory([]User{{Name: "a"}}, d).Open() {
+	d := directoryOf(nil, nil)
+	if !d.Open() || d.Lookup("") != nil || directoryOf([]User{{Name: "a"}}, d).Open() {
 		t.Error("only a directory with no user is open")
 	}
 	wantLogin(t, d, "a", "b", ErrRefused)
@@ -120,33 +131,37 @@ func TestOpenDirectoryHasNobody(t *testing.T) {
 
 func TestDirectoryKeepsItsOwnCopy(t *testing.T) {
 	t.Parallel()
-	users := []User{{Name: "a", Publish: filters("a"), Subscribe: filters("a")}}
-	d := NewDirectory(users, nil)
+	users := []User{{Name: "a", Rights: Rights{Rules: access.Rules{Publish: []name.Name{name.Parse("a")}, Subscribe: []name.Name{name.Parse("a")}}}}}
+	d := directoryOf(users, nil)
 	users[0].Admin, users[0].Publish[0], users[0].Subscribe[0] = true, name.Parse(">"), name.Parse(">")
-	if u := d.Lookup("a"); u.Admin || u.Publish[0].Path != "a" || u.Subscribe[0].Path != "a" {
-		t.Errorf("the user became %+v", u)
+	acl, err := d.ACL(d.Lookup("a"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := acl.Filters(); isAdmin(d, "a") || got.Publish[0].Path != "a" || got.Subscribe[0].Path != "a" {
+		t.Errorf("the user's rules became %+v", got)
 	}
 }
 
 func TestReloadKeepsLoginsOfUnchangedSecrets(t *testing.T) {
 	t.Parallel()
 	old := quickHash("old")
-	before := NewDirectory([]User{
+	before := directoryOf([]User{
 		{Name: "kept", PasswordHash: old}, {Name: "changed", PasswordHash: old}, {Name: "removed", PasswordHash: old},
 		{Name: "emptied", Password: "old"}, {Name: "plain", Password: "old"},
 	}, nil)
 	hashes := countHashes(before)
-	for user := range before.accounts {
+	for user := range before.users {
 		wantLogin(t, before, user, "old", nil)
 	}
-	after := NewDirectory([]User{
-		{Name: "kept", PasswordHash: old, Admin: true}, {Name: "changed", PasswordHash: quickHash("new")},
+	after := directoryOf([]User{
+		{Name: "kept", PasswordHash: old, Rights: Rights{Privileges: Privileges{Admin: true}}}, {Name: "changed", PasswordHash: quickHash("new")},
 		{Name: "emptied"}, {Name: "plain", Password: "new"},
 	}, before)
 
 	hashes.Store(0)
 	wantLogin(t, after, "kept", "old", nil)
-	if hashes.Load() != 0 || !after.Lookup("kept").Admin || before.Lookup("kept").Admin {
+	if hashes.Load() != 0 || !isAdmin(after, "kept") || isAdmin(before, "kept") {
 		t.Error("an unchanged secret must need no hash, and each directory must keep its own rights")
 	}
 	for _, user := range []string{"changed", "removed", "emptied", "plain"} {
@@ -156,22 +171,23 @@ func TestReloadKeepsLoginsOfUnchangedSecrets(t *testing.T) {
 	wantLogin(t, after, "plain", "new", nil)
 }
 
-func TestSameSecret(t *testing.T) {
+func TestReloadKeepsOnlyTheSameSecret(t *testing.T) {
 	t.Parallel()
 	for _, tc := range []struct {
-		a, b *User
+		a, b User
 		want bool
 	}{
-		{&User{Password: "a"}, &User{Password: "a", Admin: true}, true},
-		{&User{PasswordHash: "a"}, &User{PasswordHash: "a", Password: "unused"}, true},
-		{&User{}, &User{}, true},
-		{&User{Password: "a"}, &User{Password: "b"}, false},
-		{&User{PasswordHash: "a"}, &User{PasswordHash: "b"}, false},
-		{&User{PasswordHash: "a"}, &User{Password: "a"}, false},
-		{&User{}, nil, false},
+		{User{Password: "a"}, User{Password: "a", Roles: []string{"new"}}, true},
+		{User{PasswordHash: "a"}, User{PasswordHash: "a", Password: "unused"}, true},
+		{User{}, User{}, true},
+		{User{Password: "a"}, User{Password: "b"}, false},
+		{User{PasswordHash: "a"}, User{PasswordHash: "b"}, false},
+		{User{PasswordHash: "a"}, User{Password: "a"}, false},
 	} {
-		if SameSecret(tc.a, tc.b) != tc.want || SameSecret(tc.b, tc.a) != tc.want {
-			t.Errorf("SameSecret(%+v, %+v) is not %t", tc.a, tc.b, tc.want)
+		before := directoryOf([]User{tc.a}, nil)
+		after := directoryOf([]User{tc.b}, before)
+		if isKept := before.users[""].secret == after.users[""].secret; isKept != tc.want {
+			t.Errorf("from %+v to %+v, the secret is kept: %t", tc.a, tc.b, isKept)
 		}
 	}
 }
@@ -182,12 +198,12 @@ func TestTenThousandDevicesCostOneHash(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := NewDirectory([]User{{Name: "device", PasswordHash: text}}, nil)
+	d := directoryOf([]User{{Name: "device", PasswordHash: text}}, nil)
 	hashes := countHashes(d)
 	var devices sync.WaitGroup
 	for i := range 10_000 {
 		devices.Go(func() {
-			if _, err := d.Login(t.Context(), "device", []byte("right"), netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})); err != nil {
+			if _, err := d.checkPassword(t.Context(), "device", []byte("right"), netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})); err != nil {
 				t.Error(err)
 			}
 		})

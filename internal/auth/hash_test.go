@@ -63,7 +63,7 @@ func TestHashFromAnotherTool(t *testing.T) {
 func TestCheckHash(t *testing.T) {
 	t.Parallel()
 	const salt, key = "$c29tZXNhbHQ", "$AAAAAAAAAAAAAAAAAAAAAA"
-	costing := func(cost string) string { return hashPrefix + cost + salt + key }
+	costing := func(cost string) string { return string(argon2id) + cost + salt + key }
 	for text, want := range map[string]string{
 		costing("m=8,t=1,p=1"):      "",
 		costing("m=65536,t=4,p=4"):  "",
@@ -87,13 +87,72 @@ func TestCheckHash(t *testing.T) {
 		costing("m=8,t=1,p=1,data=a"): "damaged",
 		costing("m=8,t=1,p=1") + "\n": "damaged",
 
-		hashPrefix + "m=8,t=1,p=1" + salt:           "damaged",
-		hashPrefix + "m=8,t=1,p=1" + salt + "$AAAA": "damaged",
-		hashPrefix + "m=8,t=1,p=1$" + key:           "damaged",
+		string(argon2id) + "m=8,t=1,p=1" + salt:           "damaged",
+		string(argon2id) + "m=8,t=1,p=1" + salt + "$AAAA": "damaged",
+		string(argon2id) + "m=8,t=1,p=1$" + key:           "damaged",
 	} {
 		err := CheckHash(text)
 		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("CheckHash(%q) = %v, want %q", text, err, want)
 		}
 	}
+}
+
+// mosquittoHashes are of "correct horse", and were made by mosquitto_passwd 2.0.11. Each says whether it is fast.
+var mosquittoHashes = map[string]bool{
+	"$6$RanskBIDUPcSaeGL$NP7cCUZe7w3rT07pTQNbyWCBx6cYMyCrx0A08yTAusAfvz8o4dI3OorMqCmWOapF4Whytt66G9vQbP49nuQHhg==":      true,
+	"$7$101$Cg1XoCUNQ7eL/mZG$k8XmnuBWA5/ssRERFfqeo7Zv1UstOY72Iqlp4GeahNpOBqJP+n7/MtayG29kOGHjy4TkE9A1YDm1ggD780HKRg==":  true,
+	"$7$5000$lPgeSld5Cfolhg4z$xW1Xw/8WqfYqDpEx2XPJ7YIr+sl2NS/Ks3Ck5py24CFi073vo2ZQu3rsKqm2jfQ2PRVXtA0UVFG0JCcemeQsbg==": false,
+}
+
+func TestMosquittoHashes(t *testing.T) {
+	t.Parallel()
+	for text, isFast := range mosquittoHashes {
+		d := directoryOf([]User{{Name: "u", PasswordHash: text}}, nil)
+		hashes := countHashes(d)
+		wantLogin(t, d, "u", "correct horse", nil)
+		if (hashes.Load() == 0) != isFast {
+			t.Errorf("%s took %d turns at the verifier", text, hashes.Load())
+		}
+		wantLogin(t, d, "u", "correct horsf", ErrRefused)
+		for length := range len(text) {
+			if CheckHash(text[:length]) == nil {
+				t.Errorf("%s is accepted", text[:length])
+			}
+		}
+	}
+}
+
+func TestOnlyGeneratedPasswordsGetAFastHash(t *testing.T) {
+	t.Parallel()
+	password, text := Generate()
+	if again, _ := Hash(password); again != text || !mustParseHash(t, text).isFast() {
+		t.Errorf("a generated password has the hashes %s and %s", text, again)
+	}
+	if other, _ := Generate(); other == password {
+		t.Error("a password was generated twice")
+	}
+	if chosen, _ := Hash(strings.Repeat("A", len(password))); mustParseHash(t, chosen).isFast() {
+		t.Error("a chosen password has a fast hash")
+	}
+}
+
+func FuzzParseHash(f *testing.F) {
+	f.Add(referenceHash)
+	f.Add(fastHash("a"))
+	for text := range mosquittoHashes {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		h, err := parseHash(text)
+		if err != nil {
+			return
+		}
+		if len(h.key) < 16 || h.memory > maxMemory || h.passes > maxRounds {
+			t.Fatalf("%q is too weak or costs too much", text)
+		}
+		if h.isFast() && h.matches([]byte("another password")) {
+			t.Fatalf("%q matches another password", text)
+		}
+	})
 }

@@ -105,6 +105,8 @@ type KeySet struct {
 	mu      sync.Mutex
 	pending chan struct{} // is closed when the fetch that has been asked for is over; it is nil if none has been
 	failure error         // is that of the last fetch
+	// hasStopped says that Run has returned, so that no login may wait for it.
+	hasStopped bool
 }
 
 // FixedKeys returns a KeySet that never changes.
@@ -139,7 +141,7 @@ func (s *KeySet) refresh(ctx context.Context, stale *keyList) (*keyList, error) 
 		return stale, nil
 	}
 	s.mu.Lock()
-	if s.pending == nil && s.current() == stale && s.budget.Allow() {
+	if !s.hasStopped && s.pending == nil && s.current() == stale && s.budget.Allow() {
 		s.pending = make(chan struct{})
 		select {
 		case s.wanted <- struct{}{}:
@@ -160,9 +162,9 @@ func (s *KeySet) refresh(ctx context.Context, stale *keyList) (*keyList, error) 
 	return s.current(), s.failure
 }
 
-// Run fetches the keys until ctx ends.
+// Run fetches the keys until ctx ends. It may be called only once.
 func (s *KeySet) Run(ctx context.Context) {
-	defer s.client.CloseIdleConnections()
+	defer s.stop()
 	for ctx.Err() == nil {
 		wait := refreshInterval
 		if s.update(ctx) != nil {
@@ -173,6 +175,19 @@ func (s *KeySet) Run(ctx context.Context) {
 		case <-s.wanted:
 		case <-time.After(wait):
 		}
+	}
+}
+
+// stop wakes the logins that still wait for a fetch, as they may when a reload replaces the provider.
+func (s *KeySet) stop() {
+	s.client.CloseIdleConnections()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hasStopped = true
+	s.failure = errors.New("the keys are no longer fetched")
+	if s.pending != nil {
+		close(s.pending)
+		s.pending = nil
 	}
 }
 

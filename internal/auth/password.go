@@ -63,13 +63,20 @@ func (d *Directory) secretOf(name string, l *listing) *secret {
 // checkPassword returns where the user is listed whose name and password these are.
 // Otherwise it fails with ErrRefused, ErrBusy or the error of ctx. It does not keep password.
 func (d *Directory) checkPassword(ctx context.Context, name string, password []byte, from netip.Addr) (access.Source, error) {
-	if len(password) == 0 || len(password) > MaxPassword {
+	if len(password) == 0 {
 		return 0, ErrRefused
 	}
 	l := d.find(name)
 	c := credential{d.secretOf(name, l), d.digest(name, password)}
+	if c.secret.knows(c.digest) {
+		return l.source, nil
+	}
+	// A password in clear text may be longer, since it needs no hash.
+	if len(password) > MaxPassword {
+		return 0, ErrRefused
+	}
 	own := c.secret.hash
-	if c.secret.knows(c.digest) || own != nil && own.isFast() && own.matches(password) {
+	if own != nil && own.isFast() && own.matches(password) {
 		return l.source, nil
 	}
 	// How long a refusal takes depends on the password alone, and not on the user. Hash never makes a slow

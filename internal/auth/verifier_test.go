@@ -33,7 +33,7 @@ func onBench(t *testing.T, test func(*testing.T, *bench)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
-		b := &bench{Directory: NewDirectory([]User{{Name: "user", PasswordHash: quickHash("right")}}, nil), ctx: ctx}
+		b := &bench{Directory: directoryOf([]User{{Name: "user", PasswordHash: quickHash("right")}}, nil), ctx: ctx}
 		v := b.verifier
 		v.idle = 1
 		v.matches = func(_ hash, password []byte) bool {
@@ -58,7 +58,7 @@ func (b *bench) begin(ctx context.Context, password string, from netip.Addr) <-c
 	answer := make(chan outcome, 1)
 	b.logins.Go(func() {
 		start := time.Now()
-		_, err := b.Login(ctx, "user", []byte(password), from)
+		_, err := b.checkPassword(ctx, "user", []byte(password), from)
 		answer <- outcome{err, time.Since(start)}
 	})
 	synctest.Wait()
@@ -134,7 +134,7 @@ func TestQueueIsBoundedAcrossAddresses(t *testing.T) {
 func TestWaitersOfOneCheckAreBounded(t *testing.T) {
 	t.Parallel()
 	onBench(t, func(t *testing.T, b *bench) {
-		s := b.accounts["user"].secret
+		s := b.users["user"].secret
 		c := credential{s, b.digest("user", []byte("wrong"))}
 		for range maxWaiters {
 			if _, err := b.verifier.join(c, s.hash, []byte("wrong"), here); err != nil {
@@ -149,7 +149,7 @@ func TestFailuresGetHalfOfAWorkerEvenAcrossAReload(t *testing.T) {
 	t.Parallel()
 	onBench(t, func(t *testing.T, b *bench) {
 		b.flood(50, fromHere)
-		b.Directory = NewDirectory([]User{{Name: "user", Password: "new"}}, b.Directory)
+		b.Directory = directoryOf([]User{{Name: "user", Password: "new"}}, b.Directory)
 		b.flood(50, fromHere)
 		time.Sleep(20*hashTime - 1)
 		if got := b.hashes.Load(); got != 10 {
@@ -181,7 +181,7 @@ func TestCallerMayReuseThePasswordOfAnAbandonedLogin(t *testing.T) {
 		ctx, cancel := context.WithTimeout(b.ctx, hashTime/2)
 		defer cancel()
 		buffer := []byte("wrong")
-		if _, err := b.Login(ctx, "user", buffer, here); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := b.checkPassword(ctx, "user", buffer, here); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatal(err)
 		}
 		copy(buffer, "right")
@@ -193,7 +193,7 @@ func TestCheckOfAnOldSecretOpensNoNewOne(t *testing.T) {
 	t.Parallel()
 	onBench(t, func(t *testing.T, b *bench) {
 		before := b.begin(b.ctx, "right", here)
-		b.Directory = NewDirectory([]User{{Name: "user", Password: "new"}}, b.Directory)
+		b.Directory = directoryOf([]User{{Name: "user", Password: "new"}}, b.Directory)
 		after := b.begin(b.ctx, "right", here)
 		wantOutcome(t, before, nil, hashTime)
 		wantOutcome(t, after, ErrRefused, 2*hashTime)

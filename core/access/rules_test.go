@@ -1,4 +1,4 @@
-package auth
+package access
 
 import (
 	"regexp"
@@ -16,6 +16,11 @@ func filters(texts ...string) (names []name.Name) {
 		names = append(names, name.Parse(text))
 	}
 	return names
+}
+
+// aclOf returns the ACL of a client whose user has rules of its own, and no role.
+func aclOf(rules Rules, user, clientID string) *ACL {
+	return &ACL{Own: []*RuleSet{Compile("the user", rules).For(user, clientID)}}
 }
 
 func TestGrants(t *testing.T) {
@@ -52,12 +57,12 @@ func TestGrants(t *testing.T) {
 	} {
 		t.Run(tc.rule, func(t *testing.T) {
 			n := name.ParseMQTT(tc.mqtt)
-			publisher := (&User{Name: tc.user, Publish: filters("other", tc.grant)}).Grants(tc.client)
-			subscriber := (&User{Name: tc.user, Subscribe: filters(tc.grant, "other")}).Grants(tc.client)
-			if publisher.CanPublish(n) != tc.want || subscriber.CanSubscribe(n) != tc.want {
+			publisher := aclOf(Rules{Publish: filters("other", tc.grant)}, tc.user, tc.client)
+			subscriber := aclOf(Rules{Subscribe: filters(tc.grant, "other")}, tc.user, tc.client)
+			if publisher.Allows(Publish, n) != tc.want || subscriber.Allows(Subscribe, n) != tc.want {
 				t.Errorf("%s for user %q and client %q: want %t for %s", tc.grant, tc.user, tc.client, tc.want, tc.mqtt)
 			}
-			if publisher.CanSubscribe(n) || subscriber.CanPublish(n) {
+			if publisher.Allows(Subscribe, n) || subscriber.Allows(Publish, n) {
 				t.Error("one right gave the other")
 			}
 		})
@@ -111,15 +116,15 @@ func TestWhateverASubscriptionReceivesLiesInsideTheGrant(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		grant := filterOf("%c", "%u", "a%c", "%u%c", "a", "+", "$s").Draw(t, "grant")
 		values := map[string]string{"%c": identity.Draw(t, "client"), "%u": identity.Draw(t, "user")}
-		grants := (&User{Name: values["%u"], Publish: []name.Name{topic(grant)}, Subscribe: []name.Name{topic(grant)}}).Grants(values["%c"])
+		grants := aclOf(Rules{Publish: []name.Name{topic(grant)}, Subscribe: []name.Name{topic(grant)}}, values["%u"], values["%c"])
 		subscriptions := rapid.SliceOfN(filterOf(append([]string{"+"}, plain...)...), 30, 30).Draw(t, "subscriptions")
 		for _, levels := range published {
 			want := inside(grant, levels, values)
-			if grants.CanPublish(topic(levels)) && !want {
+			if grants.Allows(Publish, topic(levels)) && !want {
 				t.Fatalf("may publish to %q", levels)
 			}
 			for _, filter := range subscriptions {
-				if !want && grants.CanSubscribe(topic(filter)) && topic(filter).Covers(topic(levels)) {
+				if !want && grants.Allows(Subscribe, topic(filter)) && topic(filter).Covers(topic(levels)) {
 					t.Fatalf("subscription %q receives %q", filter, levels)
 				}
 			}
@@ -141,20 +146,20 @@ func TestPreparedGrantsAgreeWithCovers(t *testing.T) {
 	}
 	for _, granted := range paths {
 		filter := name.Name{Path: granted}
-		grants := (&User{Subscribe: []name.Name{filter}}).Grants("")
+		grants := aclOf(Rules{Subscribe: []name.Name{filter}}, "", "")
 		for _, path := range paths {
-			if n := (name.Name{Path: path}); grants.CanSubscribe(n) != filter.Covers(n) {
+			if n := (name.Name{Path: path}); grants.Allows(Subscribe, n) != filter.Covers(n) {
 				t.Errorf("grant %q and Covers differ on %q", granted, path)
 			}
 		}
 	}
 }
 
-func BenchmarkCanPublish(b *testing.B) {
-	grants := (&User{Publish: filters("/queue/jobs.>", "/topic/status.%c", "/topic/plant.%c.>")}).Grants("sensor-7")
+func BenchmarkAllows(b *testing.B) {
+	grants := aclOf(Rules{Publish: filters("/queue/jobs.>", "/topic/status.%c", "/topic/plant.%c.>")}, "", "sensor-7")
 	destination := name.ParseMQTT("plant/sensor-7/temp")
 	b.ReportAllocs()
 	for b.Loop() {
-		grants.CanPublish(destination)
+		grants.Allows(Publish, destination)
 	}
 }
