@@ -1,31 +1,28 @@
 package core
 
 import (
-	"sync/atomic"
 	"testing"
 
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/name"
 )
 
-// A countingAuthority grants every user one filter, and counts the checks of it.
-type countingAuthority struct {
-	granted name.Name
-	checks  atomic.Int64
+// A oneGrantAuthority grants every user one filter.
+type oneGrantAuthority struct{ granted name.Name }
+
+func (*oneGrantAuthority) Authenticate(c access.Credentials) (*access.Principal, error) {
+	return &access.Principal{User: c.User}, nil
 }
 
-func (*countingAuthority) Authenticate(c access.Credentials) (string, error) { return c.User, nil }
+func (*oneGrantAuthority) HasGone(*access.Principal) bool { return false }
 
-func (a *countingAuthority) ACL(_, _ string) (*access.ACL, error) {
-	granted := a.granted
-	return &access.ACL{CanPublish: granted.Covers, CanSubscribe: func(n name.Name) bool {
-		a.checks.Add(1)
-		return granted.Covers(n)
-	}}, nil
+func (a *oneGrantAuthority) ACL(*access.Principal, string) (*access.ACL, error) {
+	granted := []name.Name{a.granted}
+	return &access.ACL{Own: []*access.RuleSet{access.Compile("the user", access.Rules{Publish: granted, Subscribe: granted})}}, nil
 }
 
 func TestDeliveriesAreCheckedOneByOneOnlyWhileASubscriptionIsOutsideTheGrants(t *testing.T) {
-	authority, cfg := &countingAuthority{granted: name.Parse("/topic/>")}, testConfig()
+	authority, cfg := &oneGrantAuthority{granted: name.Parse("/topic/>")}, testConfig()
 	cfg.Authority = authority
 	inBubble(t, cfg, func(r *rig) {
 		const count = 20
@@ -41,13 +38,12 @@ func TestDeliveriesAreCheckedOneByOneOnlyWhileASubscriptionIsOutsideTheGrants(t 
 		}{{"/topic/>", 2 * count, false}, {"/topic/a", count, true}, {"/topic/>", 2 * count, false}} {
 			authority.granted = name.Parse(step.granted)
 			r.Reauthorise()
-			authority.checks.Store(0)
 			send(r.t, producer, "/topic/b", count, persistent(nil))
 			send(r.t, producer, "/topic/a", count, persistent(nil))
 			delivered := len(in.consume(r.t))
-			checks := authority.checks.Load()
-			if delivered != step.delivered || (checks > 0) != step.checked {
-				r.t.Errorf("%d deliveries took %d checks, want %+v", delivered, checks, step)
+			checked := in.client.recipient.ChecksACL.Load()
+			if delivered != step.delivered || checked != step.checked {
+				r.t.Errorf("%d deliveries with checks %t, want %+v", delivered, checked, step)
 			}
 		}
 	})

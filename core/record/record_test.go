@@ -78,6 +78,19 @@ var layouts = []struct {
 		"030263310373756203783d3101000203612f23016203616e6e086f70656e77697265", 9,
 	},
 	{"audit", &record.Audit{After: 1, Last: 300, Time: 5000, Refused: []uint64{7}}, "01ac0288270107", 2},
+	{
+		"session with its user's details",
+		&record.QueueDef{Kind: record.KindSession, Name: "c1", User: "ann", UserDetails: []byte{1, 0, 0}, Session: record.SessionDef{Expiry: time.Minute, LeftAt: 5000}},
+		"02026331e0d403882703616e6e0003010000", 5,
+	},
+	{
+		"durable subscription with its user's details",
+		&record.QueueDef{
+			Kind: record.KindDurable, Name: "c1", User: "ann", UserDetails: []byte{1, 0, 0},
+			Durable: record.DurableDef{Name: "sub", Selector: "x=1", NoLocal: true, Filters: []string{"a/#", "b"}},
+		},
+		"030263310373756203783d3101000203612f23016203616e6e0003010000", 5,
+	},
 	{"outbox", &record.QueueDef{Kind: record.KindOutbox, Name: "to b"}, "0404746f2062", 0},
 	{
 		"head",
@@ -129,7 +142,7 @@ func TestRecordThatIsCutShortIsRefused(t *testing.T) {
 
 func TestFieldsOfALaterReleaseAreIgnored(t *testing.T) {
 	for _, tc := range layouts {
-		if tc.name == "session" || tc.name == "durable subscription" || tc.name == "replay" || tc.name == "delayed" {
+		if slices.Contains([]string{"session", "session after a crash", "durable subscription", "durable subscription with its protocol", "replay", "delayed"}, tc.name) {
 			continue // what follows these is an optional field of this release, or the body
 		}
 		got := emptyLike(tc.value)

@@ -25,7 +25,7 @@ func TestUserRoundTrip(t *testing.T) {
 
 func TestUserDetailsFollowAbsentOptionalFields(t *testing.T) {
 	t.Parallel()
-	for _, want := range []record.QueueDef{{Kind: record.KindSession}, {Kind: record.KindDurable}} {
+	for _, want := range []record.QueueDef{{Kind: record.KindSession}, {Kind: record.KindDurable, Durable: record.DurableDef{Filters: []string{"a"}}}} {
 		want.User, want.UserDetails = "u", []byte("details")
 		var got record.QueueDef
 		if err := got.Decode(want.Append(nil)); err != nil || !reflect.DeepEqual(got, want) {

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
@@ -35,7 +36,7 @@ type gateway struct {
 	published []message.Message // by the commits since the last call of expect
 	commits   int
 	broken    bool
-	acl       *access.ACL
+	refusal   error // is the answer about the sender of a repeating message
 }
 
 func run(t *testing.T, test func(*gateway)) {
@@ -51,7 +52,7 @@ func start(t *testing.T, store *memory.Store, runs uint64) *gateway {
 	g.small = []queue.Target{{Queue: small, MaxQoS: 2, Reserves: true}}
 	never := func() bool { return false }
 	g.Scheduler = schedule.New(schedule.Config{
-		Store: store, IDs: &g.ids, Log: zerolog.Nop(), Authority: g, DiskLow: never, HasLostStore: never,
+		Store: store, IDs: &g.ids, Log: zerolog.Nop(), CheckSender: g.checkSender, DiskLow: never, HasLostStore: never,
 		NewPublisher: func() schedule.Publisher { return &publisher{gateway: g} },
 	})
 	stop := make(chan struct{})
@@ -78,11 +79,15 @@ func (g *gateway) locked(work func()) {
 	work()
 }
 
-func (g *gateway) Authenticate(access.Credentials) (string, error) { return "", nil }
+// sender has scheduled every message.
+var sender = schedule.Sender{Principal: &access.Principal{User: "ann", Source: access.Token, Roles: []string{"clerk"}}, ClientID: "c1"}
 
-func (g *gateway) ACL(string, string) (acl *access.ACL, _ error) {
-	g.locked(func() { acl = g.acl })
-	return acl, nil
+func (g *gateway) checkSender(from schedule.Sender, _ name.Name) (err error) {
+	if !from.IsStoredLike(sender.Principal) || from.ClientID != sender.ClientID {
+		g.Errorf("the sender came back as %#v with client id %q", from.Principal, from.ClientID)
+	}
+	g.locked(func() { err = g.refusal })
+	return err
 }
 
 // A publisher commits all that it has been given at each Sync.
@@ -148,7 +153,7 @@ func newMessage(dest, body string) *message.Message {
 func (g *gateway) add(m *message.Message, plan schedule.Plan) {
 	g.Helper()
 	p := &publisher{gateway: g}
-	g.Add(p, m, plan, schedule.Sender{User: "ann", ClientID: "c1"})
+	g.Add(p, m, plan, sender)
 	if err := p.Sync(); err != nil {
 		g.Fatal(err)
 	}
@@ -275,12 +280,11 @@ func TestRepeatingMessageFollowsItsSendersPresentACL(t *testing.T) {
 		g.add(newMessage("q", "a"), schedule.Plan{Period: 5000, Repeats: schedule.Forever})
 		g.add(newMessage("q", "once"), schedule.Plan{Delay: 20_000})
 		g.expect(0, "a")
-		overRate := &access.ACL{CanPublish: func(name.Name) bool { return true }, MayPublishNow: func() bool { return false }}
-		g.locked(func() { g.acl = overRate })
+		g.locked(func() { g.refusal = limit.ErrWait })
 		g.expect(7500)
-		g.locked(func() { g.acl = nil })
+		g.locked(func() { g.refusal = nil })
 		g.expect(500, "a")
-		g.locked(func() { g.acl = access.DenyAll })
+		g.locked(func() { g.refusal = access.ErrDenied })
 		g.expect(20_000, "dropped", "once")
 		g.expectJobs(0)
 	})
