@@ -279,7 +279,7 @@ func TestLossesAreNamedAndOutboxesWithoutTheirLinksAreMoved(t *testing.T) {
 	}
 	report, err := healthy().salvage(memory.New(), lossOf(record.SpaceChunk, record.SpaceBody), lossOf(record.SpaceBridge, 255))
 	check(t, err)
-	want := []salvage.Loss{{File: "1.sst", Fault: "bad checksum", Places: 2, Kinds: []string{"messages", "the state of bridges"}}}
+	want := []salvage.Loss{{File: "1.sst", Fault: "bad checksum", Places: 2, Kinds: []string{"messages", "the state of bridges", "stored users"}}}
 	if !reflect.DeepEqual(report.Losses, want) {
 		t.Errorf("the losses are %+v, want %+v", report.Losses, want)
 	}
