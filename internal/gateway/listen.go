@@ -223,9 +223,34 @@ func (g *Gateway) layer(socket *net.TCPListener, address config.Listener) net.Li
 		l = underTLSListener{l}
 	}
 	// Each handshake reads the current settings, so that a reload needs no new listener.
-	return tls.NewListener(l, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		return g.settings.Load().serverTLS[address.SocketOptions], nil
-	}})
+	secure := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		server := g.settings.Load().serverTLS[address.SocketOptions]
+		if address.MaxRecordSize != 0 && slices.Contains(hello.SupportedVersions, tls.VersionTLS12) {
+			server = server.Clone()
+			server.MaxVersion = tls.VersionTLS12 // Only this version's handshake can be cut into small records.
+		}
+		return server, nil
+	}}
+	if address.MaxRecordSize != 0 {
+		return smallRecordListener{Listener: l, gateway: g, secure: secure, maxSize: address.MaxRecordSize}
+	}
+	return tls.NewListener(l, secure)
+}
+
+// A smallRecordListener is a TLS listener that has a max_record_size.
+type smallRecordListener struct {
+	net.Listener
+	gateway *Gateway
+	secure  *tls.Config
+	maxSize int
+}
+
+func (l smallRecordListener) Accept() (net.Conn, error) {
+	nc, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return transport.ServeSmallRecords(nc, l.secure, l.maxSize, l.gateway.settings.Load().Limits.ConnectTimeout), nil
 }
 
 // An underTLSListener prepares each connection that it accepts for carrying TLS. See transport.UnderTLS.
@@ -257,7 +282,7 @@ func (t *term) afterHandshake(nc net.Conn, serve func(*transport.Conn)) func(*tr
 		ctx, cancel := context.WithTimeout(t.ended, t.gateway.settings.Load().Limits.ConnectTimeout)
 		stop := context.AfterFunc(ctx, func() { nc.Close() })
 		var err error
-		if secured, ok := nc.(*tls.Conn); ok {
+		if secured, ok := nc.(transport.TLSConn); ok {
 			err = secured.HandshakeContext(ctx)
 		} else {
 			_, err = nc.Read(nil)

@@ -23,7 +23,7 @@ func (c *Conn) SetEntry(e *Entry) { c.entry = e }
 // Credentials returns a client's name and password, together with what its connection says about it.
 func (c *Conn) Credentials(user string, password []byte) access.Credentials {
 	credentials := access.Credentials{User: user, Passwords: [][]byte{password}, From: c.RemoteIP()}
-	if secured, ok := c.socket.Conn.(*tls.Conn); ok {
+	if secured, ok := c.socket.Conn.(TLSConn); ok {
 		credentials.Certificate = CertificateOf(new(secured.ConnectionState()))
 	}
 	if c.entry == nil {

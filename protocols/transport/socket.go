@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"crypto/tls"
 	"errors"
 	"net"
 	"os"
@@ -31,7 +30,7 @@ func UnderTLS(nc net.Conn) net.Conn { return &socket{Conn: nc} }
 
 func newSocket(nc net.Conn) *socket {
 	s := &socket{Conn: nc}
-	if secured, ok := nc.(*tls.Conn); ok {
+	if secured, ok := nc.(TLSConn); ok {
 		s.under, _ = secured.NetConn().(*socket)
 	}
 	return s
