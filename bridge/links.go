@@ -228,10 +228,13 @@ func (n *Network) attach(c *link.Conn, hello *wire.Hello, who *access.Principal)
 // The grants are looked up under the lock, so that no reload is missed.
 func (n *Network) termsOf(c *link.Conn, hello *wire.Hello, who *access.Principal) (settings wire.Settings, grants *link.Grants, err error) {
 	if c.Bridge != nil {
+		if n.opts.Authority != nil { // A reload may have come since the TLS handshake.
+			err = n.opts.Authority.CheckRevoked(c.Socket.Certificate())
+		}
 		settings = c.Bridge.Settings
 		settings.Limited, settings.Granted = hello.Settings.Limited, hello.Settings.Granted
 		settings.Exclude = slices.Concat(settings.Exclude, hello.Settings.Exclude)
-		return settings, nil, nil
+		return settings, nil, err
 	}
 	settings = hello.Settings
 	settings.Limited, settings.Granted = false, nil
@@ -307,9 +310,16 @@ func (n *Network) reconfigureLinks() {
 }
 
 // recheckGrants ends the accepted connections whose users have changed. Their peers dial again, and are told the new grants.
+// It also ends the dialled connections whose peers' certificates have been revoked.
 func (n *Network) recheckGrants() {
 	for _, l := range n.links {
-		if l.conn == nil || l.Dialled || n.opts.Authority == nil {
+		if l.conn == nil || n.opts.Authority == nil {
+			continue
+		}
+		if l.Dialled {
+			if err := n.opts.Authority.CheckRevoked(l.conn.Socket.Certificate()); err != nil {
+				l.conn.Socket.Interrupt(err)
+			}
 			continue
 		}
 		grants, err := n.opts.Authority.PeerGrants(l.login.who, l.Peer)

@@ -37,6 +37,8 @@ type Authority interface {
 	Authenticate(access.Credentials) (*access.Principal, error)
 	// PeerGrants returns what may cross a link that a gateway has opened as a principal, or nil for anything.
 	PeerGrants(who *access.Principal, gateway string) (*link.Grants, error)
+	// CheckRevoked refuses the certificate of a dialled peer if that has been revoked. The certificate may be nil.
+	CheckRevoked(*access.Certificate) error
 }
 
 // Options are a Network's settings.

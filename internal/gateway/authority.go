@@ -36,6 +36,10 @@ func (a authority) ACL(p *access.Principal, clientID string) (*access.ACL, error
 
 func (a authority) HasGone(p *access.Principal) bool { return a.gateway.directory().HasGone(p) }
 
+func (a authority) CheckRevoked(certificate *access.Certificate) error {
+	return a.gateway.settings.Load().revoked.check(certificate)
+}
+
 func (a authority) PeerGrants(p *access.Principal, gateway string) (*link.Grants, error) {
 	users := a.gateway.directory()
 	acl, err := users.ACL(p, gateway)

@@ -19,7 +19,8 @@ import (
 // They are immutable: a reload replaces them.
 type settings struct {
 	config.Config
-	users *auth.Directory
+	users   *auth.Directory
+	revoked revocations
 	// provider is nil unless jwt.jwks_url is set.
 	provider *keyProvider
 	// serverTLS is for the listeners, and is keyed by their options.
@@ -42,9 +43,9 @@ func load(cfg config.Config, before *settings, log zerolog.Logger) (*settings, e
 			log.Warn().Time("next_update", list.NextUpdate).Msg("a list in tls.crl is out of date, and is applied as it is; fetch a new one, and reload")
 		}
 	}
-	s, revoked := &settings{Config: cfg}, revocationsOf(files.RevocationLists)
-	s.setTLS(&files, revoked)
-	identities := auth.Settings{Roles: cfg.Roles, Options: cfg.Access, Revoked: revoked, Tokens: s.setTokens(&files, before.provider, log)}
+	s := &settings{Config: cfg, revoked: revocationsOf(files.RevocationLists)}
+	s.setTLS(&files)
+	identities := auth.Settings{Roles: cfg.Roles, Options: cfg.Access, Revoked: s.revoked, Tokens: s.setTokens(&files, before.provider, log)}
 	for _, u := range cfg.Users {
 		identities.Users = append(identities.Users, u.User)
 	}

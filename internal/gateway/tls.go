@@ -35,24 +35,29 @@ func revocationsOf(lists []*x509.RevocationList) revocations {
 
 // verify is a tls.Config.VerifyConnection, which also runs for a resumed session.
 func (r revocations) verify(state tls.ConnectionState) error {
+	return r.check(transport.CertificateOf(&state))
+}
+
+// check refuses a certificate, which may be nil, if it or one of its issuers is listed.
+func (r revocations) check(certificate *access.Certificate) error {
 	isRevoked := func(id access.CertificateID) bool {
 		_, isListed := r[id]
 		return isListed
 	}
-	if certificate := transport.CertificateOf(&state); certificate != nil && slices.ContainsFunc(certificate.Chain, isRevoked) {
+	if certificate != nil && slices.ContainsFunc(certificate.Chain, isRevoked) {
 		return errRevoked
 	}
 	return nil
 }
 
 // setTLS makes the settings of each TLS listener and each bridge.
-func (s *settings) setTLS(files *config.Files, revoked revocations) {
+func (s *settings) setTLS(files *config.Files) {
 	base := &tls.Config{MinVersion: tls.VersionTLS12}
 	if files.Certificate != nil {
 		base.Certificates = []tls.Certificate{*files.Certificate}
 	}
-	if len(revoked) > 0 {
-		base.VerifyConnection = revoked.verify
+	if len(s.revoked) > 0 {
+		base.VerifyConnection = s.revoked.verify
 	}
 	s.serverTLS, s.bridgeTLS = map[config.SocketOptions]*tls.Config{}, map[string]*tls.Config{}
 	for _, l := range s.Listen {

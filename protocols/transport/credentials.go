@@ -22,10 +22,7 @@ func (c *Conn) SetEntry(e *Entry) { c.entry = e }
 
 // Credentials returns a client's name and password, together with what its connection says about it.
 func (c *Conn) Credentials(user string, password []byte) access.Credentials {
-	credentials := access.Credentials{User: user, Passwords: [][]byte{password}, From: c.RemoteIP()}
-	if secured, ok := c.socket.Conn.(TLSConn); ok {
-		credentials.Certificate = CertificateOf(new(secured.ConnectionState()))
-	}
+	credentials := access.Credentials{User: user, Passwords: [][]byte{password}, Certificate: c.Certificate(), From: c.RemoteIP()}
 	if c.entry == nil {
 		return credentials
 	}
@@ -34,6 +31,14 @@ func (c *Conn) Credentials(user string, password []byte) access.Credentials {
 		credentials.Passwords[0] = c.entry.Token
 	}
 	return credentials
+}
+
+// Certificate returns the peer's certificate, or nil if TLS has verified none.
+func (c *Conn) Certificate() *access.Certificate {
+	if secured, ok := c.socket.Conn.(TLSConn); ok {
+		return CertificateOf(new(secured.ConnectionState()))
+	}
+	return nil
 }
 
 // BearerToken returns the token in the value of an Authorization header, or nil if that has another scheme.

@@ -2,13 +2,16 @@
 package certtest
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"math/big"
 	"net"
 	"time"
 )
@@ -45,7 +48,7 @@ func encode(kind string, der []byte) []byte {
 // NewAuthority returns a new authority, which nobody trusts yet.
 func NewAuthority() *Authority {
 	c, key := template("Example authority")
-	c.IsCA, c.BasicConstraintsValid, c.KeyUsage = true, true, x509.KeyUsageCertSign
+	c.IsCA, c.BasicConstraintsValid, c.KeyUsage = true, true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
 	der := must(x509.CreateCertificate(rand.Reader, c, c, &key.PublicKey, key))
 	return &Authority{encode("CERTIFICATE", der), must(x509.ParseCertificate(der)), key}
 }
@@ -54,9 +57,29 @@ func NewAuthority() *Authority {
 // 127.0.0.1.
 func (a *Authority) Issue(name string) Pair {
 	c, key := template(name)
-	c.DNSNames, c.IPAddresses = []string{name}, []net.IP{net.IPv4(127, 0, 0, 1)}
+	return a.sign(c, key)
+}
+
+// IssueRSA is Issue for a certificate with an RSA key, which RSA key exchange needs.
+func (a *Authority) IssueRSA(name string) Pair {
+	c, _ := template(name)
+	return a.sign(c, must(rsa.GenerateKey(rand.Reader, 2048)))
+}
+
+// Revoke returns a revocation list of these certificates, as PEM.
+func (a *Authority) Revoke(pairs ...Pair) []byte {
+	list := &x509.RevocationList{Number: big.NewInt(1), ThisUpdate: time.Now().Add(-time.Hour), NextUpdate: time.Now().Add(24 * time.Hour)}
+	for _, pair := range pairs {
+		serial := must(tls.X509KeyPair(pair.Cert, pair.Key)).Leaf.SerialNumber
+		list.RevokedCertificateEntries = append(list.RevokedCertificateEntries, x509.RevocationListEntry{SerialNumber: serial, RevocationTime: list.ThisUpdate})
+	}
+	return encode("X509 CRL", must(x509.CreateRevocationList(rand.Reader, list, a.certificate, a.key)))
+}
+
+func (a *Authority) sign(c *x509.Certificate, key crypto.Signer) Pair {
+	c.DNSNames, c.IPAddresses = []string{c.Subject.CommonName}, []net.IP{net.IPv4(127, 0, 0, 1)}
 	c.KeyUsage, c.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
-	der := must(x509.CreateCertificate(rand.Reader, c, a.certificate, &key.PublicKey, a.key))
+	der := must(x509.CreateCertificate(rand.Reader, c, a.certificate, key.Public(), a.key))
 	return Pair{encode("CERTIFICATE", der), encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))}
 }
 
