@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/trestle-mq/trestle/bridge/link"
@@ -55,7 +56,9 @@ func (a authority) PeerGrants(p *access.Principal, gateway string) (*link.Grants
 	case p.User != gateway:
 		return nil, fmt.Errorf("%w: gateway %q logged in as %.100q; a bridge's user must have its gateway's name", access.ErrBadLogin, gateway, p.User)
 	default:
-		return new(acl.Filters()), nil
+		grants := acl.Filters()
+		grants.Deny = slices.Concat(grants.Deny, consumerQueuesOf(grants.Deny, a.gateway.settings.Load().Config))
+		return &grants, nil
 	}
 }
 

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/transport"
@@ -44,6 +46,25 @@ func bridges(cfg config.Config) (list []link.Bridge) {
 		list = append(list, dialled)
 	}
 	return list
+}
+
+// consumerQueuesOf returns filters for the consumer queues that the topics among denied can fill.
+// A bridge judges a queue by its name alone, so it would otherwise carry a denied topic's messages in such a queue.
+func consumerQueuesOf(denied []name.Name, cfg config.Config) (queues []name.Name) {
+	for _, mount := range append(mounts(cfg), "") {
+		for _, v := range virtualTopics(cfg) {
+			topics, prefix := mount.Add(v.Topic), strings.TrimSuffix(mount.Add(v.Prefix).Path, name.Separator)+name.Separator
+			for _, rule := range denied {
+				switch {
+				case rule.Covers(topics):
+					queues = append(queues, name.OfQueue(prefix+topics.Path))
+				case rule.Overlaps(topics):
+					queues = append(queues, name.OfQueue(prefix+rule.Path))
+				}
+			}
+		}
+	}
+	return queues
 }
 
 // dial connects to a bridge's peer. It reads the current settings, so that a reconnect uses the latest certificates.

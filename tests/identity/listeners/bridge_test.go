@@ -70,17 +70,23 @@ func TestDeletingABridgesUserEndsItsLink(t *testing.T) {
 }
 
 func TestConsumerQueueKeepsWhatMayNotCrossABridge(t *testing.T) {
-	hub, edge := startLinked(t)
-	for way, ends := range map[string][2]*gt.Gateway{"up": {edge, hub}, "down": {hub, edge}} {
-		queue := "/queue/Consumer." + way + ".VirtualTopic.>"
-		sender, reader := stomp(t, ends[0], rootLogin...), stomp(t, ends[1], rootLogin...)
-		sender.Subscribe("1", queue).Unsubscribe("1")
-		awaitDemand(t, ends[0], reader.Subscribe("1", queue), "/queue/ready-"+way)
-		sender.Send("/topic/VirtualTopic.secret", "kept "+way)
-		sender.Send("/topic/VirtualTopic.open", "open")
-		reader.Expect("open")
-		reader.Disconnect()
-		sender.Subscribe("1", queue).Expect("kept " + way)
-		sender.Disconnect()
+	t.Parallel()
+	for _, way := range []string{"up", "down"} {
+		t.Run(way, func(t *testing.T) {
+			hub, edge := startLinked(t)
+			ends := map[string][2]*gt.Gateway{"up": {edge, hub}, "down": {hub, edge}}[way]
+			// Both gateways have subscribed to the first queue, so the sender's keeps its messages. Only the reader's has the others.
+			both, wide, narrow := "/queue/Consumer.both-"+way+".VirtualTopic.>", "/queue/Consumer."+way+".VirtualTopic.>", "/queue/Consumer."+way+".VirtualTopic.open"
+			sender, reader := stomp(t, ends[0], rootLogin...), stomp(t, ends[1], rootLogin...)
+			sender.Subscribe("1", both).Unsubscribe("1")
+			reader.Subscribe("1", both).Subscribe("2", wide).Subscribe("3", narrow)
+			awaitDemand(t, ends[0], reader, "/queue/ready-"+way)
+			sender.Send("/topic/VirtualTopic.secret", "kept "+way)
+			sender.Send("/topic/VirtualTopic.open", "open")
+			reader.ExpectAll("open", "open")
+			reader.Quiet()
+			reader.Disconnect()
+			sender.Subscribe("1", both).ExpectAll("kept "+way, "open")
+		})
 	}
 }

@@ -129,7 +129,8 @@ func TestCertificatesAreRequiredOnOneListenerOnly(t *testing.T) {
 		status, _ := request(t, secure(t, g, "https", ca.Client()), path, authorization, "")
 		equal(t, "the status of "+path, status, http.StatusOK)
 	}
-	refuses(t, secure(t, g, "mqtt+tls", ca.Client(ca.Issue("root"))), gt.Hello{ID: "root"})
+	namesake := gt.NewMQTT(t, secure(t, g, "mqtt+tls", ca.Client(ca.Issue("root"))), gt.MQTT5).Connect(gt.Hello{ID: "root"})
+	equal(t, "the answer for a certificate with the name of a user who has a password", publish(namesake, "plant/d1/t"), notAuthorized)
 }
 
 func TestRevocationClosesConnectionsAndRefusesSessions(t *testing.T) {
