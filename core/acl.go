@@ -195,7 +195,9 @@ func (d *destination) screensOut(topic name.Name) bool {
 // what begins the sentence that says that it belongs to another user. The caller holds Broker.mu.
 func (c *Client) checkOwner(d *destination, what string) error {
 	owner := d.principal()
-	if owner.User == "" || owner.User == c.User() || c.acl.Load() == nil || c.broker.opts.Authority.HasGone(owner) {
+	// A certificate that only bears a listed user's name is not that user, who has a password.
+	isNamesake := c.login.principal.Source == access.CertificateOnly && owner.IsListed()
+	if owner.User == "" || owner.User == c.User() && !isNamesake || c.acl.Load() == nil || c.broker.opts.Authority.HasGone(owner) {
 		return nil
 	}
 	return limit.Grant.Errorf("%w: %s belongs to another user; choose another client id", access.ErrDenied, what)

@@ -90,7 +90,7 @@ func (c *Client) tryClaimID(id string) (released <-chan struct{}, err error) {
 // checkOwnerOfID keeps a user from locking another out of its durable subscriptions. The caller holds Broker.mu.
 func (c *Client) checkOwnerOfID(id string) (refusal error) {
 	for _, d := range c.broker.durables[id] {
-		if d.principal().User == c.User() {
+		if d.principal().User == c.User() && c.checkOwner(d, "") == nil {
 			return nil
 		}
 		refusal = cmp.Or(refusal, c.checkOwner(d, "this client-id has a durable subscription that"))

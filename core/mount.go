@@ -91,7 +91,7 @@ func renameHeaders(headers message.Headers, rename func(name.Name) (name.Name, b
 	if !found {
 		return headers
 	}
-	return append(renamed, headers.Without(namesDestination)...)
+	return append(headers.Without(namesDestination), renamed...) // a SenderID has to stay the first header
 }
 
 // renameList renames the destinations of a reply address, which is a list only if each member has a prefix.

@@ -91,7 +91,9 @@ func (ch *Channel) EndPull(pull uint64) (wasEmpty bool) {
 	ch.client.broker.mu.RUnlock()
 	deadline := time.Now().Add(pullReadTimeout)
 	for _, d := range queues {
-		for ch.IsPulling(pull) && d.AwaitRead(time.After(time.Until(deadline))) {
+		isReading := true
+		for isReading && ch.IsPulling(pull) {
+			isReading = d.AwaitRead(time.After(time.Until(deadline)))
 		}
 	}
 	return ch.Window.EndPull(pull)

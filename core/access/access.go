@@ -88,6 +88,9 @@ var Anyone = new(Principal)
 // IsKnown reports whether the principal comes from a login, be that an anonymous one.
 func (p *Principal) IsKnown() bool { return p.User != "" || p.Source == Anonymous }
 
+// IsListed reports whether the principal is a user of the file or of the store.
+func (p *Principal) IsListed() bool { return p.User != "" && (p.Source == File || p.Source == Store) }
+
 // String names the principal in errors.
 func (p *Principal) String() string {
 	if p.User == "" {

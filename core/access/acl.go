@@ -99,7 +99,7 @@ func denial(sets []*RuleSet, n name.Name) (found Decision) {
 	for _, s := range sets {
 		for i := range s.deny {
 			r := &s.deny[i]
-			visible := r.unhide(n)
+			visible := n.Unhidden(r.filter)
 			if r.covers(visible) {
 				return Decision{Denied, r, s}
 			}
@@ -128,7 +128,10 @@ func (d Decision) Explain(action Action, who *Principal) string {
 	if d.deny != nil {
 		return fmt.Sprintf("the deny rule %.200q of %s forbids it", d.deny.filter, d.set.owner)
 	}
-	return fmt.Sprintf("it must lie wholly inside one of the %s grants of %s", action, who)
+	if action == Publish {
+		return fmt.Sprintf("it must lie inside one of the publish grants of %s", who)
+	}
+	return fmt.Sprintf("it must lie wholly inside one of the subscribe grants of %s", who)
 }
 
 // Filters returns the ACL as plain lists, for a gateway that has to apply it. A name is allowed if a grant covers it and no deny rule does.
@@ -155,7 +158,7 @@ func (a *ACL) Filters() (rules Rules) {
 // A user's own grant of the same filter does not override that, since a grant's wildcard never matches those names.
 func (a *ACL) takesReservedGrant(deny *rule) bool {
 	isTaken := func(grant rule) bool {
-		return strings.HasPrefix(grant.filter.Path, "$") && deny.filter.Overlaps(deny.unhide(grant.filter))
+		return strings.HasPrefix(grant.filter.Path, "$") && deny.filter.Overlaps(grant.filter.Unhidden(deny.filter))
 	}
 	return deny.startsWithWildcard() && slices.ContainsFunc(a.Roles, func(s *RuleSet) bool {
 		return slices.ContainsFunc(s.publish, isTaken) || slices.ContainsFunc(s.subscribe, isTaken)

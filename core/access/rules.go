@@ -130,21 +130,6 @@ func (r *rule) startsWithWildcard() bool {
 	return first == name.AnyLevel || first == name.AnyLevels
 }
 
-// unhide lets the leading wildcard of a deny rule match a name that begins with $, by changing that name's first level.
-// Unlike name.Name.Unhidden, it does not allocate.
-func (r *rule) unhide(n name.Name) name.Name {
-	if !strings.HasPrefix(n.Path, "$") || !r.startsWithWildcard() {
-		return n
-	}
-	firstLevelEnd := strings.Index(n.Path, name.Separator)
-	if firstLevelEnd < 0 {
-		n.Path = "_"
-	} else {
-		n.Path = n.Path[firstLevelEnd:]
-	}
-	return n
-}
-
 // An Action is what a grant allows.
 type Action uint8
 

@@ -62,8 +62,18 @@ func (n Name) SplitForwardQueue() (way, gateway string, dest Name) {
 // Unhidden returns n in a form that a leading wildcard of filter matches, even if n starts with $.
 // Such names are hidden from a subscription to everything, but a rule for everything, such as a policy, must cover them.
 func (n Name) Unhidden(filter Name) Name {
-	if filter.LiteralPrefix() == "" && strings.HasPrefix(n.Path, "$") {
-		n.Path = "_" + n.Path
+	if !strings.HasPrefix(n.Path, "$") {
+		return n
+	}
+	first, _, _ := strings.Cut(filter.Path, Separator)
+	if first != AnyLevel && first != AnyLevels {
+		return n
+	}
+	// The wildcard takes any first level, so an empty one serves, and needs no allocation.
+	if end := strings.Index(n.Path, Separator); end >= 0 {
+		n.Path = n.Path[end:]
+	} else {
+		n.Path = "_"
 	}
 	return n
 }

@@ -113,7 +113,7 @@ func TestClientsAndKick(t *testing.T) {
 	})
 	has(t, all[1], object{
 		"protocol": "mqtt", "unacknowledged": 1, "window_full": false, "subscription_count": 2,
-		"subscriptions": []object{{"destination": "/queue/orders"}, {"destination": "/topic/plant.>"}},
+		"subscriptions": []object{{"destination": "/queue/orders"}, {"destination": "/topic/plant.>", "mqtt_topic": "plant/#"}},
 	})
 	same(t, "a search", o.column("client_id", "clients", "search", "DEVICE"), []string{"<b>Device</b>"})
 	has(t, get[object](o, "status"), object{"connections": object{"stomp": 2, "mqtt": 1, "openwire": 0}, "published": 3, "delivered": 2})
@@ -149,7 +149,7 @@ func TestSessions(t *testing.T) {
 	all := list[object](o, "sessions")
 	has(t, all[0], object{"client_id": "device", "protocol": "mqtt", "connected": false, "depth": 1, "subscription_count": 2})
 	same(t, "how long it is kept", all[0]["expires"].(float64)-all[0]["left"].(float64), 3600_000)
-	has(t, all[1], object{"protocol": "stomp", "name": "daily", "depth": 1, "subscriptions": []object{{"destination": "/topic/news", "selector": "a IS NULL"}}})
+	has(t, all[1], object{"protocol": "stomp", "name": "daily", "depth": 1, "subscriptions": []object{{"destination": "/topic/news", "mqtt_topic": "news", "selector": "a IS NULL"}}})
 	same(t, "a search", o.column("client_id", "sessions", "search", "READ"), []string{"reader"})
 	for _, id := range ids {
 		o.post("sessions/delete", object{"id": id})

@@ -124,17 +124,6 @@ func (r *request) decodeUsers(into any, fields string) error {
 	return fmt.Errorf("the request's body must be one JSON object with the fields %s: %s", fields, cause)
 }
 
-// checkExisting refuses a change that would add a user.
-func (r *request) checkExisting(changes []auth.Change) error {
-	directory := r.Users.Directory()
-	for i, c := range changes {
-		if directory.Lookup(c.Name) == nil {
-			return fmt.Errorf("nothing was changed: item %d, user %.100q, %w", i+1, c.Name, auth.ErrNoSuchUser)
-		}
-	}
-	return nil
-}
-
 func putUsers(r *request) (any, error) {
 	var want struct {
 		Items        []userChange `json:"items"`
@@ -147,11 +136,9 @@ func putUsers(r *request) (any, error) {
 	}
 	changes := make([]auth.Change, len(want.Items))
 	for i, item := range want.Items {
-		changes[i] = auth.Change(item)
-	}
-	if want.OnlyExisting {
-		if err := r.checkExisting(changes); err != nil {
-			return nil, err
+		changes[i] = auth.Change{
+			Name: item.Name, Password: item.Password, PasswordHash: item.PasswordHash, KeepPassword: item.KeepPassword,
+			Certificate: item.Certificate, Roles: item.Roles, MustExist: want.OnlyExisting,
 		}
 	}
 	results, err := r.Users.Put(r.Context(), r.author(), changes, want.OnlyNew)

@@ -161,7 +161,7 @@ func (d *Directory) Lookup(name string) *access.Principal {
 
 // HasGone implements that method of access.Authority. The holder of a token or a certificate is listed nowhere, and so may always come back.
 func (d *Directory) HasGone(p *access.Principal) bool {
-	return (p.Source == access.File || p.Source == access.Store) && d.find(p.User) == nil
+	return p.IsListed() && d.find(p.User) == nil
 }
 
 // rightsOf returns a principal's own rights, which may be nil, and those of its roles. It leaves out roles that the file does not define.

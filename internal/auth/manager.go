@@ -59,6 +59,8 @@ type Change struct {
 	Certificate bool
 	// Roles is nil to keep those that the user has.
 	Roles []string
+	// MustExist refuses a name that is not stored, so that a mistyped one adds no user.
+	MustExist bool
 }
 
 // A Result is what has become of a Change.
@@ -156,6 +158,8 @@ func (m *Manager) checkChange(d *Directory, c *Change, onlyNew bool) error {
 		return fmt.Errorf("%w in the configuration file; change it there, or choose another name", ErrUserExists)
 	case exists && onlyNew:
 		return fmt.Errorf("%w; choose another name, or change that user", ErrUserExists)
+	case !exists && c.MustExist:
+		return ErrNoSuchUser
 	case !exists && c.KeepPassword:
 		return fmt.Errorf("%w, so it has no password to keep; add it first", ErrNoSuchUser)
 	case len(ways) > 1:

@@ -130,7 +130,7 @@ func TestSpellingsAndSelectors(t *testing.T) {
 	trestle(t, "pub", g.url("ws"), "plant/7", "21.5", "--retain").ok()
 	equal(t, "the retained body", trestle(t, "sub", mqtt, "plant/+", "-n1", "-v").ok(), "plant/7 21.5\n")
 
-	trestle(t, "pub", stomp, "plant/7", "x").fails(`write "/topic/plant.7" or "/queue/plant/7"`)
+	trestle(t, "pub", stomp, "/topic/plant/#", "x").fails("mixes")
 	trestle(t, "pub", mqtt, "plant/#", "x").fails("wildcard")
 	trestle(t, "pub", mqtt, "/queue/a,/queue/b", "x").fails("no lists")
 	trestle(t, "pub", stomp, "jobs", "x", "-H", "destination:other").fails("sets the header destination")

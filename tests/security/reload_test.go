@@ -90,7 +90,7 @@ func TestRepeatsEndWithTheirSendersGrant(t *testing.T) {
 		equal(t, "whether a repeat shows its schedule's headers", strings.Contains(m.Head, "AMQ_"), false)
 	}
 	s.reload(root + user("u", "", ""))
-	s.AwaitLog("dropped a delayed message", "may no longer publish")
+	s.AwaitLog("dropped a delayed message", "not authorised to publish to /topic/a")
 }
 
 func TestReloadChangesPoliciesAndLimitsForOpenConnections(t *testing.T) {
