@@ -35,10 +35,11 @@ func show(s *stage.Stage, conduit string, counted int) {
 	for _, c := range consumers {
 		c.Take(1)
 	}
+	hub.AwaitSent(2)
 	toNorth, toSouth := hub.Sent("north"), hub.Sent("south")
 	s.Say("  1 headline reached all %d: %d went north and %d south", len(consumers), toNorth, toSouth)
 
 	producer.Send(jobs, slices.Repeat([]string{"job"}, 12)...)
-	hub.AwaitEmpty(jobs)
+	hub.AwaitSent(toNorth + toSouth + 12)
 	s.Say("  12 jobs were shared out: %d went north and %d south", hub.Sent("north")-toNorth, hub.Sent("south")-toSouth)
 }

@@ -166,7 +166,15 @@ func (g *Gateway) Sent(peer string) (count int) {
 	return count
 }
 
-// AwaitEmpty waits until a queue holds nothing.
-func (g *Gateway) AwaitEmpty(queue string) {
-	await(queue+" to be empty at "+g.Host, func() bool { return g.Destination(queue).Depth == 0 })
+// AwaitSent waits until the gateway's peers together have confirmed at least count messages.
+func (g *Gateway) AwaitSent(count int) {
+	await(fmt.Sprintf("%d messages to leave %s", count, g.Host), func() bool {
+		var page struct{ Items []gatewaytest.Link }
+		g.get("/api/v1/bridges", &page)
+		total := 0
+		for _, l := range page.Items {
+			total += l.MessagesOut
+		}
+		return total >= count
+	})
 }
