@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
 const maxNetworkTTL = 64
@@ -14,32 +16,32 @@ const maxNetworkTTL = 64
 var alwaysOn = []string{"useVirtualDestSubs", "syncDurableSubs", "bridgeTempDestinations", "suppressDuplicateTopicSubscriptions",
 	"suppressDuplicateQueueSubscriptions", "checkDuplicateMessagesOnDuplex", "autoStart"}
 
-func (im *importer) importBridges() {
+func (im *conversion) importBridges() {
 	connectors := im.root.find("networkConnector")
 	taken := map[string]bool{}
 	for _, connector := range connectors {
 		groups := im.peerGroups(connector)
 		shared := im.bridgeSettings(connector)
-		base := cmp.Or(legalName(connector.trimmed("name"), 56), "NC")
+		base := cmp.Or(importer.LegalName(connector.trimmed("name"), 56), "NC")
 		for _, peers := range groups {
 			name := base
 			for n := 2; taken[name]; n++ {
 				name = fmt.Sprintf("%s-%d", base, n)
 			}
 			taken[name] = true
-			t := im.add("[[bridge]]")
-			t.set("name", name)
-			t.set("peers", peers)
-			t.settings = append(t.settings, shared.settings...)
+			t := im.Add("[[bridge]]")
+			t.Set("name", name)
+			t.Set("peers", peers)
+			t.Settings = append(t.Settings, shared.Settings...)
 			if slices.ContainsFunc(peers, func(peer string) bool { return strings.HasPrefix(peer, "bridge+tls:") }) {
 				im.tls.dialling = cmp.Or(im.tls.dialling, connector)
 				if im.readJavaStores().trust {
-					t.set("ca", caFile)
+					t.Set("ca", caFile)
 				}
 			}
 			validPeers := im.checkPeers(connector, t, peers)
-			t.disabled = !validPeers || shared.disabled
-			if t.disabled {
+			t.Disabled = !validPeers || shared.Disabled
+			if t.Disabled {
 				im.note(connector, "bridge %q is commented out; finish it by hand", name)
 			}
 		}
@@ -50,7 +52,7 @@ func (im *importer) importBridges() {
 }
 
 // peerGroups returns the peers of each bridge that a connector becomes.
-func (im *importer) peerGroups(connector *element) (groups [][]string) {
+func (im *conversion) peerGroups(connector *element) (groups [][]string) {
 	text := connector.trimmed("uri")
 	u := parseURI(text, 0)
 	targets := []uri{u}
@@ -64,7 +66,7 @@ func (im *importer) peerGroups(connector *element) (groups [][]string) {
 			switch {
 			case len(member.parts) > 0:
 			case protocol == "tcp":
-				peers = appendNew(peers, member.address())
+				peers = importer.AppendNew(peers, member.address())
 			case hasPlaceholder(member.scheme):
 				im.note(connector, "the uri cannot be used: %v", errPlaceholder)
 			case text == "":
@@ -83,11 +85,11 @@ func (im *importer) peerGroups(connector *element) (groups [][]string) {
 	return groups
 }
 
-func (im *importer) checkPeers(connector *element, t *table, peers []string) bool {
+func (im *conversion) checkPeers(connector *element, t *importer.Table, peers []string) bool {
 	if len(peers) == 0 {
 		return false
 	}
-	_, err := try((&table{header: t.header, settings: t.settings[:2]}).String())
+	_, err := importer.Try((&importer.Table{Header: t.Header, Settings: t.Settings[:2]}).String())
 	if slices.ContainsFunc(peers, hasPlaceholder) {
 		err = errPlaceholder
 	}
@@ -99,19 +101,19 @@ func (im *importer) checkPeers(connector *element, t *table, peers []string) boo
 
 // bridgeSettings returns the keys that all bridges of a connector share. The table is disabled
 // if a filter cannot be translated, because the bridge would then forward more than before.
-func (im *importer) bridgeSettings(connector *element) *table {
-	t := &table{}
+func (im *conversion) bridgeSettings(connector *element) *importer.Table {
+	t := &importer.Table{}
 	ttl := im.integer(connector, "networkTTL", 1, 1, maxNetworkTTL)
 	messageTTL := im.integer(connector, "messageTTL", ttl, 1, maxNetworkTTL)
 	consumerTTL := im.integer(connector, "consumerTTL", ttl, 1, maxNetworkTTL)
 	if messageTTL != consumerTTL {
 		im.note(connector, "network_ttl applies to both messages and subscriptions, so it is set to the larger of messageTTL and consumerTTL")
 	}
-	t.set("duplex", im.boolean(connector, "duplex", false))
-	t.set("network_ttl", max(messageTTL, consumerTTL))
-	t.set("conduit_subscriptions", im.boolean(connector, "conduitSubscriptions", true))
-	t.set("dynamic_only", im.boolean(connector, "dynamicOnly", false))
-	t.set("prefer_local", im.boolean(connector, "decreaseNetworkConsumerPriority", false))
+	t.Set("duplex", im.boolean(connector, "duplex", false))
+	t.Set("network_ttl", max(messageTTL, consumerTTL))
+	t.Set("conduit_subscriptions", im.boolean(connector, "conduitSubscriptions", true))
+	t.Set("dynamic_only", im.boolean(connector, "dynamicOnly", false))
+	t.Set("prefer_local", im.boolean(connector, "decreaseNetworkConsumerPriority", false))
 	im.bridgeFilters(connector, t)
 	im.bridgeLogin(connector, t)
 	for _, attribute := range alwaysOn {
@@ -119,7 +121,7 @@ func (im *importer) bridgeSettings(connector *element) *table {
 			continue
 		}
 		if attribute == "autoStart" {
-			t.disabled = true
+			t.Disabled = true
 		} else {
 			im.note(connector, "%s cannot be turned off", attribute)
 		}
@@ -127,23 +129,23 @@ func (im *importer) bridgeSettings(connector *element) *table {
 	return t
 }
 
-func (im *importer) bridgeLogin(connector *element, t *table) {
+func (im *conversion) bridgeLogin(connector *element, t *importer.Table) {
 	user := cmp.Or(connector.get("remoteUserName"), connector.get("userName"))
 	password := cmp.Or(connector.get("remotePassword"), connector.get("password"))
 	if user == "" {
 		return
 	}
 	password = im.secret(connector, password)
-	t.set("user", user)
-	t.set("password", password)
+	t.Set("user", user)
+	t.Set("password", password)
 	if err := tryLogin(user, password); err != nil {
 		im.note(connector, "the login cannot be used: %v", err)
-		t.disabled = true
+		t.Disabled = true
 	}
 	im.note(connector, "a bridge logs in under its gateway's name; set the bridge's user to the gateway's name, and give the peer a [[user]] of that name with bridge = true")
 }
 
-func (im *importer) bridgeFilters(connector *element, t *table) {
+func (im *conversion) bridgeFilters(connector *element, t *importer.Table) {
 	include := im.filterList(connector, "dynamicallyIncludedDestinations", t)
 	exclude := im.filterList(connector, "excludedDestinations", t)
 	static := im.filterList(connector, "staticallyIncludedDestinations", t)
@@ -155,12 +157,12 @@ func (im *importer) bridgeFilters(connector *element, t *table) {
 		include = static
 		if len(static) == 0 {
 			im.note(connector, "a staticBridge with no staticallyIncludedDestinations forwards nothing; list the destinations to forward in include and static")
-			t.disabled = true
+			t.Disabled = true
 		}
 	}
 	setList := func(key string, names []string) {
 		if len(names) > 0 {
-			t.set(key, names)
+			t.Set(key, names)
 		}
 	}
 	setList("include", include)
@@ -168,10 +170,10 @@ func (im *importer) bridgeFilters(connector *element, t *table) {
 	setList("static", static)
 }
 
-func (im *importer) filterList(connector *element, list string, t *table) (names []string) {
+func (im *conversion) filterList(connector *element, list string, t *importer.Table) (names []string) {
 	if connector.get(list) != "" {
 		im.note(connector, "%s is read only as an element, with a <queue> or <topic> for each destination; write the list by hand", list)
-		t.disabled = true
+		t.Disabled = true
 	}
 	for _, e := range connector.all(list, "*") {
 		attribute := "physicalName"
@@ -180,18 +182,18 @@ func (im *importer) filterList(connector *element, list string, t *table) (names
 		}
 		if e.name != "queue" && e.name != "topic" || len(e.list(attribute)) == 0 {
 			im.note(e, "this <%s> is not a queue or topic with a physicalName; add its destinations to the list by hand", e.name)
-			e.handled, t.disabled = true, true
+			e.handled, t.Disabled = true, true
 			continue
 		}
 		more, complete := im.destinations(e, attribute, e.name)
-		names = appendNew(names, more...)
-		t.disabled = t.disabled || !complete
+		names = importer.AppendNew(names, more...)
+		t.Disabled = t.Disabled || !complete
 	}
 	return names
 }
 
 // applyDestinationFilter applies a destinationFilter, which names advisory topics, to the list of included destinations.
-func (im *importer) applyDestinationFilter(connector *element, t *table, include, advisories []string) []string {
+func (im *conversion) applyDestinationFilter(connector *element, t *importer.Table, include, advisories []string) []string {
 	var allowed []string
 	for _, advisory := range advisories {
 		advisory = strings.TrimPrefix(advisory, "ActiveMQ.Advisory.Consumer.")
@@ -201,16 +203,16 @@ func (im *importer) applyDestinationFilter(connector *element, t *table, include
 			return include
 		case "Queue", "Topic":
 			text, valid := im.destination(connector, path, strings.ToLower(kind))
-			allowed = appendNew(allowed, text)
-			t.disabled = t.disabled || !valid
+			allowed = importer.AppendNew(allowed, text)
+			t.Disabled = t.Disabled || !valid
 		default:
 			im.note(connector, "destinationFilter %.80q names no queue or topic; list the destinations to forward in include", advisory)
-			t.disabled = true
+			t.Disabled = true
 		}
 	}
 	if len(include) > 0 {
 		im.note(connector, "both destinationFilter and dynamicallyIncludedDestinations limit this bridge; list in include only the destinations that match both")
-		t.disabled = true
+		t.Disabled = true
 	}
-	return appendNew(include, allowed...)
+	return importer.AppendNew(include, allowed...)
 }

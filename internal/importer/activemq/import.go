@@ -13,19 +13,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
-// An importer holds the state of one translation. Each of its import methods adds tables to the output.
-type importer struct {
+// A conversion holds the state of one import. Each of its import methods adds tables to the output.
+type conversion struct {
 	root *element
 	// broker is nil if the XML is only a fragment.
 	broker *element
-	top    table
-	tables []*table
-	notes  []note
+	importer.Result
+	notes []note
 
 	tls tlsUse
 	// unknownPasswords counts the passwords that were replaced by a numbered variable.
@@ -46,7 +46,8 @@ func Import(xml io.Reader) (toml string, notes []string, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	im := &importer{root: root}
+	im := &conversion{root: root}
+	im.Title = "Imported from ActiveMQ's configuration."
 	brokers := root.find("broker")
 	if len(brokers) > 1 {
 		return "", nil, fmt.Errorf("line %d: this is a second <broker>; put each broker in its own file", brokers[1].line)
@@ -57,21 +58,21 @@ func Import(xml io.Reader) (toml string, notes []string, err error) {
 
 	im.importName()
 	users := im.users()
-	im.importListeners(slices.ContainsFunc(users, func(t *table) bool { return !t.disabled }))
+	im.importListeners(slices.ContainsFunc(users, func(t *importer.Table) bool { return !t.Disabled }))
 	im.importStorage()
 	im.importRedelivery()
 	im.importPolicies()
 	im.importVirtualTopics()
 	im.importBridges()
 	im.importTLS()
-	im.tables = append(im.tables, users...)
+	im.Tables = append(im.Tables, users...)
 	if !slices.ContainsFunc(root.children, func(e *element) bool { return e.visited }) {
 		return "", nil, errors.New("there is no <broker> in this file, and no part of one such as <networkConnectors>; import ActiveMQ's activemq.xml")
 	}
 	im.noteUnused(root)
 
-	toml = im.render()
-	if _, err := parse("result", toml); err != nil {
+	toml = im.String()
+	if err := im.Check(); err != nil {
 		return "", nil, fmt.Errorf("the result would not be valid; remove the cause of this error from the XML: %w", err)
 	}
 	slices.SortStableFunc(im.notes, func(a, b note) int { return cmp.Compare(a.line, b.line) })
@@ -81,44 +82,20 @@ func Import(xml io.Reader) (toml string, notes []string, err error) {
 	return toml, slices.Compact(notes), nil
 }
 
-func (im *importer) note(e *element, format string, args ...any) {
+func (im *conversion) note(e *element, format string, args ...any) {
 	im.notes = append(im.notes, note{e.line, fmt.Sprintf(format, args...)})
 }
 
-func (im *importer) add(header string) *table {
-	t := &table{header: header}
-	im.tables = append(im.tables, t)
-	return t
-}
-
-func (im *importer) render() string {
-	parts := []string{"# Imported from ActiveMQ's configuration.\n"}
-	for _, t := range append([]*table{&im.top}, im.tables...) {
-		if len(t.settings)+len(t.comments) > 0 {
-			parts = append(parts, t.String())
-		}
-	}
-	return strings.Join(parts, "\n")
-}
-
-var notInNames = regexp.MustCompile(`[^\w.-]+`)
-
-// legalName turns text into a valid gateway or bridge name, by replacing characters and shortening it.
-func legalName(text string, longest int) string {
-	text = strings.Trim(notInNames.ReplaceAllString(text, "-"), "-")
-	return text[:min(len(text), longest)]
-}
-
-func (im *importer) importName() {
+func (im *conversion) importName() {
 	if im.broker == nil {
 		return
 	}
 	given := cmp.Or(im.broker.trimmed("brokerName"), "localhost")
-	name := cmp.Or(legalName(given, 64), "localhost")
+	name := cmp.Or(importer.LegalName(given, 64), "localhost")
 	if name != given {
 		im.note(im.broker, "brokerName %.80q is not a valid gateway name, so it was changed to %q; check name in the result", given, name)
 	}
-	im.top.set("name", name)
+	im.Top.Set("name", name)
 }
 
 // advice says what to use in place of an unsupported element or attribute, by its name.
@@ -146,7 +123,7 @@ var advice = map[string]string{
 
 // noteUnused adds a note for every element and attribute that the importer has not read.
 // It shows no attribute value except a class name, because any other may be a password.
-func (im *importer) noteUnused(e *element) {
+func (im *conversion) noteUnused(e *element) {
 	var plain []string
 	for _, a := range e.attributes {
 		hint, advised := advice[a.name]

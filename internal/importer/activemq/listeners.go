@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/internal/importer"
 	"github.com/trestle-mq/trestle/protocols"
 )
 
@@ -41,7 +42,7 @@ func (u uri) address() string {
 	return ours[0] + "://" + u.authority
 }
 
-func (im *importer) importListeners(hasUsers bool) {
+func (im *conversion) importListeners(hasUsers bool) {
 	connectors := im.root.find("transportConnector")
 	loopbackOnly := im.hasUntranslatedSecurity(hasUsers)
 	var listen []string
@@ -56,7 +57,7 @@ func (im *importer) importListeners(hasUsers bool) {
 			continue
 		}
 		extended := slices.Concat(listen, withOpenWire(l))
-		if _, err := try(anyListeners + formatValue(extended)); err != nil {
+		if _, err := importer.Try(anyListeners + importer.FormatValue(extended)); err != nil {
 			im.note(connector, "this connector is left out: %v", err)
 			continue
 		}
@@ -86,16 +87,16 @@ func (im *importer) importListeners(hasUsers bool) {
 	if len(listen) == 0 {
 		im.note(connectors[0], "no connector was imported; for your clients, add an openwire://, stomp:// or mqtt:// address to listen")
 	}
-	if _, err := try(anyListeners + formatValue(append(slices.Clone(listen), console))); err == nil {
+	if _, err := importer.Try(anyListeners + importer.FormatValue(append(slices.Clone(listen), console))); err == nil {
 		listen = append(listen, console)
 	}
 	if open != nil {
 		im.note(open, "the broker asks for no login, so allow_anonymous lets in anyone who can reach the gateway")
-		im.top.set("allow_anonymous", true)
+		im.Top.Set("allow_anonymous", true)
 	}
-	im.top.set("listen", listen)
+	im.Top.Set("listen", listen)
 	if frameSize > 0 {
-		im.add("[limits]").set("max_message_size", frameSize)
+		im.Add("[limits]").Set("max_message_size", frameSize)
 	}
 }
 
@@ -110,7 +111,7 @@ func withOpenWire(l config.Listener) []string {
 	return []string{forClients.String(), l.String()}
 }
 
-func (im *importer) listener(connector *element, u uri, loopbackOnly bool) (config.Listener, bool) {
+func (im *conversion) listener(connector *element, u uri, loopbackOnly bool) (config.Listener, bool) {
 	address := u.address()
 	if address == "" {
 		im.note(connector, "the %.80q connector has no counterpart; its clients must move to OpenWire, STOMP or MQTT", u.scheme)

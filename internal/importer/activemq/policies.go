@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
 const (
@@ -25,7 +26,7 @@ type policy struct {
 	deadLetter string
 }
 
-func (im *importer) importPolicies() {
+func (im *conversion) importPolicies() {
 	var policies []policy
 	taken := map[string]bool{}
 	add := func(p policy) {
@@ -57,28 +58,28 @@ func (im *importer) importPolicies() {
 	im.writePolicies(policies)
 }
 
-func (im *importer) writePolicies(policies []policy) {
+func (im *conversion) writePolicies(policies []policy) {
 	anyPrioritized := slices.ContainsFunc(policies, func(p policy) bool { return p.prioritized })
 	perDestination := slices.DeleteFunc(slices.Clone(policies), func(p policy) bool { return p.deadLetter != "" })
 	for _, p := range policies {
-		t := im.add("[[policy]]")
-		t.set("match", p.match)
+		t := im.Add("[[policy]]")
+		t.Set("match", p.match)
 		if anyPrioritized {
-			t.set("prioritized", p.prioritized)
+			t.Set("prioritized", p.prioritized)
 		}
 		// A narrower policy cannot unset dead_letter, so a wider one must leave it unset.
 		inside := func(other policy) bool { return name.Parse(p.match).Covers(name.Parse(other.match)) }
 		if p.deadLetter != "" && slices.ContainsFunc(perDestination, inside) {
-			t.suggest("dead_letter", p.deadLetter)
+			t.Suggest("dead_letter", p.deadLetter)
 		} else if p.deadLetter != "" {
-			t.set("dead_letter", p.deadLetter)
+			t.Set("dead_letter", p.deadLetter)
 		}
-		t.set("dead_letter_expired", p.expired)
+		t.Set("dead_letter_expired", p.expired)
 	}
 }
 
 // policy translates an entry. For a nil entry it returns ActiveMQ's defaults.
-func (im *importer) policy(entry *element, match string) policy {
+func (im *conversion) policy(entry *element, match string) policy {
 	strategy := entry.first("deadLetterStrategy", "*")
 	p := policy{
 		match:       match,
@@ -111,7 +112,7 @@ func (im *importer) policy(entry *element, match string) policy {
 	return p
 }
 
-func (im *importer) individualDeadLetters(strategy *element, match string) string {
+func (im *conversion) individualDeadLetters(strategy *element, match string) string {
 	kind, path, _ := strings.Cut(match[1:], "/")
 	prefix := cmp.Or(strategy.trimmed(kind+"Prefix"), defaultDeadLetterPrefixes[kind])
 	suffix := strategy.trimmed(kind + "Suffix")
@@ -126,15 +127,15 @@ func (im *importer) individualDeadLetters(strategy *element, match string) strin
 }
 
 // importRedelivery follows ActiveMQ, which retries a STOMP client's NACK only under its redelivery plugin.
-func (im *importer) importRedelivery() {
+func (im *conversion) importRedelivery() {
 	plugin := cmp.Or(im.root.find("redeliveryPlugin")...)
 	if plugin == nil && im.broker == nil {
 		return
 	}
-	t := im.add("[delivery]")
+	t := im.Add("[delivery]")
 	entry := plugin.first("redeliveryPolicyMap", "redeliveryPolicyMap", "defaultEntry", "redeliveryPolicy")
 	if entry == nil {
-		t.set("max_redeliveries", 0)
+		t.Set("max_redeliveries", 0)
 		return
 	}
 	const longest = 1<<31 - 1
@@ -146,30 +147,30 @@ func (im *importer) importRedelivery() {
 			last = im.integer(entry, "maximumRedeliveryDelay", longest, 0, longest)
 		}
 	}
-	t.set("max_redeliveries", im.integer(entry, "maximumRedeliveries", 6, 0, maxRedeliveries))
-	t.set("redelivery_delay", milliseconds(min(first, last)))
-	t.set("max_redelivery_delay", milliseconds(last))
+	t.Set("max_redeliveries", im.integer(entry, "maximumRedeliveries", 6, 0, maxRedeliveries))
+	t.Set("redelivery_delay", milliseconds(min(first, last)))
+	t.Set("max_redelivery_delay", milliseconds(last))
 }
 
-func milliseconds(n int) string { return formatValue(n) + "ms" }
+func milliseconds(n int) string { return importer.FormatValue(n) + "ms" }
 
 // importVirtualTopics follows ActiveMQ, where listing any interceptor replaces the default virtual topic.
-func (im *importer) importVirtualTopics() {
+func (im *conversion) importVirtualTopics() {
 	wanted := im.boolean(im.broker, "useVirtualTopics", true)
 	replaced := len(im.root.find("destinationInterceptors"))+len(im.root.find("virtualDestinations")) > 0
 	seen := map[[2]string]bool{}
 	for _, e := range im.root.find("virtualTopic") {
 		replaced = true
 		topic, prefix := cmp.Or(e.trimmed("name"), ">"), cmp.Or(e.trimmed("prefix"), "Consumer.*.")
-		t := im.add("[[virtual_topic]]")
-		t.set("topic", topic)
-		t.set("prefix", prefix)
-		t.set("selector_aware", im.boolean(e, "selectorAware", false))
-		c, err := try(t.String())
+		t := im.Add("[[virtual_topic]]")
+		t.Set("topic", topic)
+		t.Set("prefix", prefix)
+		t.Set("selector_aware", im.boolean(e, "selectorAware", false))
+		c, err := importer.Try(t.String())
 		if hasPlaceholder(topic + prefix) {
 			err = errPlaceholder
 		}
-		t.disabled = true // The table is enabled below, once it has passed every check.
+		t.Disabled = true // The table is enabled below, once it has passed every check.
 		if err != nil {
 			im.note(e, "this virtual topic is commented out: %v", err)
 			continue
@@ -184,10 +185,10 @@ func (im *importer) importVirtualTopics() {
 			im.note(e, "this virtual topic is commented out, because it repeats an earlier one")
 		default:
 			seen[identity] = true
-			t.disabled = false
+			t.Disabled = false
 		}
 	}
 	if len(seen) == 0 && (replaced || !wanted) {
-		im.top.set("virtual_topic", []string{})
+		im.Top.Set("virtual_topic", []string{})
 	}
 }

@@ -10,7 +10,7 @@ import (
 // fileStores are the persistence adapters whose counterpart is a gateway's own folder.
 var fileStores = []string{"kahaDB", "kahaDBPersistenceAdapter", "mKahaDB", "levelDB", "amqPersistenceAdapter"}
 
-func (im *importer) importStorage() {
+func (im *conversion) importStorage() {
 	if !im.boolean(im.broker, "persistent", true) {
 		im.note(im.broker, "a gateway always has a store; only non-persistent messages are not written to it")
 	}
@@ -31,21 +31,21 @@ func (im *importer) importStorage() {
 		adapter.handled = true
 		return
 	}
-	t := im.add("[storage]")
-	t.set("url", address)
+	t := im.Add("[storage]")
+	t.Set("url", address)
 	locker := adapter.first("locker", "lease-database-locker")
 	if locker != nil {
-		t.set("lease", milliseconds(im.integer(locker, "lockAcquireSleepInterval", 10_000, 500, 3_600_000)))
+		t.Set("lease", milliseconds(im.integer(locker, "lockAcquireSleepInterval", 10_000, 500, 3_600_000)))
 	}
 	if _, err := tryText("storage.url = ", address, ""); err != nil {
 		im.note(adapter, "[storage] is commented out: %v", err)
-		t.disabled = true
+		t.Disabled = true
 	}
 	im.note(adapter, "Trestle creates its own tables and cannot read ActiveMQ's; drain the queues before you migrate")
 }
 
 // dataSource returns, by lower-case name, the properties of the bean that an adapter uses.
-func (im *importer) dataSource(adapter *element) map[string]string {
+func (im *conversion) dataSource(adapter *element) map[string]string {
 	properties := map[string]string{}
 	beans := im.beans(im.root, map[string]*element{})
 	pending := append(adapter.all("dataSource", "bean"), beans[strings.TrimPrefix(adapter.trimmed("dataSource"), "#")])
@@ -74,7 +74,7 @@ func (im *importer) dataSource(adapter *element) map[string]string {
 	return properties
 }
 
-func (im *importer) beans(e *element, byID map[string]*element) map[string]*element {
+func (im *conversion) beans(e *element, byID map[string]*element) map[string]*element {
 	for _, child := range e.children {
 		if child.name != "bean" {
 			im.beans(child, byID)
@@ -107,7 +107,7 @@ func jdbcURL(properties map[string]string) string {
 	return ""
 }
 
-func (im *importer) databaseURL(adapter *element, properties map[string]string) (string, bool) {
+func (im *conversion) databaseURL(adapter *element, properties map[string]string) (string, bool) {
 	address, query, _ := strings.Cut(jdbcURL(properties), "?")
 	scheme, rest, _ := strings.Cut(address, ":")
 	if !slices.Contains([]string{"postgresql", "mysql", "mariadb"}, scheme) {

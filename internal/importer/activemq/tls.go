@@ -46,7 +46,7 @@ type javaStores struct{ keys, trust bool }
 
 // readJavaStores marks <sslContext> as handled. Call it only if the result uses TLS,
 // so that <sslContext> is otherwise reported as unused.
-func (im *importer) readJavaStores() (stores javaStores) {
+func (im *conversion) readJavaStores() (stores javaStores) {
 	for _, outer := range im.root.find("sslContext") {
 		outer.handled = true
 		for _, e := range append(outer.all("sslContext"), outer) {
@@ -57,7 +57,7 @@ func (im *importer) readJavaStores() (stores javaStores) {
 	return stores
 }
 
-func (im *importer) importTLS() {
+func (im *conversion) importTLS() {
 	needsCert, needsCA := im.tls.serving, im.tls.checkingClients
 	if needsCert == nil && im.tls.dialling == nil {
 		return
@@ -69,20 +69,20 @@ func (im *importer) importTLS() {
 	if stores.trust {
 		needsCA = cmp.Or(needsCA, im.tls.dialling)
 	}
-	t := im.add("[tls]")
+	t := im.Add("[tls]")
 	if needsCert != nil {
 		im.note(needsCert, "Trestle cannot read a Java key store; create %s and %s with the commands in the result, or set other PEM files under [tls]", certFile, keyFile)
-		t.comments = append(t.comments, convertKeyStore...)
-		t.set("cert", certFile)
-		t.set("key", keyFile)
+		t.Comments = append(t.Comments, convertKeyStore...)
+		t.Set("cert", certFile)
+		t.Set("key", keyFile)
 	}
 	if needsCA != nil {
 		im.note(needsCA, "Trestle cannot read a Java trust store; create %s with the command in the result, or set another PEM file in ca", caFile)
-		t.comments = append(t.comments, convertTrustStore...)
+		t.Comments = append(t.Comments, convertTrustStore...)
 	}
 	if im.tls.checkingClients != nil {
 		im.note(im.tls.checkingClients, "needClientAuth became require_client_cert, which applies to every TLS listener")
-		t.set("ca", caFile)
-		t.set("require_client_cert", true)
+		t.Set("ca", caFile)
+		t.Set("require_client_cert", true)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
 // A uri is an ActiveMQ URI: either one address, or a composite such as static:(a,b).
@@ -95,11 +97,11 @@ func (u uri) protocol() (protocol string, secure bool) {
 }
 
 // noteOptions reports unsupported options by name only, because their values may be passwords.
-func (im *importer) noteOptions(e *element, options ...url.Values) {
+func (im *conversion) noteOptions(e *element, options ...url.Values) {
 	var keys []string
 	for _, values := range options {
 		for key := range values {
-			keys = append(keys, quote(key))
+			keys = append(keys, importer.Quote(key))
 		}
 	}
 	slices.Sort(keys)

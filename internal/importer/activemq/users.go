@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
 // harmlessPlugins are the plugins that are known never to reject a client.
@@ -16,7 +18,7 @@ var harmlessPlugins = []string{"redeliveryPlugin", "statisticsBrokerPlugin", "lo
 var translatedPlugins = []string{"simpleAuthenticationPlugin", "authorizationPlugin"}
 
 // hasUntranslatedSecurity reports whether the broker may check logins or permissions that the result does not.
-func (im *importer) hasUntranslatedSecurity(hasUsers bool) bool {
+func (im *conversion) hasUntranslatedSecurity(hasUsers bool) bool {
 	covered := harmlessPlugins
 	if hasUsers {
 		covered = slices.Concat(covered, translatedPlugins, []string{"authenticationUser"})
@@ -37,7 +39,7 @@ type aclEntry struct {
 }
 
 // users returns a [[user]] table for each of the broker's users. A table is disabled if it is not valid as it is.
-func (im *importer) users() (tables []*table) {
+func (im *conversion) users() (tables []*importer.Table) {
 	users := im.root.find("authenticationUser")
 	if len(users) == 0 {
 		for _, plugin := range im.root.find("authorizationPlugin") {
@@ -48,23 +50,23 @@ func (im *importer) users() (tables []*table) {
 	}
 	im.note(users[0], "no user may use the console or open a bridge yet; add admin = true or bridge = true to those that should")
 	acl := im.acl()
-	byName := map[string]*table{}
+	byName := map[string]*importer.Table{}
 	for _, user := range users {
 		name := user.trimmed("username")
 		password := im.secret(user, user.get("password"))
 		publish, subscribe := permissions(acl, append(user.list("groups"), "*"))
-		t := &table{header: "[[user]]"}
-		t.set("name", name)
-		t.set("password", password)
-		t.set("publish", publish)
-		t.set("subscribe", subscribe)
+		t := &importer.Table{Header: "[[user]]"}
+		t.Set("name", name)
+		t.Set("password", password)
+		t.Set("publish", publish)
+		t.Set("subscribe", subscribe)
 		if err := tryLogin(name, password); err != nil {
 			im.note(user, "this user is commented out: %v", err)
-			t.disabled = true
+			t.Disabled = true
 		}
 		if earlier, ok := byName[name]; ok {
 			im.note(user, "this user replaces an earlier one with the same name, which is commented out")
-			earlier.disabled = true
+			earlier.Disabled = true
 		}
 		byName[name] = t
 		tables = append(tables, t)
@@ -73,7 +75,7 @@ func (im *importer) users() (tables []*table) {
 }
 
 func tryLogin(name, password string) error {
-	_, err := tryText("[[user]]\nname = ", name, "\npassword = "+quote(password))
+	_, err := tryText("[[user]]\nname = ", name, "\npassword = "+importer.Quote(password))
 	return err
 }
 
@@ -81,16 +83,16 @@ func permissions(acl []aclEntry, groups []string) (publish, subscribe []string) 
 	member := func(group string) bool { return slices.Contains(groups, group) }
 	for _, r := range acl {
 		if slices.ContainsFunc(r.writers, member) {
-			publish = appendNew(publish, r.destinations...)
+			publish = importer.AppendNew(publish, r.destinations...)
 		}
 		if slices.ContainsFunc(r.readers, member) {
-			subscribe = appendNew(subscribe, r.destinations...)
+			subscribe = importer.AppendNew(subscribe, r.destinations...)
 		}
 	}
 	return publish, subscribe
 }
 
-func (im *importer) acl() (acl []aclEntry) {
+func (im *conversion) acl() (acl []aclEntry) {
 	entries := im.root.find("authorizationEntry")
 	if len(entries)+len(im.root.find("authorizationPlugin")) == 0 {
 		return []aclEntry{{[]string{"/queue/>", "/topic/>"}, []string{"*"}, []string{"*"}}}
@@ -115,7 +117,7 @@ var (
 )
 
 // secret returns a password, or a ${VARIABLE} in place of one that is encrypted or a placeholder.
-func (im *importer) secret(e *element, password string) string {
+func (im *conversion) secret(e *element, password string) string {
 	match := wholePlaceholder.FindStringSubmatch(password)
 	if match != nil {
 		variable := strings.ToUpper(toVariable.Replace(match[1]))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
 var errPlaceholder = errors.New("the value of a ${placeholder} is not in this file; replace the placeholder with its value")
@@ -14,33 +15,16 @@ func hasPlaceholder(text string) bool {
 	return strings.Contains(text, "${") || strings.Contains(text, "#{")
 }
 
-// parse parses a configuration as if every ${VARIABLE} were set, because a note asks the user to set it.
-func parse(path, toml string) (config.Config, error) {
-	return config.ParseExpanding(path, []byte(toml), func(string) string { return "secret" })
-}
-
-// try parses a few lines of TOML and returns the first error, without its location.
-// The importer uses it so that only package config decides what is valid.
-func try(toml string) (config.Config, error) {
-	c, err := parse("", toml)
-	if err != nil {
-		first, _, _ := strings.Cut(err.Error(), "\n")
-		_, cause, _ := strings.Cut(first, ": ")
-		return c, errors.New(cause)
-	}
-	return c, nil
-}
-
-// tryText calls try on one quoted value, placed between the TOML fragments before and after.
+// tryText calls importer.Try on one quoted value, placed between the TOML fragments before and after.
 func tryText(before, value, after string) (config.Config, error) {
 	if hasPlaceholder(value) {
 		return config.Config{}, errPlaceholder
 	}
-	return try(before + quote(value) + after)
+	return importer.Try(before + importer.Quote(value) + after)
 }
 
 // boolean reads an attribute, and accepts the same spellings as Spring.
-func (im *importer) boolean(e *element, attribute string, fallback bool) bool {
+func (im *conversion) boolean(e *element, attribute string, fallback bool) bool {
 	text := e.trimmed(attribute)
 	switch strings.ToLower(text) {
 	case "true", "on", "yes", "1":
@@ -55,7 +39,7 @@ func (im *importer) boolean(e *element, attribute string, fallback bool) bool {
 }
 
 // integer reads an attribute and clamps it to a range. ActiveMQ's -1, for no limit, becomes the maximum.
-func (im *importer) integer(e *element, attribute string, fallback, minimum, maximum int) int {
+func (im *conversion) integer(e *element, attribute string, fallback, minimum, maximum int) int {
 	text := e.trimmed(attribute)
 	n, err := strconv.Atoi(text)
 	switch {
@@ -76,7 +60,7 @@ func (im *importer) integer(e *element, attribute string, fallback, minimum, max
 
 // destinations translates an attribute's list of names, where kind is "queue" or "topic".
 // It returns invalid names too, and then complete is false.
-func (im *importer) destinations(e *element, attribute, kind string) (names []string, complete bool) {
+func (im *conversion) destinations(e *element, attribute, kind string) (names []string, complete bool) {
 	complete = true
 	for _, item := range e.list(attribute) {
 		text, ok := im.destination(e, item, kind)
@@ -86,7 +70,7 @@ func (im *importer) destinations(e *element, attribute, kind string) (names []st
 	return names, complete
 }
 
-func (im *importer) destination(e *element, item, kind string) (text string, valid bool) {
+func (im *conversion) destination(e *element, item, kind string) (text string, valid bool) {
 	if prefix, rest, ok := strings.Cut(item, "://"); ok {
 		kind, item = prefix, rest
 	}
@@ -97,13 +81,13 @@ func (im *importer) destination(e *element, item, kind string) (text string, val
 	text = "/" + kind + "/" + item
 	_, err := tryText("[[policy]]\nmatch = ", text, "")
 	if err != nil {
-		im.note(e, "destination %.80q must be fixed by hand: %s", text, strings.Replace(err.Error(), "policy.match "+quote(text), "it", 1))
+		im.note(e, "destination %.80q must be fixed by hand: %s", text, strings.Replace(err.Error(), "policy.match "+importer.Quote(text), "it", 1))
 	}
 	return text, err == nil
 }
 
 // entryDestinations returns the valid destinations in an entry's queue and topic attributes.
-func (im *importer) entryDestinations(entry *element) (names []string) {
+func (im *conversion) entryDestinations(entry *element) (names []string) {
 	for _, kind := range []string{"queue", "topic"} {
 		for _, item := range entry.list(kind) {
 			text, valid := im.destination(entry, item, kind)

@@ -1,7 +1,6 @@
 package activemq
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/xml"
 	"errors"
@@ -11,8 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
 // maxDepth bounds every recursion over the elements.
@@ -24,21 +23,16 @@ const maxFileSize = 4 << 20
 // newDecoder returns a decoder for input. A byte order mark decides the encoding
 // if there is one, and otherwise the XML declaration does.
 func newDecoder(input io.Reader) (*xml.Decoder, error) {
-	content, err := io.ReadAll(io.LimitReader(input, maxFileSize+1))
+	text, err := importer.Read(input)
 	if err != nil {
 		return nil, err
 	}
-	if len(content) > maxFileSize {
+	if len(text.Content) > maxFileSize {
 		return nil, errors.New("the file is larger than 4MiB; check that it is activemq.xml")
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return nil, err
-	}
-	hadByteOrderMark := !bytes.Equal(text, content)
-	decoder := xml.NewDecoder(bytes.NewReader(text))
+	decoder := xml.NewDecoder(strings.NewReader(text.Content))
 	decoder.CharsetReader = func(label string, rest io.Reader) (io.Reader, error) {
-		if hadByteOrderMark {
+		if text.Unicode {
 			return rest, nil
 		}
 		encoding, err := htmlindex.Get(label)
