@@ -21,6 +21,8 @@ type Listener struct {
 	// Address is host:port, as net.Listen takes it. Port 0 means any free port.
 	Address string
 	TLS     bool
+	// Path is empty, except in a bridge's WebSocket peer. It starts with a slash, and is percent-encoded.
+	Path string
 	SocketOptions
 	Rules access.Listener
 }
@@ -42,7 +44,7 @@ func (l Listener) String() string {
 			schemeName = scheme.TLSName
 		}
 	}
-	return schemeName + "://" + l.Address + l.query()
+	return schemeName + "://" + l.Address + l.Path + l.query()
 }
 
 // Loopback reports whether only this machine can connect. It does not resolve host names.

@@ -1,22 +1,22 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/protocols"
 )
 
-const (
-	maxNetworkTTL = 64
-	peerExample   = `"bridge://host:61616"`
-)
+const maxNetworkTTL = 64
 
-// A Bridge is a link to another gateway, which this gateway opens.
+// A Bridge is a link that this gateway opens, to another gateway or to another maker's broker.
 type Bridge struct {
 	Name string
-	// Peers holds the address of one gateway, or those of the members of one failover group.
+	// Peers holds the address of one gateway or broker, or those of the members of one failover group. All have one Protocol.
 	Peers []Listener
 	// Duplex lets messages flow from the peer too.
 	Duplex bool
@@ -30,6 +30,10 @@ type Bridge struct {
 	// Timeout is how long the peer may be silent before the link is closed.
 	Timeout time.Duration
 
+	// Leaf makes this gateway an edge of the peer's network, where its names have RemotePrefix before them.
+	Leaf         bool
+	RemotePrefix name.Mount
+
 	// User and Password are the login at the peer. Password has its variables expanded.
 	User, Password string
 	// PasswordFile has the Password, which Config.ReadFiles fills in.
@@ -40,25 +44,42 @@ type Bridge struct {
 	ServerName string
 	// Verify turns on the check of the peer's certificate.
 	Verify bool
+	// Cert and Key name the client certificate. Config.ReadFiles reads it into Files.BridgeCertificates.
+	Cert, Key string
+
+	// ForeignOptions is the zero value in a loaded bridge to a gateway.
+	ForeignOptions
 }
+
+// Protocol returns the Name of the one of protocols.All that the bridge speaks, or that of protocols.Bridge.
+func (b Bridge) Protocol() string {
+	if len(b.Peers) == 0 {
+		return protocols.Bridge.Name
+	}
+	return protocolOfPeer(b.Peers[0])
+}
+
+// IsForeign reports whether the bridge is a client of another maker's broker.
+func (b Bridge) IsForeign() bool { return b.Protocol() != protocols.Bridge.Name }
 
 // DefaultBridge returns a [[bridge]] in which no key is set.
 func DefaultBridge() Bridge {
-	return Bridge{Duplex: true, NetworkTTL: 8, ConduitSubscriptions: true, PreferLocal: true, Timeout: 10 * time.Second, Verify: true}
+	return Bridge{
+		Duplex: true, NetworkTTL: 8, ConduitSubscriptions: true, PreferLocal: true, Timeout: 10 * time.Second, Verify: true,
+		ForeignOptions: ForeignOptions{KeepAlive: time.Minute, MaxInFlight: 100, TryPrivate: true},
+	}
 }
 
 func (d *decoder) bridgeKeys(b *Bridge) []key {
+	return slices.Concat(d.commonBridgeKeys(b), gatewayBridgeKeys(b), foreignKeys(&b.ForeignOptions), stompKeys(&b.ForeignOptions), mqttKeys(&b.ForeignOptions))
+}
+
+// commonBridgeKeys returns the keys that every kind of bridge takes.
+func (d *decoder) commonBridgeKeys(b *Bridge) []key {
 	return []key{
 		required(scalar("name", &b.Name, text(nameParser("bridge")))),
-		required(list("peers", &b.Peers, text(parsePeer))),
-		scalar("duplex", &b.Duplex, boolean),
-		scalar("network_ttl", &b.NetworkTTL, integer(1, maxNetworkTTL)),
-		scalar("conduit_subscriptions", &b.ConduitSubscriptions, boolean),
-		scalar("dynamic_only", &b.DynamicOnly, boolean),
+		required(redacted(list("peers", &b.Peers, text(parsePeer)), redactPeer)),
 		scalar("prefer_local", &b.PreferLocal, boolean),
-		list("include", &b.Include, text(parseFilter)),
-		list("exclude", &b.Exclude, text(parseFilter)),
-		list("static", &b.Static, text(parseFilter)),
 		scalar("timeout", &b.Timeout, duration(100*time.Millisecond, maxDuration)),
 		scalar("user", &b.User, text(parseUserName)),
 		d.password(&b.Password),
@@ -66,7 +87,53 @@ func (d *decoder) bridgeKeys(b *Bridge) []key {
 		scalar("ca", &b.CA, text(parsePEMPath)),
 		scalar("server_name", &b.ServerName, text(parseServerName)),
 		scalar("verify", &b.Verify, boolean),
+		scalar("cert", &b.Cert, text(parsePEMPath)),
+		scalar("key", &b.Key, text(parsePEMPath)),
 	}
+}
+
+// gatewayBridgeKeys returns the keys that only a bridge to a gateway takes.
+func gatewayBridgeKeys(b *Bridge) []key {
+	return []key{
+		scalar("duplex", &b.Duplex, boolean),
+		scalar("network_ttl", &b.NetworkTTL, integer(1, maxNetworkTTL)),
+		scalar("conduit_subscriptions", &b.ConduitSubscriptions, boolean),
+		scalar("dynamic_only", &b.DynamicOnly, boolean),
+		list("include", &b.Include, text(parseFilter)),
+		list("exclude", &b.Exclude, text(parseFilter)),
+		list("static", &b.Static, text(parseFilter)),
+		scalar("leaf", &b.Leaf, boolean),
+		scalar("remote_prefix", &b.RemotePrefix, text(parseLeafPrefix)),
+	}
+}
+
+// completeBridges fills in what follows from several keys of a bridge.
+func (d *decoder) completeBridges() {
+	for i := range d.config.Bridges {
+		b := &d.config.Bridges[i]
+		if !b.IsForeign() {
+			b.ForeignOptions = ForeignOptions{}
+			continue
+		}
+		b.ClientID = cmp.Or(b.ClientID, d.config.Name+"."+b.Name)
+		for j := range b.Routes {
+			d.completeRoute(&b.Routes[j], d.given["bridge"].child(i, "route", j))
+		}
+	}
+}
+
+// parseLeafPrefix reads a prefix in MQTT's spelling, or in the dotted one if it ends in a dot and has no slash.
+func parseLeafPrefix(s string) (name.Mount, error) {
+	if s == "" {
+		return "", nil
+	}
+	if strings.HasSuffix(s, ".") && !strings.Contains(s, name.Separator) {
+		s = name.PathOf(s)
+	}
+	if hasWildcard(s) {
+		return "", errWildcardInPrefix
+	}
+	return name.ParseMount(s)
 }
 
 func parseServerName(s string) (string, error) {
@@ -74,36 +141,4 @@ func parseServerName(s string) (string, error) {
 		return "", errors.New(`is not a host name; write a name from the peer's certificate, with no scheme, port or *, such as "dc2.example.com"`)
 	}
 	return s, nil
-}
-
-func parsePeer(s string) (Listener, error) {
-	scheme, _, _ := strings.Cut(strings.ToLower(s), ":")
-	switch {
-	case scheme == "static":
-		return Listener{}, errors.New("is ActiveMQ's syntax for several brokers; give each gateway its own [[bridge]], with peers = [" + peerExample + "]")
-	case scheme == "masterslave", scheme == "failover":
-		return Listener{}, errors.New(`is ActiveMQ's syntax for a failover group; write peers = ["bridge://a:61616", "bridge://b:61616"]`)
-	case scheme == "multicast", scheme == "discovery":
-		return Listener{}, errors.New("needs discovery, which Trestle does not support; write the peer's address, as in " + peerExample)
-	case !strings.Contains(s, "://"):
-		return Listener{}, errors.New("is not a URL; write " + peerExample)
-	case scheme != "bridge" && scheme != "bridge+tls":
-		return Listener{}, errors.New("is not a bridge address; give the other gateway a bridge:// listener, and write " + peerExample)
-	case strings.Contains(s, "://*"):
-		return Listener{}, errors.New("has * as its host; write the other gateway's host, as in " + peerExample)
-	case strings.Contains(s, "?"):
-		return Listener{}, errors.New("has options, which only a listener takes; end it after the host and port")
-	}
-	peer, err := parseListener(s)
-	if err != nil {
-		return Listener{}, err
-	}
-	ip, port := peer.endpoint()
-	switch {
-	case ip.IsUnspecified():
-		return Listener{}, errors.New("has no host to connect to; write the other gateway's host, as in " + peerExample)
-	case port == "0":
-		return Listener{}, errors.New("has port 0; write the port of the other gateway's bridge:// listener")
-	}
-	return peer, nil
 }

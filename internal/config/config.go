@@ -30,18 +30,22 @@ type Config struct {
 	AllowedOrigins []string
 	Profiling      bool
 	Listen         []Listener
-	TLS            TLS
-	Storage        Storage
-	Delivery       Delivery
-	Limits         Limits
-	Log            Log
-	Policies       []Policy
-	VirtualTopics  []VirtualTopic
-	Bridges        []Bridge
-	Access         access.Options
-	JWT            JWT
-	Roles          []auth.Role
-	Users          []User
+	// Unresolved lists what an import could not carry over. Load refuses a file that has any, and Parse does not.
+	Unresolved    []string
+	TLS           TLS
+	Storage       Storage
+	Delivery      Delivery
+	Limits        Limits
+	Log           Log
+	Queues        []Queue
+	Forwards      []Forward
+	Policies      []Policy
+	VirtualTopics []VirtualTopic
+	Bridges       []Bridge
+	Access        access.Options
+	JWT           JWT
+	Roles         []auth.Role
+	Users         []User
 }
 
 // Delivery controls redelivery after a NACK or the loss of a consumer.
@@ -133,6 +137,18 @@ type Policy struct {
 	DeadLetter        *name.Name
 	DeadLetterExpired *bool
 	MaxRedeliveries   *int
+	// DefaultTTL is the lifetime of a message that has no expiry, and MaxTTL the longest of any. Zero means for ever.
+	DefaultTTL, MaxTTL *time.Duration
+	// IdleTimeout takes the place of Limits.IdleQueueTimeout. Zero means for ever.
+	IdleTimeout *time.Duration
+	// These take the place of those in Delivery, where the multiplier is 2.
+	RedeliveryDelay, MaxRedeliveryDelay *time.Duration
+	RedeliveryMultiplier                *float64
+}
+
+// A Queue is declared: it exists from the start, and is never removed for being idle.
+type Queue struct {
+	Name name.Name
 }
 
 // A VirtualTopic copies each message on the topics that Topic covers to their consumer queues.

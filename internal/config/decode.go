@@ -40,7 +40,8 @@ func (d *decoder) decodeEntries(t table, v value) {
 		switch {
 		case isKey:
 			d.set(t.path(name), k, entry)
-		case inner <= 0: // Index 0 is the top of the file, which no name refers to.
+		// Index 0 is the top of the file, which no name refers to. A quoted name with a dot is not a table inside another.
+		case inner <= 0, strings.Contains(name, "."):
 			d.errors.add(entry.at, "%s", explainUnknown(d.tables, t, name, entry))
 		case d.tables[inner].repeats():
 			d.decodeRepeated(d.tables[inner], entry)
@@ -89,6 +90,8 @@ func (d *decoder) set(path string, k key, v value) {
 	items := []value{v}
 	if k.reset != nil {
 		k.reset()
+	}
+	if k.reset != nil && (v.isList() || !k.whole) {
 		items = v.items()
 	}
 	for _, item := range items {
@@ -100,6 +103,8 @@ func (d *decoder) set(path string, k key, v value) {
 		case err == nil:
 		case k.secret:
 			d.errors.add(item.at, "%s %v", path, err)
+		case k.redact != nil && item.isString():
+			d.errors.add(item.at, "%s %s %v", path, value{data: k.redact(item.text())}, err)
 		default:
 			d.errors.add(item.at, "%s %s %v", path, item, err)
 		}
@@ -109,6 +114,9 @@ func (d *decoder) set(path string, k key, v value) {
 // checkCharacters rejects text that is valid TOML but is almost surely not what the user meant.
 func checkCharacters(k key, v value) error {
 	text := v.text()
+	if k.multiline {
+		text = strings.Join(strings.Fields(text), " ")
+	}
 	inFile := v.at.file != nil
 	first, _ := utf8.DecodeRuneInString(text)
 	switch {

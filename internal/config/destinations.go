@@ -58,6 +58,28 @@ func parseQueue(s string) (name.Name, error) {
 	return n, err
 }
 
+// parseDeclaredQueue allows wildcards, which a consumer queue may have. The validator knows which queues those are.
+func parseDeclaredQueue(s string) (name.Name, error) {
+	n, err := parseFilter(s)
+	switch {
+	case err != nil:
+		return n, err
+	case n.Kind != name.Queue:
+		return n, errors.New(`is a topic, and topics need no declaration; remove it, or write a queue, such as "/queue/jobs"`)
+	}
+	return n, checkUnreserved(n)
+}
+
+// checkUnreserved refuses the names that only the gateway gives out.
+func checkUnreserved(n name.Name) error {
+	first, _, _ := strings.Cut(n.Path, name.Separator)
+	isReservedTopic := n.Kind == name.Topic && (first == "$queue" || first == "$share")
+	if n.IsTemporary() || n.IsShare() || n.IsBridge() || isReservedTopic {
+		return fmt.Errorf("starts with %s, which the gateway reserves; choose another first level", first)
+	}
+	return nil
+}
+
 // parseTopicFilter parses a key that only takes topics, so a name in STOMP's spelling needs no prefix.
 func parseTopicFilter(s string) (name.Name, error) {
 	if !name.HasPrefix(s) && !name.IsTypedAsMQTT(s) {

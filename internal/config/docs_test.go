@@ -78,7 +78,8 @@ func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 	if err := d.decodeFile("page", []byte(file.String())); err != nil {
 		t.Fatal(err)
 	}
-	documented, err := d.finish()
+	d.validate()
+	documented, err := d.result()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,6 +28,30 @@ func (l location) child(steps ...any) location {
 	return l
 }
 
+// data returns what the file has at l, or nil if it has nothing there.
+func (l location) data() any {
+	if l.file == nil {
+		return nil
+	}
+	var data any = l.file.top
+	for _, step := range l.path {
+		switch step := step.(type) {
+		case string:
+			data = value{data: data}.entries()[step]
+		case int:
+			items, _ := data.([]any)
+			if step >= len(items) {
+				return nil
+			}
+			data = items[step]
+		}
+	}
+	return data
+}
+
+// has reports whether the table at l sets a key.
+func (l location) has(keyName string) bool { return l.child(keyName).data() != nil }
+
 // line returns the line number, or 0 for a variable or a flag. It is slow, and meant for errors.
 func (l location) line() int {
 	if l.file == nil {

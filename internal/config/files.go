@@ -18,16 +18,17 @@ type Files struct {
 	Authorities *x509.CertPool
 	// RevocationLists have been checked against Authorities.
 	RevocationLists []*x509.RevocationList
-	// BridgeAuthorities is keyed by the name of the bridge.
-	BridgeAuthorities map[string]*x509.CertPool
-	TokenKeys         []auth.Key
-	TokenAuthorities  *x509.CertPool
+	// BridgeAuthorities and BridgeCertificates are keyed by the name of the bridge.
+	BridgeAuthorities  map[string]*x509.CertPool
+	BridgeCertificates map[string]*tls.Certificate
+	TokenKeys          []auth.Key
+	TokenAuthorities   *x509.CertPool
 }
 
 // ReadFiles reads every file that the configuration names, and reports all that are wrong.
 // It sets the Password of each user and bridge that has a PasswordFile.
 func (c *Config) ReadFiles() (Files, error) {
-	f := Files{BridgeAuthorities: map[string]*x509.CertPool{}}
+	f := Files{BridgeAuthorities: map[string]*x509.CertPool{}, BridgeCertificates: map[string]*tls.Certificate{}}
 	var problems []error
 	note := func(err error) {
 		if err != nil && len(problems) < maxErrors {
@@ -50,6 +51,8 @@ func (c *Config) ReadFiles() (Files, error) {
 	for i := range c.Bridges {
 		b := &c.Bridges[i]
 		f.BridgeAuthorities[b.Name], err = b.LoadCA()
+		note(err)
+		f.BridgeCertificates[b.Name], err = b.loadCertificate()
 		note(err)
 		note(readPassword(&b.Password, b.PasswordFile, "bridge", b.Name))
 	}

@@ -32,16 +32,19 @@ func Load(flags Flags, getenv func(string) string) (Config, error) {
 			continue
 		}
 		for _, k := range t.keys {
-			if v, ok := d.override(t.path(k.name), flagValues); ok {
+			if v, ok := d.override(t.path(k.name), flagValues); ok && !k.fileOnly {
 				d.set(t.path(k.name), k, v)
 			}
 		}
 	}
-	return d.finish()
+	d.validate()
+	d.refuseUnresolved()
+	return d.result()
 }
 
 // Parse applies the content of one file to the defaults. It opens nothing: path
 // is only used in errors and to resolve relative paths. Every ${VARIABLE} counts as unset.
+// It accepts a file that lists something as unresolved, so that an importer can check the rest.
 func Parse(path string, content []byte) (Config, error) {
 	return ParseExpanding(path, content, func(string) string { return "" })
 }
@@ -52,7 +55,8 @@ func ParseExpanding(path string, content []byte, getenv func(string) string) (Co
 	if err := d.decodeFile(path, content); err != nil {
 		return Config{}, err
 	}
-	return d.finish()
+	d.validate()
+	return d.result()
 }
 
 // decodeFile returns an error only if content is not TOML. It collects other errors in d.errors.
@@ -66,7 +70,8 @@ func (d *decoder) decodeFile(path string, content []byte) error {
 	// Relative paths, including the default storage.dir, start at the file's directory.
 	paths := []*string{&d.config.Storage.Dir, &d.config.TLS.Cert, &d.config.TLS.Key, &d.config.TLS.CA, &d.config.TLS.CRL, &d.config.JWT.KeyFile, &d.config.JWT.CA}
 	for i := range d.config.Bridges {
-		paths = append(paths, &d.config.Bridges[i].CA, &d.config.Bridges[i].PasswordFile)
+		b := &d.config.Bridges[i]
+		paths = append(paths, &b.CA, &b.Cert, &b.Key, &b.PasswordFile)
 	}
 	for i := range d.config.Users {
 		paths = append(paths, &d.config.Users[i].PasswordFile)
@@ -79,13 +84,19 @@ func (d *decoder) decodeFile(path string, content []byte) error {
 	return nil
 }
 
-// finish validates the decoded settings. It skips validation if decoding found
-// errors, because a rejected value would also be reported as missing.
-func (d *decoder) finish() (Config, error) {
+// validate completes the decoded settings, and checks them together. It does nothing if decoding
+// found errors, because a rejected value would also be reported as missing.
+func (d *decoder) validate() {
+	if len(d.errors) == 0 {
+		d.completeBridges()
+	}
 	if len(d.errors) == 0 {
 		d.chooseStorage()
 		validator{Config: d.config, given: d.given, errors: &d.errors}.validate()
 	}
+}
+
+func (d *decoder) result() (Config, error) {
 	if err := d.errors.err(); err != nil {
 		return Config{}, err
 	}

@@ -18,6 +18,9 @@ const (
 // maxRedeliveries keeps a delivery count inside 16 bits.
 const maxRedeliveries = 65000
 
+// maxMultiplier is so high that any first delay reaches the longest within a few redeliveries.
+const maxMultiplier = 1000
+
 // schema lists every table and key, each bound to its field of d.config.
 // The top of the file comes first, as the table with no name.
 func (d *decoder) schema() []table {
@@ -31,6 +34,7 @@ func (d *decoder) schema() []table {
 			list("allowed_origins", &c.AllowedOrigins, text(parseOrigin)),
 			scalar("profiling", &c.Profiling, boolean),
 			list("listen", &c.Listen, text(parseListener)),
+			unresolvedKey(&c.Unresolved),
 		}},
 		{name: "tls", keys: []key{
 			scalar("cert", &c.TLS.Cert, text(parsePEMPath)),
@@ -91,9 +95,12 @@ func (d *decoder) schema() []table {
 			scalar("level", &c.Log.Level, oneOf("debug", "info", "warn", "error")),
 			scalar("format", &c.Log.Format, oneOf("auto", "text", "json")),
 		}},
+		repeated("queue", &c.Queues, Queue{}, queueKeys),
+		repeated("forward", &c.Forwards, Forward{}, forwardKeys),
 		repeated("policy", &c.Policies, Policy{}, policyKeys),
 		repeated("virtual_topic", &c.VirtualTopics, defaultVirtualTopic(), virtualTopicKeys),
 		repeated("bridge", &c.Bridges, DefaultBridge(), d.bridgeKeys),
+		d.routeTable(),
 		repeated("role", &c.Roles, auth.Role{}, roleKeys),
 		repeated("user", &c.Users, User{}, d.userKeys),
 	}
@@ -108,7 +115,17 @@ func policyKeys(p *Policy) []key {
 		scalar("dead_letter", &p.DeadLetter, optional(text(parseQueue))),
 		scalar("dead_letter_expired", &p.DeadLetterExpired, optional(boolean)),
 		scalar("max_redeliveries", &p.MaxRedeliveries, optional(integer(0, maxRedeliveries))),
+		scalar("redelivery_delay", &p.RedeliveryDelay, optional(duration(0, maxDuration))),
+		scalar("max_redelivery_delay", &p.MaxRedeliveryDelay, optional(duration(0, maxDuration))),
+		scalar("redelivery_multiplier", &p.RedeliveryMultiplier, optional(number(1, maxMultiplier))),
+		scalar("default_ttl", &p.DefaultTTL, optional(lifetime)),
+		scalar("max_ttl", &p.MaxTTL, optional(lifetime)),
+		scalar("idle_timeout", &p.IdleTimeout, optional(lifetime)),
 	}
+}
+
+func queueKeys(q *Queue) []key {
+	return []key{required(scalar("name", &q.Name, text(parseDeclaredQueue)))}
 }
 
 func virtualTopicKeys(v *VirtualTopic) []key {
@@ -136,6 +153,14 @@ type key struct {
 	secret bool
 	// verbatim allows the value to start with a quote.
 	verbatim bool
+	// multiline allows tabs and line breaks in the value.
+	multiline bool
+	// redact returns the text without the parts that an error must not show. It may be nil.
+	redact func(string) string
+	// whole makes a string one item of a list, whatever commas and spaces it has.
+	whole bool
+	// fileOnly means that no variable sets the key.
+	fileOnly bool
 }
 
 func scalar[T any](name string, field *T, parse parser[T]) key {
@@ -164,6 +189,16 @@ func required(k key) key {
 
 func secret(k key) key {
 	k.secret = true
+	return k
+}
+
+func redacted(k key, redact func(string) string) key {
+	k.redact = redact
+	return k
+}
+
+func multiline(k key) key {
+	k.multiline = true
 	return k
 }
 

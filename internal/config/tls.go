@@ -31,7 +31,7 @@ type TLS struct {
 
 // Load reads the PEM files. The certificate is nil if Cert and Key are not set, and the pool is nil if CA is not set.
 func (t TLS) Load() (*tls.Certificate, *x509.CertPool, error) {
-	certificate, certificateErr := t.loadCertificate()
+	certificate, certificateErr := loadCertificate(pemFile{"tls.cert", t.Cert}, pemFile{"tls.key", t.Key})
 	pool, poolErr := pemFile{"tls.ca", t.CA}.pool()
 	if err := errors.Join(certificateErr, poolErr); err != nil {
 		return nil, nil, err
@@ -48,11 +48,19 @@ func (b Bridge) LoadCA() (*x509.CertPool, error) {
 	return pool, nil
 }
 
-func (t TLS) loadCertificate() (certificate *tls.Certificate, err error) {
-	if t.Cert == "" && t.Key == "" {
+// loadCertificate reads the bridge's client certificate, which is nil if Cert and Key are not set.
+func (b Bridge) loadCertificate() (*tls.Certificate, error) {
+	certificate, err := loadCertificate(pemFile{"bridge.cert", b.Cert}, pemFile{"bridge.key", b.Key})
+	if err != nil {
+		return nil, fmt.Errorf("bridge %q: %w", b.Name, err)
+	}
+	return certificate, nil
+}
+
+func loadCertificate(certFile, keyFile pemFile) (certificate *tls.Certificate, err error) {
+	if certFile.path == "" && keyFile.path == "" {
 		return certificate, nil
 	}
-	certFile, keyFile := pemFile{"tls.cert", t.Cert}, pemFile{"tls.key", t.Key}
 	chain, chainErr := certFile.certificates()
 	key, keyErr := keyFile.privateKey()
 	if err := errors.Join(chainErr, keyErr); err != nil {

@@ -145,6 +145,15 @@ func duration(minimum, maximum time.Duration) parser[time.Duration] {
 	}
 }
 
+// lifetime accepts a duration that a message's expiry can hold, or 0, which stands for no limit.
+func lifetime(v value) (time.Duration, error) {
+	d, err := duration(0, maxDuration)(v)
+	if d > 0 && d < time.Millisecond {
+		return 0, errors.New(`is too short; write at least "1ms", or 0 for no limit`)
+	}
+	return d, err
+}
+
 // seconds accepts a number of seconds, or a duration that is a whole number of seconds.
 func seconds(maximum int) parser[int] {
 	return func(v value) (int, error) {

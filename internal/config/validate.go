@@ -153,7 +153,7 @@ func (v validator) checkBridge(b Bridge, at location) {
 	if b.PasswordFile != "" && b.Password != "" {
 		v.errors.add(at.child("password_file"), "bridge.password_file is set, and so is bridge.password; keep one of the two")
 	}
-	if b.User != "" && b.Password == "" && b.PasswordFile == "" && (!usesTLS || v.TLS.Cert == "") {
+	if b.User != "" && b.Password == "" && b.PasswordFile == "" && !b.IsForeign() && (!usesTLS || v.TLS.Cert == "" && b.Cert == "") {
 		v.errors.add(at.child("user"), "bridge.user cannot log in; add a password, or use bridge+tls:// peers and set tls.cert")
 	}
 	const needsTLS = "bridge.%s is set, but no peer uses TLS; write the peers as bridge+tls://, or remove this line"

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -144,6 +145,16 @@ func integer(minimum, maximum int) parser[int] {
 			return 0, fmt.Errorf("is not a whole number; write one from %d to %d", minimum, maximum)
 		case err != nil || n < minimum || n > maximum:
 			return 0, fmt.Errorf("is out of range; write a number from %d to %d", minimum, maximum)
+		}
+		return n, nil
+	}
+}
+
+func number(minimum, maximum float64) parser[float64] {
+	return func(v value) (float64, error) {
+		n, err := strconv.ParseFloat(v.normalized(), 64)
+		if err != nil || math.IsNaN(n) || n < minimum || n > maximum {
+			return 0, fmt.Errorf("is not a number from %g to %g; write one such as 2 or 1.5", minimum, maximum)
 		}
 		return n, nil
 	}
