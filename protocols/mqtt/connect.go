@@ -15,6 +15,7 @@ import (
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
+	"github.com/trestle-mq/trestle/protocols/mqtt/properties"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
@@ -160,7 +161,7 @@ func (c *connection) willOf(will *packet.Will) (*core.Will, error) {
 		}
 		return nil, withDefaultReason(packet.TopicNameInvalid, fmt.Errorf("the will cannot be published: %w", err))
 	}
-	lifetime := c.readProperties(m, &will.Properties)
+	lifetime := new(properties.Reader).Read(m, &will.Properties)
 	return &core.Will{Message: m, Delay: time.Duration(will.Delay) * time.Second, Lifetime: time.Duration(lifetime) * time.Millisecond}, nil
 }
 

@@ -71,11 +71,11 @@ func (c *connection) Offer(d *queue.Delivery) queue.Outcome {
 // false if the packet is larger than the client accepts. The caller holds the output's lock.
 func (c *connection) appendV5Head(out []byte, flags byte, topic string, id uint16, d *queue.Delivery) ([]byte, bool) {
 	p, aliases := &c.v5.outbound, &c.v5.outboundAliases
-	defer p.reset()
+	defer p.Release()
 	if d.Expires != 0 {
-		p.setFrom(d.Message, time.Now().UnixMilli())
+		p.SetFrom(d.Message, time.Now().UnixMilli())
 	} else if len(d.Headers) > 0 {
-		p.setFrom(d.Message, 0)
+		p.SetFrom(d.Message, 0)
 	}
 	if d.Options == nil {
 		p.SubscriptionIDs = append(p.SubscriptionIDs, d.SubscriptionIDs...)

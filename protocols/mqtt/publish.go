@@ -11,6 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
+	"github.com/trestle-mq/trestle/protocols/mqtt/properties"
 )
 
 // This file is the way in: a PUBLISH from the client, and the acknowledgements that answer it.
@@ -29,7 +30,7 @@ func (in *inbound) release() {
 	in.packet.Properties.Reset()
 	user, headers := in.packet.Properties.User, in.message.Headers
 	*in = inbound{}
-	if cap(user) <= maxKeptUserProperties && cap(headers) <= maxKeptHeaderBytes {
+	if cap(user) <= properties.MaxKeptUser && cap(headers) <= maxKeptHeaderBytes {
 		in.packet.Properties.User, in.message.Headers = user, headers
 	}
 }
@@ -65,7 +66,7 @@ func (c *connection) publish(flags byte, body []byte) error {
 		if err != nil {
 			return err
 		}
-		if lifetime := c.readProperties(m, &p.Properties); lifetime != 0 {
+		if lifetime := c.v5.inboundProperties.Read(m, &p.Properties); lifetime != 0 {
 			m.Expires = c.client.Now() + lifetime
 		}
 	}

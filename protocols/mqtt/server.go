@@ -26,17 +26,16 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
-	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
+	"github.com/trestle-mq/trestle/protocols/mqtt/properties"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 // Between batches, a connection keeps no more working memory than this.
 const (
-	maxKeptScratchBytes   = 512
-	maxKeptHeaderBytes    = 1 << 10
-	maxKeptUserProperties = 16
+	maxKeptScratchBytes = 512
+	maxKeptHeaderBytes  = 1 << 10
 )
 
 // A Server holds the settings that all MQTT connections share.
@@ -91,16 +90,15 @@ type connection struct {
 
 // version5 is the state that only an MQTT 5 connection needs.
 type version5 struct {
-	hasSessionExpiry bool        // says that CONNECT asked for a session that outlasts the connection
-	connackSent      atomic.Bool // says that a DISCONNECT may be sent now
-	contentType      string      // is the last one that the client has published
-	contentRole      message.Role
-	inboundAliases   inboundAliases
-	awaitingPubrel   int // counts the QoS 2 publishes of this connection that are not released yet
+	hasSessionExpiry  bool        // says that CONNECT asked for a session that outlasts the connection
+	connackSent       atomic.Bool // says that a DISCONNECT may be sent now
+	inboundProperties properties.Reader
+	inboundAliases    inboundAliases
+	awaitingPubrel    int // counts the QoS 2 publishes of this connection that are not released yet
 
 	// The lock of the connection's output guards these.
 	outboundAliases outboundAliases
-	outbound        outboundProperties
+	outbound        properties.Outbound
 }
 
 // Serve speaks MQTT on conn until that ends, and closes it. It may return sooner, as Conn.Run does.

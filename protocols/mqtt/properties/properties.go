@@ -1,4 +1,6 @@
-package mqtt
+// Package properties turns the MQTT 5 properties of a message into the core's headers, and back.
+// The adapter and the bridge to other MQTT brokers share it, so a message looks the same by either way.
+package properties
 
 import (
 	"bytes"
@@ -12,22 +14,29 @@ import (
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
 )
 
-// This file turns the MQTT 5 properties of a message into the core's headers, and back.
-
 const maxStringLength = math.MaxUint16
+
+// MaxKeptUser is the most user properties whose memory is kept for the next message.
+const MaxKeptUser = 16
 
 // isIllegalString reports whether an MQTT string cannot hold b as it is, so that message.Wrap must encode it.
 func isIllegalString(b []byte) bool { return !utf8.Valid(b) || bytes.IndexByte(b, 0) >= 0 }
 
-// readProperties appends a publisher's properties to m's headers, and sets its priority.
+// A Reader reads the properties of one publisher's messages. Its zero value is ready for use.
+type Reader struct {
+	contentType string // is the last one that was read
+	contentRole message.Role
+}
+
+// Read appends a publisher's properties to m's headers, and sets its priority.
 // It returns the message's lifetime in milliseconds, or 0 for no limit.
-func (c *connection) readProperties(m *message.Message, p *packet.PublishProperties) (lifetime int64) {
+func (r *Reader) Read(m *message.Message, p *packet.PublishProperties) (lifetime int64) {
 	h := m.Headers
 	if p.HasPayloadFormat {
 		h = h.AddRole(message.PayloadFormat, []byte{p.PayloadFormat})
 	}
 	if p.ContentType != nil {
-		h = h.AddRole(c.v5.roleOf(p.ContentType), message.Unwrap(p.ContentType, isIllegalString))
+		h = h.AddRole(r.roleOf(p.ContentType), message.Unwrap(p.ContentType, isIllegalString))
 	}
 	if p.ResponseTopic != nil {
 		var text [128]byte
@@ -51,34 +60,35 @@ func (c *connection) readProperties(m *message.Message, p *packet.PublishPropert
 }
 
 // roleOf tells a MIME type from other text. It remembers its last answer, since a client mostly repeats one content type.
-func (v5 *version5) roleOf(contentType []byte) message.Role {
-	if string(contentType) != v5.contentType || v5.contentRole == message.User {
-		v5.contentType, v5.contentRole = string(contentType), message.ContentType
-		parsed, _, err := mime.ParseMediaType(v5.contentType)
+func (r *Reader) roleOf(contentType []byte) message.Role {
+	if string(contentType) != r.contentType || r.contentRole == message.User {
+		r.contentType, r.contentRole = string(contentType), message.ContentType
+		parsed, _, err := mime.ParseMediaType(r.contentType)
 		if err != nil || !strings.Contains(parsed, "/") || strings.Contains(parsed, "*") {
-			v5.contentRole = message.ContentLabel
+			r.contentRole = message.ContentLabel
 		}
 	}
-	return v5.contentRole
+	return r.contentRole
 }
 
-// outboundProperties are the properties of one delivery, in memory that the next one uses again.
-type outboundProperties struct {
+// Outbound are the properties of one delivery, in memory that the next one uses again.
+type Outbound struct {
 	packet.PublishProperties
 
 	replyTo       string // is the last reply address, as messages hold it
 	responseTopic []byte // is that address as a topic, or nil if MQTT has none for it
 }
 
-func (p *outboundProperties) reset() {
+// Release removes every property, and lets go of the memory that an unusually large message took.
+func (p *Outbound) Release() {
 	p.Reset()
-	if cap(p.User) > maxKeptUserProperties {
+	if cap(p.User) > MaxKeptUser {
 		p.User = nil
 	}
 }
 
-// setFrom sets the properties that stand for m's headers. One that is too long for MQTT is left out.
-func (p *outboundProperties) setFrom(m *message.Message, now int64) {
+// SetFrom sets the properties that stand for m's headers. One that is too long for MQTT is left out.
+func (p *Outbound) SetFrom(m *message.Message, now int64) {
 	if m.Expires != 0 {
 		p.MessageExpiry, p.HasMessageExpiry = uint32(min(max(m.Expires-now+500, 0)/1000, math.MaxUint32)), true
 	}
@@ -108,7 +118,7 @@ func (p *outboundProperties) setFrom(m *message.Message, now int64) {
 	}
 }
 
-func (p *outboundProperties) addUser(key, value []byte) {
+func (p *Outbound) addUser(key, value []byte) {
 	key, value = message.Wrap(key, isIllegalString), message.Wrap(value, isIllegalString)
 	if len(key) <= maxStringLength && len(value) <= maxStringLength {
 		p.User = append(p.User, packet.UserProperty{Key: key, Value: value})
@@ -116,7 +126,7 @@ func (p *outboundProperties) addUser(key, value []byte) {
 }
 
 // responseTopicFor returns the Response Topic for a reply address, or nil.
-func (p *outboundProperties) responseTopicFor(replyTo []byte) []byte {
+func (p *Outbound) responseTopicFor(replyTo []byte) []byte {
 	if string(replyTo) != p.replyTo {
 		p.replyTo, p.responseTopic = string(replyTo), nil
 		topic := []byte(name.Parse(p.replyTo).MQTT())
