@@ -83,6 +83,11 @@ func (c *connection) nameOf(d command.Destination) name.Name {
 	if d.IsTemporary() {
 		return c.server.temporaries.resolve(c.login.user, d)
 	}
+	return plainNameOf(d)
+}
+
+// plainNameOf reads the name of a destination as it is spelled, whatever connection that comes from.
+func plainNameOf(d command.Destination) name.Name {
 	return name.Name{Kind: kindOf(d.Type), Path: name.PathOf(message.View(message.Unwrap(d.Name, needsEncoding)))}
 }
 
@@ -123,22 +128,20 @@ func isAdvisory(n name.Name) bool {
 	return n.Kind == name.Topic && strings.HasPrefix(n.Path, "ActiveMQ/Advisory/")
 }
 
-// appendReplyAddress appends a JMSReplyTo as a message.ReplyTo header holds it.
-func (c *connection) appendReplyAddress(text []byte, d command.Destination) ([]byte, error) {
-	var few [1]name.Name
-	names, err := c.appendNames(few[:0], d)
+// appendReplyAddress appends the members of a JMSReplyTo as a message.ReplyTo header holds them.
+func appendReplyAddress(text []byte, names []name.Name) []byte {
 	for i, n := range names {
 		if i > 0 {
 			text = append(text, ',')
 		}
 		text = n.Append(text)
 	}
-	return text, err
+	return text
 }
 
 // A speller turns the core's names into destinations for one user's clients. It may be used from any goroutine.
 type speller struct {
-	temporaries *directory
+	temporaries *directory // is nil if the names are for another broker
 	user        string
 	// scratch is where the names are put. They stay valid when it grows.
 	scratch []byte
@@ -146,11 +149,15 @@ type speller struct {
 
 // destination returns what clients call n. If that is temporary, they are told of it first, or they would refuse to send there.
 func (s *speller) destination(n name.Name) command.Destination {
+	path := n.Path
 	if n.IsTemporary() {
-		return s.temporaries.announce(s.user, n)
+		if s.temporaries != nil {
+			return s.temporaries.announce(s.user, n)
+		}
+		path = path[len(name.TemporaryPrefix):]
 	}
 	start := len(s.scratch)
-	s.scratch = name.AppendDotted(s.scratch, n.Path)
+	s.scratch = name.AppendDotted(s.scratch, path)
 	return command.Destination{Type: typeOf(n), Name: message.Wrap(s.scratch[start:], needsEncoding)}
 }
 

@@ -119,8 +119,8 @@ func (c *connection) coreID(named *command.MessageID) message.ID {
 	return own
 }
 
-// readMessage fills in m, whose headers have its SenderID already.
-func (c *connection) readMessage(m *message.Message, from *command.Message, limits *Limits) error {
+// readMessage fills in m, whose headers have its SenderID already. replyAddress stands for from.ReplyTo, if that is not null.
+func readMessage(m *message.Message, from *command.Message, replyAddress []byte, limits *Limits) error {
 	if from.Type == command.TypeBlobMessage {
 		return errors.New("blob messages are not supported; send the bytes, or their URL")
 	}
@@ -129,9 +129,7 @@ func (c *connection) readMessage(m *message.Message, from *command.Message, limi
 	}
 	m.Timestamp, m.Expires = max(from.Timestamp, 0), max(from.Expiration, 0)
 	m.Priority = uint8(min(max(from.Priority, 0), message.MaxPriority))
-	if err := c.readFields(m, from); err != nil {
-		return err
-	}
+	readFields(m, from, replyAddress)
 	err := command.ReadProperties(from.Properties, limits.Limits, func(key, text []byte, types []message.Type) error {
 		addProperty(m, key, text, types)
 		if len(m.Headers) > limits.MaxHeaderBytes {
@@ -157,22 +155,20 @@ func (c *connection) readMessage(m *message.Message, from *command.Message, limi
 	return readBody(m, from, limits)
 }
 
-func (c *connection) readFields(m *message.Message, from *command.Message) (err error) {
+func readFields(m *message.Message, from *command.Message, replyAddress []byte) {
 	if from.CorrelationID != nil {
 		m.Headers = m.Headers.AddRole(message.CorrelationID, message.Unwrap(from.CorrelationID, isNotText))
 	}
 	if from.ReplyTo.Type != 0 {
-		c.scratch, err = c.appendReplyAddress(c.scratch[:0], from.ReplyTo)
-		m.Headers = m.Headers.AddRole(message.ReplyTo, c.scratch)
+		m.Headers = m.Headers.AddRole(message.ReplyTo, replyAddress)
 	}
 	if from.GroupID != nil {
 		m.Headers = m.Headers.AddTyped([]byte(headerGroupID), from.GroupID, stringType)
 	}
 	if from.GroupSequence != 0 {
-		c.scratch = strconv.AppendInt(c.scratch[:0], int64(from.GroupSequence), 10)
-		m.Headers = m.Headers.AddTyped([]byte(headerGroupSeq), c.scratch, intType)
+		var digits [11]byte
+		m.Headers = m.Headers.AddTyped([]byte(headerGroupSeq), strconv.AppendInt(digits[:0], int64(from.GroupSequence), 10), intType)
 	}
-	return err
 }
 
 func addProperty(m *message.Message, key, text []byte, types []message.Type) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/openwire/command"
 )
 
@@ -113,7 +114,15 @@ func (c *connection) readSend(s *send, m *command.Message, limits *Limits) error
 		return errNoDestination
 	}
 	s.address = c.appendAddress(s.address[:0], m.Destination)
-	return c.readMessage(&s.message, m, limits)
+	if m.ReplyTo.Type != 0 {
+		var few [1]name.Name
+		names, err := c.appendNames(few[:0], m.ReplyTo)
+		if err != nil {
+			return err
+		}
+		c.scratch = appendReplyAddress(c.scratch[:0], names)
+	}
+	return readMessage(&s.message, m, c.scratch, limits)
 }
 
 // isAudited reports whether the client may send the message again, and expects it to be stored once.

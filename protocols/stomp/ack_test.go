@@ -35,7 +35,7 @@ func TestAckIDNamesADelivery(t *testing.T) {
 					f.Headers = append(f.Headers, frame.Header{Key: []byte(key), Value: []byte(value)})
 				}
 			}
-			c := &connection{version: tc.version, bySerial: map[uint64]*subscription{serial: s}}
+			c := &connection{speller: speller{version: tc.version}, bySerial: map[uint64]*subscription{serial: s}}
 			found, tag, err := c.findDelivery(f)
 			if found != s {
 				tag = 0

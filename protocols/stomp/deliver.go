@@ -88,6 +88,11 @@ func (c *connection) appendSharedHeaders(out []byte, m *message.Message) []byte 
 		out = m.ID.Append(out)
 		out = append(out, '\n')
 	}
+	return c.appendMessageHeaders(out, m)
+}
+
+// appendMessageHeaders writes the headers that a MESSAGE and a SEND have in common, and the blank line.
+func (s *speller) appendMessageHeaders(out []byte, m *message.Message) []byte {
 	out = appendNumber(out, "timestamp:", m.Timestamp)
 	out = appendNumber(out, "expires:", m.Expires)
 	out = append(out, "priority:"...)
@@ -98,7 +103,7 @@ func (c *connection) appendSharedHeaders(out []byte, m *message.Message) []byte 
 	text := false
 	for h := range m.Headers.All() {
 		text = text || h.Role == message.TextBody
-		out = c.appendHeader(out, m, h)
+		out = s.appendHeader(out, m, h)
 	}
 	// JMS clients treat a body that has a content-length as bytes, so text has none, unless a NUL in it would end the frame early.
 	if !text || bytes.IndexByte(m.Body, 0) >= 0 {
@@ -108,14 +113,14 @@ func (c *connection) appendSharedHeaders(out []byte, m *message.Message) []byte 
 }
 
 // appendHeader writes one of the message's own headers, if STOMP has a place for it.
-func (c *connection) appendHeader(out []byte, m *message.Message, h message.Header) []byte {
+func (s *speller) appendHeader(out []byte, m *message.Message, h message.Header) []byte {
 	var key string
 	switch h.Role {
 	case message.User:
 		if string(h.Key) == "priority" && len(h.Value) == 1 && h.Value[0] == '0'+m.Priority {
-			return out // appendSharedHeaders has written it already.
+			return out // appendMessageHeaders has written it already.
 		}
-		key = message.View(message.Wrap(h.Key, isIllegalKey[c.version]))
+		key = message.View(message.Wrap(h.Key, isIllegalKey[s.version]))
 	case message.ContentType:
 		key = "content-type"
 	case message.ContentLabel:
@@ -123,11 +128,11 @@ func (c *connection) appendHeader(out []byte, m *message.Message, h message.Head
 	case message.CorrelationID:
 		key = "correlation-id"
 	case message.ReplyTo:
-		return frame.AppendHeader(out, c.version, "reply-to", c.replyHeader(h.Value))
+		return frame.AppendHeader(out, s.version, "reply-to", s.replyHeader(h.Value))
 	default:
 		return out
 	}
-	return frame.AppendHeader(out, c.version, key, message.Wrap(h.Value, isIllegalValue[c.version]))
+	return frame.AppendHeader(out, s.version, key, message.Wrap(h.Value, isIllegalValue[s.version]))
 }
 
 func appendNumber(out []byte, prefix string, n int64) []byte {

@@ -46,12 +46,12 @@ func (c *connection) nameOf(text string) name.Name {
 			return n
 		}
 	}
-	return name.Parse(decodeName(text))
+	return ParseDestination(text)
 }
 
 // temporaryName returns what this connection calls n, if n is one of its temporary destinations.
-func (c *connection) temporaryName(n name.Name) (string, bool) {
-	prefix := c.tempPath.Load()
+func (s *speller) temporaryName(n name.Name) (string, bool) {
+	prefix := s.tempPath.Load()
 	if prefix == nil || !strings.HasPrefix(n.Path, *prefix) {
 		return "", false
 	}
@@ -60,12 +60,12 @@ func (c *connection) temporaryName(n name.Name) (string, bool) {
 
 // replyAddress returns a reply-to header as messages hold it: one name as name.Parse reads it, or a list from joinMembers.
 // As in ActiveMQ, text without a prefix need not be a destination, so it is kept as it is.
-func (c *connection) replyAddress(header []byte) ([]byte, error) {
+func (s *speller) replyAddress(header []byte, nameOf func(string) name.Name) ([]byte, error) {
 	decoded := message.Unwrap(header, needsEncoding)
 	if needsEncoding(decoded) && len(decoded) != len(header) {
 		return decoded, nil
 	}
-	value := c.unwrap(header)
+	value := s.unwrap(header)
 	text := strings.TrimLeftFunc(message.View(value), isSpace)
 	if !hasPrefix(text) {
 		return value, nil
@@ -79,7 +79,7 @@ func (c *connection) replyAddress(header []byte) ([]byte, error) {
 	}
 	for i, member := range members {
 		if isTemporary(member) {
-			members[i] = c.nameOf(member).String()
+			members[i] = nameOf(member).String()
 		}
 	}
 	if len(members) == 1 {
@@ -89,19 +89,19 @@ func (c *connection) replyAddress(header []byte) ([]byte, error) {
 }
 
 // replyHeader spells a message's reply address so that a SEND to that text reaches it.
-func (c *connection) replyHeader(address []byte) []byte {
+func (s *speller) replyHeader(address []byte) []byte {
 	text := message.View(address)
 	if needsEncoding(address) && joinMembers(appendMembers(nil, text)) != text {
 		return message.Wrap(address, needsEncoding)
 	}
-	return message.Wrap(c.ownReplyAddress(address), isIllegalValue[c.version])
+	return message.Wrap(s.ownReplyAddress(address), isIllegalValue[s.version])
 }
 
 // ownReplyAddress undoes replyAddress, for the connection that owns the destination.
-func (c *connection) ownReplyAddress(value []byte) []byte {
+func (s *speller) ownReplyAddress(value []byte) []byte {
 	text := message.View(value)
-	if c.tempPath.Load() != nil && strings.HasPrefix(text, "/remote-temp-") {
-		if own, ok := c.temporaryName(name.Parse(text)); ok {
+	if s.tempPath.Load() != nil && strings.HasPrefix(text, "/remote-temp-") {
+		if own, ok := s.temporaryName(name.Parse(text)); ok {
 			return []byte(own)
 		}
 	}
@@ -199,6 +199,9 @@ func needsEncoding(spelled []byte) bool {
 func Destination(n name.Name) string {
 	return string(message.Wrap(n.Append(nil), needsEncoding))
 }
+
+// ParseDestination undoes Destination.
+func ParseDestination(header string) name.Name { return name.Parse(decodeName(header)) }
 
 // decodeName undoes the encoding of Destination, and returns any other member as it is.
 func decodeName(member string) string {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/trestle-mq/trestle/core/message"
@@ -53,9 +54,15 @@ func isReserved(key []byte) bool {
 	return false
 }
 
+// A speller reads and writes the headers of messages as one connection spells them.
+type speller struct {
+	version  frame.Version
+	tempPath atomic.Pointer[string] // begins the Path of each of the connection's temporary destinations, and is nil until it has one
+}
+
 // unwrap decodes a header value that message.Wrap has encoded for this version.
-func (c *connection) unwrap(value []byte) []byte {
-	return message.Unwrap(value, isIllegalValue[c.version])
+func (s *speller) unwrap(value []byte) []byte {
+	return message.Unwrap(value, isIllegalValue[s.version])
 }
 
 func isTrue(value []byte) bool { return bytes.EqualFold(bytes.TrimSpace(value), []byte("true")) }

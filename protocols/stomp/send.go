@@ -9,6 +9,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
@@ -18,12 +19,33 @@ import (
 func (c *connection) send(f *frame.Frame) error {
 	m := &c.message
 	*m = message.Message{QoS: 1, Priority: message.DefaultPriority, Headers: m.Headers[:0], Body: f.Body}
-	var destination, transaction []byte
+	destination, transaction, err := c.readHeaders(m, f, c.nameOf)
+	if err != nil {
+		return err
+	}
+	if destination == nil {
+		return errors.New("SEND has no destination header; add one, such as destination:/queue/orders")
+	}
+	address, err := c.client.Address(destination)
+	if err != nil {
+		return err
+	}
+	if transaction == nil {
+		return c.client.Publish(address, m)
+	}
+	t, err := c.findTransaction(transaction)
+	if err != nil {
+		return err
+	}
+	return t.Publish(address, m)
+}
+
+// readHeaders gives m what the headers of a frame say about it. nameOf reads the name of a temporary destination.
+func (s *speller) readHeaders(m *message.Message, f *frame.Frame, nameOf func(string) name.Name) (destination, transaction []byte, err error) {
 	for i, h := range f.Headers {
 		if isRepeat(f.Headers[:i], h.Key) {
 			continue
 		}
-		var err error
 		switch string(h.Key) {
 		case "destination":
 			destination = h.Value
@@ -53,40 +75,26 @@ func (c *connection) send(f *frame.Frame) error {
 			_, err = parseNumber(h, math.MinInt64, math.MaxInt64)
 			m.Headers = m.Headers.Add(h.Key, h.Value)
 		case "content-type":
-			m.Headers = m.Headers.AddRole(message.ContentType, c.unwrap(h.Value))
+			m.Headers = m.Headers.AddRole(message.ContentType, s.unwrap(h.Value))
 		case contentLabelHeader:
-			m.Headers = m.Headers.AddRole(message.ContentLabel, c.unwrap(h.Value))
+			m.Headers = m.Headers.AddRole(message.ContentLabel, s.unwrap(h.Value))
 		case "correlation-id":
-			m.Headers = m.Headers.AddRole(message.CorrelationID, c.unwrap(h.Value))
+			m.Headers = m.Headers.AddRole(message.CorrelationID, s.unwrap(h.Value))
 		case "reply-to":
 			var address []byte
-			address, err = c.replyAddress(h.Value)
+			address, err = s.replyAddress(h.Value, nameOf)
 			m.Headers = m.Headers.AddRole(message.ReplyTo, address)
 		default:
-			m.Headers = m.Headers.Add(message.Unwrap(h.Key, isIllegalKey[c.version]), c.unwrap(h.Value))
+			m.Headers = m.Headers.Add(message.Unwrap(h.Key, isIllegalKey[s.version]), s.unwrap(h.Value))
 		}
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 	}
 	if isText(f) {
 		m.Headers = m.Headers.AddRole(message.TextBody, nil)
 	}
-	if destination == nil {
-		return errors.New("SEND has no destination header; add one, such as destination:/queue/orders")
-	}
-	address, err := c.client.Address(destination)
-	if err != nil {
-		return err
-	}
-	if transaction == nil {
-		return c.client.Publish(address, m)
-	}
-	t, err := c.findTransaction(transaction)
-	if err != nil {
-		return err
-	}
-	return t.Publish(address, m)
+	return destination, transaction, nil
 }
 
 // isText reports whether a body is text. As in ActiveMQ, it is if it has no content-length, unless amq-msg-type says which it is.

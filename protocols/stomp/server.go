@@ -54,11 +54,11 @@ type Limits struct {
 // A connection is one client. Its methods of core.Connection may be called from any goroutine, and so may
 // those that encode a delivery for a subscription. The rest belongs to the reader of its transport.Conn.
 type connection struct {
+	speller
 	server    *Server
 	conn      *transport.Conn
 	client    *core.Client
 	parser    frame.Parser
-	version   frame.Version
 	connected bool // says that CONNECT has been accepted
 	clientID  string
 
@@ -71,7 +71,6 @@ type connection struct {
 	senders  transport.Senders
 
 	transactions map[string]*core.Transaction
-	tempPath     atomic.Pointer[string] // begins the Path of each of its temporary destinations, and is nil until it has one
 
 	// These are for the frames behind one that waits. See lookAhead.
 	lookedAhead     int  // is how many bytes of the unconsumed input lookAhead has been through

@@ -1,4 +1,5 @@
-// Package command is the codec of OpenWire, the protocol of ActiveMQ's JMS clients, as a broker needs it.
+// Package command is the codec of OpenWire, the protocol of ActiveMQ's JMS clients, as a broker needs it, and as a bridge does that is
+// the client of another broker.
 //
 // It speaks versions 9 to 12 in the loose encoding, without the marshalling cache or stack traces, all of which a broker may insist on.
 // It decodes in place, checks each length against its frame before it allocates, and bounds nesting and inflation.
@@ -118,6 +119,9 @@ type TransactionID struct {
 type WireFormatInfo struct {
 	Version                     int32
 	MaxInactivity, InitialDelay int64
+	// Provider is the name of the sender's product, and MaxFrameSize the longest frame that it reads. Only DecodeWireFormat uses them.
+	Provider     string
+	MaxFrameSize int64
 }
 
 // ConnectionInfo is a client's login.
@@ -181,6 +185,8 @@ type RemoveInfo struct {
 type ConsumerControl struct {
 	ID       ID
 	Prefetch int32
+	// Closes says that the consumer is to be closed, which only a broker asks.
+	Closes bool
 }
 
 // MessagePull asks for one message. A Timeout of 0 waits for ever, one below 0 not at all, and any other is in milliseconds.

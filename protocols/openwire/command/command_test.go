@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"reflect"
 	"strings"
@@ -101,7 +102,7 @@ func TestFramesOfTheJavaClient(t *testing.T) {
 		queue := Destination{TypeQueue, []byte("a.b")}
 		first := MessageID{Producer: producer, Sequence: 1, BrokerSequence: sequence}
 		for name, want := range map[string]any{
-			"wire-format": WireFormatInfo{Version: version, MaxInactivity: 30000, InitialDelay: 10000},
+			"wire-format": WireFormatInfo{Version: version, MaxInactivity: 30000, InitialDelay: 10000, Provider: "ActiveMQ", MaxFrameSize: math.MaxInt64},
 			"login": ConnectionInfo{
 				ID: ID{Type: TypeConnectionID, Connection: connection}, ClientID: []byte("app"), User: []byte("ann"), Password: []byte("secret"),
 			},
@@ -164,7 +165,7 @@ func TestDispatchIsWhatTheJavaClientHasRead(t *testing.T) {
 }
 
 func TestWireFormatOfTheGatewayReadsBack(t *testing.T) {
-	info := WireFormatInfo{Version: 12, MaxInactivity: 5, InitialDelay: 6}
+	info := WireFormatInfo{Version: 12, MaxInactivity: 5, InitialDelay: 6, Provider: "Trestle", MaxFrameSize: math.MaxInt32}
 	equal(t, "the info", mustDecode[WireFormatInfo](t, 0, AppendWireFormat(nil, info, "Trestle", "1")), info)
 }
 

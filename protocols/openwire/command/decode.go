@@ -52,6 +52,10 @@ func DecodeWireFormat(frame []byte) (info WireFormatInfo, err error) {
 			info.MaxInactivity = parseInt(message.View(options.text))
 		case "MaxInactivityDurationInitalDelay": // the wire has this spelling
 			info.InitialDelay = parseInt(message.View(options.text))
+		case "MaxFrameSize":
+			info.MaxFrameSize = parseInt(message.View(options.text))
+		case "ProviderName":
+			info.Provider = string(options.text)
 		}
 	}
 	if r.failed || options.failed {
@@ -154,8 +158,7 @@ func (d *Decoder) RemoveInfo() RemoveInfo {
 // ConsumerControl reads that command.
 func (d *Decoder) ConsumerControl() ConsumerControl {
 	d.destination()
-	d.bool() // whether the consumer is to be closed, which only a broker asks
-	return ConsumerControl{ID: d.id(TypeConsumerID), Prefetch: d.int32()}
+	return ConsumerControl{Closes: d.bool(), ID: d.id(TypeConsumerID), Prefetch: d.int32()}
 }
 
 // MessagePull reads that command.

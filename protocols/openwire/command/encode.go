@@ -84,7 +84,7 @@ func (w writer) header() writer { return w.int32(0).bool(false) }
 // begin opens a frame. The caller ends it with endLength.
 func begin(dst []byte, t Type) writer { return writer(dst).int32(0).byte(byte(t)).header() }
 
-// AppendWireFormat appends a broker's first frame. It turns off every option that the codec lacks.
+// AppendWireFormat appends the first frame of either side. It turns off every option that the codec lacks.
 func AppendWireFormat(dst []byte, info WireFormatInfo, product, productVersion string) []byte {
 	flag := func(w writer, key string, on bool) writer { return w.shortText([]byte(key)).byte(tagBoolean).bool(on) }
 	number := func(w writer, key string, n int64) writer { return w.shortText([]byte(key)).byte(tagLong).int64(n) }
@@ -205,15 +205,21 @@ func (d *Dispatch) AppendAround(dst []byte) (head []byte, tail string) {
 func (d *Dispatch) appendHead(dst []byte) writer {
 	m := &d.Message
 	w := begin(dst, TypeMessageDispatch).id(d.Consumer).destination(m.Destination)
-	w = w.object(m.Type).header().id(&m.ID.Producer).destination(m.Destination)
-	w = w.null().destination(m.OriginalDestination) // it has no transaction
+	return w.object(m.Type).header().id(&m.ID.Producer).messageHead(m, d.Version)
+}
 
+func (w writer) messageID(id *MessageID, version int32) writer {
 	w = w.object(TypeMessageID)
-	if d.Version >= 10 {
-		w = w.string(m.ID.Text)
+	if version >= 10 {
+		w = w.string(id.Text)
 	}
-	w = w.id(&m.ID.Producer).int64(m.ID.Sequence).int64(m.ID.BrokerSequence)
+	return w.id(&id.Producer).int64(id.Sequence).int64(id.BrokerSequence)
+}
 
+// messageHead appends the fields of a message that lie between its producer and its Content.
+func (w writer) messageHead(m *Message, version int32) writer {
+	w = w.destination(m.Destination).null().destination(m.OriginalDestination) // it has no transaction
+	w = w.messageID(&m.ID, version)
 	w = w.null().string(m.GroupID).int32(m.GroupSequence).string(m.CorrelationID) // it has no original transaction
 	w = w.bool(m.Persistent).int64(m.Expiration).byte(byte(m.Priority)).destination(m.ReplyTo).int64(m.Timestamp).string(m.JMSType)
 	size := int32(len(m.Content))
@@ -227,7 +233,10 @@ func (d *Dispatch) appendHead(dst []byte) writer {
 	}
 }
 
-func (d *Dispatch) appendTail(w writer) writer {
+func (d *Dispatch) appendTail(w writer) writer { return d.appendMessageTail(w).int32(d.Redeliveries) }
+
+// appendMessageTail appends the fields of the message that follow its Content.
+func (d *Dispatch) appendMessageTail(w writer) writer {
 	w = w.bytes(d.Message.Properties)
 	if d.Advisory == nil {
 		w = w.null()
@@ -241,5 +250,5 @@ func (d *Dispatch) appendTail(w writer) writer {
 	if d.Version >= 10 {
 		w = w.bool(d.Message.FirstOfGroup)
 	}
-	return w.int32(d.Redeliveries)
+	return w
 }

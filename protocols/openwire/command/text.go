@@ -67,6 +67,9 @@ func fromModified(b []byte) []byte {
 	return text
 }
 
+// FromJavaText returns text in Java's modified UTF-8 as UTF-8. Text that is UTF-8 already is returned as it is.
+func FromJavaText(b []byte) []byte { return fromModified(b) }
+
 // plainPrefix returns the length of the ASCII without NUL that b begins with, which both encodings spell alike.
 func plainPrefix(b []byte) int {
 	const ones, highBits = 0x0101010101010101, 0x8080808080808080

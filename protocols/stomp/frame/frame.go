@@ -1,5 +1,5 @@
 // Package frame is the wire format of STOMP 1.0, 1.1 and 1.2: it finds frames
-// in a stream of bytes and spells headers for each version. It knows no sockets,
+// in a stream of bytes and spells headers for each version. It opens no sockets,
 // and leaves what commands and headers mean to its caller.
 //
 // Parsing works in place, in time linear in the input however that is cut up.

@@ -39,6 +39,8 @@ type Parser struct {
 	frame   Frame
 	scratch []byte // holds the unescaped text of frame
 	at      progress
+	// failedAt is how far the parser had come with the last frame that it refused.
+	failedAt progress
 }
 
 // progress is what is known of an unfinished frame. It holds offsets from the
@@ -70,6 +72,7 @@ func (p *Parser) Parse(buf []byte) (f *Frame, consumed int, err error) {
 	size, err := p.advance(buf)
 	switch {
 	case err != nil:
+		p.failedAt = p.at
 		f = p.partialFrame(buf)
 	case size == 0:
 		return nil, beats, nil
@@ -325,12 +328,12 @@ func (p *Parser) readLength() error {
 	if !ok {
 		return fmt.Errorf("content-length %s is not a number; give the body's size in bytes, in digits only", excerpt(text))
 	}
+	p.at.length, p.at.hasLength = length, true
 	maxBody := p.Limits.body()
 	if length > maxBody {
 		return limit.MessageSize.Errorf("content-length %s is over the limit of %d bytes; send less or raise limits.max_message_size",
 			excerpt(text), maxBody)
 	}
-	p.at.length, p.at.hasLength = length, true
 	return nil
 }
 
