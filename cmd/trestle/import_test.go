@@ -18,8 +18,8 @@ func TestImportKeepsNotesOutOfTheResult(t *testing.T) {
 		{argument: file, result: `name = "dc1"`, note: file + ":2: Trestle has no counterpart for useJmx"},
 		{argument: "-", input: xml, result: `name = "dc1"`, note: "standard input:2: "},
 		{argument: "-", input: "<broker>", failure: "standard input:1: invalid XML inside the <broker>"},
-		{argument: "-", failure: "standard input: there is no <broker>"},
-		{argument: file + "x", failure: "name a readable activemq.xml"},
+		{argument: "-", failure: "standard input is empty"},
+		{argument: file + "x", failure: "name a readable mosquitto.conf or activemq.xml"},
 	} {
 		var result, notes strings.Builder
 		root := rootCommand()
