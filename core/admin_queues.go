@@ -87,6 +87,9 @@ func (w *Writer) republish(m message.Message, from, to name.Name) error {
 		return r.err
 	}
 	m.Dest, m.Retain = r.dest, false
+	if to.Path == "" { // a retry starts a new life, and not what is left of that in the dead-letter queue
+		m.Expires = r.lifetime.Expiry(0, w.Now())
+	}
 	return w.admit(r, &m, new(queue.Turn))
 }
 
@@ -131,6 +134,9 @@ func (b *Broker) deleteNamed(w *Writer, n name.Name) (*destination, error) {
 	d, ok := b.named.Get(n.Path)
 	if !ok || n.Kind != name.Queue {
 		return nil, errNoSuchQueue(n)
+	}
+	if b.limits().declared[n] {
+		return nil, fmt.Errorf("queue %.200s is %w: a [[queue]] in the configuration declares it; purge it, or remove that table and reload", n, ErrInUse)
 	}
 	usesIt := func(sub *Subscription) bool { return sub.Browse != nil || sub.Name == n && sub.Proxy == nil }
 	if d.members > 0 || slices.ContainsFunc(d.subscriptions.Items(), usesIt) {

@@ -64,6 +64,9 @@ type Options struct {
 type Settings struct {
 	Policies []policy.Policy
 
+	// Queues are declared: they exist from the start, and are never removed.
+	Queues []name.Name
+
 	MaxRedeliveries    int
 	MaxLostDeliveries  int // 0 means no limit
 	RedeliveryDelay    time.Duration
@@ -89,6 +92,7 @@ type Settings struct {
 type currentSettings struct {
 	Settings
 	policies *policy.Set
+	declared map[name.Name]bool // has the Queues
 }
 
 // A Broker is one gateway's destinations, over one store.
@@ -174,6 +178,9 @@ func Open(store storage.Store, opts Options, settings Settings) (*Broker, error)
 		err = b.Join(opts.Network)
 	}
 	if err == nil {
+		err = b.declareQueues()
+	}
+	if err == nil {
 		err = b.finishLastRun(wills)
 	}
 	if err != nil {
@@ -242,7 +249,7 @@ func (b *Broker) logStoreError(err error) *zerolog.Event {
 func (b *Broker) limits() *currentSettings { return b.settings.Load() }
 
 func (b *Broker) setSettings(s Settings) {
-	b.settings.Store(&currentSettings{s, policy.NewSet(s.Policies, s.MaxRedeliveries)})
+	b.settings.Store(&currentSettings{Settings: s, policies: policy.NewSet(s.Policies, s.MaxRedeliveries), declared: setOf(s.Queues)})
 	b.queues.Limits.Store(&queue.Limits{
 		MaxSubscriberBytes: s.MaxSubscriberBytes, MaxSpillBytes: s.MaxSpillBytes, MaxLostDeliveries: s.MaxLostDeliveries,
 		RedeliveryDelay: s.RedeliveryDelay, MaxRedeliveryDelay: s.MaxRedeliveryDelay,
@@ -252,6 +259,7 @@ func (b *Broker) setSettings(s Settings) {
 // Reload applies new settings to all queues and clients.
 func (b *Broker) Reload(settings Settings) {
 	b.setSettings(settings)
+	_ = b.declareQueues() // a failed commit stops the whole gateway
 	b.checkDisk()
 	// The write lock makes sure that a queue which is being made with the old settings is in the table first.
 	for _, d := range scan.Locked(&b.mu, &b.stored, 0) {

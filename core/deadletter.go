@@ -81,7 +81,8 @@ func (w *Writer) stageDeadLetter(m *message.Message, origin name.Name, failedAt 
 	if failedAt != nil {
 		headers = headers.AddRole(message.FailedAt, field.Writer{}.Uint(uint64(failedAt.kind)).Text(failedAt.clientID).Text(failedAt.name))
 	}
-	m.Headers, m.Dest, m.Expires, m.Retain = headers, to, 0, false
+	m.Headers, m.Dest, m.Retain = headers, to, false
+	m.Expires = w.broker.limits().policies.DeadLetterLifetime(to).Expiry(0, w.Now())
 	w.admitAlways(w.routeTo(to), m, message.History{})
 }
 

@@ -44,6 +44,7 @@ func (c *Client) Publish(a *Address, m *message.Message) error {
 	if err := c.prepare(r, m); err != nil {
 		return c.waitIfFull(err)
 	}
+	m = c.withLifetime(r, m)
 	if c.needsLog(r, m) {
 		return c.waitIfFull(c.admit(r, m, c.turn()))
 	}
@@ -202,7 +203,7 @@ func (c *Client) stageAll(a *Address, m *message.Message) error {
 		switch {
 		case err != nil:
 		case plan.IsImmediate():
-			err = c.admit(r, m, c.turn())
+			err = c.admit(r, c.withLifetime(r, m), c.turn())
 		default:
 			err = c.schedule(m, plan)
 		}
@@ -269,6 +270,7 @@ func (w *Writer) publishOwn(m *message.Message, turn *queue.Turn) error {
 	if err := w.prepare(r, m); err != nil {
 		return err
 	}
+	m = w.withLifetime(r, m)
 	if m.Timestamp == 0 {
 		m.Timestamp = w.Now()
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/core/topicstats"
@@ -129,6 +130,8 @@ type route struct {
 	reserves   bool           // some target needs its room claimed
 	varies     bool           // not every message goes to every target
 	discards   bool           // the destination has ended, so that its messages are counted as dropped
+	// lifetime is what the policies of dest give a new message.
+	lifetime policy.Lifetime
 
 	stats     *topicstats.Topic
 	published int64 // has yet to be added to stats
@@ -150,6 +153,9 @@ func (r *route) refresh(w *Writer) {
 		r.findOnlyTarget(b)
 	default:
 		r.findTargets(w, before)
+	}
+	if r.inbound == nil { // the gateway at which a message enters the network has given it its expiry
+		r.lifetime = b.limits().policies.Lifetime(r.dest)
 	}
 	// A reply to a requester that has left is no fault of its sender's, who must go on to acknowledge the request.
 	if r.sender != nil && errors.Is(r.err, errGone) {

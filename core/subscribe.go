@@ -63,6 +63,15 @@ func (ch *Channel) Reject(r queue.Range, cause string) {
 	c.deadLetter(dead, cause)
 }
 
+// GiveUp is for deliveries that their consumer has retried by itself for long enough. It is Reject, unless
+// their queue's policy sets a redelivery delay, and so asks the gateway for further attempts.
+func (ch *Channel) GiveUp(r queue.Range, cause string) {
+	c := ch.client
+	dead, durable := queue.GiveUp(c.scratch().Scratch, ch.Take(r))
+	c.unsynced = c.unsynced || durable
+	c.deadLetter(dead, cause)
+}
+
 // Expire removes some deliveries that have expired in their consumer's buffer.
 func (ch *Channel) Expire(r queue.Range) { ch.client.deadLetter(queue.Expire(ch.Take(r)), "expired") }
 

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/trestle-mq/trestle/core/message"
@@ -48,42 +49,113 @@ func (b *Broker) sweepDestinations(w *Writer, from uint64) (next uint64) {
 		count++
 		report := d.Sweep(w.scratch().Scratch)
 		d.raiseAlerts(&report, w.Now())
-		if d.mayBeUnwanted(&report, w.Now()) {
-			b.removeIfUnwanted(w, d)
+		switch {
+		case d.session != nil:
+			b.endIfExpired(w, d.session)
+		case d.isNamed() && d.isIdle(&report, w.Now()):
+			b.removeIfUnused(w, d, report.Depth)
 		}
 	}
 	return 0
 }
 
-// mayBeUnwanted reports whether the destination is an expired session, or an idle queue that nobody uses.
-func (d *destination) mayBeUnwanted(report *queue.SweepReport, now int64) bool {
-	b := d.broker
-	// The empty queue of a shared subscription has no use once its group is over, however recent that is.
-	idle := d.Name().IsShare() || now-report.LastUsed >= b.limits().IdleQueueTimeout.Milliseconds()
-	if d.session == nil && (!d.isNamed() || report.Depth > 0 || !idle) {
-		return false
-	}
+// endIfExpired ends a session whose time is up. It takes the write lock only then, since it runs for each session.
+func (b *Broker) endIfExpired(w *Writer, s *Session) {
+	hasExpired := func() bool { return b.sessions[s.id] == s && s.hasExpired(w.Now()) }
 	b.mu.RLock()
-	defer b.mu.RUnlock()
-	return d.isUnwanted(now)
-}
-
-// isUnwanted is the part of mayBeUnwanted that needs Broker.mu.
-func (d *destination) isUnwanted(now int64) bool {
-	if s := d.session; s != nil {
-		return d.broker.sessions[s.id] == s && s.hasExpired(now)
+	isDue := hasExpired()
+	b.mu.RUnlock()
+	if !isDue {
+		return
 	}
-	return len(d.feeds) == 0 && d.members == 0 && !d.isSubscribedByName()
-}
-
-func (b *Broker) removeIfUnwanted(w *Writer, d *destination) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch {
-	case !d.isUnwanted(w.Now()):
-	case d.session != nil:
-		d.session.end(w, "its session expired")
-	case d.CloseIfEmpty():
-		b.deleteDestination(w, d, "it was unused")
+	if hasExpired() {
+		s.end(w, "its session expired")
 	}
+}
+
+// idleRules say when the sweeper removes a named queue.
+type idleRules struct {
+	timeout time.Duration
+	// never is set for a queue that stays however long it is idle.
+	never bool
+	// endsGroup lets a consumer queue go too, and discards a queue that holds messages.
+	endsGroup, discards bool
+}
+
+func (d *destination) idleRules() idleRules {
+	limits, rules, n := d.broker.limits(), d.rules.Load(), d.Name()
+	switch {
+	case n.IsShare(): // its empty queue has no use once its group is over, however recent that is
+		return idleRules{}
+	case limits.declared[n]:
+		return idleRules{never: true}
+	case n.IsBridge() || n.IsTemporary(): // the gateway makes and ends these itself
+		return idleRules{timeout: limits.IdleQueueTimeout}
+	}
+	// A dead-letter queue seldom has a consumer, and a policy for all queues must not empty it for that.
+	discards := rules.DiscardWhenIdle && !limits.policies.IsDeadLetterQueue(n)
+	if rules.IdleTimeout == nil {
+		return idleRules{timeout: limits.IdleQueueTimeout, discards: discards}
+	}
+	return idleRules{timeout: *rules.IdleTimeout, never: *rules.IdleTimeout == 0, endsGroup: true, discards: discards}
+}
+
+// isIdle reports whether a named queue has stood still for so long that it is to go, unless somebody still uses it.
+func (d *destination) isIdle(report *queue.SweepReport, now int64) bool {
+	if report.Depth > 0 && !d.rules.Load().DiscardWhenIdle {
+		return false
+	}
+	rules, since := d.idleRules(), report.LastUsed
+	if report.Depth > 0 { // every message gets the whole timeout in which to be consumed
+		since = max(since, report.LastGrew)
+	}
+	return !rules.never && (report.Depth == 0 || rules.discards) && now-since >= rules.timeout.Milliseconds()
+}
+
+// isUnused reports whether nothing keeps an idle queue that holds some number of messages. The caller holds Broker.mu.
+func (d *destination) isUnused(depth int64) bool {
+	rules := d.idleRules()
+	current, _ := d.broker.named.Get(d.Name().Path)
+	isForClient := func(sub *Subscription) bool { return sub.Proxy == nil || sub.Proxy.IsConsumer }
+	switch {
+	case current != d || rules.never || d.members > 0:
+		return false
+	case len(d.feeds) > 0 && (!d.owned || !rules.endsGroup):
+		return false
+	case depth > 0: // another gateway may be about to take the messages
+		return rules.discards && d.subscriptions.Len() == 0 && !d.mirrored
+	case d.owned: // a consumer by wildcard needs the queue to go on collecting, and a proxy that only stands for a group does not
+		return !slices.ContainsFunc(d.subscriptions.Items(), isForClient)
+	}
+	return !d.isSubscribedByName()
+}
+
+// removeIfUnused deletes an idle queue, unless something keeps it. It takes the write lock only then.
+func (b *Broker) removeIfUnused(w *Writer, d *destination, depth int64) {
+	b.mu.RLock()
+	isUnused := d.isUnused(depth)
+	b.mu.RUnlock()
+	if !isUnused {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !d.isUnused(depth) {
+		return
+	}
+	isClosed := depth == 0 && d.CloseIfEmpty() || depth > 0 && d.CloseIfStill()
+	if !isClosed {
+		return
+	}
+	const why = "it was idle, and its policy sets discard_when_idle"
+	if d.owned {
+		b.opts.Log.Info().Stringer("queue", d).Msg("removed a consumer queue after its policy's idle_timeout; it collects again when a client uses it")
+		b.deleteKeepingProxies(w, d, why)
+	} else {
+		b.deleteDestination(w, d, why)
+	}
+	discarded, _ := d.Discarded()
+	b.totals.dropped[d.kind].Add(discarded)
 }

@@ -121,10 +121,11 @@ func (b *Broker) submitOp(weight int, o op) {
 // A scratch is a writer's working memory for one batch. It is pooled, so that an idle connection has none.
 type scratch struct {
 	*queue.Scratch
-	targets []queue.Target
-	hops    []*queue.Hop
-	names   []name.Name
-	stamped message.Message // see withBlankStamp
+	targets  []queue.Target
+	hops     []*queue.Hop
+	names    []name.Name
+	stamped  message.Message // see withBlankStamp
+	expiring message.Message // see withLifetime
 }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
@@ -147,6 +148,7 @@ func (s *scratch) release() {
 	clear(s.targets[:cap(s.targets)])
 	clear(s.hops[:cap(s.hops)])
 	s.Scratch, s.stamped = nil, message.Message{Headers: s.stamped.Headers}
+	s.expiring = message.Message{}
 	scratchPool.Put(s)
 }
 

@@ -1,5 +1,5 @@
 // Package policy holds what an operator has configured for destinations: the policies
-// that bound and dead-letter a queue, and the virtual topics that fill consumer queues.
+// that bound, expire and dead-letter their messages, and the virtual topics that fill consumer queues.
 //
 // Everything here is an immutable value, and every answer depends only on a name.
 package policy
@@ -7,8 +7,10 @@ package policy
 import (
 	"cmp"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
 )
@@ -26,13 +28,21 @@ const (
 // A Policy sets limits for the destinations that Match covers. A nil field
 // is not set. For each field, the most specific policy that sets it wins.
 type Policy struct {
-	Match             name.Name
+	Match name.Name
+	// Regex narrows Match to the names in whose STOMP spelling it finds a match.
+	Regex             *regexp.Regexp
 	MaxBytes          *int64
 	Overflow          *Overflow
 	Prioritized       *bool
 	DeadLetter        *name.Name
 	DeadLetterExpired *bool
 	MaxRedeliveries   *int
+
+	RedeliveryDelay, MaxRedeliveryDelay *time.Duration
+	RedeliveryMultiplier                *float64
+	// For these three, 0 means for ever.
+	DefaultTTL, MaxTTL, IdleTimeout *time.Duration
+	DiscardWhenIdle                 *bool
 }
 
 // covers differs from a subscription's match in two ways. A leading wildcard also covers the names that
@@ -44,7 +54,19 @@ func (p *Policy) covers(n name.Name) bool {
 			return true
 		}
 	}
-	return p.Match.Covers(n.Unhidden(p.Match))
+	return p.Match.Covers(n.Unhidden(p.Match)) && (p.Regex == nil || p.Regex.MatchString(n.String()))
+}
+
+// compareSpecificity orders two policies that cover one name, so that the more specific one comes last.
+func compareSpecificity(a, b Policy) int {
+	order := name.CompareSpecificity(a.Match, b.Match)
+	switch {
+	case order != 0 || (a.Regex == nil) == (b.Regex == nil):
+		return order
+	case a.Regex == nil:
+		return -1
+	}
+	return 1
 }
 
 // Rules are what the policies come to for one destination.
@@ -55,6 +77,9 @@ type Rules struct {
 	DeadLetter        name.Name // the zero Name if no policy sets it
 	DeadLetterExpired bool
 	MaxRedeliveries   int
+	Backoff           *Backoff       // nil if no policy sets any of its keys
+	IdleTimeout       *time.Duration // nil if no policy sets it
+	DiscardWhenIdle   bool
 }
 
 // OverflowOr returns the overflow that a policy has set, or else a default.
@@ -70,13 +95,20 @@ func valueOr[T any](set *T, otherwise T) T {
 // A Set is all of a gateway's policies.
 type Set struct {
 	policies []Policy // the least specific first
+	// expiring are those of the policies that set a lifetime. Publishers consult only these, for each new route.
+	expiring []Policy
 	defaults *Rules
 }
 
 // NewSet returns a Set in which maxRedeliveries holds wherever no policy says otherwise.
 func NewSet(policies []Policy, maxRedeliveries int) *Set {
-	bySpecificity := func(a, b Policy) int { return name.CompareSpecificity(a.Match, b.Match) }
-	return &Set{slices.SortedStableFunc(slices.Values(policies), bySpecificity), &Rules{MaxRedeliveries: maxRedeliveries}}
+	s := &Set{policies: slices.SortedStableFunc(slices.Values(policies), compareSpecificity), defaults: &Rules{MaxRedeliveries: maxRedeliveries}}
+	for _, p := range s.policies {
+		if p.DefaultTTL != nil || p.MaxTTL != nil {
+			s.expiring = append(s.expiring, p)
+		}
+	}
+	return s
 }
 
 // IsEmpty reports whether there is no policy.
@@ -100,6 +132,9 @@ func (s *Set) For(n name.Name) *Rules {
 			DeadLetter:        valueOr(p.DeadLetter, r.DeadLetter),
 			DeadLetterExpired: valueOr(p.DeadLetterExpired, r.DeadLetterExpired),
 			MaxRedeliveries:   valueOr(p.MaxRedeliveries, r.MaxRedeliveries),
+			Backoff:           r.Backoff.under(p),
+			IdleTimeout:       cmp.Or(p.IdleTimeout, r.IdleTimeout),
+			DiscardWhenIdle:   valueOr(p.DiscardWhenIdle, r.DiscardWhenIdle),
 		}
 	}
 	return r

@@ -61,7 +61,7 @@ func Nack(s *Scratch, deliveries []Unacked) (dead []Unacked, durable bool) {
 			case q.isNackedTooOften(r):
 				dead = append(dead, run[i])
 			default:
-				delay := q.env.redeliveryDelay(r.slot().Nacks)
+				delay := q.redeliveryDelay(r.slot().Nacks)
 				byDelay[delay] = append(byDelay[delay], run[i])
 			}
 		}
@@ -94,6 +94,21 @@ func Reject(s *Scratch, deliveries []Unacked) (dead []Unacked, durable bool) {
 	return dead, durable
 }
 
+// GiveUp is Reject, except at a queue whose policy sets a redelivery delay, where it is Nack.
+func GiveUp(s *Scratch, deliveries []Unacked) (dead []Unacked, durable bool) {
+	var nacked, rejected []Unacked
+	for q, run := range byQueue(deliveries) {
+		if q.rules.Backoff.SetsDelay() {
+			nacked = append(nacked, run...)
+		} else {
+			rejected = append(rejected, run...)
+		}
+	}
+	exhausted, nackIsDurable := Nack(s, nacked)
+	dead, durable = Reject(s, rejected)
+	return append(dead, exhausted...), durable || nackIsDurable
+}
+
 // Expire is for deliveries that have expired at their consumer. It returns those that
 // the caller dead-letters because their queue's rules say so, and settles the others.
 func Expire(deliveries []Unacked) (dead []Unacked) {
@@ -121,14 +136,9 @@ func requeueAfter(delay time.Duration, deliveries []Unacked) {
 	})
 }
 
-// redeliveryDelay doubles with each nack of a message.
-func (env *Env) redeliveryDelay(nacks uint16) time.Duration {
-	limits := env.Limits.Load()
-	delay := limits.RedeliveryDelay
-	for ; nacks > 1 && delay > 0 && delay < limits.MaxRedeliveryDelay; nacks-- {
-		delay *= 2
-	}
-	return min(delay, limits.MaxRedeliveryDelay)
+func (q *Queue) redeliveryDelay(nacks uint16) time.Duration {
+	limits := q.env.Limits.Load()
+	return q.rules.Backoff.Delay(int(nacks), limits.RedeliveryDelay, limits.MaxRedeliveryDelay)
 }
 
 // isNackedTooOften is never true of a message that only waits here for a bridge. The rules of its destination's queue decide about that.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -82,6 +83,15 @@ func (d *Delivery) Consumer() *Consumer { return d.consumer }
 
 // History returns what was tried with the message before this delivery.
 func (d *Delivery) History() message.History { return d.ref.slot().History }
+
+// PolicyDelay returns the redelivery delay that the message has waited out. It reports false unless a policy has set that.
+func (d *Delivery) PolicyDelay() (time.Duration, bool) {
+	if d.Count <= 1 || d.ref.chunk == nil || d.History().Nacks == 0 {
+		return 0, false
+	}
+	q := d.ref.chunk.band.queue
+	return q.redeliveryDelay(d.History().Nacks), q.rules.Backoff.SetsDelay()
+}
 
 // Bookmark returns the message's place in its queue.
 func (d *Delivery) Bookmark() Bookmark { return Bookmark{d.ref.priority(), d.ref.position()} }

@@ -87,6 +87,8 @@ type Rules struct {
 	DeadLetters       bool
 	DeadLetterExpired bool
 	MaxRedeliveries   int
+	// Backoff is nil if the delays in Limits apply as they are.
+	Backoff *policy.Backoff
 }
 
 // Counts are what has happened to a queue's messages since the gateway started.
@@ -160,6 +162,7 @@ type progress struct {
 type activity struct {
 	reported Counts // as of the last line in the log
 	lastUsed int64
+	lastGrew int64
 	busy     bool // a message has been acquired since the last sweep
 	dropping bool // a message has been dropped since the queue was last caught up, or swept
 }
@@ -409,6 +412,15 @@ func (q *Queue) Delete() (depth int64) {
 // CloseIfEmpty stops a queue that Reserves from admitting messages, if it holds none and none is on its way.
 // It reports whether it did. The caller then deletes the queue.
 func (q *Queue) CloseIfEmpty() bool { return q.reserved.CompareAndSwap(0, deletedReservation) }
+
+// CloseIfStill is CloseIfEmpty for a queue that may hold messages, provided that none
+// of them is acquired, and that none has arrived since the last Sweep.
+func (q *Queue) CloseIfStill() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	isStill := q.acquired == 0 && q.counts.Enqueued == q.activity.reported.Enqueued
+	return isStill && q.reserved.CompareAndSwap(q.size, deletedReservation)
+}
 
 // discardLate counts messages that the queue had admitted when it was deleted, and that reach it only now.
 func (q *Queue) discardLate(count, size int64) {

@@ -84,6 +84,8 @@ type SweepReport struct {
 	Grew, Lost bool
 	// LastUsed is about when a message was last taken from it, or a consumer left.
 	LastUsed int64
+	// LastGrew is about when a message last arrived, or 0.
+	LastGrew int64
 }
 
 // Sweep does for a durable queue what would otherwise need a timer of its own. It logs the queue's
@@ -105,7 +107,10 @@ func (q *Queue) Sweep(s *Scratch) SweepReport {
 		q.evict(0, nil)
 	}
 	a.busy = false
-	report.Status, report.LastUsed = q.status(), a.lastUsed
+	if report.Grew {
+		a.lastGrew = s.Now
+	}
+	report.Status, report.LastUsed, report.LastGrew = q.status(), a.lastUsed, a.lastGrew
 	return report
 }
 

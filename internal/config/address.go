@@ -68,13 +68,18 @@ func (l Listener) endpoint() (ip netip.Addr, port string) {
 	return ip.Unmap(), port
 }
 
+// isSameEndpoint reports whether two addresses are known to have one host and port. It does not resolve host names.
+func (l Listener) isSameEndpoint(other Listener) bool {
+	ip, port := l.endpoint()
+	otherIP, otherPort := other.endpoint()
+	return l.Address == other.Address || ip.IsValid() && ip == otherIP && port == otherPort
+}
+
 // SharesSocketWith reports whether one of two listeners is for JMS clients and the other for bridges, and they are otherwise alike.
 // With port 0, each gets a port of its own.
 func (l Listener) SharesSocketWith(other Listener) bool {
-	ip, port := l.endpoint()
-	otherIP, otherPort := other.endpoint()
-	sameAddress := l.Address == other.Address || ip.IsValid() && ip == otherIP && port == otherPort
-	return l.mayShareWith(other) && sameAddress && port != "0" && l.TLS == other.TLS && l.SocketOptions == other.SocketOptions
+	_, port := l.endpoint()
+	return l.mayShareWith(other) && l.isSameEndpoint(other) && port != "0" && l.TLS == other.TLS && l.SocketOptions == other.SocketOptions
 }
 
 // mayShareWith reports whether two listeners are of the kinds that can share a socket.

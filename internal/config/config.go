@@ -13,6 +13,7 @@
 package config
 
 import (
+	"regexp"
 	"slices"
 	"time"
 
@@ -128,7 +129,9 @@ type Log struct {
 
 // A Policy sets limits for the destinations that Match covers. A nil field means that this policy does not set the key.
 type Policy struct {
-	Match    name.Name
+	Match name.Name
+	// Regex narrows Match to the names in whose STOMP spelling it finds a match.
+	Regex    *regexp.Regexp
 	MaxBytes *int64
 	// Overflow is block, reject or drop_oldest.
 	Overflow    *string
@@ -140,7 +143,8 @@ type Policy struct {
 	// DefaultTTL is the lifetime of a message that has no expiry, and MaxTTL the longest of any. Zero means for ever.
 	DefaultTTL, MaxTTL *time.Duration
 	// IdleTimeout takes the place of Limits.IdleQueueTimeout. Zero means for ever.
-	IdleTimeout *time.Duration
+	IdleTimeout     *time.Duration
+	DiscardWhenIdle *bool
 	// These take the place of those in Delivery, where the multiplier is 2.
 	RedeliveryDelay, MaxRedeliveryDelay *time.Duration
 	RedeliveryMultiplier                *float64

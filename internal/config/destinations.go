@@ -58,6 +58,17 @@ func parseQueue(s string) (name.Name, error) {
 	return n, err
 }
 
+func parseRegex(s string) (*regexp.Regexp, error) {
+	if s == "" {
+		return nil, errors.New("is empty; write a regular expression, or remove the line")
+	}
+	compiled, err := regexp.Compile(s)
+	if err != nil {
+		return nil, fmt.Errorf("is not a regular expression (%w); write one in Go's syntax and in single quotes, such as '-user[0-9a-z]+$'", err)
+	}
+	return compiled, nil
+}
+
 // parseDeclaredQueue allows wildcards, which a consumer queue may have. The validator knows which queues those are.
 func parseDeclaredQueue(s string) (name.Name, error) {
 	n, err := parseFilter(s)

@@ -109,6 +109,7 @@ func (d *decoder) schema() []table {
 func policyKeys(p *Policy) []key {
 	return []key{
 		required(scalar("match", &p.Match, text(parseFilter))),
+		scalar("regex", &p.Regex, text(parseRegex)),
 		scalar("max_bytes", &p.MaxBytes, optional(size(1, maxSize))),
 		scalar("overflow", &p.Overflow, optional(oneOf("block", "reject", "drop_oldest"))),
 		scalar("prioritized", &p.Prioritized, optional(boolean)),
@@ -121,6 +122,7 @@ func policyKeys(p *Policy) []key {
 		scalar("default_ttl", &p.DefaultTTL, optional(lifetime)),
 		scalar("max_ttl", &p.MaxTTL, optional(lifetime)),
 		scalar("idle_timeout", &p.IdleTimeout, optional(lifetime)),
+		scalar("discard_when_idle", &p.DiscardWhenIdle, optional(boolean)),
 	}
 }
 

@@ -29,6 +29,13 @@ var activeMQNames = map[string]string{
 	"staticallyincludeddestinations":  "static",
 	"username":                        "user",
 	"sslcontext":                      "tls",
+	"compositequeue":                  "forward",
+	"compositetopic":                  "forward",
+	"forwardto":                       "to",
+	"ttlceiling":                      "max_ttl",
+	"zeroexpirationoverride":          "default_ttl",
+	"inactivetimeoutbeforegc":         "idle_timeout",
+	"backoffmultiplier":               "redelivery_multiplier",
 	"needclientauth":                  "require_client_cert",
 }
 
@@ -62,7 +69,9 @@ func candidates(tables []table) []candidate {
 	var all []candidate
 	top := tables[0]
 	for _, t := range tables {
-		if t.name != "" {
+		if outer, inner, isNested := strings.Cut(t.name, "."); isNested {
+			all = append(all, candidate{inner, table{name: outer}, t.header()})
+		} else if t.name != "" {
 			all = append(all, candidate{t.name, top, t.header()})
 		}
 		for _, k := range t.keys {

@@ -8,12 +8,8 @@ import (
 	"github.com/trestle-mq/trestle/internal/auth"
 )
 
-const (
-	// maxListeners bounds the search for conflicts, which compares every pair.
-	maxListeners = 256
-	// maxPeers is far above the size of any failover group.
-	maxPeers = 64
-)
+// maxListeners bounds the search for conflicts, which compares every pair.
+const maxListeners = 256
 
 // A validator checks the rules that involve several keys. It reads a Config in
 // which every value is valid by itself, and changes nothing.
@@ -35,16 +31,16 @@ func (v validator) validate() {
 	v.checkJWT()
 	v.checkTLS()
 	v.checkDelays()
-	checkUnique(v, "policy", v.Policies, func(p Policy) string { return fmt.Sprintf("match %q", p.Match) })
+	v.checkQueues()
+	v.checkForwards()
+	v.checkPolicies()
 	checkUnique(v, "virtual_topic", v.VirtualTopics, func(t VirtualTopic) string {
 		return fmt.Sprintf("topic %q and prefix %q", t.Topic, t.Prefix.String()+".")
 	})
 	checkUnique(v, "bridge", v.Bridges, func(b Bridge) string { return fmt.Sprintf("name %q", b.Name) })
 	checkUnique(v, "role", v.Roles, func(r auth.Role) string { return fmt.Sprintf("name %q", r.Name) })
 	checkUnique(v, "user", v.Users, func(u User) string { return fmt.Sprintf("name %q", u.Name) })
-	for i, bridge := range v.Bridges {
-		v.checkBridge(bridge, v.given["bridge"].child(i))
-	}
+	v.checkBridges()
 	for i, user := range v.Users {
 		v.checkUser(user, v.given["user"].child(i))
 	}
@@ -89,8 +85,9 @@ func (c *Config) CheckNeedsOf(l Listener) error {
 	return nil
 }
 
+const unpaired = "%s is set without %s; set both, to the same PEM file if it contains the certificate and the key"
+
 func (v validator) checkTLS() {
-	const unpaired = "%s is set without %s; set both, to the same PEM file if it contains the certificate and the key"
 	if v.TLS.Cert != "" && v.TLS.Key == "" {
 		v.errors.add(v.given["tls.cert"], unpaired, "tls.cert", "tls.key")
 	}
@@ -130,38 +127,6 @@ func checkUnique[T any](v validator, tableName string, items []T, identity func(
 		} else if !v.errors.full() {
 			v.errors.add(at, "a [[%s]] with %.200s is already on line %d; merge the two, or change one", tableName, id, first.line())
 		}
-	}
-}
-
-func (v validator) checkBridge(b Bridge, at location) {
-	if len(b.Peers) == 0 || len(b.Peers) > maxPeers {
-		v.errors.add(at.child("peers"), "bridge.peers has %d addresses; give it 1 to %d, such as %s", len(b.Peers), maxPeers, peerExample)
-		return
-	}
-	for i, peer := range b.Peers {
-		if slices.Contains(b.Peers[:i], peer) {
-			v.errors.add(at.child("peers", i), "bridge.peers lists %s twice; remove one", peer)
-		}
-	}
-	usesTLS := slices.ContainsFunc(b.Peers, func(peer Listener) bool { return peer.TLS })
-	if b.Password != "" && b.User == "" {
-		v.errors.add(at.child("password"), `bridge.password is set without bridge.user; add a line user = "..."`)
-	}
-	if b.PasswordFile != "" && b.User == "" {
-		v.errors.add(at.child("password_file"), `bridge.password_file is set without bridge.user; add a line user = "..."`)
-	}
-	if b.PasswordFile != "" && b.Password != "" {
-		v.errors.add(at.child("password_file"), "bridge.password_file is set, and so is bridge.password; keep one of the two")
-	}
-	if b.User != "" && b.Password == "" && b.PasswordFile == "" && !b.IsForeign() && (!usesTLS || v.TLS.Cert == "" && b.Cert == "") {
-		v.errors.add(at.child("user"), "bridge.user cannot log in; add a password, or use bridge+tls:// peers and set tls.cert")
-	}
-	const needsTLS = "bridge.%s is set, but no peer uses TLS; write the peers as bridge+tls://, or remove this line"
-	if b.CA != "" && !usesTLS {
-		v.errors.add(at.child("ca"), needsTLS, "ca")
-	}
-	if b.ServerName != "" && !usesTLS {
-		v.errors.add(at.child("server_name"), needsTLS, "server_name")
 	}
 }
 

@@ -134,10 +134,16 @@ func coreSettings(cfg config.Config) core.Settings {
 		MaxDelayedBytes: limits.MaxDelayedBytes, MaxSpillBytes: limits.MaxSpillBytes, MaxRetainedMemory: limits.MaxRetainedMemory,
 		MaxLostDeliveries: delivery.MaxLostDeliveries,
 	}
+	for _, q := range cfg.Queues {
+		settings.Queues = append(settings.Queues, q.Name)
+	}
 	for _, configured := range cfg.Policies {
 		p := policy.Policy{
 			Match: configured.Match, MaxBytes: configured.MaxBytes, Prioritized: configured.Prioritized,
 			DeadLetter: configured.DeadLetter, DeadLetterExpired: configured.DeadLetterExpired, MaxRedeliveries: configured.MaxRedeliveries,
+			RedeliveryDelay: configured.RedeliveryDelay, MaxRedeliveryDelay: configured.MaxRedeliveryDelay, RedeliveryMultiplier: configured.RedeliveryMultiplier,
+			DefaultTTL: configured.DefaultTTL, MaxTTL: configured.MaxTTL, IdleTimeout: configured.IdleTimeout, DiscardWhenIdle: configured.DiscardWhenIdle,
+			Regex: configured.Regex,
 		}
 		if configured.Overflow != nil {
 			p.Overflow = new(overflows[*configured.Overflow])

@@ -48,8 +48,10 @@ func (c *connection) acknowledge(a *command.MessageAck) error {
 		switch {
 		case isConsumed:
 			s.channel.AckRange(r)
-		case a.Kind == command.AckPoison:
+		case a.Kind == command.AckPoison && isForDuplicate(a):
 			s.channel.Reject(r, causeOf(a))
+		case a.Kind == command.AckPoison:
+			s.channel.GiveUp(r, causeOf(a))
 		case a.Kind == command.AckExpired:
 			s.channel.Expire(r)
 		}

@@ -26,6 +26,8 @@ const (
 	headerContentType = "content-type"
 	headerRetain      = "ActiveMQ.Retain"
 	headerRetained    = "ActiveMQ.Retained"
+	// Without this property, a client gives up on a message unseen if its delivery count is past the client's own RedeliveryPolicy.
+	headerRedeliveryDelay = "redeliveryDelay"
 )
 
 var (
@@ -236,6 +238,9 @@ func (w *messageWriter) write(m *command.Message, d *queue.Delivery) (sharesBody
 	}
 	if d.Retained {
 		w.properties.Add([]byte(headerRetained), []byte("true"), booleanType)
+	}
+	if delay, ok := d.PolicyDelay(); ok {
+		w.properties.Add([]byte(headerRedeliveryDelay), strconv.AppendInt(nil, delay.Milliseconds(), 10), longType)
 	}
 	if len(w.properties.Bytes) > 0 {
 		m.Properties = w.properties.Bytes

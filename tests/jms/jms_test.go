@@ -29,6 +29,10 @@ overflow = "reject"
 match = "/queue/prioritized"
 prioritized = true
 [[policy]]
+match = "/queue/patient"
+redelivery_delay = "50ms"
+max_redeliveries = 2
+[[policy]]
 match = "/queue/expiring"
 dead_letter_expired = true
 [[policy]]
