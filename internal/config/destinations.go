@@ -64,7 +64,7 @@ func parseRegex(s string) (*regexp.Regexp, error) {
 	}
 	compiled, err := regexp.Compile(s)
 	if err != nil {
-		return nil, fmt.Errorf("is not a regular expression (%w); write one in Go's syntax and in single quotes, such as '-user[0-9a-z]+$'", err)
+		return nil, fmt.Errorf("is not a regular expression (%w); write one in Go's syntax and in single quotes, such as '^/queue/errors-user'", err)
 	}
 	return compiled, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,30 @@ func rows(t *testing.T, heading string) (cells [][]string) {
 	return cells
 }
 
+// documentedKeys returns the keys in the first table under a heading, and the lines that set them to their documented defaults.
+func documentedKeys(t *testing.T, of table, heading string) (names []string, settings string) {
+	t.Helper()
+	for _, row := range rows(t, heading) {
+		names = append(names, row[0])
+		k, _ := of.key(row[0])
+		wantEqual(t, row[1] == "required", k.required)
+		if row[1] != "required" && row[1] != "unset" {
+			settings += row[0] + " = " + row[1] + "\n"
+		}
+		if k.fileOnly {
+			wantEqual(t, row[2], "none")
+		} else if !of.repeats() {
+			wantEqual(t, row[2], variableFor(of.path(row[0])))
+		}
+	}
+	return names, settings
+}
+
 func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
+	const foreignBridge = "[[bridge]]\nname = 'c'\npeers = 'mqtt://b'\n"
+	needed := map[string]string{
+		"jwt": tokenKeys, "forward": "from = 'a'\nto = 'b'\n", "bridge.route": "match = 'a'\n", "role": "name = 'r'\n", "user": "name = 'a'\npassword = 'b'\n",
+	}
 	// The page's defaults are read into an empty Config, so a missing one shows too.
 	d := newDecoder(environment{}.get)
 	d.config = Config{}
@@ -44,32 +68,15 @@ func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 		if table.name != "" {
 			heading = "`" + table.header() + "`"
 		}
-		var names []string
-		var settings string
-		for _, row := range rows(t, heading) {
-			names = append(names, row[0])
-			k, _ := table.key(row[0])
-			wantEqual(t, row[1] == "required", k.required)
-			if row[1] != "required" && row[1] != "unset" {
-				settings += row[0] + " = " + row[1] + "\n"
-			}
-			if !table.repeats() {
-				wantEqual(t, row[2], variableFor(table.path(row[0])))
-			}
+		names, settings := documentedKeys(t, table, heading)
+		if table.name == "bridge" {
+			gatewayNames, gatewaySettings := documentedKeys(t, table, "Bridges to gateways")
+			foreignNames, foreignSettings := documentedKeys(t, table, "Keys for other brokers")
+			names = slices.Concat(names, gatewayNames, foreignNames)
+			settings = "name = 'a'\npeers = 'bridge://b'\n" + settings + gatewaySettings + foreignBridge + settings + foreignSettings
 		}
 		wantEqual(t, names, keyNames(table))
-		if table.name == "bridge" {
-			settings += "name = 'a'\npeers = 'bridge://b'\n"
-		}
-		if table.name == "jwt" {
-			settings += tokenKeys
-		}
-		if table.name == "role" {
-			settings += "name = 'r'\n"
-		}
-		if table.name == "user" {
-			settings += "name = 'a'\npassword = 'b'\n"
-		}
+		settings += needed[table.name]
 		if table.name != "" && settings != "" {
 			file.WriteString(table.header() + "\n")
 		}
@@ -83,7 +90,7 @@ func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, documented, mustParse(t, "[jwt]\n"+tokenKeys+oneBridge+oneRole+oneUser))
+	wantEqual(t, documented, mustParse(t, "[jwt]\n"+tokenKeys+oneForward+oneBridge+foreignBridge+"[[bridge.route]]\nmatch = 'a'\n"+oneRole+oneUser))
 }
 
 func TestPageListsEveryFlag(t *testing.T) {

@@ -306,6 +306,18 @@ public class Consumers extends JmsTest {
         }
     }
 
+    public void aPolicyRedeliversWhatTheClientGaveUpOn() throws Exception {
+        Session session = session(TRANSACTED, NO_DELAY + "&jms.redeliveryPolicy.maximumRedeliveries=0");
+        MessageConsumer consumer = session.createConsumer(queue("patient"));
+        send(session(), queue("patient"), "bad");
+        for (Long delay : new Long[] {null, 50L, 100L}) {
+            equal(expect(consumer, "bad").getObjectProperty("redeliveryDelay"), delay);
+            session.rollback();
+        }
+        expect(session().createConsumer(queue("DLQ.patient")), "bad");
+        awaitDepth(queue("patient"), 0);
+    }
+
     public void deadLettersOfOneMessageAreNoDuplicates() throws Exception {
         Session session = session(TRANSACTED, NO_DELAY + "&jms.redeliveryPolicy.maximumRedeliveries=0");
         MessageConsumer a = session.createConsumer(queue("Consumer.A.VirtualTopic.Shared"));
