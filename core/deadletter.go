@@ -52,7 +52,9 @@ func (w *Writer) deadLetter(deliveries []queue.Unacked, cause string) {
 		if failedAt != nil || origin.IsBridge() {
 			origin = dead.Message.Dest
 		}
-		w.stageDeadLetter(&dead.Message, origin, failedAt, d.DeadLetterQueue(), cmp.Or(cause, dead.Cause))
+		if !dead.Discard {
+			w.stageDeadLetter(&dead.Message, origin, failedAt, d.DeadLetterQueue(), cmp.Or(cause, dead.Cause))
+		}
 		w.settleInCommit([]queue.Unacked{dead.Unacked}, dead.Reason)
 		if w.Pace() != nil {
 			return // a commit has failed

@@ -142,7 +142,7 @@ func (d *destination) setRules(rules *policy.Rules) {
 	applied := queue.Rules{
 		MaxBytes: rules.MaxBytes, MaxBytesKey: "its policy's max_bytes", Overflow: rules.OverflowOr(policy.Block),
 		Prioritized: rules.Prioritized, DeadLetterExpired: rules.DeadLetterExpired, MaxRedeliveries: rules.MaxRedeliveries,
-		Backoff: rules.Backoff,
+		Backoff: rules.Backoff, DeadLetterMessages: rules.DeadLetterMessages,
 	}
 	if d.isPrivate() {
 		applied.Overflow = rules.OverflowOr(policy.DropOldest)

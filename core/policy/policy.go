@@ -25,6 +25,21 @@ const (
 	DropOldest
 )
 
+// DeadLetterMessages says which messages go to a dead-letter queue when it is their turn. The others are deleted instead.
+type DeadLetterMessages uint8
+
+// Only AllMessages loses nothing.
+const (
+	AllMessages DeadLetterMessages = iota
+	PersistentMessages
+	NoMessages
+)
+
+// Includes reports whether a message is one of them.
+func (d DeadLetterMessages) Includes(isPersistent bool) bool {
+	return d == AllMessages || d == PersistentMessages && isPersistent
+}
+
 // A Policy sets limits for the destinations that Match covers. A nil field
 // is not set. For each field, the most specific policy that sets it wins.
 type Policy struct {
@@ -43,6 +58,8 @@ type Policy struct {
 	// For these three, 0 means for ever.
 	DefaultTTL, MaxTTL, IdleTimeout *time.Duration
 	DiscardWhenIdle                 *bool
+
+	DeadLetterMessages *DeadLetterMessages
 }
 
 // covers differs from a subscription's match in two ways. A leading wildcard also covers the names that
@@ -80,6 +97,8 @@ type Rules struct {
 	Backoff           *Backoff       // nil if no policy sets any of its keys
 	IdleTimeout       *time.Duration // nil if no policy sets it
 	DiscardWhenIdle   bool
+
+	DeadLetterMessages DeadLetterMessages
 }
 
 // OverflowOr returns the overflow that a policy has set, or else a default.
@@ -135,6 +154,8 @@ func (s *Set) For(n name.Name) *Rules {
 			Backoff:           r.Backoff.under(p),
 			IdleTimeout:       cmp.Or(p.IdleTimeout, r.IdleTimeout),
 			DiscardWhenIdle:   valueOr(p.DiscardWhenIdle, r.DiscardWhenIdle),
+
+			DeadLetterMessages: valueOr(p.DeadLetterMessages, r.DeadLetterMessages),
 		}
 	}
 	return r

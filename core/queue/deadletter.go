@@ -17,6 +17,7 @@ const maxMarked = 1024
 type deadLetters struct {
 	marked     []Unacked // acquired, and waiting to be moved in the background
 	unreported int64     // moved since the last line in the log
+	discarded  int64     // deleted instead, since that line
 	abandoned  bool
 }
 
@@ -195,6 +196,8 @@ type DeadLetter struct {
 	// Cause says in words why it is dead-lettered, and Reason what it is to be settled for.
 	Cause  string
 	Reason Reason
+	// Discard means that the queue's policy keeps no such dead letter, so the message is only to be settled.
+	Discard bool
 }
 
 // ReadDeadLetters reads acquired messages from the store, and counts each that it yields as dead-lettered.
@@ -230,6 +233,15 @@ func ReadDeadLetters(deliveries []Unacked, now int64) iter.Seq[*DeadLetter] {
 func (q *Queue) countDeadLetter(letter *DeadLetter, now int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	letter.Discard = !q.rules.DeadLetterMessages.Includes(letter.Message.Persistent())
+	switch {
+	case letter.Discard && letter.Message.Expired(now):
+		letter.Reason = Expired
+		return
+	case letter.Discard:
+		q.ensureDeadLetters().discarded++
+		return
+	}
 	q.ensureDeadLetters().unreported++
 	q.env.Totals.DeadLettered.Add(1)
 	history := letter.ref.slot().History

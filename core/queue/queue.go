@@ -89,6 +89,8 @@ type Rules struct {
 	MaxRedeliveries   int
 	// Backoff is nil if the delays in Limits apply as they are.
 	Backoff *policy.Backoff
+
+	DeadLetterMessages policy.DeadLetterMessages
 }
 
 // Counts are what has happened to a queue's messages since the gateway started.

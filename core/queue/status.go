@@ -132,6 +132,10 @@ func (q *Queue) logLosses() {
 		log.Warn().Stringer("queue", q).Int64("messages", q.deadLetters.unreported).Stringer("to", q.config.Owner.DeadLetterQueue()).Msg("dead-lettered messages")
 		q.deadLetters.unreported = 0
 	}
+	if q.deadLetters != nil && q.deadLetters.discarded > 0 {
+		log.Warn().Stringer("queue", q).Int64("messages", q.deadLetters.discarded).Msg("deleted messages that dead_letter_messages keeps out of the dead-letter queue")
+		q.deadLetters.discarded = 0
+	}
 	*reported = q.counts
 }
 

@@ -139,7 +139,9 @@ type Policy struct {
 	// DeadLetter is a queue name without wildcards.
 	DeadLetter        *name.Name
 	DeadLetterExpired *bool
-	MaxRedeliveries   *int
+	// DeadLetterMessages is all, persistent or none.
+	DeadLetterMessages *string
+	MaxRedeliveries    *int
 	// DefaultTTL is the lifetime of a message that has no expiry, and MaxTTL the longest of any. Zero means for ever.
 	DefaultTTL, MaxTTL *time.Duration
 	// IdleTimeout takes the place of Limits.IdleQueueTimeout. Zero means for ever.

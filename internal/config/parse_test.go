@@ -59,7 +59,7 @@ func TestEveryKeyFillsItsOwnField(t *testing.T) {
 			{
 				Match: name.Name{Kind: name.Queue, Path: "jobs/#"}, MaxBytes: new(int64(10 << 30)),
 				Overflow: new("drop_oldest"), Prioritized: new(false), MaxRedeliveries: new(0),
-				DeadLetter: &name.Name{Kind: name.Queue, Path: "dead/jobs"}, DeadLetterExpired: new(true),
+				DeadLetter: &name.Name{Kind: name.Queue, Path: "dead/jobs"}, DeadLetterExpired: new(true), DeadLetterMessages: new("persistent"),
 			},
 			{Match: name.Name{Kind: name.Topic, Path: "plant/+/temp"}},
 		},

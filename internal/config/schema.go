@@ -115,6 +115,7 @@ func policyKeys(p *Policy) []key {
 		scalar("prioritized", &p.Prioritized, optional(boolean)),
 		scalar("dead_letter", &p.DeadLetter, optional(text(parseQueue))),
 		scalar("dead_letter_expired", &p.DeadLetterExpired, optional(boolean)),
+		scalar("dead_letter_messages", &p.DeadLetterMessages, optional(oneOf("all", "persistent", "none"))),
 		scalar("max_redeliveries", &p.MaxRedeliveries, optional(integer(0, maxRedeliveries))),
 		scalar("redelivery_delay", &p.RedeliveryDelay, optional(duration(0, maxDuration))),
 		scalar("max_redelivery_delay", &p.MaxRedeliveryDelay, optional(duration(0, maxDuration))),

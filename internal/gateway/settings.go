@@ -102,6 +102,8 @@ func (g *Gateway) Reload(cfg config.Config) error {
 	return nil
 }
 
+var deadLetterMessages = map[string]policy.DeadLetterMessages{"all": policy.AllMessages, "persistent": policy.PersistentMessages, "none": policy.NoMessages}
+
 var overflows = map[string]policy.Overflow{"block": policy.Block, "reject": policy.Reject, "drop_oldest": policy.DropOldest}
 
 func virtualTopics(cfg config.Config) (list []policy.VirtualTopic) {
@@ -144,6 +146,9 @@ func coreSettings(cfg config.Config) core.Settings {
 			RedeliveryDelay: configured.RedeliveryDelay, MaxRedeliveryDelay: configured.MaxRedeliveryDelay, RedeliveryMultiplier: configured.RedeliveryMultiplier,
 			DefaultTTL: configured.DefaultTTL, MaxTTL: configured.MaxTTL, IdleTimeout: configured.IdleTimeout, DiscardWhenIdle: configured.DiscardWhenIdle,
 			Regex: configured.Regex,
+		}
+		if configured.DeadLetterMessages != nil {
+			p.DeadLetterMessages = new(deadLetterMessages[*configured.DeadLetterMessages])
 		}
 		if configured.Overflow != nil {
 			p.Overflow = new(overflows[*configured.Overflow])

@@ -70,6 +70,28 @@ func TestExpiredMessageIsDeadLetteredUnderAPolicy(t *testing.T) {
 	drain(t, g, "/queue/a")
 }
 
+func TestPolicySaysWhichMessagesAreDeadLettered(t *testing.T) {
+	for which, kept := range map[string][]string{"all": {"transient", "persistent"}, "persistent": {"persistent"}, "none": nil} {
+		t.Run(which, func(t *testing.T) {
+			g := start(t, policy("/queue/*", "dead_letter_expired = true\nmax_redeliveries = 0\ndead_letter_messages = '"+which+"'"))
+			c := g.STOMP().Subscribe("0", "/queue/refused", "ack:client-individual")
+			c.Send("/queue/refused", "transient", transient)
+			c.Nack(c.Expect("transient"))
+			c.Send("/queue/refused", "persistent")
+			c.Nack(c.Expect("persistent"))
+			c.Send("/queue/stale", "transient", "expires:1", transient)
+			c.Send("/queue/stale", "persistent", "expires:1")
+			gatewaytest.Until(t, "two expiries", func() bool { return g.Destination("/queue/stale").Expired == 2 })
+			awaitDepth(t, g, "/queue/refused", 0)
+			drain(t, g, "/queue/DLQ.refused", kept...)
+			drain(t, g, "/queue/DLQ.stale", kept...)
+			if which != "all" {
+				g.AwaitLog("dead_letter_messages")
+			}
+		})
+	}
+}
+
 func TestDelayedMessageIsOvertakenAndComesWhenDue(t *testing.T) {
 	g := start(t)
 	for _, destination := range []string{"/queue/a", "/topic/a"} {
