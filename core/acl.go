@@ -33,16 +33,22 @@ func (c *Client) checkPublish(n name.Name) error {
 	if err := cmp.Or(n.CheckPublish(), c.broker.checkLength(n)); err != nil {
 		return err
 	}
+	if c.isBridgeState(n) {
+		return nil
+	}
 	return c.broker.checkPublisher(c.acl.Load(), c.login.principal, n)
 }
 
 // checkPublisher says why an ACL, which may be nil, does not let a principal publish to n.
 func (b *Broker) checkPublisher(acl *access.ACL, who *access.Principal, n name.Name) error {
+	if err := b.checkNotEvent(n); err != nil {
+		return err
+	}
 	// Whoever has been told a temporary destination's name may answer there.
 	if acl == nil || n.IsTemporary() && !acl.NoTemporaries {
 		return nil
 	}
-	decision := acl.Decide(access.Publish, n)
+	decision := b.decide(acl, access.Publish, n)
 	if decision.Verdict == access.Granted && n.Kind == name.Queue && acl.HasExceptions() {
 		// A topic that is denied must not be reached through its consumer queues.
 		if feed := b.FeedOf(n); feed != nil && acl.Decide(access.Publish, feed.Filter).IsByDenyRule() {
@@ -94,13 +100,13 @@ func (b *Broker) checkSubscriber(acl *access.ACL, who *access.Principal, n name.
 // decideSubscription judges a topic filter, or a queue together with the topics that fill it. It also returns the name that has decided.
 func (b *Broker) decideSubscription(acl *access.ACL, n name.Name) (_ access.Decision, about name.Name) {
 	if n.Kind == name.Topic {
-		return acl.Decide(access.Subscribe, n), n
+		return b.decide(acl, access.Subscribe, n), n
 	}
 	feed := b.FeedOf(n)
 	if feed == nil {
 		return acl.Decide(access.Subscribe, n), n
 	}
-	ofTopics := acl.Decide(access.Subscribe, feed.Filter)
+	ofTopics := b.decide(acl, access.Subscribe, feed.Filter)
 	if ofTopics.Verdict == access.Denied || n.IsShare() || acl.Allows(access.Subscribe, n) {
 		return ofTopics, feed.Filter
 	}
@@ -187,7 +193,7 @@ func (d *destination) screenForOwner() {
 // screensOut reports whether the messages of a topic are to be kept out of the destination. It may be called from anywhere.
 func (d *destination) screensOut(topic name.Name) bool {
 	acl := d.screen.Load()
-	return acl != nil && !topic.IsTemporary() && !acl.Allows(access.Subscribe, topic)
+	return acl != nil && !topic.IsTemporary() && d.broker.decide(acl, access.Subscribe, topic).Verdict != access.Granted
 }
 
 // checkOwner is for sessions and durable subscriptions, which belong to the user who made them.

@@ -39,6 +39,7 @@ type totals struct {
 	published       atomic.Int64
 	dropped         [len(propertiesOf)]atomic.Int64 // by the kind of the destination
 	droppedForEnded atomic.Int64
+	droppedEvents   atomic.Int64 // found no room in a queue or on the disk
 }
 
 // kindNames are the kinds of destination as the HTTP API calls them.

@@ -117,6 +117,7 @@ type Broker struct {
 	clients   registry
 	alerts    alerts
 	totals    totals
+	events    eventStream
 
 	// mu guards the name space. It also orders the commit log: a change to the name space is submitted
 	// under it, so that the store sees the changes in the order in which they were made.
@@ -157,6 +158,7 @@ type namespace struct {
 	accounts     map[string]*account      // by access.Principal.AccountKey
 	// sharedBacklogs has the accounts whose max_stored_bytes may have to be divided among several backlogs.
 	sharedBacklogs map[*account]struct{}
+	census         census
 }
 
 // Open loads a broker from a store, which must stay open until Close has returned.
@@ -212,6 +214,7 @@ func newBroker(store storage.Store, opts Options) *Broker {
 	b.queues = queue.NewEnv(queueHost{b}, store, &b.ids, opts.Log)
 	b.retained = retained.NewTable(store, &b.ids)
 	b.retained.Ledger = &b.queues.Ledger
+	b.events.wake = make(chan struct{}, 1)
 	b.generation.Store(1)
 	return b
 }

@@ -50,8 +50,14 @@ type Client struct {
 	inTransactions transactionUsage
 	session        *Session
 	durableID      string // is the client id that its durable subscriptions belong to
+	bridge         string // is the name of the bridge that ConnectBridge has made it for
 	tempToken      string // is in the names of its temporary destinations
 	closed         bool
+
+	listings *listings // is nil until it has asked for scheduled messages
+	lostFor  error     // is why its connection has ended, unless it has said goodbye
+	// welcomeSerial is 0 except between Welcome and Close. It changes under registry.mu.
+	welcomeSerial uint64
 
 	// Broker.mu guards these.
 	subscriptions      match.Set[*Subscription]
@@ -97,6 +103,8 @@ type registry struct {
 	mu         sync.Mutex // comes before Broker.mu
 	bySerial   btree.Map[uint64, *Client]
 	byProtocol map[string]int
+	// welcomed counts those between Welcome and Close, and mostWelcomed is its peak.
+	welcomed, mostWelcomed int
 }
 
 // Login lets a client in, or says why not. Nothing else that the client does may come before it.
@@ -208,6 +216,7 @@ var gatewaysReasons = []error{ErrStopped, ErrKicked, access.ErrBadLogin, queue.E
 // that is not acknowledged, since the others were only prefetched, and dead-letters a message that has killed too many consumers.
 // If abandon is not nil, it is first given that delivery's tag. What it does is in the same commit.
 func (c *Client) Lost(reason error, abandon func(tag uint64)) {
+	c.lostFor = reason
 	isGateways := slices.ContainsFunc(gatewaysReasons, func(err error) bool { return errors.Is(reason, err) })
 	if c.closed || isGateways || c.broker.HasLostStore() {
 		return
@@ -251,6 +260,8 @@ func (c *Client) Close() {
 	}
 	if !c.closed {
 		c.closed = true
+		c.farewell()
+		c.endListings()
 		if c.session != nil {
 			c.session.leave()
 		}

@@ -138,6 +138,7 @@ func (ch *Channel) SubscribeDurably(sub *Subscription, title string, filters []n
 	if err != nil {
 		return err
 	}
+	sub.durableName = title
 	ch.adopt(sub)
 	sub.attach(d)
 	for i, bound := range d.feeds {

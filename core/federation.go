@@ -38,9 +38,11 @@ func (f Federation) CountRefusal(reason limit.Key) { f.broker.Refusals[reason].A
 // Reroute makes every publisher ask the Network for a Forwarder again. It takes no lock.
 func (f Federation) Reroute() { f.broker.rerouted.Store(f.broker.generation.Add(1)) }
 
-// ListTopic counts a subscription at another gateway in or out, so that a topic which it names is in the operator's lists.
+// ListTopic counts a subscription at another gateway in or out, so that a topic which it names is in the operator's lists,
+// and the events that it names are published.
 func (f Federation) ListTopic(filter name.Name, change int) {
 	f.broker.topics.Subscribe(filter, change)
+	f.broker.watchFromAfar(filter, change)
 }
 
 // Capacity is queue.Queue.Capacity for the named queue n, which need not exist.

@@ -41,12 +41,15 @@ func (c *Client) mounted(n name.Name) name.Name {
 
 // unmounted undoes mounted. It reports false for a name that the client cannot see. It may be called from anywhere.
 func (c *Client) unmounted(whole name.Name) (_ name.Name, isVisible bool) {
-	m := c.login.principal.Mount
+	return c.broker.unmounted(c.login.principal.Mount, whole)
+}
+
+func (b *Broker) unmounted(m name.Mount, whole name.Name) (_ name.Name, isVisible bool) {
 	n, isVisible := m.Strip(whole)
 	if !isVisible || n.Kind != name.Queue || n.IsShare() {
 		return n, isVisible
 	}
-	if feed := c.broker.FeedOf(whole); feed != nil {
+	if feed := b.FeedOf(whole); feed != nil {
 		topic, isInside := m.Strip(feed.Filter)
 		return name.OfQueue(strings.TrimSuffix(n.Path, feed.Filter.Path) + topic.Path), isInside
 	}

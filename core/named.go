@@ -24,6 +24,7 @@ func (b *Broker) newNamedQueue(id uint64, n name.Name) *destination {
 	isWildcard := n.IsFilter() && b.FeedOf(n) == nil && !n.IsBridge()
 	d := b.add(&destination{kind: record.KindNamed, isWildcard: isWildcard}, id, n, "")
 	b.named.Set(n.Path, d)
+	d.noteMade()
 	for _, sub := range b.wildcardConsumers.Match(nil, n.Path) {
 		if sub.Name.Covers(n) {
 			sub.attach(d)
@@ -114,6 +115,7 @@ func (d *destination) isSubscribedByName() bool {
 // forgetNamed takes a queue that is being deleted out of the name space, and away from its subscriptions.
 func (b *Broker) forgetNamed(d *destination) {
 	b.named.Delete(d.Name().Path)
+	d.noteRemoved()
 	if d.isWildcard {
 		b.wildcardQueues.Remove(d.Name().Path, d)
 	}

@@ -42,6 +42,9 @@ func (c *Client) Publish(a *Address, m *message.Message) error {
 	}
 	r := &a.routes[0]
 	if err := c.prepare(r, m); err != nil {
+		if c.isManagement(a) {
+			err = c.manageSchedules(r.dest, m)
+		}
 		return c.waitIfFull(err)
 	}
 	m = c.withLifetime(r, m)

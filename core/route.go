@@ -21,6 +21,7 @@ type binding struct {
 	keepRetain     bool // live messages keep their retain flag
 	wantsRetained  bool
 	subscriptionID uint32
+	watchSerial    uint64 // is 0 unless it gets the gateway's events
 	// excludes picks the publishers whose messages are left out, for MQTT's and JMS's no-local. It may be nil.
 	excludes func(*Client) bool
 
@@ -40,6 +41,7 @@ func selectorFilter(s *selector.Selector) *queue.Filter {
 // bind adds a binding, and makes every cached route stale. The caller holds b.mu.
 func (b *Broker) bind(bound *binding) {
 	b.bindings.Add(bound.topics.Path, bound)
+	b.noteBound(bound)
 	b.topics.Subscribe(bound.topics, 1)
 	b.advertiseBinding(bound)
 	b.generation.Add(1)
@@ -49,6 +51,7 @@ func (b *Broker) bind(bound *binding) {
 func (b *Broker) unbind(w *Writer, bound *binding) {
 	bound.endReplay(w)
 	b.bindings.Remove(bound.topics.Path, bound)
+	b.noteUnbound(bound)
 	b.topics.Subscribe(bound.topics, -1)
 	b.withdrawBinding(w, bound)
 	b.generation.Add(1)
@@ -86,8 +89,9 @@ func (b *Broker) matchTargets(targets []queue.Target, topic name.Name, wanted fu
 	if len(matches) > len(few) {
 		indexes = map[*destination]int{}
 	}
+	isEvent := b.reservationOf(topic).isEvent()
 	for _, bound := range matches {
-		if !wanted(bound) || bound.dest.screensOut(topic) {
+		if isEvent && bound.watchSerial == 0 || !wanted(bound) || bound.dest.screensOut(topic) {
 			continue
 		}
 		d, at, merges := bound.dest, 0, false
@@ -133,6 +137,8 @@ type route struct {
 	// lifetime is what the policies of dest give a new message.
 	lifetime policy.Lifetime
 
+	audience *Audience // is set for one of the gateway's events
+
 	stats     *topicstats.Topic
 	published int64 // has yet to be added to stats
 }
@@ -149,6 +155,8 @@ func (r *route) refresh(w *Writer) {
 	switch {
 	case r.inbound != nil:
 		r.findInboundTargets(b)
+	case b.reservationOf(r.dest).root != "":
+		r.findReservedTargets(w, before)
 	case r.only != nil:
 		r.findOnlyTarget(b)
 	default:

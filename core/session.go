@@ -143,6 +143,7 @@ func (s *Session) connect(ch *Channel) {
 	c := ch.client
 	c.session, s.client, s.channel = s, c, ch
 	s.leftAt = 0
+	s.broker.census.connectedSessions++
 	c.takeOver(s.dest)
 	// The session's subscriptions and its backlog are from whatever the ACL was at the time.
 	for filter := range s.subscriptions {
@@ -198,6 +199,7 @@ func (s *Session) leave() {
 		s.beginWillDelay(w)
 	}
 	s.client, s.channel, s.consumer, s.leftAt = nil, nil, nil, c.Now()
+	b.census.connectedSessions--
 	if s.expiry > 0 && s.dest.isDurable() {
 		s.save(w)
 	} else {
@@ -251,6 +253,7 @@ type SessionFilter struct {
 type sessionSubscription struct {
 	record.Subscription
 	recordID uint64
+	serial   uint64 // is 0 unless it is to topics, and there are events about it
 	binding  *binding
 	consumer *Subscription
 	share    *destination // is the queue of a shared subscription, which it keeps alive
@@ -300,6 +303,7 @@ func (s *Session) Subscribe(f SessionFilter, handling RetainHandling) error {
 	if sub.binding == nil {
 		return nil
 	}
+	c.noteSessionConsumerAdded(sub)
 	w.awaitDemand(sub.binding.topicDemand())
 	if replays {
 		sub.binding.startReplay(w, firstPage)
@@ -375,6 +379,9 @@ func (s *Session) startConsuming(sub *sessionSubscription) {
 // release undoes add and startConsuming, but leaves the map of subscriptions alone. The caller holds Broker.mu.
 func (s *Session) release(w *Writer, sub *sessionSubscription) {
 	s.countSubscriptions(-subscriptionWeight(sub.Name, 0))
+	if s.client != nil {
+		s.client.noteSessionConsumerRemoved(sub)
+	}
 	if sub.binding != nil {
 		s.broker.unbind(w, sub.binding)
 	} else if s.channel != nil {

@@ -144,6 +144,9 @@ type Subscription struct {
 	admits     func(queue name.Name) bool
 	isWildcard bool // it takes from every queue that its filter matches
 	denied     bool // its client's ACL no longer covers its queues, so it draws nothing from other gateways
+	// serial is 0 unless there are events about it, which show the durableName of a durable subscription.
+	serial      uint64
+	durableName string
 }
 
 func (sub *Subscription) weight() int {
@@ -218,6 +221,7 @@ func (ch *Channel) adopt(sub *Subscription) {
 	}
 	ch.subscriptions[sub] = struct{}{}
 	c.subscriptions.Add(sub)
+	c.noteConsumerAdded(sub)
 	c.countInClass(sub, 1)
 	c.countSubscriptions(sub.weight())
 }
@@ -317,6 +321,7 @@ func (ch *Channel) unsubscribe(sub *Subscription) {
 	c, b := ch.client, ch.client.broker
 	delete(ch.subscriptions, sub)
 	c.subscriptions.Remove(sub)
+	c.noteConsumerRemoved(sub)
 	c.countInClass(sub, -1)
 	c.countSubscriptions(-sub.weight())
 	b.advertiseConsumer(sub, -1)

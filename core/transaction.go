@@ -89,6 +89,9 @@ func (t *Transaction) Publish(a *Address, m *message.Message) error {
 		return err
 	}
 	m = c.mountHeaders(m)
+	if c.isManagement(a) { // as in ActiveMQ, a request does not wait for the commit
+		return c.manageSchedules(a.routes[0].dest, m)
+	}
 	if err := t.use(len(a.routes), len(a.routes)*m.Size()+len(a.text)); err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func (r *receiver) newRoute(published name.Name, encoded []byte) (*inboundRoute,
 	if !r.conn.peerMaySend(dest, published) {
 		route.denied = true
 		env.Log.Warn().Str("peer", r.conn.link.Peer).Stringer("destination", dest).
-			Msg("dropping a peer's messages that its user's publish grants do not cover")
+			Msg("dropping a peer's messages that its user's publish grants do not cover, or that are events which its bridge does not name")
 		return route, nil
 	}
 	route.onward = envelope
@@ -138,11 +138,17 @@ func (r *receiver) newRoute(published name.Name, encoded []byte) (*inboundRoute,
 // peerMaySend reports whether the peer's grants cover a destination, and the name that the message itself bears, which subscribers see.
 // The peer has been told its grants, so only a message that was in doubt when they changed is outside them.
 func (c *Conn) peerMaySend(dest, published name.Name) bool {
+	// An event is taken only by a bridge that names it, and never as a mount's.
+	for _, n := range [...]name.Name{dest, published} {
+		if c.env.Broker.IsEvent(n) && !c.settings.NamesEvent(n) {
+			return false
+		}
+	}
 	if c.grants == nil || dest.IsTemporary() && published == dest {
 		return true
 	}
 	granted := func(n name.Name) bool {
-		return slices.ContainsFunc(c.grants.Publish, func(grant name.Name) bool { return grant.Covers(n) }) &&
+		return slices.ContainsFunc(c.grants.Publish, func(grant name.Name) bool { return grant.Admits(n) }) &&
 			!slices.ContainsFunc(c.grants.Deny, func(rule name.Name) bool { return rule.Covers(n.Unhidden(rule)) })
 	}
 	feed := c.env.Broker.FeedOf(dest)

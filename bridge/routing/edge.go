@@ -28,6 +28,7 @@ type Edge struct {
 }
 
 // Passes reports whether the edge carries a destination. For a filter, it reports whether the edge carries all that the filter matches.
+// The gateways' events cross only where Include or Static names them.
 func (o *Options) Passes(n name.Name) bool {
 	if n.IsTemporary() {
 		return true
@@ -39,19 +40,24 @@ func (o *Options) Passes(n name.Name) bool {
 	if !o.grants(n) || slices.ContainsFunc(o.Exclude, excludes) {
 		return false
 	}
-	return len(o.Include) == 0 || anyCovers(o.Include, n) || anyCovers(o.Static, n)
+	return len(o.Include) == 0 && !n.IsEvent() || anyCovers(o.Include, n) || anyCovers(o.Static, n)
+}
+
+// NamesEvent reports whether n is a topic of the gateways' events that Include or Static names.
+func (o *Options) NamesEvent(n name.Name) bool {
+	return n.IsEvent() && (anyCovers(o.Include, n) || anyCovers(o.Static, n))
 }
 
 // Pushes reports whether the edge carries a destination even without demand.
 func (o *Options) Pushes(n name.Name) bool { return anyCovers(o.Static, n) && o.Passes(n) }
 
-// hasFilters reports whether there can be a destination that the edge does not carry.
+// hasFilters reports whether there can be a destination that the edge does not carry, apart from the gateways' events.
 func (o *Options) hasFilters() bool { return len(o.Include)+len(o.Exclude) > 0 || o.Limited }
 
 func (o *Options) grants(n name.Name) bool { return !o.Limited || anyCovers(o.Granted, n) }
 
 func anyCovers(filters []name.Name, n name.Name) bool {
-	return slices.ContainsFunc(filters, func(filter name.Name) bool { return filter.Covers(n) })
+	return slices.ContainsFunc(filters, func(filter name.Name) bool { return filter.Admits(n) })
 }
 
 func (o *Options) equal(other *Options) bool {

@@ -125,15 +125,21 @@ func (g *Graph) forMirror(queue, topics name.Name) *View {
 // Unfiltered returns the routes along all edges, whatever their filters.
 func (g *Graph) Unfiltered() *View { return g.view(anyEdge) }
 
+// plainEdge stands for every edge that has no filters.
+var plainEdge Edge
+
 func anyEdge(*Edge) bool { return true }
 
-// view returns the routes along the usable edges. An edge that has no filters must be usable.
+// view returns the routes along the usable edges. Of those that have no filters, either all or none are usable.
 func (g *Graph) view(usable func(*Edge) bool) *View {
 	key := make([]byte, len(g.filtering))
 	for i, e := range g.filtering {
 		if usable(e) {
 			key[i] = 1
 		}
+	}
+	if !usable(&plainEdge) {
+		key = append(key, 0)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -55,10 +55,15 @@ type Decision struct {
 	// deny is the rule that has decided, and set is where that stands. Both are nil if the grants have.
 	deny *rule
 	set  *RuleSet
+	// levels are those that a grant would have had to spell out.
+	levels string
 }
 
 // Decide judges a name or a filter. It does not allocate.
-func (a *ACL) Decide(action Action, n name.Name) Decision {
+func (a *ACL) Decide(action Action, n name.Name) Decision { return a.DecideExplicitly(action, n, "") }
+
+// DecideExplicitly is Decide, except that a grant counts only if it spells some levels out, and has no wildcard in their place.
+func (a *ACL) DecideExplicitly(action Action, n name.Name, levels string) Decision {
 	var exception Decision // is the first deny rule that takes a part of n
 	for _, sets := range [...][]*RuleSet{a.Own, a.Roles} {
 		found := denial(sets, n)
@@ -68,7 +73,7 @@ func (a *ACL) Decide(action Action, n name.Name) Decision {
 		if exception.deny == nil {
 			exception = found
 		}
-		if !slices.ContainsFunc(sets, func(s *RuleSet) bool { return s.covers(action, n) }) {
+		if !slices.ContainsFunc(sets, func(s *RuleSet) bool { return s.covers(action, n, levels) }) {
 			continue
 		}
 		if exception.deny != nil {
@@ -79,7 +84,7 @@ func (a *ACL) Decide(action Action, n name.Name) Decision {
 	if a.FiltersWide && n.IsFilter() && (overlaps(a.Own, action, n) || overlaps(a.Roles, action, n)) {
 		return Decision{Verdict: Partial}
 	}
-	return Decision{Verdict: Denied}
+	return Decision{Verdict: Denied, levels: levels}
 }
 
 // withOwnGrants softens a role's denial of a filter, if the user's own grants allow a part of that.
@@ -101,10 +106,10 @@ func denial(sets []*RuleSet, n name.Name) (found Decision) {
 			r := &s.deny[i]
 			visible := n.Unhidden(r.filter)
 			if r.covers(visible) {
-				return Decision{Denied, r, s}
+				return Decision{Verdict: Denied, deny: r, set: s}
 			}
 			if found.deny == nil && n.IsFilter() && r.filter.Overlaps(visible) {
-				found = Decision{Partial, r, s}
+				found = Decision{Verdict: Partial, deny: r, set: s}
 			}
 		}
 	}
@@ -127,6 +132,9 @@ func (d Decision) IsByDenyRule() bool { return d.deny != nil }
 func (d Decision) Explain(action Action, who *Principal) string {
 	if d.deny != nil {
 		return fmt.Sprintf("the deny rule %.200q of %s forbids it", d.deny.filter, d.set.owner)
+	}
+	if d.levels != "" {
+		return fmt.Sprintf("one of the %s grants of %s must cover it, and spell out %s", action, who, name.AppendDotted(nil, d.levels))
 	}
 	if action == Publish {
 		return fmt.Sprintf("it must lie inside one of the publish grants of %s", who)

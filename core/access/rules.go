@@ -148,10 +148,10 @@ func (s *RuleSet) grants(action Action) []rule {
 	return s.subscribe
 }
 
-func (s *RuleSet) covers(action Action, n name.Name) bool {
+func (s *RuleSet) covers(action Action, n name.Name, levels string) bool {
 	grants := s.grants(action)
 	for i := range grants {
-		if grants[i].covers(n) {
+		if grants[i].covers(n) && strings.Contains(grants[i].filter.Path, levels) {
 			return true
 		}
 	}

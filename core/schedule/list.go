@@ -59,24 +59,32 @@ func (s *Scheduler) List(ctx context.Context, due int64, serial uint64, visit fu
 // Cancel removes the jobs that picks is true of, and returns how many those were.
 // It may be interrupted at any point. A repeat only ever moves to a later key, so none escapes the walk.
 func (s *Scheduler) Cancel(ctx context.Context, picks func(*Job) bool) (count int, err error) {
+	count, err = s.CancelWhile(ctx, func(j *Job) (isPicked, goesOn bool) { return picks(j), true })
+	s.config.Log.Info().Int("messages", count).Msg("an operator cancelled scheduled messages")
+	return count, err
+}
+
+// CancelWhile is Cancel for a caller that may know when the later jobs are of no interest.
+func (s *Scheduler) CancelWhile(ctx context.Context, judge func(*Job) (isPicked, goesOn bool)) (count int, err error) {
 	publisher := s.config.NewPublisher()
 	next, more := record.Key(record.SpaceDelayed, 0), true
-	for more && err == nil {
+	for goesOn := true; more && goesOn && err == nil; {
 		s.working.Lock()
 		next, more, err = s.visit(next, lastKey, pageBytes, func(j *job) bool {
-			if !picks(j.public()) {
-				return true
+			var isPicked bool
+			isPicked, goesOn = judge(j.public())
+			if !isPicked {
+				return goesOn
 			}
 			s.replace(publisher, j, 0, nil)
 			count++
 			if f := s.blocked[flowOf(j)]; f != nil {
 				s.markReady(f) // it may have been waiting for this job's sake
 			}
-			return true
+			return goesOn
 		})
 		err = errors.Join(err, publisher.Sync(), context.Cause(ctx))
 		s.working.Unlock()
 	}
-	s.config.Log.Info().Int("messages", count).Msg("an operator cancelled scheduled messages")
 	return count, err
 }

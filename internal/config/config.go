@@ -30,7 +30,9 @@ type Config struct {
 	// As in a browser's Origin header, http omits port 80 and https port 443.
 	AllowedOrigins []string
 	Profiling      bool
-	Listen         []Listener
+	// SysInterval is how often the values under $SYS/broker are refreshed. Zero turns them off.
+	SysInterval time.Duration
+	Listen      []Listener
 	// Unresolved lists what an import could not carry over. Load refuses a file that has any, and Parse does not.
 	Unresolved    []string
 	TLS           TLS
@@ -168,9 +170,10 @@ type VirtualTopic struct {
 // Default returns the settings of a gateway with no file, variable or flag.
 func Default() Config {
 	return Config{
-		Name:    "trestle",
-		Listen:  defaultListeners(),
-		Storage: Storage{Dir: "data", Lease: 3 * time.Second},
+		Name:        "trestle",
+		Listen:      defaultListeners(),
+		SysInterval: 10 * time.Second,
+		Storage:     Storage{Dir: "data", Lease: 3 * time.Second},
 		Delivery: Delivery{
 			MaxRedeliveries:    6,
 			RedeliveryDelay:    100 * time.Millisecond,

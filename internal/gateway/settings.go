@@ -13,6 +13,7 @@ import (
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/internal/events"
 )
 
 // settings are a configuration, together with the users and certificates that were loaded from it.
@@ -111,6 +112,14 @@ func virtualTopics(cfg config.Config) (list []policy.VirtualTopic) {
 		list = append(list, policy.VirtualTopic(v))
 	}
 	return list
+}
+
+func eventSettings(cfg config.Config) events.Settings {
+	settings := events.Settings{Interval: cfg.SysInterval}
+	for _, b := range cfg.Bridges {
+		settings.Pushed = append(settings.Pushed, b.Static...)
+	}
+	return settings
 }
 
 func mounts(cfg config.Config) (list []name.Mount) {

@@ -10,6 +10,7 @@ import (
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/internal/auth"
+	"github.com/trestle-mq/trestle/internal/events"
 	"github.com/trestle-mq/trestle/protocols/transport"
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/backup"
@@ -23,6 +24,7 @@ type term struct {
 	store    *backup.Tap
 	broker   *core.Broker
 	users    *auth.Manager
+	events   *events.Publisher
 	// network is nil while the gateway has neither bridges nor a bridge listener.
 	network atomic.Pointer[bridge.Network]
 	// adapters are keyed by the name of the protocol.
@@ -61,6 +63,7 @@ func (g *Gateway) beginTerm(store storage.Store, location string, holdsLease fun
 		return nil, errors.Join(fmt.Errorf("cannot load the store: %w", err), store.Close())
 	}
 	t.users = &auth.Manager{Directory: g.directory, Stored: stored, Commit: t.broker.Admin().WriteUsers, Reauthorise: t.reauthorise, Log: g.log}
+	t.events = events.Start(t.broker, events.Options{Gateway: s.Name, Version: g.about.Version, Log: opts.Log}, eventSettings(s.Config))
 	t.ended, t.cancel = context.WithCancel(context.Background())
 	t.adapters = g.newAdapters(t.broker)
 	t.setLimits(s.Limits)
@@ -80,6 +83,7 @@ func (t *term) reload(s *settings) {
 	t.setLimits(s.Limits)
 	t.broker.Reload(coreSettings(s.Config))
 	t.broker.Reauthorise()
+	t.events.Reload(eventSettings(s.Config))
 	if network := t.network.Load(); network != nil {
 		network.Reconfigure(bridges(s.Config))
 	} else if isNetworked(s.Config) {
@@ -146,6 +150,7 @@ func (t *term) close() error {
 	t.conns.stop()
 	t.requests.Lock()
 	defer t.requests.Unlock()
+	t.events.Close()
 	if network := t.network.Load(); network != nil {
 		network.Close()
 	}

@@ -92,6 +92,7 @@ func (c *connection) accept(request *packet.Connect) error {
 	if err != nil {
 		return err
 	}
+	c.client.Welcome()
 	if will != nil {
 		c.session.SetWill(*will)
 	}

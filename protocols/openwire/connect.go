@@ -183,6 +183,7 @@ func (c *connection) connect(info command.ConnectionInfo) error {
 	}
 	err := c.logIn(&info)
 	if err == nil {
+		c.client.Welcome()
 		c.stopAwaitingLogin()
 		return nil
 	}

@@ -304,6 +304,12 @@ func (s *consumer) dispatch(d *queue.Delivery, brokerSequence int64) queue.Outco
 	dispatch := command.Dispatch{Version: s.version, Consumer: &s.id, Redeliveries: int32(d.Count - 1)}
 	m := &dispatch.Message
 	sharesBody := w.write(m, d)
+	if d.Dest.IsAdvisory() {
+		dispatch.Advisory = advisoryOf(d.Body)
+	}
+	if dispatch.Advisory != nil {
+		m.Type, m.Content = command.TypePlainMessage, nil
+	}
 	if s.dropsDuplicates && len(d.Headers) > 0 && d.Dest == d.Queue {
 		w.distinguishDeadLetter(&m.ID, d.Message)
 	}

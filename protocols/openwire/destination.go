@@ -118,14 +118,10 @@ func (c *connection) Resolve(names []name.Name, text string) ([]name.Name, error
 		return append(names, name.Parse(text[1:])), nil
 	}
 	names, err := c.appendNames(names, command.Destination{Type: command.Type(text[0]), Name: []byte(text[1:])})
-	if slices.ContainsFunc(names, isAdvisory) {
+	if slices.ContainsFunc(names, name.Name.IsAdvisory) {
 		return nil, errors.New("only a broker may publish to the topics under ActiveMQ.Advisory")
 	}
 	return names, err
-}
-
-func isAdvisory(n name.Name) bool {
-	return n.Kind == name.Topic && strings.HasPrefix(n.Path, "ActiveMQ/Advisory/")
 }
 
 // appendReplyAddress appends the members of a JMSReplyTo as a message.ReplyTo header holds them.

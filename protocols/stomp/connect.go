@@ -55,6 +55,7 @@ func (c *connection) connect(f *frame.Frame) error {
 	}
 	c.connectTimer.Stop()
 	c.connected = true
+	c.client.Welcome()
 	c.conn.OnRoom(c.senders.Resume)
 
 	// stomp-php offers durable subscriptions only if it finds the word ActiveMQ in the server header.

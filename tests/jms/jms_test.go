@@ -56,6 +56,7 @@ subscribe = ["/queue/open.>", "/topic/open.>"]
 func TestConsumers(t *testing.T) { eachMethod(t, "Consumers", onOneGateway) }
 func TestProducers(t *testing.T) { eachMethod(t, "Producers", onOneGateway) }
 func TestSpring(t *testing.T)    { eachMethod(t, "Spring", onOneGateway) }
+func TestEvents(t *testing.T)    { eachMethod(t, "Events", onOneGateway) }
 func TestFailover(t *testing.T)  { eachMethod(t, "Failover", onOneGateway) }
 
 func onOneGateway(t *testing.T, method string) {

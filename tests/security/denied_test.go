@@ -28,7 +28,7 @@ func TestMosquittoBridgeGetsInWithoutAGrantForItsState(t *testing.T) {
 	t.Parallel()
 	const state = "$SYS/broker/connection/edge.plant/state"
 	s := start(t, user("root", "", "/topic/> /topic/$SYS.>", "admin = true")+user("edge", "/topic/plant.>", ""))
-	watcher := s.mqtt(hello("root", "root")).Subscribe("$SYS/#", 1).Subscribe("plant/#", 1)
+	watcher := s.mqtt(hello("root", "root")).Subscribe("$SYS/broker/connection/#", 1).Subscribe("plant/#", 1)
 	h := session("edge", "edge.plant")
 	h.Will = &gt.Packet{Topic: state, Payload: "0", QoS: 1, Retain: true}
 	for _, version := range []gt.MQTTVersion{gt.MQTT31, gt.MQTT311, gt.MQTT5} {

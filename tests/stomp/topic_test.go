@@ -29,10 +29,10 @@ func TestTopicServesEachSubscriptionWhileItLasts(t *testing.T) {
 
 func TestTopicWildcards(t *testing.T) {
 	g := start(t)
-	topics := strings.Fields("a a.b a.c a.b.c b.b a. a/b $SYS.b")
+	topics := strings.Fields("a a.b a.c a.b.c b.b a. a/b $own.b")
 	for filter, want := range map[string]string{
 		"a.*": "a.b a.c a.", "a.>": "a a.b a.c a.b.c a.", "*.b": "a.b b.b", "*": "a a/b", "a.*.>": "a.b a.c a.b.c a.",
-		">": "a a.b a.c a.b.c b.b a. a/b", "$SYS.>": "$SYS.b", "a*": "", "A.b": "",
+		">": "a a.b a.c a.b.c b.b a. a/b", "$own.>": "$own.b", "a*": "", "A.b": "",
 	} {
 		t.Run(filter, func(t *testing.T) {
 			c := connect(t, g).Subscribe("0", "/topic/"+filter)

@@ -255,6 +255,18 @@ func (g *Gateway) AddrOf(scheme string) string {
 	return ""
 }
 
+// AddrOfMount is AddrOf for the listener that has a mount, or with "" has none.
+func (g *Gateway) AddrOfMount(scheme, mount string) string {
+	g.t.Helper()
+	for _, l := range g.running.Listeners() {
+		if strings.HasPrefix(l.String(), scheme+"://") && string(l.Rules.Mount) == mount {
+			return l.Address
+		}
+	}
+	g.t.Fatalf("the gateway has no %s listener with the mount %q", scheme, mount)
+	return ""
+}
+
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

@@ -177,8 +177,8 @@ type Dispatch struct {
 	// In Message, the Content of a text lacks its length, so that it can be sent from where it is. See TextContent.
 	Message      Message
 	Redeliveries int32
-	// Advisory is nil unless the message tells the client of a destination.
-	Advisory *DestinationInfo
+	// Advisory is nil unless the message is one.
+	Advisory Advisory
 }
 
 // TextContent returns the Content of a Dispatch whose body is some text. isSame says that the result is text itself.
@@ -240,8 +240,8 @@ func (d *Dispatch) appendMessageTail(w writer) writer {
 	w = w.bytes(d.Message.Properties)
 	if d.Advisory == nil {
 		w = w.null()
-	} else { // it names no connection, and has no timeout and no path of brokers
-		w = w.object(TypeDestinationInfo).header().null().destination(d.Advisory.Destination).bool(d.Advisory.Removes).int64(0).null()
+	} else {
+		w = d.Advisory.appendObject(w, d.Version)
 	}
 	w = w.null().bool(false).int32(d.Redeliveries) // it has no target consumer, and is not compressed
 	// These are the path of brokers, the time of arrival, the user, two flags, the cluster and two more times, which only brokers use.

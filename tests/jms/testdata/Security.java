@@ -34,6 +34,8 @@ public class Security extends JmsTest {
         Session session = session(connection, AUTO), transacted = session(connection, TRANSACTED);
         refused(JMSSecurityException.class, "closed", () -> session.createProducer(queue("closed")));
         refused(JMSSecurityException.class, "closed", () -> session.createProducer(null).send(queue("open.a,closed"), session.createMessage()));
+        refused(JMSSecurityException.class, "spell out", () -> session.createConsumer(topic("ActiveMQ.Advisory.Connection")));
+        refused(JMSSecurityException.class, "spell out", () -> session.createProducer(topic("ActiveMQ.Scheduler.Management")));
         refused(JMSSecurityException.class, "send-only", () -> session.createConsumer(queue("send-only")));
         refused(JMSSecurityException.class, "send-only", () -> browse(session.createBrowser(queue("send-only"))));
         refused(JMSSecurityException.class, "closed", () -> session.createDurableSubscriber(topic("closed"), "d"));
