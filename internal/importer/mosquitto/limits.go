@@ -48,6 +48,10 @@ var limitGaps = []gap{
 func (c *conversion) importLimits(listeners []*listener) {
 	noteGaps(&c.Top, "", c.broker, brokerGaps)
 	c.notePersistence()
+	interval := c.broker.get("sys_interval")
+	if interval != nil {
+		c.Top.Set("sys_interval", fmt.Sprintf("%ds", min(max(interval.number(0), 0), math.MaxInt32)))
+	}
 	limit := func(name string, highest int64) int64 {
 		n := c.broker.get(name).number(0)
 		if n <= 0 {
