@@ -41,8 +41,8 @@ func (f Federation) Reroute() { f.broker.rerouted.Store(f.broker.generation.Add(
 // ListTopic counts a subscription at another gateway in or out, so that a topic which it names is in the operator's lists,
 // and the events that it names are published.
 func (f Federation) ListTopic(filter name.Name, change int) {
-	f.broker.topics.Subscribe(filter, change)
 	f.broker.watchFromAfar(filter, change)
+	f.broker.topics.Subscribe(filter, change)
 }
 
 // Capacity is queue.Queue.Capacity for the named queue n, which need not exist.

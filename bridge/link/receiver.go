@@ -139,8 +139,12 @@ func (r *receiver) newRoute(published name.Name, encoded []byte) (*inboundRoute,
 // The peer has been told its grants, so only a message that was in doubt when they changed is outside them.
 func (c *Conn) peerMaySend(dest, published name.Name) bool {
 	// An event is taken only by a bridge that names it, and never as a mount's.
+	inward := c.settings.Options
+	if c.link.Dialled { // only the dialling end pushes
+		inward.Static = nil
+	}
 	for _, n := range [...]name.Name{dest, published} {
-		if c.env.Broker.IsEvent(n) && !c.settings.NamesEvent(n) {
+		if c.env.Broker.IsEvent(n) && !inward.NamesEvent(n) {
 			return false
 		}
 	}

@@ -26,7 +26,7 @@ func nextCronTime(entry string, now int64) (int64, error) {
 		times, err = cronParser.Parse(entry)
 	}
 	if err != nil {
-		return 0, fmt.Errorf(`header %s is %.60q, which cannot be read (%.100v); give minute, hour, day, month and weekday, as in "30 4 * * *"`, headerCron, entry, err)
+		return 0, fmt.Errorf(`header %s is %.60q, which cannot be read (%.100w); give minute, hour, day, month and weekday, as in "30 4 * * *"`, headerCron, entry, err)
 	}
 	next := times.Next(time.UnixMilli(now))
 	if next.IsZero() {

@@ -38,6 +38,8 @@ func TestEventsDoNotCrossABridgeUnasked(t *testing.T) {
 func TestEventsCrossABridgeThatNamesThem(t *testing.T) {
 	t.Parallel()
 	near, far := startPair(t, `include = ["/topic/>", "$SYS/clients/#", "$SYS/broker/version", "`+advisories+`Consumer.>"]`)
+	far.STOMP().Subscribe("1", "/topic/marker")
+	awaitDemand(t, near, "/topic/marker")
 	versions := far.STOMP().Subscribe("1", "/topic/$SYS.broker.version")
 	versions.Message()
 	versions.Message()
