@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,9 +13,6 @@ import (
 	"github.com/trestle-mq/trestle/internal/importer/activemq"
 	"github.com/trestle-mq/trestle/internal/importer/mosquitto"
 )
-
-// maxImportSize is in bytes, and keeps a wrong file or an endless pipe from filling the memory.
-const maxImportSize = 64 << 20
 
 func importCommand() *cobra.Command {
 	return &cobra.Command{
@@ -49,11 +44,7 @@ func importConfiguration(cmd *cobra.Command, path string) error {
 		defer file.Close()
 		source, input = path, file
 	}
-	saved, err := io.ReadAll(io.LimitReader(input, maxImportSize+1))
-	if err != nil {
-		return fmt.Errorf("%w; name a readable mosquitto.conf or activemq.xml", err)
-	}
-	text, err := importer.Read(bytes.NewReader(saved))
+	text, err := importer.Read(input)
 	content := strings.TrimSpace(text.Content)
 	switch {
 	case err != nil:
@@ -61,7 +52,11 @@ func importConfiguration(cmd *cobra.Command, path string) error {
 	case content == "" && filepath.Ext(path) != ".conf":
 		return fmt.Errorf("%s is empty; name a mosquitto.conf or an activemq.xml", source)
 	case strings.HasPrefix(content, "<") || strings.EqualFold(filepath.Ext(path), ".xml"):
-		return importActiveMQ(cmd, source, saved)
+		result, err := activemq.Import(source, text)
+		if err != nil {
+			return err
+		}
+		return printImport(cmd, result)
 	}
 	result, err := mosquitto.Import(source, text.Content)
 	if err != nil {
@@ -76,24 +71,4 @@ func printImport(cmd *cobra.Command, result *importer.Result) error {
 	}
 	_, err := io.WriteString(cmd.OutOrStdout(), result.String())
 	return err
-}
-
-func importActiveMQ(cmd *cobra.Command, source string, xml []byte) error {
-	toml, notes, err := activemq.Import(bytes.NewReader(xml))
-	if err != nil {
-		return errors.New(withLocation(source, err.Error()))
-	}
-	for _, note := range notes {
-		fmt.Fprintln(cmd.ErrOrStderr(), withLocation(source, note))
-	}
-	_, err = io.WriteString(cmd.OutOrStdout(), toml)
-	return err
-}
-
-// withLocation starts a message with file:line, which editors can jump to.
-func withLocation(file, message string) string {
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		return file + ":" + rest
-	}
-	return file + ": " + message
 }

@@ -7,15 +7,15 @@ import (
 	"testing"
 )
 
-func TestImportKeepsNotesOutOfTheResult(t *testing.T) {
+func TestImportPrintsTheResultAndItsNotes(t *testing.T) {
 	t.Parallel()
-	const xml = "\n<broker brokerName='dc1' useJmx='true'/>"
+	const xml = "\n<broker brokerName='dc1' useMirroredQueues='true'/>"
 	file := filepath.Join(t.TempDir(), "activemq.xml")
 	if err := os.WriteFile(file, []byte(xml), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, tc := range []struct{ argument, input, result, note, failure string }{
-		{argument: file, result: `name = "dc1"`, note: file + ":2: Trestle has no counterpart for useJmx"},
+		{argument: file, result: `name = "dc1"`, note: file + ":2: unresolved: useMirroredQueues"},
 		{argument: "-", input: xml, result: `name = "dc1"`, note: "standard input:2: "},
 		{argument: "-", input: "<broker>", failure: "standard input:1: invalid XML inside the <broker>"},
 		{argument: "-", failure: "standard input is empty"},
@@ -31,7 +31,7 @@ func TestImportKeepsNotesOutOfTheResult(t *testing.T) {
 		if (err != nil) != (tc.failure != "") || err != nil && (!strings.Contains(err.Error(), tc.failure) || result.Len() > 0) {
 			t.Errorf("%+v: failed with %v, and printed %q", tc, err, result.String())
 		}
-		if !strings.Contains(result.String(), tc.result) || strings.Contains(result.String(), "useJmx") || !strings.HasPrefix(notes.String(), tc.note) {
+		if !strings.Contains(result.String(), tc.result) || !strings.HasPrefix(notes.String(), tc.note) {
 			t.Errorf("%+v: printed %q, with notes %q", tc, result.String(), notes.String())
 		}
 	}

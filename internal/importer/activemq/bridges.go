@@ -3,7 +3,6 @@ package activemq
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -12,48 +11,66 @@ import (
 
 const maxNetworkTTL = 64
 
-// alwaysOn lists the attributes of a network connector that turn on something a bridge always does.
-var alwaysOn = []string{"useVirtualDestSubs", "syncDurableSubs", "bridgeTempDestinations", "suppressDuplicateTopicSubscriptions",
-	"suppressDuplicateQueueSubscriptions", "checkDuplicateMessagesOnDuplex", "autoStart"}
-
 func (im *conversion) importBridges() {
-	connectors := im.root.find("networkConnector")
+	connectors := im.connectors("networkConnector")
 	taken := map[string]bool{}
 	for _, connector := range connectors {
 		groups := im.peerGroups(connector)
-		shared := im.bridgeSettings(connector)
-		base := cmp.Or(importer.LegalName(connector.trimmed("name"), 56), "NC")
+		base := cmp.Or(importer.LegalName(im.filled(connector, "name"), 56), "NC")
 		for _, peers := range groups {
 			name := base
 			for n := 2; taken[name]; n++ {
 				name = fmt.Sprintf("%s-%d", base, n)
 			}
 			taken[name] = true
-			t := im.Add("[[bridge]]")
-			t.Set("name", name)
-			t.Set("peers", peers)
-			t.Settings = append(t.Settings, shared.Settings...)
-			if slices.ContainsFunc(peers, func(peer string) bool { return strings.HasPrefix(peer, "bridge+tls:") }) {
-				im.tls.dialling = cmp.Or(im.tls.dialling, connector)
-				if im.readJavaStores().trust {
-					t.Set("ca", caFile)
-				}
-			}
-			validPeers := im.checkPeers(connector, t, peers)
-			t.Disabled = !validPeers || shared.Disabled
-			if t.Disabled {
-				im.note(connector, "bridge %q is commented out; finish it by hand", name)
-			}
+			im.importBridge(connector, name, peers)
 		}
 	}
-	if len(connectors) > 0 && cmp.Or(im.broker.trimmed("brokerName"), "localhost") == "localhost" {
-		im.note(connectors[0], "every gateway in a network needs its own name; set name at the top of the file")
+	if len(connectors) == 0 {
+		return
+	}
+	im.warn(connectors[0], "each [[bridge]] expects its peer to be a Trestle gateway; to stay connected to a real ActiveMQ, "+
+		"make it a foreign bridge, with openwire:// in peers, a [[bridge.route]] for each destination, and none of the keys for gateways")
+	if !im.fragment && cmp.Or(im.filled(im.broker, "brokerName"), "localhost") == "localhost" {
+		im.Top.NoteKey("name", importer.Warning, connectors[0].at, "every gateway in a network needs its own name")
+	}
+}
+
+func (im *conversion) importBridge(connector *bean, name string, peers []string) {
+	t := im.Add("[[bridge]]")
+	connector.standsAt(t, "")
+	t.Set("name", name)
+	t.Set("peers", peers)
+	im.bridgeSettings(connector, t)
+	// A bridge whose filters are incomplete would forward more than before.
+	isWhole := im.bridgeFilters(connector, t)
+	isWhole = im.bridgeLogin(connector, t) && isWhole
+	if slices.ContainsFunc(peers, func(peer string) bool { return strings.HasPrefix(peer, "bridge+tls:") }) {
+		im.tls.dialling = cmp.Or(im.tls.dialling, connector)
+		if connector.has("sslContext") {
+			im.unresolved(connector, "this connector's own sslContext is not carried over; convert its stores to PEM files, and name them in the bridge's ca, cert and key")
+		}
+	}
+	if !im.boolean(connector, "autoStart", true) {
+		im.unresolved(connector, "bridge %q is commented out, because the broker did not start it by itself", name)
+		isWhole = false
+	}
+	t.Disabled = !isWhole || len(peers) == 0
+	if t.Disabled {
+		return
+	}
+	if _, err := importer.Try(t.String()); err != nil {
+		im.unresolved(connector, "bridge %q is commented out: %v", name, err)
+		t.Disabled = true
 	}
 }
 
 // peerGroups returns the peers of each bridge that a connector becomes.
-func (im *conversion) peerGroups(connector *element) (groups [][]string) {
-	text := connector.trimmed("uri")
+func (im *conversion) peerGroups(connector *bean) (groups [][]string) {
+	text, known := im.text(connector, "uri")
+	if !known {
+		return [][]string{nil}
+	}
 	u := parseURI(text, 0)
 	targets := []uri{u}
 	if u.scheme == "static" && len(u.parts) > 0 {
@@ -66,153 +83,105 @@ func (im *conversion) peerGroups(connector *element) (groups [][]string) {
 			switch {
 			case len(member.parts) > 0:
 			case protocol == "tcp":
-				peers = importer.AppendNew(peers, member.address())
-			case hasPlaceholder(member.scheme):
-				im.note(connector, "the uri cannot be used: %v", errPlaceholder)
+				peers = importer.AppendNew(peers, member.address("bridge"))
 			case text == "":
-				im.note(connector, "this connector has no uri; write the other gateway's address in peers")
+				im.unresolved(connector, "this connector has no uri; write the other gateway's address in peers")
 			default:
-				im.note(connector, "a bridge cannot use the scheme %.80q to find its peer; write the other gateway's address in peers", member.scheme)
+				im.unresolved(connector, "a bridge cannot use the scheme %.40q to find its peer; write the other gateway's address in peers", member.scheme)
 			}
 		}
 		groups = append(groups, peers)
 	}
-	var options []url.Values
 	for _, part := range u.flatten() {
-		options = append(options, part.options)
+		if slices.Contains(takeOption(part.options, "verifyHostName"), "false") {
+			im.warn(connector, "a bridge always checks the name in its peer's certificate; if that is not the peer's host, give it in server_name")
+		}
+		im.auditOptions(connector, part.options)
 	}
-	im.noteOptions(connector, options...)
 	return groups
 }
 
-func (im *conversion) checkPeers(connector *element, t *importer.Table, peers []string) bool {
-	if len(peers) == 0 {
-		return false
-	}
-	_, err := importer.Try((&importer.Table{Header: t.Header, Settings: t.Settings[:2]}).String())
-	if slices.ContainsFunc(peers, hasPlaceholder) {
-		err = errPlaceholder
-	}
-	if err != nil {
-		im.note(connector, "the uri cannot be used: %v", err)
-	}
-	return err == nil
-}
-
-// bridgeSettings returns the keys that all bridges of a connector share. The table is disabled
-// if a filter cannot be translated, because the bridge would then forward more than before.
-func (im *conversion) bridgeSettings(connector *element) *importer.Table {
-	t := &importer.Table{}
-	ttl := im.integer(connector, "networkTTL", 1, 1, maxNetworkTTL)
-	messageTTL := im.integer(connector, "messageTTL", ttl, 1, maxNetworkTTL)
-	consumerTTL := im.integer(connector, "consumerTTL", ttl, 1, maxNetworkTTL)
+func (im *conversion) bridgeSettings(connector *bean, t *importer.Table) {
+	ttl := im.count(connector, "networkTTL", 1, 1, maxNetworkTTL)
+	messageTTL := im.count(connector, "messageTTL", ttl, 1, maxNetworkTTL)
+	consumerTTL := im.count(connector, "consumerTTL", ttl, 1, maxNetworkTTL)
 	if messageTTL != consumerTTL {
-		im.note(connector, "network_ttl applies to both messages and subscriptions, so it is set to the larger of messageTTL and consumerTTL")
+		im.unresolved(connector, "network_ttl applies to both messages and subscriptions, and is the larger of messageTTL and consumerTTL; lower it if messages must not travel that far")
 	}
 	t.Set("duplex", im.boolean(connector, "duplex", false))
 	t.Set("network_ttl", max(messageTTL, consumerTTL))
 	t.Set("conduit_subscriptions", im.boolean(connector, "conduitSubscriptions", true))
 	t.Set("dynamic_only", im.boolean(connector, "dynamicOnly", false))
 	t.Set("prefer_local", im.boolean(connector, "decreaseNetworkConsumerPriority", false))
-	im.bridgeFilters(connector, t)
-	im.bridgeLogin(connector, t)
-	for _, attribute := range alwaysOn {
-		if im.boolean(connector, attribute, true) {
-			continue
-		}
-		if attribute == "autoStart" {
-			t.Disabled = true
-		} else {
-			im.note(connector, "%s cannot be turned off", attribute)
-		}
-	}
-	return t
 }
 
-func (im *conversion) bridgeLogin(connector *element, t *importer.Table) {
-	user := cmp.Or(connector.get("remoteUserName"), connector.get("userName"))
-	password := cmp.Or(connector.get("remotePassword"), connector.get("password"))
+func (im *conversion) bridgeLogin(connector *bean, t *importer.Table) (known bool) {
+	user := cmp.Or(im.filled(connector, "remoteUserName"), im.filled(connector, "userName"))
+	password := cmp.Or(im.verbatim(connector, "remotePassword"), im.verbatim(connector, "password"))
 	if user == "" {
-		return
+		return true
 	}
-	password = im.secret(connector, password)
 	t.Set("user", user)
-	t.Set("password", password)
-	if err := tryLogin(user, password); err != nil {
-		im.note(connector, "the login cannot be used: %v", err)
-		t.Disabled = true
+	t.Set("password", im.secret(t, "password", connector.at, password))
+	t.NoteKey("user", importer.Warning, connector.at, "a bridge logs in under its gateway's name; put that name here, and give the peer a [[user]] of that name with bridge = true")
+	if hasPlaceholder(user) {
+		im.noteUnfilled(connector, "userName", user)
+		return false
 	}
-	im.note(connector, "a bridge logs in under its gateway's name; set the bridge's user to the gateway's name, and give the peer a [[user]] of that name with bridge = true")
+	return true
 }
 
-func (im *conversion) bridgeFilters(connector *element, t *importer.Table) {
-	include := im.filterList(connector, "dynamicallyIncludedDestinations", t)
-	exclude := im.filterList(connector, "excludedDestinations", t)
-	static := im.filterList(connector, "staticallyIncludedDestinations", t)
-	advisories := connector.list("destinationFilter")
-	if len(advisories) > 0 {
-		include = im.applyDestinationFilter(connector, t, include, advisories)
+func (im *conversion) bridgeFilters(connector *bean, t *importer.Table) (complete bool) {
+	include, includeComplete := im.destinationsIn(connector, "dynamicallyIncludedDestinations")
+	exclude, excludeComplete := im.destinationsIn(connector, "excludedDestinations")
+	static, staticComplete := im.destinationsIn(connector, "staticallyIncludedDestinations")
+	allowed, filterComplete := im.destinationFilter(connector)
+	complete = includeComplete && excludeComplete && staticComplete && filterComplete
+	if len(allowed) > 0 && len(include) > 0 {
+		im.unresolved(connector, "both destinationFilter and dynamicallyIncludedDestinations limit this bridge; list in include only the destinations that match both")
+		complete = false
 	}
+	include = importer.AppendNew(include, allowed...)
 	if im.boolean(connector, "staticBridge", false) {
 		include = static
 		if len(static) == 0 {
-			im.note(connector, "a staticBridge with no staticallyIncludedDestinations forwards nothing; list the destinations to forward in include and static")
-			t.Disabled = true
+			im.unresolved(connector, "a staticBridge with no staticallyIncludedDestinations forwards nothing; list the destinations to forward in include and static")
+			complete = false
 		}
 	}
-	setList := func(key string, names []string) {
-		if len(names) > 0 {
-			t.Set(key, names)
-		}
-	}
-	setList("include", include)
-	setList("exclude", exclude)
-	setList("static", static)
+	setList(t, "include", include)
+	setList(t, "exclude", exclude)
+	setList(t, "static", static)
+	return complete
 }
 
-func (im *conversion) filterList(connector *element, list string, t *importer.Table) (names []string) {
-	if connector.get(list) != "" {
-		im.note(connector, "%s is read only as an element, with a <queue> or <topic> for each destination; write the list by hand", list)
-		t.Disabled = true
+// setList leaves out a list that is empty.
+func setList(t *importer.Table, key string, items []string) {
+	if len(items) > 0 {
+		t.Set(key, items)
 	}
-	for _, e := range connector.all(list, "*") {
-		attribute := "physicalName"
-		if e.get(attribute) == "" {
-			attribute = "name"
-		}
-		if e.name != "queue" && e.name != "topic" || len(e.list(attribute)) == 0 {
-			im.note(e, "this <%s> is not a queue or topic with a physicalName; add its destinations to the list by hand", e.name)
-			e.handled, t.Disabled = true, true
-			continue
-		}
-		more, complete := im.destinations(e, attribute, e.name)
-		names = importer.AppendNew(names, more...)
-		t.Disabled = t.Disabled || !complete
-	}
-	return names
 }
 
-// applyDestinationFilter applies a destinationFilter, which names advisory topics, to the list of included destinations.
-func (im *conversion) applyDestinationFilter(connector *element, t *importer.Table, include, advisories []string) []string {
-	var allowed []string
-	for _, advisory := range advisories {
+// destinationFilter returns the destinations whose advisory topics a connector listens to, or none if it listens to all.
+func (im *conversion) destinationFilter(connector *bean) (allowed []string, complete bool) {
+	text, complete := im.text(connector, "destinationFilter")
+	if !complete {
+		return nil, false
+	}
+	for _, advisory := range splitList(text) {
 		advisory = strings.TrimPrefix(advisory, "ActiveMQ.Advisory.Consumer.")
 		kind, path, _ := strings.Cut(advisory, ".")
 		switch kind {
 		case ">":
-			return include
+			return nil, true
 		case "Queue", "Topic":
-			text, valid := im.destination(connector, path, strings.ToLower(kind))
-			allowed = importer.AppendNew(allowed, text)
-			t.Disabled = t.Disabled || !valid
+			destination, valid := im.destination(connector, path, strings.ToLower(kind))
+			allowed = importer.AppendNew(allowed, destination)
+			complete = complete && valid
 		default:
-			im.note(connector, "destinationFilter %.80q names no queue or topic; list the destinations to forward in include", advisory)
-			t.Disabled = true
+			im.unresolved(connector, "destinationFilter %.80q names no queue or topic; list the destinations to forward in include", advisory)
+			complete = false
 		}
 	}
-	if len(include) > 0 {
-		im.note(connector, "both destinationFilter and dynamicallyIncludedDestinations limit this bridge; list in include only the destinations that match both")
-		t.Disabled = true
-	}
-	return importer.AppendNew(include, allowed...)
+	return allowed, complete
 }

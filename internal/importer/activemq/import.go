@@ -1,156 +1,111 @@
-// Package activemq translates an ActiveMQ Classic activemq.xml into a Trestle
-// configuration. It owns the mapping from ActiveMQ's elements to Trestle's keys,
-// and asks package config whether each translated value is valid. It reads only
-// the XML that it is given, and opens no file or address that the XML refers to.
+// Package activemq translates an ActiveMQ Classic activemq.xml, with the properties and JAAS
+// files that it names, into a Trestle configuration. It owns the mapping from ActiveMQ's settings
+// to Trestle's keys, and asks package config whether each translated value is valid.
+// It reads no other file, expands no XML entity and opens no connection.
 //
-// Where the XML does not set something, the result uses ActiveMQ's default.
-// Whatever cannot be translated is reported in a note, which shows no password.
-// The result never gives clients more access than the broker did.
+// Where the files do not set something, the result uses ActiveMQ's default. A setting that is
+// neither translated nor known to be harmless is unresolved, so nothing changes its meaning in
+// silence. If that setting may have kept clients out, the result lets none in. No note shows a password.
 package activemq
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"slices"
-	"strings"
+	"path/filepath"
 
 	"github.com/trestle-mq/trestle/internal/importer"
 )
 
-// A conversion holds the state of one import. Each of its import methods adds tables to the output.
+// A conversion holds the state of one import. Each of its import methods adds tables to the result.
 type conversion struct {
-	root *element
-	// broker is nil if the XML is only a fragment.
-	broker *element
 	importer.Result
-	notes []note
+	// folder holds activemq.xml, and is what ActiveMQ calls ${activemq.conf}.
+	folder string
+	broker *bean
+	// fragment means that the file has only parts of a broker, so ActiveMQ's defaults for the other parts are left out.
+	fragment bool
+	notes    []note
 
-	tls tlsUse
-	// unknownPasswords counts the passwords that were replaced by a numbered variable.
-	unknownPasswords int
+	placeholders placeholders
+	// variables holds the environment variable that stands for each password that the files do not give.
+	variables      map[string]string
+	takenVariables map[string]bool
+	// policies holds each [[policy]] by its match, since several of ActiveMQ's maps may name one destination.
+	policies map[string]*importer.Table
+	// serves holds the schemes of the imported listeners.
+	serves map[string]bool
+	tls    tlsUse
 }
 
-// A note tells the user about something that was left out or changed.
+// A note waits until the import ends, when it is known which table its bean has become.
 type note struct {
-	line int
-	text string
+	importer.Note
+	about *bean
 }
 
-// Import returns a configuration that is valid once its variables and PEM files
-// exist, and a note for everything that was left out or that the user must decide.
-// Each note starts with "line N: ", and so does an error that has a position.
-func Import(xml io.Reader) (toml string, notes []string, err error) {
-	root, err := readElements(xml)
-	if err != nil {
-		return "", nil, err
+// Import translates text, which is the content of file. The files that it names are looked for from that file's folder.
+// The result is valid once its unresolved list is removed, and its variables and PEM files exist.
+func Import(file string, text importer.Text) (*importer.Result, error) {
+	im := &conversion{
+		folder:         filepath.Dir(file),
+		variables:      map[string]string{},
+		takenVariables: map[string]bool{},
+		policies:       map[string]*importer.Table{},
+		serves:         map[string]bool{},
 	}
-	im := &conversion{root: root}
 	im.Title = "Imported from ActiveMQ's configuration."
-	brokers := root.find("broker")
-	if len(brokers) > 1 {
-		return "", nil, fmt.Errorf("line %d: this is a second <broker>; put each broker in its own file", brokers[1].line)
+	beans, err := im.readBeans(file, text)
+	if err != nil {
+		return nil, err
 	}
-	if len(brokers) == 1 {
-		im.broker = brokers[0]
-	}
+	im.readPlaceholders(beans)
 
 	im.importName()
-	users := im.users()
-	im.importListeners(slices.ContainsFunc(users, func(t *importer.Table) bool { return !t.Disabled }))
+	logins := im.readLogins()
+	im.importListeners(logins)
 	im.importStorage()
-	im.importRedelivery()
 	im.importPolicies()
-	im.importVirtualTopics()
+	im.importRedelivery()
+	im.importLifetimes()
+	im.importQueues()
+	virtualTopics := im.importVirtualDestinations()
 	im.importBridges()
 	im.importTLS()
-	im.Tables = append(im.Tables, users...)
-	if !slices.ContainsFunc(root.children, func(e *element) bool { return e.visited }) {
-		return "", nil, errors.New("there is no <broker> in this file, and no part of one such as <networkConnectors>; import ActiveMQ's activemq.xml")
-	}
-	im.noteUnused(root)
+	im.importUsers(logins, virtualTopics)
 
-	toml = im.String()
-	if err := im.Check(); err != nil {
-		return "", nil, fmt.Errorf("the result would not be valid; remove the cause of this error from the XML: %w", err)
-	}
-	slices.SortStableFunc(im.notes, func(a, b note) int { return cmp.Compare(a.line, b.line) })
+	im.audit(im.broker)
+	im.auditOutside(beans)
+	im.noteLackingProperties()
 	for _, n := range im.notes {
-		notes = append(notes, fmt.Sprintf("line %d: %s", n.line, n.text))
+		table, key := n.about.place()
+		cmp.Or(table, &im.Top).NoteKey(key, n.Rank, n.Position, "%s", n.Text)
 	}
-	return toml, slices.Compact(notes), nil
+	if err := im.Check(); err != nil {
+		return nil, importer.Position{File: file}.Errorf("the result would not be valid; remove the cause of this error from the XML: %w", err)
+	}
+	return &im.Result, nil
 }
 
-func (im *conversion) note(e *element, format string, args ...any) {
-	im.notes = append(im.notes, note{e.line, fmt.Sprintf(format, args...)})
+func (im *conversion) noteAt(rank importer.Rank, about *bean, at importer.Position, format string, args ...any) {
+	im.notes = append(im.notes, note{importer.Note{Position: at, Rank: rank, Text: fmt.Sprintf(format, args...)}, about})
+}
+
+func (im *conversion) unresolved(b *bean, format string, args ...any) {
+	im.noteAt(importer.Unresolved, b, b.at, format, args...)
+}
+
+func (im *conversion) warn(b *bean, format string, args ...any) {
+	im.noteAt(importer.Warning, b, b.at, format, args...)
 }
 
 func (im *conversion) importName() {
-	if im.broker == nil {
+	if im.fragment {
 		return
 	}
-	given := cmp.Or(im.broker.trimmed("brokerName"), "localhost")
+	given := cmp.Or(im.filled(im.broker, "brokerName"), "localhost")
 	name := cmp.Or(importer.LegalName(given, 64), "localhost")
 	if name != given {
-		im.note(im.broker, "brokerName %.80q is not a valid gateway name, so it was changed to %q; check name in the result", given, name)
+		im.Top.NoteKey("name", importer.Warning, im.broker.at, "brokerName %.80q is not a valid gateway name; choose one that no other gateway has", given)
 	}
 	im.Top.Set("name", name)
 }
-
-// advice says what to use in place of an unsupported element or attribute, by its name.
-var advice = map[string]string{
-	"managementContext":           "use the HTTP API and the metrics",
-	"useJmx":                      "use the HTTP API and the metrics",
-	"advisorySupport":             "use the HTTP API and the metrics",
-	"dataDirectory":               "set the gateway's data folder with storage.dir",
-	"systemUsage":                 "limit queues with max_bytes in a [[policy]], and the disk with limits.disk_reserve",
-	"memoryLimit":                 "backlogs are kept on disk, and max_bytes in a [[policy]] limits them",
-	"producerFlowControl":         "max_bytes and overflow decide what a full queue does",
-	"pendingMessageLimitStrategy": "limits.max_subscriber_bytes and limits.max_spill_bytes limit a slow subscriber's backlog",
-	"networkBridgeFilterFactory":  "a bridge always sends messages back if their consumer has gone",
-	"gcInactiveDestinations":      "an empty queue is deleted after limits.idle_queue_timeout",
-	"destinations":                "a destination is created when it is first used",
-	"compositeQueue":              "use a virtual topic, or send to a list of destinations",
-	"compositeTopic":              "use a virtual topic, or send to a list of destinations",
-	"redeliveryPolicyEntries":     "set max_redeliveries in a [[policy]]",
-	"sslContext":                  "none of the imported connectors uses it",
-	"anonymousAccessAllowed":      "with a [[user]] listed, every client must log in",
-	"discoveryUri":                "list each peer in a [[bridge]]",
-	"import":                      "the file that it refers to was not read",
-	"jaasAuthenticationPlugin":    "its users are not in this file",
-}
-
-// noteUnused adds a note for every element and attribute that the importer has not read.
-// It shows no attribute value except a class name, because any other may be a password.
-func (im *conversion) noteUnused(e *element) {
-	var plain []string
-	for _, a := range e.attributes {
-		hint, advised := advice[a.name]
-		if advised && !a.read {
-			im.note(e, "Trestle has no counterpart for %s of <%s>; %s", a.name, e.name, hint)
-		} else if !a.read {
-			plain = append(plain, a.name)
-		}
-	}
-	if len(plain) > 0 {
-		im.note(e, "Trestle has no counterpart for %s of <%s>", strings.Join(plain, ", "), e.name)
-	}
-	for _, child := range e.children {
-		hint, advised := advice[child.name]
-		switch {
-		case child.handled:
-		case child.visited, !advised && isWrapper(child):
-			im.noteUnused(child)
-		case advised:
-			im.note(child, "Trestle has no counterpart for <%s>; %s", child.name, hint)
-		case child.name == "bean":
-			im.note(child, "Trestle has no counterpart for the bean of class %.200q", child.trimmed("class"))
-		default:
-			im.note(child, "Trestle has no counterpart for <%s>", child.name)
-		}
-	}
-}
-
-// isWrapper reports whether e only groups other elements, in which case the notes name those instead.
-func isWrapper(e *element) bool { return len(e.attributes) == 0 && len(e.children) > 0 }

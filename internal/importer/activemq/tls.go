@@ -2,15 +2,18 @@ package activemq
 
 import (
 	"cmp"
-	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/trestle-mq/trestle/internal/importer"
 )
 
-// The user creates these PEM files from the broker's Java key store and trust store.
+// The user creates these PEM files from the broker's Java key store, trust store and revocation list.
 const (
 	certFile = "gateway.pem"
 	keyFile  = "gateway.key"
 	caFile   = "ca.pem"
+	crlFile  = "revoked.pem"
 )
 
 var (
@@ -24,65 +27,75 @@ var (
 		"Convert the broker's trustStore, here broker.ts, in this file's folder:",
 		"  keytool -list -rfc -keystore broker.ts > " + caFile,
 	}
+	convertRevocationList = []string{
+		"Convert the list at the broker's crlPath, here broker.crl, in this file's folder:",
+		"  openssl crl -in broker.crl -out " + crlFile,
+	}
 )
 
 // tlsUse holds, for each use of TLS, one connector that uses it that way, or nil.
 type tlsUse struct {
-	serving, dialling *element
-	checkingClients   *element
+	serving, dialling *bean
+	checkingClients   *bean
 }
 
-// takeClientAuth removes a connector's option that demands client certificates, and reports whether it may be on.
-func takeClientAuth(options url.Values) (needed bool) {
-	for _, key := range []string{"needClientAuth", "transport.needClientAuth"} {
-		needed = needed || options.Has(key) && !strings.EqualFold(options.Get(key), "false")
-		options.Del(key)
+// clientCertificates notes a connector's use of TLS, and returns the value of its listeners' client_cert option, if they need one.
+func (im *conversion) clientCertificates(connector *bean, u uri, l *logins) string {
+	isOn := func(option string) bool {
+		return slices.ContainsFunc(takeOption(u.options, option), func(value string) bool { return !strings.EqualFold(value, "false") })
 	}
-	return needed
-}
-
-// javaStores records whether the broker has a key store and a trust store.
-type javaStores struct{ keys, trust bool }
-
-// readJavaStores marks <sslContext> as handled. Call it only if the result uses TLS,
-// so that <sslContext> is otherwise reported as unused.
-func (im *conversion) readJavaStores() (stores javaStores) {
-	for _, outer := range im.root.find("sslContext") {
-		outer.handled = true
-		for _, e := range append(outer.all("sslContext"), outer) {
-			stores.keys = stores.keys || e.trimmed("keyStore") != ""
-			stores.trust = stores.trust || e.trimmed("trustStore") != ""
-		}
+	needed, wanted := isOn("needClientAuth"), isOn("wantClientAuth")
+	_, secure := u.protocol()
+	if !secure {
+		return ""
 	}
-	return stores
+	im.tls.serving = cmp.Or(im.tls.serving, connector)
+	if !needed && !wanted && !l.byCertificate {
+		return "none"
+	}
+	im.tls.checkingClients = cmp.Or(im.tls.checkingClients, connector)
+	if needed || l.byCertificate {
+		return "required"
+	}
+	return "optional"
 }
+
+func (im *conversion) sslContext() *bean { return im.broker.child("sslContext", "sslContext") }
 
 func (im *conversion) importTLS() {
 	needsCert, needsCA := im.tls.serving, im.tls.checkingClients
 	if needsCert == nil && im.tls.dialling == nil {
 		return
 	}
-	stores := im.readJavaStores()
-	if stores.keys {
+	context := im.sslContext()
+	if context.has("keyStore") {
 		needsCert = cmp.Or(needsCert, im.tls.dialling)
 	}
-	if stores.trust {
+	if context.has("trustStore") {
 		needsCA = cmp.Or(needsCA, im.tls.dialling)
 	}
-	t := im.Add("[tls]")
+	t := im.Table("[tls]")
+	context.standsAt(t, "")
+	var files []string
+	need := func(key, file string) {
+		t.Set(key, file)
+		files = append(files, file)
+	}
 	if needsCert != nil {
-		im.note(needsCert, "Trestle cannot read a Java key store; create %s and %s with the commands in the result, or set other PEM files under [tls]", certFile, keyFile)
 		t.Comments = append(t.Comments, convertKeyStore...)
-		t.Set("cert", certFile)
-		t.Set("key", keyFile)
+		need("cert", certFile)
+		need("key", keyFile)
 	}
 	if needsCA != nil {
-		im.note(needsCA, "Trestle cannot read a Java trust store; create %s with the command in the result, or set another PEM file in ca", caFile)
 		t.Comments = append(t.Comments, convertTrustStore...)
+		need("ca", caFile)
 	}
-	if im.tls.checkingClients != nil {
-		im.note(im.tls.checkingClients, "needClientAuth became require_client_cert, which applies to every TLS listener")
-		t.Set("ca", caFile)
-		t.Set("require_client_cert", true)
+	if needsCA != nil && context.has("crlPath") {
+		t.Comments = append(t.Comments, convertRevocationList...)
+		need("crl", crlFile)
+	}
+	if len(files) > 0 {
+		t.Note(importer.Warning, cmp.Or(context, needsCert, needsCA).at,
+			"Trestle reads PEM files and no Java store, so it does not start until you create %s with the commands under [tls]", strings.Join(files, ", "))
 	}
 }

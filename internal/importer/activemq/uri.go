@@ -1,11 +1,11 @@
 package activemq
 
 import (
+	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/trestle-mq/trestle/internal/importer"
 )
 
 // A uri is an ActiveMQ URI: either one address, or a composite such as static:(a,b).
@@ -96,16 +96,30 @@ func (u uri) protocol() (protocol string, secure bool) {
 	return protocol, secure
 }
 
-// noteOptions reports unsupported options by name only, because their values may be passwords.
-func (im *conversion) noteOptions(e *element, options ...url.Values) {
-	var keys []string
-	for _, values := range options {
-		for key := range values {
-			keys = append(keys, importer.Quote(key))
+var optionPrefix = regexp.MustCompile(`^((transport|socket|nested|wireFormat(\.(default|stomp|mqtt|amqp))?)\.)+`)
+
+// takeOption removes an option under each of its prefixes, and returns its values.
+func takeOption(options url.Values, name string) (values []string) {
+	for _, key := range slices.Sorted(maps.Keys(options)) {
+		if optionPrefix.ReplaceAllString(key, "") == name {
+			values = append(values, strings.TrimSpace(options.Get(key)))
+			options.Del(key)
 		}
 	}
-	slices.Sort(keys)
-	if len(keys) > 0 {
-		im.note(e, "Trestle has no counterpart for these options of the address: %s", strings.Join(slices.Compact(keys), ", "))
+	return values
+}
+
+// auditOptions reports the options that are left, by name only, because their values may be passwords.
+func (im *conversion) auditOptions(b *bean, options url.Values) {
+	for _, key := range slices.Sorted(maps.Keys(options)) {
+		name := optionPrefix.ReplaceAllString(key, "")
+		d, isKnown := differentOptions[name]
+		switch {
+		case slices.Contains(harmlessOptions, name), d.isHarmless(options.Get(key)):
+		case isKnown:
+			im.noteAt(d.rank, b, b.at, "the option %.80s is not carried over; %s", key, d.advice)
+		default:
+			im.unresolved(b, "the option %.80q is not carried over; %s", key, unknownAdvice)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package activemq
 
 import (
-	"cmp"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -17,22 +16,86 @@ import (
 // maxDepth bounds every recursion over the elements.
 const maxDepth = 64
 
-// maxFileSize is in bytes, and far above the size of any activemq.xml.
-const maxFileSize = 4 << 20
+// maxXMLSize is in bytes, and far above the size of any activemq.xml.
+const maxXMLSize = 4 << 20
 
-// newDecoder returns a decoder for input. A byte order mark decides the encoding
-// if there is one, and otherwise the XML declaration does.
-func newDecoder(input io.Reader) (*xml.Decoder, error) {
-	text, err := importer.Read(input)
-	if err != nil {
-		return nil, err
+// An element is an XML element. Its names have no namespace, since files use any prefix or none.
+type element struct {
+	name string
+	at   importer.Position
+	// attributes are sorted by name, which is the order in which Spring applies them.
+	attributes []attribute
+	children   []*element
+	text       []byte
+}
+
+type attribute struct{ name, value string }
+
+func (e *element) lookup(name string) (value string, found bool) {
+	for _, a := range e.attributes {
+		if a.name == name {
+			return a.value, true
+		}
 	}
-	if len(text.Content) > maxFileSize {
-		return nil, errors.New("the file is larger than 4MiB; check that it is activemq.xml")
+	return "", false
+}
+
+func (e *element) get(name string) string {
+	value, _ := e.lookup(name)
+	return value
+}
+
+// readElements returns the top-level elements. A fragment may have several.
+func readElements(file string, text importer.Text) ([]*element, error) {
+	if len(text.Content) > maxXMLSize {
+		return nil, importer.Position{File: file}.Errorf("the file is larger than 4MiB; check that it is activemq.xml")
 	}
+	decoder := newDecoder(text)
+	position := func() importer.Position {
+		line, _ := decoder.InputPos()
+		return importer.Position{File: file, Line: line}
+	}
+	open := []*element{{}}
+	for {
+		at := position()
+		token, err := decoder.Token()
+		parent := open[len(open)-1]
+		if errors.Is(err, io.EOF) {
+			return parent.children, nil
+		}
+		if err != nil {
+			return nil, syntaxError(err, position(), parent)
+		}
+		switch token := token.(type) {
+		case xml.StartElement:
+			e, err := newElement(token, at)
+			if err != nil {
+				return nil, err
+			}
+			if len(open) > maxDepth {
+				return nil, at.Errorf("elements are nested more than %d deep; check that each is closed", maxDepth)
+			}
+			parent.children = append(parent.children, e)
+			open = append(open, e)
+		case xml.EndElement:
+			open = open[:len(open)-1]
+		case xml.CharData:
+			parent.text = append(parent.text, token...)
+		case xml.Directive:
+			// A DTD can give attributes values that no element shows.
+			if strings.Contains(string(token), "<!ATTLIST") {
+				return nil, at.Errorf("the DOCTYPE declares attributes, which are not read; write their values on the elements, and remove it")
+			}
+		}
+	}
+}
+
+// newDecoder lets the file's first bytes decide the encoding if they show it, and otherwise the XML declaration.
+func newDecoder(text importer.Text) *xml.Decoder {
 	decoder := xml.NewDecoder(strings.NewReader(text.Content))
 	decoder.CharsetReader = func(label string, rest io.Reader) (io.Reader, error) {
-		if text.Unicode {
+		// A declaration that could be read as single bytes is not in UTF-16, whatever it says.
+		if text.Unicode || strings.HasPrefix(strings.ToLower(label), "utf-16") {
 			return rest, nil
 		}
 		encoding, err := htmlindex.Get(label)
@@ -41,63 +104,30 @@ func newDecoder(input io.Reader) (*xml.Decoder, error) {
 		}
 		return encoding.NewDecoder().Reader(rest), nil
 	}
-	return decoder, nil
+	return decoder
 }
 
-// readElements returns an unnamed root whose children are the top-level elements. A fragment may have several.
-func readElements(input io.Reader) (*element, error) {
-	decoder, err := newDecoder(input)
-	if err != nil {
-		return nil, err
-	}
-	open := []*element{{}}
-	for {
-		line, _ := decoder.InputPos()
-		token, err := decoder.Token()
-		parent := open[len(open)-1]
-		if errors.Is(err, io.EOF) {
-			return parent, nil
-		}
-		if err != nil {
-			line, _ = decoder.InputPos()
-			return nil, syntaxError(err, line, parent)
-		}
-		switch token := token.(type) {
-		case xml.StartElement:
-			e, err := newElement(token, line)
-			if err != nil {
-				return nil, err
-			}
-			if len(open) > maxDepth {
-				return nil, fmt.Errorf("line %d: elements are nested more than %d deep; check that each is closed", line, maxDepth)
-			}
-			parent.children = append(parent.children, e)
-			open = append(open, e)
-		case xml.EndElement:
-			open = open[:len(open)-1]
-		case xml.CharData:
-			parent.text = append(parent.text, token...)
-		}
-	}
-}
+// spacesInAttributes does what XML asks of a parser, and Go's leaves out.
+var spacesInAttributes = strings.NewReplacer("\n", " ", "\t", " ")
 
-func newElement(start xml.StartElement, line int) (*element, error) {
-	e := &element{name: start.Name.Local, line: line}
+func newElement(start xml.StartElement, at importer.Position) (*element, error) {
+	e := &element{name: start.Name.Local, at: at}
 	seen := map[xml.Name]bool{}
 	for _, a := range start.Attr {
 		switch {
 		case seen[a.Name]:
-			return nil, fmt.Errorf("line %d: <%s> has the attribute %s twice; remove one", line, e.name, a.Name.Local)
+			return nil, at.Errorf("<%s> has the attribute %s twice; remove one", e.name, a.Name.Local)
 		case a.Name.Space != "xmlns" && a.Name.Local != "xmlns" && a.Name.Local != "schemaLocation":
-			e.attributes = append(e.attributes, attribute{name: a.Name.Local, value: a.Value})
+			e.attributes = append(e.attributes, attribute{a.Name.Local, spacesInAttributes.Replace(a.Value)})
 		}
 		seen[a.Name] = true
 	}
+	slices.SortStableFunc(e.attributes, func(a, b attribute) int { return strings.Compare(a.name, b.name) })
 	return e, nil
 }
 
 // syntaxError adds the position and general advice to an error from the XML decoder.
-func syntaxError(err error, line int, parent *element) error {
+func syntaxError(err error, at importer.Position, parent *element) error {
 	reason := err.Error()
 	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
 		reason = syntax.Msg
@@ -106,89 +136,8 @@ func syntaxError(err error, line int, parent *element) error {
 	reason, _, _ = strings.Cut(reason, " &")
 	where := ""
 	if parent.name != "" {
-		where = fmt.Sprintf(" inside the <%s> of line %d", parent.name, parent.line)
+		where = fmt.Sprintf(" inside the <%s> of line %d", parent.name, parent.at.Line)
 	}
-	return fmt.Errorf("line %d: invalid XML%s (%.200q); use straight quotes, close every tag, write & as &amp;, and save the file in the encoding that it declares", line, where, reason)
-}
-
-// An element is an XML element that records which of its parts the importer has
-// read, so that the others can be reported. A nil element has no attributes or children.
-type element struct {
-	name       string
-	line       int
-	attributes []attribute
-	children   []*element
-	text       []byte
-
-	// visited means that the importer has looked at this element.
-	visited bool
-	// handled means that nothing inside this element needs a further note.
-	handled bool
-}
-
-type attribute struct {
-	name, value string
-	read        bool
-}
-
-// get returns the value of an attribute, and marks it as read.
-func (e *element) get(name string) string {
-	if e == nil {
-		return ""
-	}
-	i := slices.IndexFunc(e.attributes, func(a attribute) bool { return a.name == name })
-	if i < 0 {
-		return ""
-	}
-	e.attributes[i].read = true
-	return e.attributes[i].value
-}
-
-// trimmed returns the value of an attribute without surrounding spaces.
-func (e *element) trimmed(name string) string { return strings.TrimSpace(e.get(name)) }
-
-// all returns the elements at the end of a path, and marks the path as visited. The step "*" matches any name.
-func (e *element) all(path ...string) (found []*element) {
-	if e == nil {
-		return nil
-	}
-	if len(path) == 0 {
-		return []*element{e}
-	}
-	for _, child := range e.children {
-		if path[0] == "*" || child.name == path[0] {
-			child.visited = true
-			found = append(found, child.all(path[1:]...)...)
-		}
-	}
-	return found
-}
-
-func (e *element) first(path ...string) *element {
-	return cmp.Or(e.all(path...)...)
-}
-
-// find returns the outermost elements with a name, at any depth, and marks their
-// ancestors as visited. Searching at any depth lets a fragment be read like a whole file.
-func (e *element) find(name string) (found []*element) {
-	for _, child := range e.children {
-		inside := []*element{child}
-		if child.name != name {
-			inside = child.find(name)
-		}
-		child.visited = child.visited || len(inside) > 0
-		found = append(found, inside...)
-	}
-	return found
-}
-
-// list returns the items of a comma-separated attribute.
-func (e *element) list(name string) (items []string) {
-	for item := range strings.SplitSeq(e.get(name), ",") {
-		item = strings.TrimSpace(item)
-		if item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
+	return at.Errorf("invalid XML%s (%.200q); use straight quotes, close every tag, write & as &amp;, "+
+		"write out any entity of your own, and save the file in the encoding that it declares", where, reason)
 }
