@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/trestle-mq/trestle/bridge/foreign"
 	"github.com/trestle-mq/trestle/bridge/foreign/internal/client"
@@ -21,15 +20,12 @@ const (
 	frameHead = 512 << 10
 )
 
-// queueAdvisories is the topic on which ActiveMQ tells of each queue that it has.
-var queueAdvisories = name.Parse("/topic/ActiveMQ.Advisory.Queue")
-
 // A consumer is one subscription at the peer.
 type consumer struct {
 	foreign.Subscription
 	id       command.ID
 	prefetch int32
-	// isExtra says that no route has asked for it. See watchQueues.
+	// isExtra says that no route has asked for it. See wildcard.go.
 	isExtra bool
 }
 
@@ -76,31 +72,6 @@ func (c *conn) subscribe(s *consumer) error {
 	commandID := c.expect(request{consumer: s})
 	c.Post(func(out []byte) []byte { return c.encoder.AppendConsumerInfo(out, commandID, &info) })
 	return nil
-}
-
-// watchQueues asks ActiveMQ for the names of its queues, if a route has a filter over queues. A consumer queue
-// whose name has a wildcard, such as Consumer.A.VirtualTopic.>, hands its messages only to a consumer of that very name.
-func (c *conn) watchQueues() error {
-	hasFilter := slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.Filter.Kind == name.Queue && s.Filter.IsFilter() })
-	if !hasFilter || c.isGateway() {
-		return nil
-	}
-	return c.subscribe(&consumer{Subscription: foreign.Subscription{Filter: queueAdvisories}, isExtra: true})
-}
-
-// noteQueue reads an advisory, and consumes from the queue that it tells of if a route's own consumer would miss that.
-func (c *conn) noteQueue() error {
-	info, ok := c.decoder.Advisory()
-	if !ok || info.Removes || info.Destination.Type != command.TypeQueue {
-		return nil
-	}
-	queue := openwire.NameOf(info.Destination)
-	isRouted := slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.Filter.Covers(queue) })
-	isConsumed := slices.ContainsFunc(c.consumers, func(s *consumer) bool { return s.Filter == queue })
-	if !queue.IsFilter() || !isRouted || isConsumed {
-		return nil
-	}
-	return c.subscribe(&consumer{Subscription: foreign.Subscription{Filter: queue}, isExtra: true})
 }
 
 // readFrame returns the next frame, which is valid until the next call. Of one that is too long for any
@@ -173,7 +144,7 @@ func (c *conn) handleResponse(hasFailed bool) error {
 	r := c.answered(commandID)
 	switch {
 	case commandID == goodbyeID:
-		return client.ErrClosed
+		return io.EOF
 	case r.consumer != nil:
 		return c.handleSubscribed(r.consumer, hasFailed, e)
 	case r.tag == 0:
@@ -189,7 +160,7 @@ func (c *conn) handleResponse(hasFailed bool) error {
 
 func (c *conn) handleSubscribed(s *consumer, hasFailed bool, e command.Exception) error {
 	switch {
-	case s.Filter == queueAdvisories: // The routes work without it, but for queues whose names have wildcards.
+	case s.isWatcher(): // The routes work without it, but for queues whose names have wildcards.
 	case s.isExtra && hasFailed:
 		c.handler.Left(s.Filter, "the peer does not let the bridge consume from its queue: "+c.quote(e))
 	case s.isExtra:
@@ -220,7 +191,7 @@ func (c *conn) receive(isWhole bool) error {
 	s, dest := c.consumers[d.Consumer.Value], openwire.NameOf(d.Destination)
 	isCovered := s.Filter.Covers(dest)
 	switch {
-	case s.Filter == queueAdvisories && d.Message.HasDataStructure:
+	case s.isWatcher() && d.Message.HasDataStructure:
 		c.discard(&d)
 		return c.noteQueue()
 	case client.IsAdvisory(dest), !isCovered && dest.Kind == name.Topic:

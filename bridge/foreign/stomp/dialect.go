@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/trestle-mq/trestle/bridge/foreign"
 	"github.com/trestle-mq/trestle/bridge/foreign/internal/client"
+	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/openwire/command"
@@ -46,29 +49,16 @@ func dialectOf(server string) dialect {
 // requeuesAtUnsubscribe reports whether the peer is known to take unacknowledged messages back before the connection ends.
 func (d dialect) requeuesAtUnsubscribe() bool { return d == activeMQ || d == gateway }
 
-// rabbitReplyQueue begins RabbitMQ's name for another connection's temporary queue.
-const rabbitReplyQueue = "/reply-queue/"
-
 // spell returns the destination header for a name, or for the filter of a subscription.
-func (d dialect) spell(n name.Name, isSubscription bool) (string, error) {
-	text := n.String()
-	if d != rabbitMQ {
-		encoded := stomp.Destination(n)
-		if encoded != text && d != gateway {
-			return "", fmt.Errorf("STOMP cannot spell the name %.200q; avoid commas, question marks and spaces at its ends", text)
-		}
-		return encoded, nil
+func (c *conn) spell(n name.Name, isSubscription bool) (string, error) {
+	if c.dialect == rabbitMQ {
+		return c.spellForRabbit(n, isSubscription)
 	}
-	prefix, levels, _ := strings.Cut(text[1:], "/")
-	switch {
-	case n.IsTemporary():
-		return rabbitReplyQueue + levels, nil
-	case isSubscription && n.Kind == name.Queue && n.IsFilter():
-		return "", fmt.Errorf("RabbitMQ has no wildcards for queues, so the bridge cannot subscribe to %s; give each queue a route", n)
-	case isSubscription && strings.HasSuffix(name.Separator+n.Path, name.Separator+name.AnyLevels):
-		levels = strings.TrimSuffix(levels, ">") + "#"
+	encoded := stomp.Destination(n)
+	if c.dialect != gateway && encoded != n.String() {
+		return "", fmt.Errorf("STOMP cannot spell the name %.200q; avoid commas, question marks and spaces at its ends", n)
 	}
-	return "/" + prefix + "/" + strings.ReplaceAll(levels, "/", "%2F"), nil
+	return encoded, nil
 }
 
 // nameOf reads the destination header of a MESSAGE.
@@ -122,27 +112,14 @@ func (d dialect) appendSubscribe(out []byte, v frame.Version, b *foreign.Bridge,
 
 // appendMessage ends a SEND frame with a message.
 func (d dialect) appendMessage(out []byte, converter *stomp.Converter, m *message.Message) []byte {
-	if d != rabbitMQ {
-		if m.Retain {
-			out = append(out, "ActiveMQ.Retain:true\n"...)
-		}
-		return converter.Append(out, m)
+	if d == rabbitMQ {
+		return appendForRabbit(out, converter, m)
 	}
-	// RabbitMQ has a message's time in seconds, and its expiry as the milliseconds that it has to live.
-	if m.Expires != 0 {
-		out = fmt.Appendf(out, "expiration:%d\n", min(max(m.Expires-message.Now(), 0), maxRabbitExpiration))
+	if m.Retain {
+		out = append(out, "ActiveMQ.Retain:true\n"...)
 	}
-	inSeconds := *m
-	inSeconds.Timestamp /= 1000
-	return converter.Append(out, &inSeconds)
+	return converter.Append(out, m)
 }
-
-const (
-	// maxRabbitExpiration is ten years, in milliseconds. RabbitMQ refuses a message that is to live longer.
-	maxRabbitExpiration = 315_360_000_000
-	// A timestamp below maxSeconds is in seconds, since in milliseconds it would be before 1974.
-	maxSeconds = 100_000_000_000
-)
 
 var errMayLackBody = errors.New("ActiveMQ has sent it without a body, as it does over STOMP with every map, object, stream and blob message; " +
 	"give the bridge an openwire:// peer")
@@ -173,25 +150,18 @@ func isTextOfStompClient(f *frame.Frame) bool {
 	return len(parts) > 3 && string(parts[len(parts)-3]) == "-1" && f.Get("transformation") == nil
 }
 
-// readRabbitHeaders undoes what appendMessage does for RabbitMQ, and gives a temporary reply address the name that other brokers use.
-func readRabbitHeaders(m *message.Message) {
-	if m.Timestamp < maxSeconds {
-		m.Timestamp *= 1000
-	}
-	timeToLive, err := strconv.ParseInt(string(m.Headers.Get("expiration")), 10, 48)
-	if err == nil {
-		if m.Expires == 0 {
-			m.Expires = message.Now() + timeToLive
-		}
-		m.Headers = m.Headers.Without(func(h message.Header) bool { return string(h.Key) == "expiration" })
-	}
-	if queue, ok := bytes.CutPrefix(m.Headers.Role(message.ReplyTo), []byte(rabbitReplyQueue)); ok {
-		address := name.OfQueue(name.TemporaryPrefix + name.PathOf(string(queue))).Append(nil)
-		m.Headers = m.Headers.Without(func(h message.Header) bool { return h.Role == message.ReplyTo }).AddRole(message.ReplyTo, address)
-	}
-}
+// activeMQFrameLimit matches the error with which ActiveMQ closes a connection whose frame is too long. That has no receipt-id.
+var activeMQFrameLimit = regexp.MustCompile(`The maximum [a-z ]+ was exceeded`)
 
-// isRefusedForGood reports whether the text of an ERROR frame says that the peer will never take the message that it is about.
-func (d dialect) isRefusedForGood(text string) bool {
-	return client.IsRefusedForGood(text)
+// isRefusedForGood reports whether the words of an ERROR frame say that the peer will never take the message that it is about.
+// namesMessage says that its receipt-id is that of a message.
+func (d dialect) isRefusedForGood(words string, namesMessage bool) bool {
+	switch {
+	case d == rabbitMQ:
+		return rabbitRefusal.MatchString(words)
+	case d == gateway && namesMessage:
+		return !strings.Contains(words, limit.ErrFull.Error()) && !strings.Contains(words, core.ErrStopped.Error())
+	default:
+		return client.IsRefusedForGood(words)
+	}
 }

@@ -1,7 +1,7 @@
 // Package stomp is the driver of a bridge to a broker that speaks STOMP 1.1 or 1.2, such as ActiveMQ, RabbitMQ or a gateway.
 //
 // It promises that a message which may not have arrived whole is never acknowledged, and that the messages behind such a one go on.
-// dialect.go has all that differs between brokers.
+// dialect.go and rabbitmq.go have what differs between brokers.
 package stomp
 
 import (
@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -139,7 +140,7 @@ func (c *conn) Terms() foreign.Terms { return foreign.Terms{Echo: foreign.EchoBy
 
 // Send implements foreign.Conn. The id of a message's receipt is its tag.
 func (c *conn) Send(tag uint64, m *message.Message) error {
-	destination, err := c.dialect.spell(client.PeersName(c.bridge, m.Dest), false)
+	destination, err := c.spell(client.PeersName(c.bridge, m.Dest), false)
 	if err != nil {
 		return &foreign.Refusal{Reason: err.Error()}
 	}
@@ -181,7 +182,7 @@ func (c *conn) Serve(subscriptions []foreign.Subscription, h foreign.Handler) er
 func (c *conn) handleNext() error {
 	f, err := c.input.Next()
 	if f == nil {
-		return err
+		return c.explainEnd(err)
 	}
 	switch string(f.Command) {
 	case "MESSAGE":
@@ -202,7 +203,7 @@ func (c *conn) handleReceipt(id []byte) error {
 	case tag != 0:
 		c.handler.Confirmed(tag)
 	case string(id) == goodbyeReceipt:
-		return client.ErrClosed
+		return io.EOF
 	case c.unconfirmed[string(id)] != nil:
 		delete(c.unconfirmed, string(id))
 		if len(c.unconfirmed) == 0 {
@@ -226,28 +227,36 @@ func (c *conn) takeSent(id []byte) uint64 {
 
 // handleError handles an ERROR frame. Its receipt-id says which frame has failed, and only its words say whether that will pass.
 // ActiveMQ goes on after one. A gateway closes the connection, and has dropped the frames behind the one that failed.
-// RabbitMQ closes it too, and gives no receipt-id, so its error is known to be about a message only if no other is unconfirmed.
+// RabbitMQ closes it too, and gives no receipt-id, so the bridge has to find the message by sending each alone.
 func (c *conn) handleError(f *frame.Frame) error {
 	text, id := c.quote(f), f.Get("receipt-id")
 	if s := c.unconfirmed[string(id)]; s != nil {
 		return fmt.Errorf("the peer has refused the subscription to %s: %s", s.Filter, text)
 	}
-	isForGood := c.dialect.isRefusedForGood(string(f.Get("message")) + "\n" + string(f.Body))
+	words := string(f.Get("message")) + "\n" + string(f.Body)
+	if c.dialect == rabbitMQ && c.noteDeclaration(words) {
+		return errors.New("the peer's queue is not as the bridge took it to be, and the next connection allows for that: " + text)
+	}
 	tag := c.takeSent(id)
+	isForGood := c.dialect.isRefusedForGood(words, tag != 0)
 	switch {
+	case c.dialect == activeMQ && activeMQFrameLimit.MatchString(words):
+		return &foreign.Refusal{Reason: "the peer has refused a message: " + text}
 	case tag != 0 && !isForGood:
 		return errors.New("the peer cannot take a message now: " + text)
-	case tag != 0:
-		c.handler.Refused(tag, text)
-	case isForGood && c.dialect == activeMQ && len(c.unconfirmed) == 0:
-		c.handler.Refused(0, text) // It is about a message that the peer was not asked to confirm.
-	default:
+	case len(c.unconfirmed) > 0 && tag == 0:
+		return errors.New("the peer has refused a subscription: " + text)
+	case !isForGood:
 		return errors.New("the peer has reported an error: " + text)
-	}
-	if c.dialect != activeMQ {
+	case c.dialect == activeMQ:
+		c.handler.Refused(tag, text)
+		return nil
+	case tag == 0:
+		return &foreign.Refusal{Reason: "the peer has refused a message: " + text}
+	default:
+		c.handler.Refused(tag, text)
 		return errors.New("the peer has refused a message, and closed the connection: " + text)
 	}
-	return nil
 }
 
 // Close implements foreign.Conn.

@@ -46,7 +46,7 @@ func (c *conn) subscribe(wanted foreign.Subscription) error {
 	if err := client.CheckFilter(wanted.Filter); err != nil {
 		return err
 	}
-	destination, err := c.dialect.spell(wanted.Filter, true)
+	destination, err := c.spell(wanted.Filter, true)
 	if err != nil {
 		return err
 	}

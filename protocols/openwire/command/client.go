@@ -110,11 +110,19 @@ func (d *Decoder) MessageDispatch(to *Dispatched, headOnly bool) {
 // headerSize is the size of a command's id and of the flag that asks for a response.
 const headerSize = 5
 
-// Advisory reads on after a message that HasDataStructure. It reports false unless the message tells of a destination.
-func (d *Decoder) Advisory() (info DestinationInfo, ok bool) {
-	if Type(d.byte()) != TypeDestinationInfo {
-		return info, false
-	}
+// Advised reads on after a message that HasDataStructure. It returns the destination that
+// has been created or has got a consumer, and null for an advisory about anything else.
+func (d *Decoder) Advised() Destination {
+	t := Type(d.byte())
 	d.take(headerSize)
-	return d.DestinationInfo(), !d.failed
+	switch t {
+	case TypeConsumerInfo:
+		return d.ConsumerInfo().Destination
+	case TypeDestinationInfo:
+		info := d.DestinationInfo()
+		if !info.Removes {
+			return info.Destination
+		}
+	}
+	return Destination{}
 }

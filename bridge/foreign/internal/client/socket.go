@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strings"
@@ -28,9 +27,6 @@ const (
 	// maxQuote bounds the peer's words in an error.
 	maxQuote = 500
 )
-
-// ErrClosed is what Read returns once the peer has closed the connection.
-var ErrClosed = errors.New("the peer has closed the connection")
 
 // A Socket is a connection to a peer, with a buffer for its output. One goroutine reads it, and any may write.
 type Socket struct {
@@ -110,10 +106,7 @@ func (s *Socket) Read(b []byte) (int, error) {
 		_ = s.conn.SetReadDeadline(time.Now().Add(s.timeout)) // The read fails too if this does.
 	}
 	n, err := s.conn.Read(b)
-	switch {
-	case errors.Is(err, io.EOF):
-		err = ErrClosed
-	case errors.Is(err, os.ErrDeadlineExceeded):
+	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("the peer has been silent for %s", s.timeout)
 	}
 	return n, err
