@@ -18,6 +18,8 @@ func TestImportPrintsTheResultAndItsNotes(t *testing.T) {
 		{argument: file, result: `name = "dc1"`, note: file + ":2: unresolved: useMirroredQueues"},
 		{argument: "-", input: xml, result: `name = "dc1"`, note: "standard input:2: "},
 		{argument: "-", input: "<broker>", failure: "standard input:1: invalid XML inside the <broker>"},
+		{argument: "-", input: "\ufeffallow_anonymous true\r\nlistener 1884\r\nwrong", result: "mqtt://0.0.0.0:1884", note: "standard input:3: unresolved: "},
+		{argument: "-", input: "\x00\xb5\x00mosquitto db", failure: "load it with trestle import --state"},
 		{argument: "-", failure: "standard input is empty"},
 		{argument: file + "x", failure: "name a readable mosquitto.conf or activemq.xml"},
 	} {

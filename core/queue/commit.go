@@ -156,7 +156,7 @@ func isWorthExternalBody(m *message.Message, targets []Target) bool {
 // storeCopy adds a message to one target, and reports whether that target stores it.
 func (c *Commit) storeCopy(m *message.Message, stored *storedMessage, t *Target, history message.History) bool {
 	q := t.Queue
-	if !q.config.Durable || m.QoS < t.StoresFrom() && !t.Replay && !q.storesTransient() {
+	if !q.config.Durable || m.QoS < t.StoresFrom() && !t.Replay && !t.AlwaysStores && !q.storesTransient() {
 		return false
 	}
 	if !t.ClaimsRoom(m) {
@@ -174,6 +174,14 @@ func (c *Commit) storeCopy(m *message.Message, stored *storedMessage, t *Target,
 		c.appendTo(q).add(c, stored, &flags)
 	}
 	return true
+}
+
+// SkipTo gives a position to the next message of a queue without priorities. The position must be past all others.
+// The commit must have no earlier message for the queue.
+func (*Commit) SkipTo(q *Queue, position uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.bandFor(message.DefaultPriority).next = position
 }
 
 // storesTransient reports whether a Resumable queue stores a message of QoS 0, to keep it in order behind

@@ -24,6 +24,8 @@ type Target struct {
 	Reserves bool
 	// Replay says that the message is a retained value, which even an absent session stores whatever its QoS.
 	Replay bool
+	// AlwaysStores has an absent session store a message of any QoS, as another broker has done already.
+	AlwaysStores bool
 }
 
 // A Hop is one step of a message toward other gateways. It never changes, so many messages may share one.

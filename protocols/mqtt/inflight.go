@@ -16,6 +16,14 @@ const (
 	maxPacketID  = 0xffff
 )
 
+// DerivedID returns the packet id of the message at a position of a persistent session's backlog.
+func DerivedID(position uint64) uint16 { return uint16((position-1)%maxDerivedID + 1) }
+
+// PositionFor returns the first position, not before from, that has a packet id. It reports false if none has.
+func PositionFor(id uint16, from uint64) (position uint64, ok bool) {
+	return from + uint64((int(id)-int(DerivedID(from))+maxDerivedID)%maxDerivedID), id >= 1 && id <= maxDerivedID
+}
+
 // An inflightTable holds a connection's unfinished deliveries by their packet ids. Its methods may be called from any goroutine.
 type inflightTable struct {
 	reservedIDs int // is how many of the lowest ids are never handed out in turn
@@ -47,7 +55,7 @@ func (t *inflightTable) begin(d *queue.Delivery) uint16 {
 		entry.awaits = packet.TypePubrec
 	}
 	if d.Position != 0 {
-		id := uint16((d.Position-1)%maxDerivedID + 1)
+		id := DerivedID(d.Position)
 		if t.add(id, entry) {
 			return id
 		}

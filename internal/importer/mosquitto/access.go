@@ -1,8 +1,8 @@
 package mosquitto
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -43,13 +43,16 @@ func (c *conversion) role(base string, r rights) string {
 	if c.roles[key] != "" {
 		return c.roles[key]
 	}
-	taken := slices.Collect(maps.Values(c.roles))
 	role := base
-	for n := 2; slices.Contains(taken, role); n++ {
-		role = fmt.Sprintf("%s-%d", base, n)
+	c.rolesNamed[base]++
+	if c.rolesNamed[base] > 1 {
+		role = fmt.Sprintf("%s-%d", base, c.rolesNamed[base])
 	}
 	c.roles[key] = role
 	t := c.Add("[[role]]")
+	if base == "everything" {
+		t.Comments = []string{"No wildcard grants a topic that starts with $, so add any others that clients use."}
+	}
 	t.Set("name", role)
 	r.writeTo(t)
 	return role
@@ -138,15 +141,27 @@ func (c *conversion) standingAt(l *listener, user string) standing {
 	return s
 }
 
-// user returns the table of a user, with its rights at the first listener that admits it.
+// homeOf returns the listener whose rights a user gets. One that has an ACL comes first, since it allows less.
+func homeOf(user string, listeners []*listener) *listener {
+	first := func(fits func(*listener) bool) *listener {
+		i := slices.IndexFunc(listeners, fits)
+		if i < 0 {
+			return nil
+		}
+		return listeners[i]
+	}
+	return cmp.Or(
+		first(func(l *listener) bool { return l.passwords.hashOf(user) != "" && l.acl != nil }),
+		first(func(l *listener) bool { return l.passwords.hashOf(user) != "" }),
+		first(func(l *listener) bool { return l.usesIdentity && l.acl != nil && l.acl.blocks[user] != nil }),
+	)
+}
+
+// user returns the table of a user.
 func (c *conversion) user(user string, listeners []*listener) *importer.Table {
 	t := &importer.Table{Header: "[[user]]"}
 	t.Set("name", user)
-	first := slices.IndexFunc(listeners, func(l *listener) bool { return l.passwords.hashOf(user) != "" })
-	if first < 0 {
-		first = slices.IndexFunc(listeners, func(l *listener) bool { return l.usesIdentity && l.acl != nil && l.acl.blocks[user] != nil })
-	}
-	home := listeners[first]
+	home := homeOf(user, listeners)
 	hash, s := home.passwords.hashOf(user), c.standingAt(home, user)
 	var roles []string
 	if hash == "" {

@@ -223,6 +223,22 @@ func (r route) mayShare(other route) bool {
 		r.direction != "out" && other.direction != "out" && overlap(r.remote, other.remote)
 }
 
+// keepFromEvents narrows a route under $SYS to what Mosquitto has there. It reports false if nothing of the route is left.
+func (r *route) keepFromEvents(bridge *importer.Table) bool {
+	filter := r.local + r.pattern
+	if firstLevel(filter) != "$SYS" || covers(bridgeStates, filter) {
+		return true
+	}
+	if r.direction != "out" {
+		bridge.Note(importer.Unresolved, r.at, "this topic does not come in, because only the gateway publishes under $SYS; give it another local prefix and import again")
+	}
+	narrowed := intersection(filter, brokerValues)
+	pattern, hasPrefix := strings.CutPrefix(narrowed, r.local)
+	isLeft := r.direction != "in" && narrowed != "" && hasPrefix
+	r.direction, r.pattern = "out", pattern
+	return isLeft
+}
+
 func parseRoute(o *option) (route, error) {
 	unquoted := func(word string) string {
 		if word == `""` {
@@ -253,9 +269,11 @@ func (c *conversion) routeTables(bridge *importer.Table, topics []*option) (tabl
 	var renaming, plain []route
 	for _, o := range topics {
 		r, err := parseRoute(o)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
+		}
+		switch {
+		case !r.keepFromEvents(bridge):
 		case isReserved(r.local+r.pattern) || isReserved(r.remote+r.pattern):
 			bridge.Note(importer.Unresolved, o.at, "this topic is left out, because Trestle uses names that start with $queue, $share and $temp itself; write the route by hand")
 		case r.renames():

@@ -24,6 +24,8 @@ type conversion struct {
 	aclFiles      map[string]*aclFile
 	// roles has the name of each role in the result, by its rules.
 	roles map[string]string
+	// rolesNamed counts the roles whose names have each base.
+	rolesNamed map[string]int
 	// hasClientAuthority says that the result has a tls.ca.
 	hasClientAuthority bool
 	// bridgedReservedTopics has a filter for each first level that starts with $ and that a bridge carries.
@@ -35,7 +37,8 @@ type conversion struct {
 func Import(path, text string) (*importer.Result, error) {
 	c := &conversion{
 		Result: &importer.Result{Title: "Imported from Mosquitto's configuration."}, main: importer.Position{File: path},
-		passwordFiles: map[string]*passwordFile{}, aclFiles: map[string]*aclFile{}, roles: map[string]string{},
+		passwordFiles: map[string]*passwordFile{}, aclFiles: map[string]*aclFile{},
+		roles: map[string]string{}, rolesNamed: map[string]int{},
 	}
 	if err := c.readConf(text); err != nil {
 		return nil, err

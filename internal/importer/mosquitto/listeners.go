@@ -253,10 +253,9 @@ func (c *conversion) importListeners(listeners []*listener, isOpen bool) {
 	}
 	origins := c.origins(listeners)
 	listen := urls(listeners)
-	withConsole := append(slices.Clone(listen), "http://"+net.JoinHostPort(loopback, consolePort))
-	_, err := importer.Try(anyListeners + importer.FormatValue(withConsole))
-	if err == nil && (!isOpen || isOpenToThisMachine(listeners) && len(origins) == 0) {
-		listen = withConsole
+	isPortTaken := slices.ContainsFunc(listeners, func(l *listener) bool { return strings.HasSuffix(l.Address, ":"+consolePort) })
+	if !isPortTaken && (!isOpen || isOpenToThisMachine(listeners) && len(origins) == 0) {
+		listen = append(listen, "http://"+net.JoinHostPort(loopback, consolePort))
 	} else {
 		c.noteListener(importer.Hint, c.main, "the console is off; add an http:// listener for it once the gateway has a [[user]] with admin = true")
 	}

@@ -42,7 +42,7 @@ func (c *conversion) readSecurity(l *listener) (err error) {
 			hasUnknownPlugin = true
 		}
 	}
-	l.usesIdentity = l.options.get("use_identity_as_username").isTrue()
+	l.usesIdentity = l.options.get("use_identity_as_username").isTrue() && l.options.get("certfile") != nil // Mosquitto ignores it without TLS.
 	if !l.usesIdentity {
 		l.passwords = c.readPasswords(files["password_file"])
 	}

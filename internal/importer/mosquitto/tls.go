@@ -44,7 +44,7 @@ func (c *conversion) setListenerTLS(l *listener) bool {
 		c.noteListener(importer.Unresolved, required.at, "a gateway checks certificates only where it ends TLS itself"+leftOut+"add certfile and keyfile and import again")
 	case l.usesIdentity && !required.isTrue():
 		c.noteListener(importer.Unresolved, get("use_identity_as_username").at, "use_identity_as_username needs require_certificate"+leftOut+"add that and import again")
-	case get("use_subject_as_username").isTrue() && !l.usesIdentity:
+	case l.TLS && get("use_subject_as_username").isTrue() && !l.usesIdentity:
 		c.noteListener(importer.Unresolved, get("use_subject_as_username").at, "Trestle names a client by its common name, not by its whole subject"+leftOut+
 			"write common names in the ACL, set use_identity_as_username, and import again")
 	case required.isTrue() && get("cafile") == nil:
