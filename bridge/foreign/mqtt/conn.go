@@ -61,14 +61,23 @@ type conn struct {
 	mu     sync.Mutex
 	out    *bytes.Buffer
 	lastID uint16
-	// unanswered has the tag for each packet id in use. That is 0 for a SUBSCRIBE and for the state topic.
-	unanswered map[uint16]uint64
+	// unanswered has the packet ids in use. sent counts the publishes, and lastAnswered is the highest number among those answered.
+	unanswered         map[uint16]request
+	sent, lastAnswered uint64
 	// A peer with a Maximum QoS of 0 confirms nothing, so its answer to the next ping stands for that.
 	// unpinged has the tags that no ping has followed yet, and pings has those that each unanswered ping followed.
 	unpinged []uint64
 	pings    [][]uint64
 	// owed has the messages that are not acknowledged yet, in the order in which they came.
 	owed []owedAck
+}
+
+// A request is a packet that waits for the peer's answer.
+type request struct {
+	// tag is 0 for a SUBSCRIBE and for the state topic.
+	tag, number uint64
+	// pings counts those that the peer has answered since it has answered a later publish.
+	pings int
 }
 
 // An owedAck is a message of the peer that waits for its acknowledgement.
@@ -83,7 +92,7 @@ func newConn(b *foreign.Bridge, socket net.Conn, level byte, hasWill bool) *conn
 	c := &conn{
 		bridge: b, socket: socket, level: level, hasWill: hasWill,
 		maxPacketSize: maxPacketSize, maxQoS: 1, canRetain: true, keepAlive: cmp.Or(b.KeepAlive, defaultKeepAlive),
-		flushSoon: make(chan struct{}, 1), spare: new(bytes.Buffer), out: new(bytes.Buffer), unanswered: map[uint16]uint64{},
+		flushSoon: make(chan struct{}, 1), spare: new(bytes.Buffer), out: new(bytes.Buffer), unanswered: map[uint16]request{},
 	}
 	c.pingInterval = c.keepAlive / 2
 	c.in = bufio.NewReaderSize(socketReader{c}, bufferSize)
@@ -167,7 +176,8 @@ func (c *conn) publish(tag uint64, p *packets.Publish) error {
 		return &foreign.Refusal{Reason: err.Error()}
 	}
 	if p.QoS > 0 {
-		c.unanswered[p.PacketID] = tag
+		c.sent++
+		c.unanswered[p.PacketID] = request{tag: tag, number: c.sent}
 	} else if tag != 0 {
 		c.unpinged = append(c.unpinged, tag)
 	}

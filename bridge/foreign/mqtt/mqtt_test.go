@@ -288,6 +288,20 @@ func TestOnlyAFinalReasonRefusesAMessage(t *testing.T) {
 	})
 }
 
+func TestAMessageThatThePeerPassesOverIsRefused(t *testing.T) {
+	inSession(t, packets.Properties{}, nil, func(s *session) {
+		m := &message.Message{Dest: name.OfTopic("a")}
+		s.send(1, m)
+		s.write(&packets.Puback{PacketID: s.send(2, m).PacketID})
+		s.send(3, m)
+		for _, events := range [][]string{{"confirmed 2"}, nil, {"refused 1"}, nil} {
+			_ = (<-s.sent).(*packets.Pingreq)
+			s.write(&packets.Pingresp{})
+			s.expect(events...)
+		}
+	})
+}
+
 func TestWhyAConnectionEnds(t *testing.T) {
 	for _, tc := range []struct {
 		input, want    string

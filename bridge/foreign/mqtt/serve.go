@@ -254,9 +254,31 @@ func (r *reader) handlePuback(p *packets.Puback) error {
 func (c *conn) release(id uint16) uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	tag := c.unanswered[id]
+	answered := c.unanswered[id]
 	delete(c.unanswered, id)
-	return tag
+	c.lastAnswered = max(c.lastAnswered, answered.number)
+	return answered.tag
+}
+
+// maxIgnoredPings is how many pings, of which there are two in a keep-alive, a message may be passed over for.
+const maxIgnoredPings = 3
+
+// releaseIgnored frees the packet ids of the messages that the peer has passed over for good, and returns their tags.
+// Some brokers refuse a message by never answering it, and enough of those would fill the window. The caller holds mu.
+func (c *conn) releaseIgnored() (tags []uint64) {
+	for id, waiting := range c.unanswered {
+		if waiting.tag == 0 || waiting.number > c.lastAnswered {
+			continue
+		}
+		waiting.pings++
+		c.unanswered[id] = waiting
+		if waiting.pings == maxIgnoredPings {
+			delete(c.unanswered, id)
+			tags = append(tags, waiting.tag)
+		}
+	}
+	slices.Sort(tags)
+	return tags
 }
 
 func (r *reader) handlePingresp() {
@@ -265,8 +287,12 @@ func (r *reader) handlePingresp() {
 	if len(r.pings) > 0 {
 		tags, r.pings = r.pings[0], r.pings[1:]
 	}
+	ignored := r.releaseIgnored()
 	r.mu.Unlock()
 	for _, tag := range tags {
 		r.handler.Confirmed(tag)
+	}
+	for _, tag := range ignored {
+		r.handler.Refused(tag, "the peer has confirmed later messages, and never this one; check that it allows the topic")
 	}
 }

@@ -63,7 +63,7 @@ func (r *reader) sendSubscribe(filters []packets.SubOptions, subscriptionID *int
 	}
 	r.mu.Lock()
 	id := r.freeID()
-	r.unanswered[id] = 0
+	r.unanswered[id] = request{}
 	r.mu.Unlock()
 	if id == 0 {
 		return errOutOfIDs
