@@ -29,6 +29,8 @@ const (
 	BodyType Role = 11
 	// Account has an AccountID, in 8 bytes. Only the core sets or reads it. It counts only as the first header, or next after a SenderID.
 	Account Role = 12
+	// TakenFrom is a checksum of the broker and the destination from which a bridge has taken a message that has a SenderID.
+	TakenFrom Role = 13
 )
 
 // A Header is one entry of Headers.

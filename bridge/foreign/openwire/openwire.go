@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net"
 	"sync"
 	"time"
@@ -39,6 +40,8 @@ type conn struct {
 	encoder      command.Encoder
 	id, producer command.ID
 	peer         command.WireFormatInfo
+	// brokerSum is a checksum of the peer's id.
+	brokerSum uint32
 
 	// These belong to the goroutine that reads.
 	input     *bufio.Reader
@@ -115,7 +118,24 @@ func (c *conn) negotiate() error {
 	c.decoder.SetVersion(c.encoder.Version)
 	timeout = time.Duration(max(min(c.peer.MaxInactivity, ours.MaxInactivity), 0)) * time.Millisecond
 	c.KeepAlive(keepAliveFrame, timeout/3, timeout)
-	return nil
+	return c.awaitBrokerInfo()
+}
+
+// awaitBrokerInfo reads the frame in which a broker names itself, unasked.
+func (c *conn) awaitBrokerInfo() error {
+	for {
+		frame, _, err := c.readFrame()
+		if err != nil {
+			return err
+		}
+		switch c.decoder.Begin(frame).Type {
+		case command.TypeBrokerInfo:
+			c.brokerSum = crc32.ChecksumIEEE(c.decoder.BrokerInfo())
+			return c.decoder.Err()
+		case command.TypeConnectionError:
+			return c.loginRefusal(c.decoder.Exception())
+		}
+	}
 }
 
 func (c *conn) logIn() error {

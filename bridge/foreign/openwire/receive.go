@@ -7,6 +7,7 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge/foreign"
 	"github.com/trestle-mq/trestle/bridge/foreign/internal/client"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/openwire"
 	"github.com/trestle-mq/trestle/protocols/openwire/command"
@@ -214,6 +215,9 @@ func (c *conn) handOver(s *consumer, d *command.Dispatched) {
 		return
 	}
 	client.Adopt(c.bridge, m)
+	if m.SenderID() != nil {
+		m.Headers = m.Headers.AddRole(message.TakenFrom, c.placeOf(d.Destination))
+	}
 	const usualAckSize = 320
 	c.handler.Received(m, c.encoder.AppendAck(make([]byte, 0, usualAckSize), command.AckIndividual, d))
 	m.Body = nil

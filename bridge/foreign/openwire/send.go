@@ -1,8 +1,11 @@
 package openwire
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"strings"
 
 	"github.com/trestle-mq/trestle/bridge/foreign"
@@ -45,15 +48,22 @@ func (c *conn) Send(tag uint64, m *message.Message) error {
 
 // chooseID leaves a JMS message the id that its sender gave it, where the peer allows. Any other gets one of the bridge's producer.
 //
-// A gateway takes only ids of the connection. ActiveMQ discards a message whose id it has seen in the same queue, and the dead letters
-// of several consumer queues may share one. So a dead letter's id goes as the text that programs are shown, and that ActiveMQ does not compare.
+// A gateway takes only ids of the connection. ActiveMQ confirms and discards a message whose id it has lately seen at the same
+// destination. That would hit a message that goes back to where it was taken from, and the dead letters of several consumer
+// queues may share an id too. So the id of those goes as the text that programs are shown, which ActiveMQ does not compare.
 func (c *conn) chooseID(jms *command.Message, m *message.Message) {
 	isDeadLetter := jms.OriginalDestination.Type != 0
-	if !jms.ID.IsNull() && !c.isGateway() && !isDeadLetter {
+	goesBack := bytes.Equal(m.Headers.Role(message.TakenFrom), c.placeOf(jms.Destination))
+	if !jms.ID.IsNull() && !c.isGateway() && !isDeadLetter && !goesBack {
 		return
 	}
 	c.sequence++
 	jms.ID = command.MessageID{Producer: c.producer, Sequence: c.sequence, Text: m.SenderID()}
+}
+
+// placeOf returns the value of the message.TakenFrom header for one of the peer's destinations.
+func (c *conn) placeOf(d command.Destination) []byte {
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(c.brokerSum, crc32.IEEETable, d.Name))
 }
 
 // isOfClass reports whether the name of an exception's class ends with some text. Its package depends on the peer's version.

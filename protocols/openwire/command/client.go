@@ -71,6 +71,9 @@ func (e Encoder) AppendShutdown(dst []byte) []byte {
 	return request(dst, TypeShutdown, 0).endLength(len(dst))
 }
 
+// BrokerInfo reads that command, and returns the broker's id. ActiveMQ has a new one each time that it starts.
+func (d *Decoder) BrokerInfo() []byte { return d.id(TypeBrokerID).Connection }
+
 // Response reads a Response, or the start of an ExceptionResponse, and returns the id of the command that it answers.
 func (d *Decoder) Response() (commandID int32) { return d.int32() }
 
