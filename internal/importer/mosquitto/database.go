@@ -2,6 +2,7 @@ package mosquitto
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -32,6 +33,8 @@ type database struct {
 	retained   []uint64
 	clients    []*storedClient
 	byID       map[string]*storedClient
+	// publishedAt has the port at which each client id has published, as far as the messages show.
+	publishedAt map[string]uint16
 	// lastUser and lastPort are from the latest client that has been read, as the file has them.
 	lastUser string
 	lastPort uint16
@@ -163,7 +166,7 @@ func parseDatabase(content []byte) (*database, error) {
 	case version > 6:
 		return nil, fmt.Errorf("it has format %d, and this release reads those of Mosquitto 1.6 to 2.1; use a later release of Trestle", version)
 	}
-	db := &database{messages: map[uint64]*storedMessage{}, byID: map[string]*storedClient{}}
+	db := &database{messages: map[uint64]*storedMessage{}, byID: map[string]*storedClient{}, publishedAt: map[string]uint16{}}
 	for len(file.rest) > 0 {
 		offset := len(content) - len(file.rest)
 		kind := file.number(4)
@@ -176,7 +179,23 @@ func parseDatabase(content []byte) (*database, error) {
 			return nil, fmt.Errorf("the chunk at byte %d is damaged; %s", offset, fix)
 		}
 	}
+	db.completeLogins()
 	return db, nil
+}
+
+// completeLogins is for the clients that have no port, as the offline ones have in most releases of 2.0.
+// A restart of Mosquitto loses the port too, and makes a name that setLogin would doubt look right.
+func (db *database) completeLogins() {
+	sessions := map[string]int{}
+	for _, c := range db.clients {
+		sessions[c.user]++
+	}
+	for _, c := range db.clients {
+		if c.port == 0 {
+			c.mayBeAnonymous = c.user != "" && sessions[c.user] > 1
+			c.port = db.publishedAt[c.id]
+		}
+	}
 }
 
 func (db *database) readChunk(kind uint64, r *reader, version uint64) {
@@ -203,10 +222,11 @@ func (db *database) readMessage(r *reader) {
 	id, m := r.number(8), &storedMessage{expires: r.time()}
 	payloadLength := int(r.number(4))
 	r.take(2) // This is the publisher's packet id.
-	publisherLength := r.length() + r.length()
-	topicLength := r.length()
+	publisherLength, userLength, topicLength := r.length(), r.length(), r.length()
 	m.port, m.qos, m.retain = r.uint16(), r.qos(), r.uint8() != 0
-	r.take(publisherLength)
+	publisher := string(r.take(publisherLength))
+	db.publishedAt[publisher] = cmp.Or(db.publishedAt[publisher], m.port) // The newest message comes first.
+	r.take(userLength)
 	m.topic, m.payload = string(r.take(topicLength)), r.take(payloadLength)
 	m.properties = r.rest
 	db.messages[id] = m
@@ -237,14 +257,14 @@ func (db *database) readClient(r *reader, version uint64) {
 
 // setLogin works around a fault of Mosquitto 1.6 and of early releases of 2.0, such as 2.0.11. For a client that lacks a name
 // or a listener, those write the previous client's, with the bytes of the port and of the name's length swapped once more.
-// So every other such name runs on past a NUL. A restart of Mosquitto makes the wrong name look right, and loses the port.
+// So every other such name runs on past a NUL.
 func (db *database) setLogin(c *storedClient, written string, port uint16) {
 	user, _, runsOn := strings.Cut(written, "\x00")
 	if port != bits.ReverseBytes16(db.lastPort) {
 		c.port = port
 	}
 	if !runsOn {
-		c.user, c.mayBeAnonymous = user, user != "" && (user == db.lastUser || c.port == 0)
+		c.user, c.mayBeAnonymous = user, user != "" && user == db.lastUser
 	}
 	db.lastUser, db.lastPort = user, port
 }

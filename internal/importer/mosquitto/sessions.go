@@ -64,7 +64,7 @@ func (c *stateConversion) bridgeOf(client *storedClient) *config.Bridge {
 		}
 		isOther := func(s storedSubscription) bool { return !isRoute(s) }
 		hasOwnSession := c.db.byID[bridgeIDPrefix+b.ClientID] != nil
-		return !hasOwnSession && len(client.subscriptions) > 0 && !slices.ContainsFunc(client.subscriptions, isOther)
+		return !hasOwnSession && !b.CleanSession && len(client.subscriptions) > 0 && !slices.ContainsFunc(client.subscriptions, isOther)
 	}
 	i := slices.IndexFunc(c.cfg.Bridges, func(b config.Bridge) bool { return b.IsForeign() && client.id == bridgeIDPrefix+b.ClientID })
 	if i < 0 && client.port == 0 {
