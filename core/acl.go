@@ -119,7 +119,7 @@ func (c *Client) checkReservedName(n name.Name) error {
 	case n.IsTemporary() && !c.ownsTemporary(n):
 		return fmt.Errorf("%.200s is another connection's temporary destination, which can only be sent to", n)
 	case n.IsBridge():
-		return fmt.Errorf("%.200s waits for another gateway, and cannot be subscribed to", n)
+		return fmt.Errorf("%.200s waits for a bridge, and cannot be subscribed to", n)
 	case !n.IsShare():
 		return nil
 	}

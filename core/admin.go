@@ -167,7 +167,7 @@ func (b *Broker) countSubscribers(topic *DestinationInfo) {
 	defer b.mu.RUnlock()
 	for _, bound := range b.bindings.Match(nil, topic.Name.Path) {
 		d := bound.dest
-		if !d.isNamed() || d.Name().IsShare() {
+		if !d.collectsForGroup() || d.Name().IsShare() {
 			topic.Consumers++
 		} else if len(topic.ConsumerQueues) < maxListedQueues {
 			topic.ConsumerQueues = append(topic.ConsumerQueues, d.Name())

@@ -138,6 +138,9 @@ func (b *Broker) deleteNamed(w *Writer, n name.Name) (*destination, error) {
 	if b.limits().declared[n] {
 		return nil, fmt.Errorf("queue %.200s is %w: a [[queue]] in the configuration declares it; purge it, or remove that table and reload", n, ErrInUse)
 	}
+	if d.outbound != nil && len(d.feeds) > 0 {
+		return nil, fmt.Errorf("queue %.200s is %w by its bridge; remove that bridge first, or purge the queue", n, ErrInUse)
+	}
 	usesIt := func(sub *Subscription) bool { return sub.Browse != nil || sub.Name == n && sub.Proxy == nil }
 	if d.members > 0 || slices.ContainsFunc(d.subscriptions.Items(), usesIt) {
 		return nil, fmt.Errorf("queue %.200s is %w by a consumer, a browser or a session; end those first, or purge it", n, ErrInUse)

@@ -63,6 +63,8 @@ type Options struct {
 // Settings are the options that a reload may change. docs/configuration.md describes each.
 type Settings struct {
 	Policies []policy.Policy
+	Forwards []Forward
+	Outbound []OutboundBridge
 
 	// Queues are declared: they exist from the start, and are never removed.
 	Queues []name.Name
@@ -271,7 +273,13 @@ func (b *Broker) Reload(settings Settings) {
 	for d := range scan.Unlocked(b.mu.RLocker(), &b.stored, 0) {
 		d.Dispatch() // a lower bound drops messages now
 	}
-	b.generation.Add(1) // a route notes which of its targets have a quota
+	w := b.newWriter()
+	defer w.endBatch()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.bindOutbound(w)
+	b.replayNewOutbound(w)
+	b.generation.Add(1) // a route notes which of its targets have a quota, and its Forwards
 }
 
 // spawn runs a task in a goroutine that Close waits for, unless Close has begun.

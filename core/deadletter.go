@@ -93,7 +93,7 @@ func (w *Writer) stageDeadLetter(m *message.Message, origin name.Name, failedAt 
 type subscriptionRef struct {
 	kind     record.Kind
 	clientID string
-	name     string // is that of a durable subscription, or the Path of a shared subscription's queue
+	name     string // is that of a durable subscription, or the Path of a shared subscription's or a bridge's queue
 }
 
 func shareRef(queue name.Name) *subscriptionRef {
@@ -107,7 +107,7 @@ func (d *destination) subscriptionRef() *subscriptionRef {
 		return &subscriptionRef{record.KindDurable, d.durable.clientID, d.durable.name}
 	case d.session != nil:
 		return &subscriptionRef{kind: record.KindSession, clientID: d.session.id}
-	case d.Name().IsShare():
+	case d.Name().IsShare(), d.outbound != nil:
 		return shareRef(d.Name())
 	}
 	return nil

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"strings"
 	"sync/atomic"
 
@@ -32,6 +31,8 @@ type destination struct {
 	kind    record.Kind
 	session *Session // is set for the backlog of a session, persistent or not
 	durable *durableSubscription
+	// outbound is set for the outbound queue of a bridge to another maker's broker.
+	outbound *outboundQueue
 	// isWildcard says that its name has a wildcard, so that it serves the consumers of every name that it matches.
 	isWildcard bool
 
@@ -76,6 +77,9 @@ func (b *Broker) newBuffer(label string) *destination {
 
 func (d *destination) isNamed() bool   { return d.kind == record.KindNamed }
 func (d *destination) isDurable() bool { return d.kind != record.KindBuffer }
+
+// collectsForGroup reports whether the destination's bindings are a group's, which fill it only where a message enters the network.
+func (d *destination) collectsForGroup() bool { return d.isNamed() && d.outbound == nil }
 
 // isPrivate reports whether the destination is a persistent session or a durable subscription.
 func (d *destination) isPrivate() bool {
@@ -168,10 +172,13 @@ func (d *destination) DeadLetterQueue() name.Name {
 		of = privateName(d.durable.clientID, d.durable.name)
 	case d.session != nil:
 		of = privateName(d.session.id, "session")
-	case of.IsBridge():
+	case of.IsForwardQueue():
 		_, _, of = of.SplitForwardQueue()
 	}
-	return cmp.Or(d.rules.Load().DeadLetter, policy.DefaultDeadLetterQueue(of))
+	if configured := d.rules.Load().DeadLetter; configured.Path != "" && configured != d.Name() {
+		return configured
+	}
+	return policy.DefaultDeadLetterQueue(of)
 }
 
 // privateName makes a queue's name of texts that a client has chosen. It has no wildcard, since such a queue would serve the consumers of others.

@@ -82,7 +82,9 @@ func (f Federation) ForwardQueues() (queues []*queue.Queue) {
 	f.broker.mu.RLock()
 	defer f.broker.mu.RUnlock()
 	for _, d := range f.broker.queuesWithPrefix(name.BridgePrefix, true) {
-		queues = append(queues, &d.Queue)
+		if d.outbound == nil {
+			queues = append(queues, &d.Queue)
+		}
 	}
 	return queues
 }
@@ -309,7 +311,7 @@ func (r *route) findInboundTargets(b *Broker) {
 		r.discard(b)
 		return
 	}
-	r.targets = b.matchTargets(nil, in.Dest, func(bound *binding) bool { return !bound.dest.isNamed() })
+	r.targets = b.matchTargets(nil, in.Dest, func(bound *binding) bool { return !bound.dest.collectsForGroup() })
 	for _, n := range in.ConsumerQueues {
 		d, ok := b.named.Get(n.Path)
 		if ok && len(d.feeds) > 0 && d.feeds[0].topics.Covers(in.Dest) { // otherwise its group has ended meanwhile

@@ -24,6 +24,9 @@ func (b *Broker) newNamedQueue(id uint64, n name.Name) *destination {
 	isWildcard := n.IsFilter() && b.FeedOf(n) == nil && !n.IsBridge()
 	d := b.add(&destination{kind: record.KindNamed, isWildcard: isWildcard}, id, n, "")
 	b.named.Set(n.Path, d)
+	if n.IsOutbound() {
+		d.outbound = new(outboundQueue)
+	}
 	d.noteMade()
 	for _, sub := range b.wildcardConsumers.Match(nil, n.Path) {
 		if sub.Name.Covers(n) {

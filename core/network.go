@@ -77,7 +77,7 @@ func (b *Broker) Join(n Network) error {
 
 // advertise is Network.Advertise. A temporary destination needs no demand, since its name says where it is.
 func (b *Broker) advertise(d demand.Demand, consumers, window int) {
-	if b.network() != nil && !d.Name.IsTemporary() {
+	if b.network() != nil && !d.Name.IsTemporary() && !d.Name.IsOutbound() {
 		b.network().Advertise(d, consumers, window)
 	}
 }
@@ -118,7 +118,7 @@ func (sub *Subscription) queueDemand() demand.Demand {
 
 // advertiseBinding reports a new binding. That of a consumer queue has a demand.Group instead.
 func (b *Broker) advertiseBinding(bound *binding) {
-	if b.network() == nil || bound.dest.isNamed() {
+	if b.network() == nil || bound.dest.collectsForGroup() {
 		return
 	}
 	b.advertise(bound.topicDemand(), 1, 0)
@@ -129,7 +129,7 @@ func (b *Broker) advertiseBinding(bound *binding) {
 
 // withdrawBinding undoes advertiseBinding.
 func (b *Broker) withdrawBinding(w *Writer, bound *binding) {
-	if b.network() == nil || bound.dest.isNamed() {
+	if b.network() == nil || bound.dest.collectsForGroup() {
 		return
 	}
 	b.withdraw(w, bound.topicDemand())

@@ -49,7 +49,7 @@ func (c *Client) Publish(a *Address, m *message.Message) error {
 	}
 	m = c.withLifetime(r, m)
 	if c.needsLog(r, m) {
-		return c.waitIfFull(c.admit(r, m, c.turn()))
+		return c.waitIfFull(c.admitNew(r, m, c.turn()))
 	}
 	c.stopWaiting()
 	c.deliverTransient(r, m)
@@ -199,19 +199,27 @@ func (c *Client) stageAll(a *Address, m *message.Message) error {
 		return limit.TransactionBytes.Errorf("the message's copies for %d destinations have %d bytes, and may have %d; "+
 			"send it to fewer at once, or raise limits.max_transaction_bytes", len(a.routes), size, maxSize)
 	}
-	plan, err := schedule.PlanOf(m)
+	plan, err := c.planOf(m)
 	for i := 0; i < len(a.routes) && err == nil; i++ {
 		r := &a.routes[i]
 		err = c.prepare(r, m)
 		switch {
 		case err != nil:
 		case plan.IsImmediate():
-			err = c.admit(r, c.withLifetime(r, m), c.turn())
+			err = c.admitCopies(r, c.withLifetime(r, m), c.turn())
 		default:
 			err = c.schedule(m, plan)
 		}
 	}
 	return err
+}
+
+// planOf says when a client's message is to be published. What a bridge brings has waited at its peer already.
+func (c *Client) planOf(m *message.Message) (schedule.Plan, error) {
+	if c.bridge != "" {
+		return schedule.Plan{}, nil
+	}
+	return schedule.PlanOf(m)
 }
 
 func (c *Client) schedule(m *message.Message, plan schedule.Plan) error {
@@ -277,12 +285,12 @@ func (w *Writer) publishOwn(m *message.Message, turn *queue.Turn) error {
 	if m.Timestamp == 0 {
 		m.Timestamp = w.Now()
 	}
-	return w.admit(r, m, turn)
+	return w.admitNew(r, m, turn)
 }
 
 // count notes a publish. The counters that publishers share are updated once, at the end of the batch.
 func (w *Writer) count(r *route) {
-	if r.sender != nil {
+	if r.sender != nil && r.depth == 0 {
 		w.published++
 	}
 	if r.discards {

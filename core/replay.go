@@ -106,6 +106,27 @@ func (bound *binding) startReplay(w *Writer, firstPage prefetched) {
 	}
 }
 
+// restartReplay sends a binding all of its retained values once more, behind what its queue holds. It takes replays.mu. The caller holds Broker.mu.
+func (bound *binding) restartReplay(w *Writer) {
+	d := bound.dest
+	mayMatch, upTo := d.broker.retained.MayMatch(bound.topics)
+	if !mayMatch {
+		return
+	}
+	d.replays.mu.Lock()
+	defer d.replays.mu.Unlock()
+	r, isNew := bound.replay, bound.replay == nil
+	if isNew {
+		r = &replay{dest: d, binding: bound, id: d.broker.ids.Next()}
+		bound.replay = r
+	}
+	r.pass = replayPass{upTo: upTo}
+	if isNew {
+		r.wait()
+	}
+	w.stage(op{write: r.markStale})
+}
+
 // replayAgain has a topic's present entry sent to some bindings, by their replays. It takes their replays.mu.
 func (c *commit) replayAgain(path string, bindings []*binding) {
 	e := c.retained.MarkDue(path)

@@ -32,13 +32,16 @@ func (b *Broker) restore() (wills []*will, err error) {
 		{record.SpaceAccountBytes, b.forDestination((*destination).restoreAccount)},
 		{record.SpaceSubscription, b.forSession((*Session).restoreSubscription)},
 		{record.SpaceHandshake, b.forSession((*Session).restoreHandshake)},
-		{record.SpaceReplay, b.restoreReplay},
 		{record.SpaceWill, record.JoinPieces(b.store, restoreWill)},
 	}
 	for _, step := range steps {
 		if err := record.Walk(b.store, step.space, step.visit); err != nil {
 			return nil, err
 		}
+	}
+	b.bindOutbound(b.newWriter()) // nothing is unbound yet, so nothing is staged
+	if err := record.Walk(b.store, record.SpaceReplay, b.restoreReplay); err != nil {
+		return nil, err
 	}
 	if err := b.retained.Load(); err != nil {
 		return nil, err
@@ -82,6 +85,9 @@ func (b *Broker) restoreDestination(r storage.Record) error {
 	switch def.Kind {
 	case record.KindNamed:
 		d = b.newNamedQueue(r.Key.ID, name.OfQueue(def.Name))
+		if d.outbound != nil {
+			d.outbound.storedFilters = def.Filters
+		}
 		if def.Collects && !b.own(d) {
 			b.opts.Log.Warn().Stringer("queue", d).Msg("a consumer queue no longer collects: no [[virtual_topic]] fits its name")
 		}
@@ -182,6 +188,7 @@ func (b *Broker) endLastConnections(w *Writer, wills []*will) (due []*will) {
 	}
 	b.dropCopies(name.Name{}, "")
 	b.deleteTemporaries(w, name.TemporaryPrefix)
+	b.replayNewOutbound(w)
 	for _, d := range b.named.Values() {
 		if d.Name().IsShare() && d.owned && d.members == 0 {
 			b.endShare(w, d)

@@ -93,7 +93,7 @@ func (c *commit) rematch(routed []queue.Target, m *message.Message, publisher *W
 		reserved[t.Queue] = true
 	}
 	fresh := c.broker.matchTargets(nil, m.Dest, func(bound *binding) bool {
-		return !bound.dest.isNamed() && !reserved[&bound.dest.Queue] && publisher.reaches(bound)
+		return !bound.dest.collectsForGroup() && !reserved[&bound.dest.Queue] && publisher.reaches(bound)
 	})
 	for i := range fresh {
 		fresh[i].Reserves = false // the publisher has claimed no room there

@@ -125,10 +125,14 @@ type route struct {
 	inbound *InboundRoute // brings them from another gateway
 	only    *destination  // is the one subscription that they are for, since they are its dead letters
 
+	// depth counts the Forwards that have led to it.
+	depth uint8
+
 	// refresh sets the fields below. generation is the value of Broker.generation that it saw, or 0 before it has run.
 	generation uint64
 	targets    []queue.Target // is shared with ops in the commit log, so it is never changed in place
 	forwarder  Forwarder      // chooses the hops to other gateways, or is nil
+	composite  *composite     // is nil unless a Forward matches dest
 	err        error          // is why nothing can be sent there
 	storesFrom uint8          // is the lowest QoS at which some target stores a message
 	reserves   bool           // some target needs its room claimed
@@ -151,7 +155,7 @@ func (r *route) refresh(w *Writer) {
 	b, before := w.broker, r.targets
 	// The generation is read first, since a later one could hide a change that comes while this runs.
 	r.generation = b.generation.Load()
-	r.targets, r.forwarder, r.err, r.discards = nil, nil, nil, false
+	r.targets, r.forwarder, r.composite, r.err, r.discards = nil, nil, nil, nil, false
 	switch {
 	case r.inbound != nil:
 		r.findInboundTargets(b)
@@ -174,6 +178,9 @@ func (r *route) refresh(w *Writer) {
 	if r.forwarder != nil && r.forwarder.HasDemand() {
 		r.storesFrom, r.varies = 1, true
 	}
+	if r.composite != nil { // only the commit log can take all of the copies or none
+		r.storesFrom = 0
+	}
 	for i := range r.targets {
 		t := &r.targets[i]
 		r.storesFrom = min(r.storesFrom, t.StoresFrom())
@@ -185,8 +192,15 @@ func (r *route) refresh(w *Writer) {
 // findTargets is refresh for messages that enter the network here. before is the route's last list of targets.
 func (r *route) findTargets(w *Writer, before []queue.Target) {
 	b := w.broker
-	if r.sender != nil {
+	if r.sender != nil && r.depth == 0 { // where a Forward sends a message is the operator's choice
 		r.err = r.sender.checkPublish(r.dest)
+	}
+	if r.err == nil {
+		r.composite = b.compositeOf(r)
+	}
+	// The gateway's own routes need their targets in any case, since they also carry what is moved.
+	if r.composite != nil && !r.composite.keep && (r.sender != nil || r.depth > 0) {
+		return
 	}
 	switch {
 	case r.err != nil, b.isElsewhere(r.dest):
@@ -224,7 +238,7 @@ func (w *Writer) reuseTargets(found, before []queue.Target) []queue.Target {
 
 func consumerQueuesOf(targets []queue.Target) (names []name.Name) {
 	for _, t := range targets {
-		if t.Queue.Properties().Shared {
+		if destinationOf(t.Queue).collectsForGroup() {
 			names = append(names, t.Queue.Name())
 		}
 	}

@@ -140,7 +140,7 @@ type Subscription struct {
 	consumers map[*destination]*queue.Consumer
 	binding   *binding     // ties a topic filter to a buffer of the subscription's own
 	share     *destination // is the shared subscription that it is a member of
-	// admits says which queues a proxy consumer takes from. It is nil for any other subscription.
+	// admits says which queues a proxy consumer or a bridge takes from. It is nil for any other subscription.
 	admits     func(queue name.Name) bool
 	isWildcard bool // it takes from every queue that its filter matches
 	denied     bool // its client's ACL no longer covers its queues, so it draws nothing from other gateways

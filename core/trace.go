@@ -93,6 +93,8 @@ func (t *Trace) traceTopic(b *Broker, f *selector.MessageFields) {
 		kind := kindNames[d.kind]
 		if d.Name().IsShare() {
 			kind = "share"
+		} else if d.outbound != nil {
+			continue // the bridge says itself what it would do with the message
 		} else if d.isNamed() {
 			kind = "consumer_queue"
 		}

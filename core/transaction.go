@@ -216,11 +216,7 @@ func (t *Transaction) noRoomForAll(full *queue.Queue) error {
 			r := &address.routes[i]
 			c.freshen(r)
 			m.Dest = r.dest
-			for _, target := range c.targetsFor(r, m) {
-				if target.ClaimsRoom(m) {
-					needs[target.Queue] += int64(r.storedSize(m))
-				}
-			}
+			c.addNeeds(needs, r, m)
 		}
 	}
 	for q, need := range needs {
@@ -229,6 +225,17 @@ func (t *Transaction) noRoomForAll(full *queue.Queue) error {
 		}
 	}
 	return full.NoRoomFor(needs[full])
+}
+
+// addNeeds adds the room that a message and its copies would claim in each queue.
+func (w *Writer) addNeeds(needs map[*queue.Queue]int64, r *route, m *message.Message) {
+	for r, m := range w.copiesOf(r, m) {
+		for _, target := range w.targetsFor(r, m) {
+			if target.ClaimsRoom(m) {
+				needs[target.Queue] += int64(r.storedSize(m))
+			}
+		}
+	}
 }
 
 // A fanOutWeight adds up the memory that messages for many subscribers take, beyond their own size.

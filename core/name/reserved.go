@@ -10,6 +10,8 @@ const (
 	SharePrefix = "$share/"
 	// BridgePrefix begins the names of the queues in which messages wait for other gateways.
 	BridgePrefix = "$bridge/"
+	// OutboundPrefix begins the names of those among them in which messages wait for other makers' brokers.
+	OutboundPrefix = BridgePrefix + "out/"
 )
 
 // Temporary returns the name by which other clients know a connection's temporary destination.
@@ -39,6 +41,18 @@ func (n Name) SplitShare() (group string, filter Name) {
 // IsBridge reports whether n is a queue in which messages wait for another gateway.
 func (n Name) IsBridge() bool { return n.Kind == Queue && strings.HasPrefix(n.Path, BridgePrefix) }
 
+// IsOutbound reports whether n is the queue in which topic messages wait for another maker's broker.
+func (n Name) IsOutbound() bool { return n.Kind == Queue && strings.HasPrefix(n.Path, OutboundPrefix) }
+
+// IsForwardQueue reports whether n is from OfForwardQueue.
+func (n Name) IsForwardQueue() bool { return n.IsBridge() && !n.IsOutbound() }
+
+// OfOutboundQueue returns the name of a bridge's outbound queue.
+func OfOutboundQueue(bridge string) Name { return Name{Queue, OutboundPrefix + bridge} }
+
+// OfInbound returns the name that stands for what comes in by a bridge from another maker's broker. No queue has it.
+func OfInbound(bridge string) Name { return Name{Queue, BridgePrefix + "in/" + bridge} }
+
 // OfForwardQueue returns the name of the queue in which the messages for dest wait to be forwarded.
 // The bridges choose way, which is one level that says how gateway relates to those messages.
 func OfForwardQueue(way, gateway string, dest Name) Name {
@@ -48,7 +62,7 @@ func OfForwardQueue(way, gateway string, dest Name) Name {
 // kindLevels has the level that stands for each Kind in a name from OfForwardQueue.
 var kindLevels = [...]string{Topic: "topic", Queue: "queue"}
 
-// SplitForwardQueue returns the arguments from which OfForwardQueue made n. IsBridge must be true of n.
+// SplitForwardQueue returns the arguments from which OfForwardQueue made n. IsForwardQueue must be true of n.
 func (n Name) SplitForwardQueue() (way, gateway string, dest Name) {
 	way, rest, _ := strings.Cut(strings.TrimPrefix(n.Path, BridgePrefix), Separator)
 	gateway, rest, _ = strings.Cut(rest, Separator)

@@ -65,7 +65,7 @@ type Policy struct {
 // covers differs from a subscription's match in two ways. A leading wildcard also covers the names that
 // start with $, and a queue in which messages wait for another gateway has the policies of their destination too.
 func (p *Policy) covers(n name.Name) bool {
-	if n.IsBridge() {
+	if n.IsForwardQueue() {
 		_, _, dest := n.SplitForwardQueue()
 		if p.covers(dest) {
 			return true

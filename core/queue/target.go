@@ -77,7 +77,7 @@ func (t *Target) flags(m *message.Message) record.Flags {
 	return flags
 }
 
-// A Filter is a test of each message whose topic a binding has matched. One of its fields is set.
+// A Filter is a test of each message whose topic a binding has matched. One of its first three fields is set.
 type Filter struct {
 	// Selector passes the messages that it matches.
 	Selector *selector.Selector
@@ -85,6 +85,8 @@ type Filter struct {
 	SelectorAware bool
 	// TransientIfConsumed passes every persistent message, and those of QoS 0 while the queue has a consumer.
 	TransientIfConsumed bool
+	// OrRetained has TransientIfConsumed pass every retained message too.
+	OrRetained bool
 }
 
 // Judge returns Gets if a message passes the target's filter, and otherwise why it does not.
@@ -92,7 +94,8 @@ func (t *Target) Judge(f *selector.MessageFields) Verdict {
 	switch filter := t.Filter; {
 	case filter == nil:
 	case filter.TransientIfConsumed:
-		if !f.Persistent() && !t.Queue.HasConsumer() {
+		isKept := f.Persistent() || filter.OrRetained && f.Retain
+		if !isKept && !t.Queue.HasConsumer() {
 			return Offline
 		}
 	case filter.SelectorAware:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
 )
 
 // A Kind says what a queue is for.
@@ -27,6 +28,8 @@ type QueueDef struct {
 	Name string
 	// Collects says that a named queue is a consumer queue whose group belongs to this gateway.
 	Collects bool
+	// Filters are the Paths of the topic filters that fill a bridge's outbound queue. They are optional.
+	Filters []string
 	// User is who a session or durable subscription belongs to.
 	User string
 	// UserDetails is from access.Principal.AppendDetails. It is optional.
@@ -59,6 +62,9 @@ func (d *QueueDef) Append(w field.Writer) field.Writer {
 	switch d.Kind {
 	case KindNamed:
 		w = w.Bool(d.Collects)
+		for _, filter := range d.Filters {
+			w = w.Text(filter)
+		}
 	case KindSession:
 		w = w.Int(d.Session.Expiry.Milliseconds()).Int(d.Session.LeftAt).Text(d.User)
 		if d.Session.DoubtedTo > 0 || len(d.UserDetails) > 0 {
@@ -88,6 +94,9 @@ func (d *QueueDef) Decode(value []byte) error {
 	switch d.Kind {
 	case KindNamed:
 		d.Collects = r.Bool()
+		for name.OfQueue(d.Name).IsOutbound() && r.More() {
+			d.Filters = append(d.Filters, r.Text())
+		}
 	case KindSession:
 		d.Session = SessionDef{Expiry: time.Duration(r.Int()) * time.Millisecond, LeftAt: r.Int()}
 		d.User = r.Text()
