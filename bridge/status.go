@@ -7,18 +7,31 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/bridge/routing"
+	"github.com/trestle-mq/trestle/core/name"
 )
 
 // A Status is a snapshot of one link, or of a bridge that has never had one.
 type Status struct {
-	Name, Peer      string
+	// Peer is a gateway's name, or the URL of another maker's broker.
+	Name, Peer string
+	// Protocol is empty for a link between gateways.
+	Protocol        string
 	Dialled, Duplex bool
+	// Leaf says that the end which dials is a leaf. Prefix is what its names have before them at the other end.
+	Leaf   bool
+	Prefix name.Mount
+	// Sends and Receives say in which directions messages cross.
+	Sends, Receives bool
 	Up              bool
 	Reason          string // says why it is not up
+	// Stalled says why not all of the peer's messages come in, though the link is up.
+	Stalled string
 	// MessagesOut and MessagesIn count from the gateway's start.
 	MessagesOut, MessagesIn int64
 	// Backlog counts the messages that wait for the link. InDoubt counts those among them that may have crossed.
 	Backlog, InDoubt int64
+	// Refused counts the messages that have been dead-lettered because the peer does not take them.
+	Refused int64
 }
 
 // Links returns the status of every link, in the order of their bridges' names, and then of their peers.
@@ -35,7 +48,7 @@ func (n *Network) Links() (list []Status) {
 		d := unlinked[s.Name]
 		if d != nil && l.Dialled && !l.retired {
 			delete(unlinked, s.Name)
-			s.Reason = dialReason(d)
+			s.Reason = d.Failure()
 		}
 		if s.Up {
 			s.Reason = ""
@@ -45,7 +58,9 @@ func (n *Network) Links() (list []Status) {
 		}
 	}
 	for _, d := range unlinked {
-		list = append(list, Status{Name: d.Bridge.Name, Dialled: true, Duplex: d.Bridge.Duplex, Reason: dialReason(d)})
+		list = append(list, Status{
+			Name: d.Bridge.Name, Dialled: true, Duplex: d.Bridge.Duplex, Sends: true, Receives: d.Bridge.Duplex, Reason: d.Failure(),
+		})
 	}
 	slices.SortFunc(list, func(a, b Status) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(link.ID(a.Peer, "", a.Dialled), link.ID(b.Peer, "", b.Dialled)))
@@ -53,13 +68,12 @@ func (n *Network) Links() (list []Status) {
 	return list
 }
 
-func dialReason(d *link.Dialer) string { return cmp.Or(d.Failure(), "it is being dialled") }
-
 // status takes the number of messages that wait for the link outside its outbox. The caller holds Network.changing.
 func (l *linkState) status(waiting int64) Status {
 	inDoubt, _ := l.Outbox.Depth()
 	s := Status{
 		Name: l.settings.Name, Peer: l.Peer, Dialled: l.Dialled, Duplex: l.settings.Duplex,
+		Sends: l.Sends(&l.settings), Receives: l.Receives(&l.settings),
 		Up: l.conn != nil && l.conn.IsUp(), Reason: l.downReason,
 		MessagesOut: l.MessagesOut.Load(), MessagesIn: l.MessagesIn.Load(), Backlog: inDoubt + waiting, InDoubt: inDoubt,
 	}

@@ -9,7 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/protocols"
 )
 
 // A Bridge is the settings of one bridge. docs/configuration.md describes each.
@@ -92,4 +95,36 @@ func (b *Bridge) toLocal(remote name.Name) (name.Name, *Route) {
 		}
 	}
 	return remote, nil
+}
+
+// renameReplyTo gives a message that goes out, or comes in, the reply address from which a route leads back. Any other address stays as it is.
+func (b *Bridge) renameReplyTo(headers message.Headers, goesOut bool) message.Headers {
+	text := message.View(headers.Role(message.ReplyTo))
+	if !name.HasPrefix(text) {
+		return headers
+	}
+	address := name.Parse(text)
+	for i := range b.Routes {
+		r := &b.Routes[i]
+		from, to, leadsBack := r.RemotePrefix, r.LocalPrefix, r.Out
+		if goesOut {
+			from, to, leadsBack = to, from, r.In
+		}
+		if renamed, ok := r.rename(address, from, to); ok && leadsBack {
+			isReplyTo := func(h message.Header) bool { return h.Role == message.ReplyTo }
+			return headers.Without(isReplyTo).AddRole(message.ReplyTo, renamed.Append(nil))
+		}
+	}
+	return headers
+}
+
+// Outbound returns what the broker has to collect for the bridge.
+func (b *Bridge) Outbound() core.OutboundBridge {
+	out := core.OutboundBridge{Bridge: b.Name, Retained: b.Protocol == protocols.MQTT.Name}
+	for _, r := range b.Routes {
+		if r.Out && r.Match.Kind == name.Topic {
+			out.Topics = append(out.Topics, core.OutboundTopics{Filter: r.Local(), QoS: r.QoS})
+		}
+	}
+	return out
 }

@@ -20,9 +20,11 @@ type Conn interface {
 	// Terms returns what the peer has said or shown at the login.
 	Terms() Terms
 	// Serve subscribes, and then reads and keeps the connection alive until that ends. It returns why.
+	// That is a *Refusal if the peer has ended the connection over a message, without saying which.
 	// A subscription that the peer refuses ends the connection, since its route would otherwise seem to work.
 	Serve(subscriptions []Subscription, h Handler) error
 	// Send buffers a message for m.Dest, and does not keep m. If tag is 0, the peer is not asked to confirm the message.
+	// m.QoS only says whether the message is persistent.
 	// Send returns a *Refusal, and sends nothing, if the peer cannot take the message.
 	Send(tag uint64, m *message.Message) error
 	// Ack buffers the acknowledgement of a message that Handler.Received was given. The calls come in the order of the messages.

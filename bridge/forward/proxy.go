@@ -234,5 +234,5 @@ func (p *Proxies) DrainBacklogs() {
 		from, _ := splitName(d.Queue)
 		return plan.forward(hops, from, d.Consumer())
 	}
-	p.set.Add(&core.Proxy{Name: name.OfQueue(name.BridgePrefix + name.AnyLevels), Forward: forward})
+	p.set.Add(&core.Proxy{Name: name.OfQueue(name.BridgePrefix + name.AnyLevels), Admits: name.Name.IsForwardQueue, Forward: forward})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trestle-mq/trestle/bridge/redial"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
@@ -213,7 +214,7 @@ func TestDialerReportsARefusalAndTriesAgain(t *testing.T) {
 			t.Errorf("the dialer reports %q, want %q", got, want)
 		}
 		p.receiver.refuses.Store(false)
-		advance(2 * maxRedialDelay)
+		advance(2 * redial.MaxDelay)
 		p.expectDelivered(t, 1)
 	})
 }

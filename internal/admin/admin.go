@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trestle-mq/trestle/bridge"
+	"github.com/trestle-mq/trestle/bridge/foreign"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/internal/auth"
@@ -50,6 +51,8 @@ type Active struct {
 	Broker *core.Broker
 	// Network is nil if the gateway has no bridges.
 	Network *bridge.Network
+	// Foreign has the bridges to other makers' brokers.
+	Foreign *foreign.Set
 	Users   *auth.Manager
 	// Backup streams a copy of the store.
 	Backup         func(context.Context, io.Writer) error

@@ -1,32 +1,39 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/protocols"
 )
 
 type link struct {
 	Name        string `json:"name"`
 	Peer        string `json:"peer"`
+	Protocol    string `json:"protocol"`
+	Leaf        bool   `json:"leaf"`
+	Prefix      string `json:"prefix,omitempty"`
 	State       string `json:"state"`
 	Reason      string `json:"reason,omitempty"`
+	Stalled     string `json:"stalled,omitempty"`
 	Dialled     bool   `json:"dialled"`
 	Duplex      bool   `json:"duplex"`
 	MessagesOut int64  `json:"messages_out"`
 	MessagesIn  int64  `json:"messages_in"`
 	Backlog     int64  `json:"backlog"`
 	InDoubt     int64  `json:"in_doubt"`
+	Refused     int64  `json:"refused"`
 }
 
 // Links returns the status of every link. A gateway without bridges has none.
 func (a *Active) Links() []bridge.Status {
 	if a.Network == nil {
-		return nil
+		return a.Foreign.Links()
 	}
-	return a.Network.Links()
+	return append(a.Network.Links(), a.Foreign.Links()...)
 }
 
 func state(up bool) string {
@@ -40,8 +47,11 @@ func listBridges(r *request) (any, error) {
 	result := page[link]{Items: []link{}}
 	for _, s := range r.Links() {
 		if only := r.query("name"); only == "" || only == s.Name {
-			result.Items = append(result.Items,
-				link{s.Name, s.Peer, state(s.Up), s.Reason, s.Dialled, s.Duplex, s.MessagesOut, s.MessagesIn, s.Backlog, s.InDoubt})
+			result.Items = append(result.Items, link{
+				Name: s.Name, Peer: s.Peer, Protocol: cmp.Or(s.Protocol, protocols.Bridge.Name), Leaf: s.Leaf, Prefix: string(s.Prefix),
+				State: state(s.Up), Reason: s.Reason, Stalled: s.Stalled, Dialled: s.Dialled, Duplex: s.Duplex,
+				MessagesOut: s.MessagesOut, MessagesIn: s.MessagesIn, Backlog: s.Backlog, InDoubt: s.InDoubt, Refused: s.Refused,
+			})
 		}
 	}
 	return result, nil
@@ -57,9 +67,11 @@ type edge struct {
 
 func getNetwork(r *request) (any, error) {
 	self := r.api.About.Name
-	gateways, edges := []string{self}, []edge{}
+	gateways, edges, seen := []string{self}, []edge{}, map[edge]bool{}
 	add := func(e edge) {
-		if !slices.ContainsFunc(edges, func(old edge) bool { return old.Bridge == e.Bridge && old.From == e.From && old.To == e.To }) {
+		ends := edge{Bridge: e.Bridge, From: e.From, To: e.To}
+		if !seen[ends] {
+			seen[ends] = true
 			gateways = append(gateways, e.From, e.To)
 			edges = append(edges, e)
 		}
@@ -67,10 +79,10 @@ func getNetwork(r *request) (any, error) {
 	// The gateway's own links go first. It has their latest state, and the topology lacks those that only bring
 	// messages here.
 	for _, l := range r.Links() {
-		if l.Peer != "" && (l.Dialled || l.Duplex) {
+		if l.Peer != "" && l.Sends {
 			add(edge{l.Name, self, l.Peer, state(l.Up)})
 		}
-		if l.Peer != "" && (!l.Dialled || l.Duplex) {
+		if l.Peer != "" && l.Receives {
 			add(edge{l.Name, l.Peer, self, state(l.Up)})
 		}
 	}

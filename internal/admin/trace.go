@@ -48,6 +48,7 @@ func trace(r *request) (any, error) {
 	if r.Network != nil {
 		stops = append(stops, r.Network.Trace(&m, local)...)
 	}
+	stops = append(stops, r.Foreign.Trace(&m)...)
 	items := make([]traceItem, len(stops))
 	for i, s := range stops {
 		items[i] = traceItem(s)

@@ -130,7 +130,7 @@ func (g *Gateway) run(serve func(context.Context) error) {
 func (g *Gateway) serving() *admin.Active {
 	if t := g.active.Load(); t != nil {
 		return &admin.Active{
-			Broker: t.broker, Network: t.network.Load(), Users: t.users, Backup: t.store.Write, Enter: t.enter,
+			Broker: t.broker, Network: t.network.Load(), Foreign: t.foreign, Users: t.users, Backup: t.store.Write, Enter: t.enter,
 			MaxMessageSize: g.settings.Load().Limits.MaxMessageSize,
 		}
 	}

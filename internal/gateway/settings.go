@@ -11,6 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
+	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/events"
@@ -147,6 +148,13 @@ func coreSettings(cfg config.Config) core.Settings {
 	}
 	for _, q := range cfg.Queues {
 		settings.Queues = append(settings.Queues, q.Name)
+	}
+	for _, b := range foreignBridges(cfg) {
+		settings.Outbound = append(settings.Outbound, b.Outbound())
+	}
+	for _, f := range cfg.Forwards {
+		parsed, _ := selector.Parse(f.Selector) // the configuration has checked it
+		settings.Forwards = append(settings.Forwards, core.Forward{From: f.From, To: f.To, Selector: parsed, Keep: f.Keep})
 	}
 	for _, configured := range cfg.Policies {
 		p := policy.Policy{

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/trestle-mq/trestle/bridge"
+	"github.com/trestle-mq/trestle/bridge/foreign"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/internal/events"
@@ -27,6 +28,7 @@ type term struct {
 	events   *events.Publisher
 	// network is nil while the gateway has neither bridges nor a bridge listener.
 	network atomic.Pointer[bridge.Network]
+	foreign *foreign.Set
 	// adapters are keyed by the name of the protocol.
 	adapters  map[string]adapter
 	listeners listeners
@@ -65,6 +67,7 @@ func (g *Gateway) beginTerm(store storage.Store, location string, holdsLease fun
 	t.users = &auth.Manager{Directory: g.directory, Stored: stored, Commit: t.broker.Admin().WriteUsers, Reauthorise: t.reauthorise, Log: g.log}
 	t.events = events.Start(t.broker, events.Options{Gateway: s.Name, Version: g.about.Version, Log: opts.Log}, eventSettings(s.Config))
 	t.ended, t.cancel = context.WithCancel(context.Background())
+	t.foreign = g.newForeignSet(t.broker)
 	t.adapters = g.newAdapters(t.broker)
 	t.setLimits(s.Limits)
 	if err := t.listen(); err != nil {
@@ -73,6 +76,7 @@ func (g *Gateway) beginTerm(store storage.Store, location string, holdsLease fun
 	if network := t.network.Load(); network != nil {
 		network.Start()
 	}
+	t.foreign.Configure(foreignBridges(s.Config))
 	g.active.Store(t)
 	return t, nil
 }
@@ -84,9 +88,11 @@ func (t *term) reload(s *settings) {
 	t.broker.Reload(coreSettings(s.Config))
 	t.broker.Reauthorise()
 	t.events.Reload(eventSettings(s.Config))
+	defer t.foreign.Configure(foreignBridges(s.Config))
 	if network := t.network.Load(); network != nil {
 		network.Reconfigure(bridges(s.Config))
 	} else if isNetworked(s.Config) {
+		t.foreign.Configure(nil) // the network hears of these bridges' consumers only when they subscribe again
 		network = g.newNetwork(s)
 		if err := t.broker.Join(network); err != nil {
 			g.log.Error().Err(err).Msg("cannot start the bridges")
@@ -148,6 +154,7 @@ func (t *term) close() error {
 	t.cancel()
 	t.listeners.close()
 	t.conns.stop()
+	t.foreign.Close()
 	t.requests.Lock()
 	defer t.requests.Unlock()
 	t.events.Close()

@@ -77,7 +77,10 @@ func (s *settings) setTLS(files *config.Files) {
 	for _, b := range s.Bridges {
 		client := base.Clone()
 		client.RootCAs = cmp.Or(files.BridgeAuthorities[b.Name], files.Authorities)
-		client.ServerName, client.InsecureSkipVerify = b.ServerName, !b.Verify
+		client.ServerName, client.InsecureSkipVerify, client.NextProtos = b.ServerName, !b.Verify, b.ALPN
+		if own := files.BridgeCertificates[b.Name]; own != nil {
+			client.Certificates = []tls.Certificate{*own}
+		}
 		s.bridgeTLS[b.Name] = client
 	}
 }

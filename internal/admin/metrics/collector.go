@@ -144,7 +144,7 @@ func (s scrape) links(links []bridge.Status) {
 	for _, l := range links {
 		up += oneIf(l.Up)
 	}
-	const help = "Links to other gateways, dialled or accepted."
+	const help = "Links to other gateways and brokers, dialled or accepted."
 	s.with("state", "up").add("links", up, help)
 	s.with("state", "down").add("links", int64(len(links))-up, help)
 
@@ -163,6 +163,9 @@ func (s scrape) links(links []bridge.Status) {
 		l.add("link_messages_in_total", status.MessagesIn, "Messages received over the link.")
 		l.add("link_backlog_messages", status.Backlog, "Messages that wait for the link.")
 		l.add("link_in_doubt_messages", status.InDoubt, "Messages assigned to the link that the peer has not yet acknowledged.")
+		if status.Protocol != "" {
+			l.add("link_refused_total", status.Refused, "Messages dead-lettered because another maker's broker does not take them.")
+		}
 	}
 }
 
