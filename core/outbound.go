@@ -9,6 +9,7 @@ import (
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/record"
+	"github.com/trestle-mq/trestle/core/retained"
 )
 
 // This file is the core's part of a bridge to another maker's broker. Such a bridge is a client, which never logs in.
@@ -174,6 +175,20 @@ func (c *Client) DeadLetterReceived(m *message.Message, cause string) {
 	}
 	c.broker.queues.Totals.DeadLettered.Add(1)
 	c.stageDeadLetter(m, m.Dest, nil, policy.DefaultDeadLetterQueue(name.OfInbound(c.bridge)), cause)
+}
+
+// RetainedBody returns the body of a topic's retained value. It returns nil if there is none, or if that cannot be read.
+func (b *Broker) RetainedBody(topic name.Name) []byte {
+	e, ok := b.retained.Get(topic.Path)
+	if !ok || topic.Kind != name.Topic || !e.IsLive(message.Now()) {
+		return nil
+	}
+	var m message.Message
+	encoded, err := b.retained.Read(&e)
+	if err != nil || retained.Decode(&m, encoded) != nil {
+		return nil
+	}
+	return m.Body
 }
 
 // OutboundDepth counts the messages that wait for a bridge to another maker's broker, in its outbound queue and in the queues under some filters.

@@ -95,6 +95,16 @@ func (e *echoes) take(fingerprint uint64) bool {
 	return false
 }
 
+// resume is told of a new connection. A session keeps its echoes through an outage, so that time does not count.
+func (e *echoes) resume(isNewSession bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.since = time.Now()
+	if isNewSession || e.recent == nil {
+		e.older, e.recent = nil, map[uint64]int{}
+	}
+}
+
 // expire needs e.mu.
 func (e *echoes) expire() {
 	age := time.Since(e.since)

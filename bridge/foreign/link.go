@@ -33,15 +33,16 @@ type link struct {
 	limiter *rate.Limiter
 	echoes  echoes
 	// suspects belongs to the sender of the present connection.
-	suspects suspects
-	current  atomic.Pointer[connection] // is nil while the bridge is down
+	suspects  suspects
+	crossings crossings
+	current   atomic.Pointer[connection] // is nil while the bridge is down
 }
 
 // counts run from the gateway's start.
 type counts struct{ out, in, refused atomic.Int64 }
 
 func newLink(opts *Options, b *Bridge) *link {
-	l := &link{opts: opts, bridge: b, counts: new(counts), log: opts.Log.With().Str("bridge", b.Name).Logger()}
+	l := &link{opts: opts, bridge: b, counts: new(counts), crossings: crossings{}, log: opts.Log.With().Str("bridge", b.Name).Logger()}
 	if b.PublishRate > 0 {
 		// A burst of a hundredth makes up for late timers, and keeps any one second within the peer's limit but for that much.
 		l.limiter = rate.NewLimiter(rate.Limit(b.PublishRate), max(b.PublishRate/100, 1))
@@ -163,6 +164,7 @@ type connection struct {
 
 func (l *link) newConnection(conn Conn, peer string) *connection {
 	c := &connection{link: l, conn: conn, peer: peer, terms: conn.Terms(), subscribed: make(chan struct{})}
+	l.echoes.resume(c.terms.NewSession)
 	c.failed, c.fail = context.WithCancelCause(context.Background())
 	c.sender, c.receiver = newSender(c), newReceiver(c)
 	return c
@@ -222,7 +224,12 @@ func (c *connection) Received(m *message.Message, token any) { c.receiver.add(m,
 func (c *connection) Left(dest name.Name, reason string) { c.receiver.noteLeft(dest, reason) }
 
 // Confirmed implements Handler.
-func (c *connection) Confirmed(tag uint64) { c.sender.settle(tag) }
+func (c *connection) Confirmed(tag uint64) {
+	value := c.sender.settle(tag)
+	if value != nil {
+		c.receiver.add(value, confirmedValue{})
+	}
+}
 
 // Refused implements Handler.
 func (c *connection) Refused(tag uint64, reason string) { c.sender.refuse(tag, reason) }

@@ -125,7 +125,11 @@ func (r *receiver) storeAll(ctx context.Context, batch inboundBatch) error {
 	for i, end := range batch.ends {
 		_ = m.Decode(batch.encoded[start:end]) // add has encoded it
 		start = end
-		if !r.prepare(&m) {
+		_, isConfirmed := batch.tokens[i].(confirmedValue)
+		if isConfirmed {
+			batch.tokens[i] = nil
+		}
+		if isConfirmed && !r.wasOverwritten(&m) || !isConfirmed && !r.prepare(&m) {
 			continue
 		}
 		for !r.store(&m) {
@@ -135,6 +139,10 @@ func (r *receiver) storeAll(ctx context.Context, batch inboundBatch) error {
 			if err := r.awaitRoom(ctx); err != nil {
 				return err
 			}
+		}
+		r.noteRetained(&m)
+		if !isConfirmed {
+			r.link.counts.in.Add(1)
 		}
 	}
 	return release(len(batch.ends))
@@ -148,7 +156,9 @@ func (r *receiver) prepare(m *message.Message) bool {
 		r.link.log.Warn().Stringer("destination", m.Dest).Msg("dropping a peer's message that none of the bridge's routes brings in")
 		return false
 	}
-	if r.isEcho(m) {
+	renamed := *m
+	renamed.Dest = local
+	if r.isKnownValue(&renamed) || r.isEcho(m) {
 		return false
 	}
 	m.Dest, m.Headers = local, b.renameReplyTo(m.Headers, false)
@@ -174,7 +184,6 @@ func (r *receiver) store(m *message.Message) bool {
 	if r.waitsFor.Load() != nil {
 		r.waitsFor.Store(nil)
 	}
-	r.link.counts.in.Add(1)
 	return true
 }
 

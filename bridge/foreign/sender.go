@@ -51,6 +51,8 @@ type sentMessage struct {
 	at time.Time
 	// echo is the fingerprint under which its echo is expected, or 0.
 	echo uint64
+	// value is the encoded message, if that is a retained one whose topic also comes in.
+	value []byte
 }
 
 func newSender(c *connection) *sender {
@@ -172,6 +174,10 @@ func (s *sender) send(ctx context.Context, p pendingMessage, m *message.Message)
 	if !p.queue.IsOutbound() { // a consumer queue's messages bear their topic
 		m.Dest = p.queue
 	}
+	var value []byte
+	if l.bridge.crossesBack(m) {
+		value = m.Append(nil)
+	}
 	route, cause := l.bridge.prepare(m)
 	if cause != "" {
 		s.refuse(p.tag, cause)
@@ -182,7 +188,7 @@ func (s *sender) send(ctx context.Context, p pendingMessage, m *message.Message)
 		return err
 	}
 	s.clientMu.Lock()
-	s.inFlight[p.tag] = sentMessage{id: m.ID, at: time.Now(), echo: s.markForEcho(m)}
+	s.inFlight[p.tag] = sentMessage{id: m.ID, at: time.Now(), echo: s.markForEcho(m), value: value}
 	s.clientMu.Unlock()
 
 	// A queue's message is confirmed whatever its route's QoS, since this gateway has its only copy.
@@ -270,16 +276,23 @@ func (s *sender) unconfirmed() int64 {
 	return int64(len(s.inFlight))
 }
 
-// settle removes a message that the peer has taken from its queue.
-func (s *sender) settle(tag uint64) {
+// settle removes a message that the peer has taken from its queue. It returns the message if that is a retained one whose topic also comes in.
+func (s *sender) settle(tag uint64) (value *message.Message) {
 	s.clientMu.Lock()
 	defer s.clientMu.Unlock()
-	if _, wasSent := s.inFlight[tag]; !wasSent {
-		return
+	sent, wasSent := s.inFlight[tag]
+	if !wasSent {
+		return nil
 	}
 	delete(s.inFlight, tag)
 	s.channel.Ack(tag, false)
 	s.link.counts.out.Add(1)
+	if sent.value != nil {
+		value = new(message.Message)
+		_ = value.Decode(sent.value) // send has encoded it
+		value.Headers = value.Headers.Without(isSetByPublish)
+	}
+	return value
 }
 
 // refuse dead-letters a message that the peer will never take.
@@ -308,6 +321,10 @@ func (s *sender) close(why error) {
 	s.clientMu.Lock()
 	defer s.clientMu.Unlock()
 	s.link.suspects.note(s.inFlight, why)
+	for _, m := range s.inFlight {
+		// The peer may never have got the message, and an echo that is expected in vain could hide somebody else's message.
+		s.link.echoes.take(m.echo)
+	}
 	s.client.Close()
 	_ = s.client.Sync() // a failed store stops the whole gateway
 }

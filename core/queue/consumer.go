@@ -108,7 +108,7 @@ func (q *Queue) Attach(w *Window, options *ConsumerOptions) *Consumer {
 	q.hadLocal = q.hadLocal || c.isLocal()
 	q.consumersChanged()
 	q.direct.Store(nil)
-	c.waiting = q.depth > 0 || !q.config.Shared || c.browser != nil
+	c.waiting = q.depth > 0 || !q.config.Shared || c.browser != nil || q.afterDelivered != nil
 	if c.waiting {
 		w.awaitRoom(c)
 	}
