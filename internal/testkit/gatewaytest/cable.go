@@ -68,6 +68,9 @@ func Bridge(name, options string, cables ...*Cable) string {
 	return fmt.Sprintf("\n[[bridge]]\nname = %q\npeers = %q\n%s\n", name, strings.Join(peers, ","), options)
 }
 
+// Addr returns the host and port that a bridge dials.
+func (c *Cable) Addr() string { return c.listener.Addr().String() }
+
 func (c *Cable) locked(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
