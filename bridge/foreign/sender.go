@@ -76,7 +76,7 @@ func (s *sender) Offer(d *queue.Delivery) queue.Outcome {
 		s.wasFull = true
 		return queue.Full
 	}
-	s.encoded = d.Message.Append(s.encoded)
+	s.encoded = d.Append(s.encoded)
 	s.pending = append(s.pending, pendingMessage{d.Tag, d.Queue, len(s.encoded)})
 	return queue.Accepted
 }
