@@ -75,7 +75,7 @@ type Handler interface {
 	Left(dest name.Name, reason string)
 	// Confirmed says that the peer has taken a message that was sent.
 	Confirmed(tag uint64)
-	// Refused says that the peer will never take a message that was sent.
+	// Refused says that the peer will never take a message that was sent. The tag is 0 if the message had none.
 	// If it may take the message later, Serve returns an error instead, and the next connection sends the message again.
 	Refused(tag uint64, reason string)
 	// EndBatch says that no more input is buffered.

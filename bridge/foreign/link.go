@@ -232,7 +232,14 @@ func (c *connection) Confirmed(tag uint64) {
 }
 
 // Refused implements Handler.
-func (c *connection) Refused(tag uint64, reason string) { c.sender.refuse(tag, reason) }
+func (c *connection) Refused(tag uint64, reason string) {
+	if tag != 0 {
+		c.sender.refuse(tag, reason)
+		return
+	}
+	c.link.counts.refused.Add(1)
+	c.link.log.Warn().Str("peer", c.peer).Str("reason", reason).Msg("a bridge's peer has dropped a message of QoS 0")
+}
 
 // EndBatch implements Handler.
 func (c *connection) EndBatch() {

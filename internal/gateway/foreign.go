@@ -3,13 +3,17 @@ package gateway
 import (
 	"github.com/trestle-mq/trestle/bridge/foreign"
 	"github.com/trestle-mq/trestle/bridge/foreign/mqtt"
+	"github.com/trestle-mq/trestle/bridge/foreign/openwire"
+	"github.com/trestle-mq/trestle/bridge/foreign/stomp"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/protocols"
 )
 
 // drivers are keyed by the name of the protocol.
-var drivers = map[string]foreign.Driver{protocols.MQTT.Name: mqtt.Connect}
+var drivers = map[string]foreign.Driver{
+	protocols.MQTT.Name: mqtt.Connect, protocols.STOMP.Name: stomp.Connect, protocols.OpenWire.Name: openwire.Connect,
+}
 
 func (g *Gateway) newForeignSet(broker *core.Broker) *foreign.Set {
 	return foreign.NewSet(foreign.Options{Broker: broker, Log: rateLimited(g.log), Drivers: drivers, Dial: g.dial})
