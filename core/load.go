@@ -89,7 +89,7 @@ func (l *loader) load(state *State) error {
 	}
 	for bridge, backlog := range state.Outbound {
 		l.broker.mu.Lock()
-		d := l.broker.namedQueue(name.OfQueue(name.BridgePrefix + "out/" + bridge))
+		d := l.broker.namedQueue(name.OfOutboundQueue(bridge))
 		l.broker.mu.Unlock()
 		if err := l.loadBacklog(d, backlog); err != nil {
 			return err

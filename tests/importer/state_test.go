@@ -191,6 +191,27 @@ func TestAnonymousSessionsAreNotGivenToUsers(t *testing.T) {
 	}
 }
 
+func TestABridgeKeepsItsBacklog(t *testing.T) {
+	t.Parallel()
+	for _, localID := range []string{"", "local_clientid edge"} {
+		remote := newSite(t).startMosquitto("LISTENER\nallow_anonymous true")
+		archive := remote.connect(0, mq.MQTT311, mq.Hello{ID: "archive"}).Subscribe("sites/7/#", 1)
+		// Mosquitto's bridge is lazy, so it waits for more messages than the test sends.
+		s := newSite(t)
+		old := s.startMosquitto(persistent + "LISTENER\nallow_anonymous true\nconnection cloud\naddress " + remote.addresses[0] +
+			"\nstart_type lazy\nthreshold 100\nnotifications false\ntopic data out 1 \"\" sites/7/\n" + localID)
+		mq.Until(t, "the bridge to connect", func() bool { return strings.Contains(s.read("log"), "Connecting bridge") })
+		device := old.connect(0, mq.MQTT311, mq.Hello{ID: "device"})
+		device.Publish("data", "1", 1)
+		device.Publish("data", "2", 1)
+
+		_, notes := s.migrate(old)
+		if m := archive.Take("1", "2"); m.Topic != "sites/7/data" || notes != "" {
+			t.Errorf("got %s, with the notes %q", m, notes)
+		}
+	}
+}
+
 func TestStateIsLoadedWholeOrNotAtAll(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
