@@ -85,7 +85,7 @@ func checkUnmarkedMQTT(text string, n Name) error {
 
 // errMixture shows, in both spellings, the filter that was probably meant by levels whose separators and wildcards disagree.
 func errMixture(kind Kind, levels string) error {
-	isWildcard := func(level string) bool { return len(level) == 1 && strings.Contains("+#*>", level) }
+	isWildcard := func(level string) bool { return len(level) == 1 && strings.ContainsAny(level, "+#*>") }
 	// The separator is the one beside the wildcards, so that the dot in "spBv1.0/#" stays inside its level.
 	meant := Name{kind, levels}
 	if !slices.ContainsFunc(strings.Split(levels, Separator), isWildcard) {

@@ -188,9 +188,9 @@ func (c *connection) handleFrame(f *frame.Frame) (err error) {
 // sendReceipt answers a frame that asks for a receipt, once all that the frame did is durable.
 func (c *connection) sendReceipt(f *frame.Frame) {
 	if id := f.Get("receipt"); id != nil {
-		out := append(c.scratch[:0], "RECEIPT\nreceipt-id:"...)
-		out = frame.AppendEscaped(out, c.version, id)
-		c.scratch = append(out, "\n\n\x00"...)
+		c.scratch = append(c.scratch[:0], "RECEIPT\nreceipt-id:"...)
+		c.scratch = frame.AppendEscaped(c.scratch, c.version, id)
+		c.scratch = append(c.scratch, "\n\n\x00"...)
 		c.client.Reply(c.scratch)
 	}
 }
