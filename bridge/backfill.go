@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/trestle-mq/trestle/bridge/forward"
 	"github.com/trestle-mq/trestle/bridge/link"
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
@@ -145,7 +146,12 @@ func (all *backfills) finish(b *backfill) {
 
 // SendRetained implements core.Network.
 func (n *Network) SendRetained(topic name.Name) {
-	all := &n.backfills
+	for _, a := range append(n.exchange.leavesCovering(topic), n.main) {
+		a.backfills.addTopic(topic)
+	}
+}
+
+func (all *backfills) addTopic(topic name.Name) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.topics = append(all.topics, topic)
@@ -153,46 +159,46 @@ func (n *Network) SendRetained(topic name.Name) {
 }
 
 // sendBackfills has a goroutine of its own, since it reads the store.
-func (n *Network) sendBackfills() {
-	w := n.broker.NewWriter()
-	for n.stopped.Err() == nil {
-		pages, topics := n.backfills.takeDue()
+func (a *area) sendBackfills() {
+	w := a.broker.NewWriter()
+	for a.stopped.Err() == nil {
+		pages, topics := a.backfills.takeDue()
 		for _, page := range pages {
-			n.sendPage(w, page)
+			a.sendPage(w, page)
 		}
 		for _, topic := range topics {
-			n.sendTopic(w, topic)
+			a.sendTopic(w, topic)
 		}
 		if w.Flush() != nil {
 			return
 		}
 		if len(pages)+len(topics) == 0 {
 			select {
-			case <-n.stopped.Done():
-			case <-n.backfills.wake:
+			case <-a.stopped.Done():
+			case <-a.backfills.wake:
 			}
 		}
 	}
 }
 
-func (n *Network) sendPage(w *core.BridgeWriter, page backfillPage) {
+func (a *area) sendPage(w *core.BridgeWriter, page backfillPage) {
 	b := page.backfill
-	n.mu.RLock()
-	isWanted := n.state.Amount(b.gateway, b.demand).Consumers > 0
-	n.mu.RUnlock()
+	a.mu.RLock()
+	isWanted := a.state.Amount(b.gateway, b.demand).Consumers > 0
+	a.mu.RUnlock()
 	var values []message.Message
 	var next string
 	if isWanted {
-		values, next = n.broker.OwnRetained(b.demand.Name, page.since, page.from)
+		values, next = a.broker.OwnRetained(b.demand.Name, page.since, page.from, a.network.isHub())
 	}
 	size := 0
 	var lastTopic name.Name
 	var cutOff *routing.Graph // is the first in which a value has lost its route
 	for i := range values {
-		m, graph := &values[i], n.table.Graph()
+		m, graph := &values[i], a.table.Graph()
 		view := graph.For(m.Dest)
 		if view.Reaches(b.gateway) {
-			n.sendValue(w, m, []string{b.gateway})
+			a.sendValue(w, m, []string{b.gateway})
 			size += m.Size()
 			lastTopic = name.OfTopic(strings.Clone(m.Dest.Path))
 			b.routes[view] = lastTopic
@@ -204,22 +210,22 @@ func (n *Network) sendPage(w *core.BridgeWriter, page backfillPage) {
 			cutOff = graph
 		}
 	}
-	wasLast := n.backfills.pageSent(b, size, next)
+	wasLast := a.backfills.pageSent(b, size, next)
 	if size > 0 {
-		w.After(func() { n.awaitAcknowledgement(b.gateway, lastTopic, size) })
+		w.After(func() { a.awaitAcknowledgement(b.gateway, lastTopic, size) })
 	}
 	if wasLast {
-		w.After(func() { n.awaitArrival(b) })
+		w.After(func() { a.awaitArrival(b) })
 	}
 	if cutOff != nil {
-		n.change(func() { n.postpone(b, page.since, cutOff) })
+		a.change(func() { a.postpone(b, page.since, cutOff) })
 	}
 }
 
 // awaitAcknowledgement frees a committed page's place in the window, once the first link of its route has carried it.
-func (n *Network) awaitAcknowledgement(gateway string, topic name.Name, size int) {
-	free := func() { n.backfills.pageAcknowledged(gateway, size) }
-	if l := n.table.FirstLink(gateway, topic); l != nil {
+func (a *area) awaitAcknowledgement(gateway string, topic name.Name, size int) {
+	free := func() { a.backfills.pageAcknowledged(gateway, size) }
+	if l := a.table.FirstLink(gateway, topic); l != nil {
 		l.AfterAck(free)
 	} else {
 		free()
@@ -227,42 +233,50 @@ func (n *Network) awaitAcknowledgement(gateway string, topic name.Name, size int
 }
 
 // awaitArrival finishes a backfill whose last page is committed, once its values have arrived by every route.
-func (n *Network) awaitArrival(b *backfill) {
-	arrivals := &link.Countdown{Then: func() { n.backfills.finish(b) }}
+func (a *area) awaitArrival(b *backfill) {
+	arrivals := &link.Countdown{Then: func() { a.backfills.finish(b) }}
 	arrivals.Add()
 	for _, topic := range b.routes {
 		arrivals.Add()
-		host{n}.AfterArrival(wire.Barrier{Gateway: b.gateway, Topic: topic}, arrivals.Done)
+		host{a}.AfterArrival(wire.Barrier{Gateway: b.gateway, Topic: topic}, arrivals.Done)
 	}
 	arrivals.Done()
 }
 
 // sendTopic sends a topic's value to the gateways that want it, or its clearing to all.
-func (n *Network) sendTopic(w *core.BridgeWriter, topic name.Name) {
-	values, _ := n.broker.OwnRetained(topic, 0, "")
+func (a *area) sendTopic(w *core.BridgeWriter, topic name.Name) {
+	values, _ := a.broker.OwnRetained(topic, 0, "", a.network.isHub())
 	if len(values) == 0 {
 		return
 	}
-	n.mu.RLock()
-	view, gateways := n.state.Graph().For(topic), n.state.WantRetained(topic)
-	n.mu.RUnlock()
+	gateways := a.wantRetained(topic)
 	if len(values[0].Body) == 0 {
-		gateways = slices.Collect(maps.Keys(view.Known))
-	} else { // the gateways that are out of reach catch up when they are back
-		gateways = slices.DeleteFunc(gateways, func(gateway string) bool { return !view.Reaches(gateway) })
+		gateways = slices.Collect(maps.Keys(a.table.Graph().For(topic).Known))
 	}
 	if len(gateways) > 0 {
-		n.sendValue(w, &values[0], gateways)
+		a.sendValue(w, &values[0], gateways)
 	}
 }
 
-// sendValue sends a value or a clearing into the tables of some gateways.
-func (n *Network) sendValue(w *core.BridgeWriter, m *message.Message, gateways []string) {
+// wantRetained returns the gateways that want a topic's value, and can be reached. The others catch up when they are back.
+func (a *area) wantRetained(topic name.Name) []string {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	view := a.state.Graph().For(topic)
+	return slices.DeleteFunc(a.state.WantRetained(topic), func(gateway string) bool { return !view.Reaches(gateway) })
+}
+
+// valuePlan returns what carries a topic's value or clearing into the tables of some gateways.
+func (a *area) valuePlan(topic name.Name, gateways []string) *forward.Plan {
 	envelope := wire.Envelope{Replay: true}
 	for _, gateway := range slices.Sorted(slices.Values(gateways)) {
 		envelope.Targets = append(envelope.Targets, wire.Target{Gateway: gateway})
 	}
+	return a.table.NewPlan(topic, envelope)
+}
+
+func (a *area) sendValue(w *core.BridgeWriter, m *message.Message, gateways []string) {
 	topic := name.OfTopic(strings.Clone(m.Dest.Path))
-	w.Receive(&core.InboundRoute{Dest: topic, Forwarder: n.table.NewPlan(topic, envelope)}, m, message.History{})
+	w.Receive(&core.InboundRoute{Dest: topic, Forwarder: a.valuePlan(topic, gateways)}, m, message.History{})
 	_ = w.Pace() // if this fails, so does the next Flush
 }

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/trestle-mq/trestle/core/demand"
 )
 
-// localDemand adds up the demand of this gateway's own consumers. What changes
+// localDemand adds up the demand that an area is told as this gateway's own. What changes
 // while one update is being sent goes into the next, so a burst of subscriptions costs few.
 type localDemand struct {
 	changed chan struct{} // is signalled when there is something to advertise
@@ -36,9 +37,9 @@ func (all *localDemand) init() {
 	all.amounts, all.awaited = map[demand.Demand]routing.Amount{}, map[demand.Demand]*announcement{}
 }
 
-// Advertise implements core.Network.
-func (n *Network) Advertise(d demand.Demand, consumers, window int) {
-	all := &n.demand
+// addDemand is core.Network.Advertise for one area.
+func (a *area) addDemand(d demand.Demand, consumers, window int) {
+	all := &a.demand
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.dirty == nil {
@@ -47,7 +48,7 @@ func (n *Network) Advertise(d demand.Demand, consumers, window int) {
 	}
 	all.dirty[d] = struct{}{}
 	amount := all.amounts[d]
-	if amount.Consumers == 0 && n.env.AnyPeerAnswers() {
+	if amount.Consumers == 0 && a.env.AnyPeerAnswers() {
 		all.announce(d)
 	}
 	amount.Consumers += consumers
@@ -77,44 +78,44 @@ func (all *localDemand) announce(d demand.Demand) {
 
 // newAnnouncement returns an announcement that ends by itself after link.ProbeTimeout, whatever becomes of its probes.
 func (all *localDemand) newAnnouncement() *announcement {
-	a := &announcement{heard: make(chan struct{}), fetched: make(chan struct{})}
-	a.closeHeard = sync.OnceFunc(func() { close(a.heard) })
-	a.closeFetched = sync.OnceFunc(func() {
+	next := &announcement{heard: make(chan struct{}), fetched: make(chan struct{})}
+	next.closeHeard = sync.OnceFunc(func() { close(next.heard) })
+	next.closeFetched = sync.OnceFunc(func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		for _, d := range a.demands {
-			if all.awaited[d] == a {
+		for _, d := range next.demands {
+			if all.awaited[d] == next {
 				delete(all.awaited, d)
 			}
 		}
-		if all.next == a {
+		if all.next == next {
 			all.next = nil
 		}
-		a.demands = nil
-		a.closeHeard()
-		close(a.fetched)
+		next.demands = nil
+		next.closeHeard()
+		close(next.fetched)
 	})
-	time.AfterFunc(link.ProbeTimeout, a.closeFetched)
-	return a
+	time.AfterFunc(link.ProbeTimeout, next.closeFetched)
+	return next
 }
 
-// Awaited implements core.Network.
-func (n *Network) Awaited(d demand.Demand) <-chan struct{} {
-	n.demand.mu.Lock()
-	defer n.demand.mu.Unlock()
-	a := n.demand.awaited[d]
+// awaited is core.Network.Awaited for one area.
+func (a *area) awaited(d demand.Demand) <-chan struct{} {
+	a.demand.mu.Lock()
+	defer a.demand.mu.Unlock()
+	next := a.demand.awaited[d]
 	switch {
-	case a == nil:
+	case next == nil:
 		return nil
 	case d.Kind == demand.Retained:
-		return a.fetched
+		return next.fetched
 	default:
-		return a.heard
+		return next.heard
 	}
 }
 
 // take returns what has changed since it was last called. The announcement is nil if nobody waits for any of that.
-func (all *localDemand) take() (lapses, changes []routing.Change, a *announcement) {
+func (all *localDemand) take() (lapses, changes []routing.Change, next *announcement) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	changes = make([]routing.Change, 0, len(all.dirty))
@@ -127,26 +128,32 @@ func (all *localDemand) take() (lapses, changes []routing.Change, a *announcemen
 	for d := range all.lapsed {
 		lapses = append(lapses, routing.Change{Demand: d})
 	}
-	a = all.next
+	next = all.next
 	all.dirty, all.lapsed, all.next = nil, nil, nil
-	return lapses, changes, a
+	return lapses, changes, next
 }
 
-// advertise tells the other gateways how this one's demand has changed. The caller holds n.changing.
-func (n *Network) advertise() {
-	lapses, changes, a := n.demand.take()
+// advertise tells the other gateways how this one's demand has changed. The caller holds a.changing.
+func (a *area) advertise() {
+	lapses, changes, next := a.demand.take()
 	// Only a demand that begins anew fetches retained values. So the copies that a lapse has made
 	// useless go only together with its withdrawal, and that is told even if the demand is back already.
 	for _, lapse := range lapses {
-		n.broker.DropCopies(lapse.Name)
+		a.broker.DropCopies(lapse.Name)
 	}
 	if len(lapses) > 0 {
-		n.route(func(s *routing.State) routing.Work { return s.SetDemand(lapses) })
+		a.route(func(s *routing.State) routing.Work { return s.SetDemand(lapses) })
 	}
 	event := func(s *routing.State) routing.Work { return s.SetDemand(changes) }
-	if a != nil {
-		n.routeProbed(event, n.opts.Name, link.NewEcho(a.closeHeard, a.closeFetched))
+	if next != nil {
+		a.routeProbed(event, a.opts.Name, link.NewEcho(next.closeHeard, next.closeFetched))
 	} else if len(changes) > 0 {
-		n.route(event)
+		a.route(event)
 	}
+}
+
+func (all *localDemand) snapshot() map[demand.Demand]routing.Amount {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return maps.Clone(all.amounts)
 }

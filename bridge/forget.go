@@ -26,82 +26,89 @@ type forgetCounts struct{ returned, removed, inDoubt int }
 // back to their queues, topic messages that wait only for it are removed, and those in doubt are dead-lettered.
 // If it is cut short nothing is lost, and it can be called again.
 func (n *Network) Forget(ctx context.Context, gateway string) error {
+	if leaf := n.leaf(gateway); leaf != nil {
+		return n.forgetLeaf(ctx, leaf)
+	}
+	return n.main.forget(ctx, gateway)
+}
+
+func (a *area) forget(ctx context.Context, gateway string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	unwatch := context.AfterFunc(n.stopped, cancel)
+	unwatch := context.AfterFunc(a.stopped, cancel)
 	defer unwatch()
-	n.forgetting.Lock()
-	defer n.forgetting.Unlock()
+	a.forgetting.Lock()
+	defer a.forgetting.Unlock()
 
 	var err error
-	n.change(func() { err = n.beginForgetting(gateway) })
+	a.change(func() { err = a.beginForgetting(gateway) })
 	if err != nil {
 		return fmt.Errorf("cannot forget %.100q: %w", gateway, err)
 	}
-	defer n.change(func() { n.forgotten = "" })
+	defer a.change(func() { a.forgotten = "" })
 
 	// Queue messages go back first, so that those of a group that ends with the gateway are dead-lettered with the rest.
 	var counts forgetCounts
-	err = n.drainWaiting(ctx, gateway, &counts)
+	err = a.drainWaiting(ctx, gateway, &counts)
 	if err == nil {
-		err = n.dropGateway(ctx, gateway, &counts)
+		err = a.dropGateway(ctx, gateway, &counts)
 	}
-	n.opts.Log.Warn().Str("gateway", gateway).Int("returned_to_queues", counts.returned).Int("topic_messages_removed", counts.removed).
+	a.opts.Log.Warn().Str("gateway", gateway).Int("returned_to_queues", counts.returned).Int("topic_messages_removed", counts.removed).
 		Int("dead_lettered", counts.inDoubt).Err(err).Msg("forgot a gateway")
 	return err
 }
 
-// beginForgetting keeps a gateway's links down from now on, unless it must not be forgotten. The caller holds n.changing.
-func (n *Network) beginForgetting(gateway string) error {
-	links := n.linksTo(gateway)
+// beginForgetting keeps a gateway's links down from now on, unless it must not be forgotten. The caller holds a.changing.
+func (a *area) beginForgetting(gateway string) error {
+	links := a.linksTo(gateway)
 	isConnected := slices.ContainsFunc(links, func(l *linkState) bool { return l.conn != nil })
-	if isConnected || n.state.Graph().Unfiltered().Reaches(gateway) {
+	if isConnected || a.state.Graph().Unfiltered().Reaches(gateway) {
 		return ErrGatewayIsUp
 	}
-	if !n.state.Describes(gateway) && len(links) == 0 && len(n.table.Waiting(forward.To, gateway)) == 0 {
+	if !a.state.Describes(gateway) && len(links) == 0 && len(a.table.Waiting(forward.To, gateway)) == 0 {
 		return ErrUnknownGateway
 	}
-	n.forgotten = gateway
+	a.forgotten = gateway
 	return nil
 }
 
-func (n *Network) dropGateway(ctx context.Context, gateway string, counts *forgetCounts) error {
+func (a *area) dropGateway(ctx context.Context, gateway string, counts *forgetCounts) error {
 	var links []*linkState
-	n.change(func() {
-		links = n.linksTo(gateway)
+	a.change(func() {
+		links = a.linksTo(gateway)
 		for _, l := range links {
 			l.retired = true
-			n.saveLink(l)
+			a.saveLink(l)
 		}
-		n.updateEdges()
-		n.route(func(s *routing.State) routing.Work { return s.Forget(gateway) })
-		n.gaps.forget(gateway)
+		a.updateEdges()
+		a.route(func(s *routing.State) routing.Work { return s.Forget(gateway) })
+		a.gaps.forget(gateway)
 	})
-	if err := n.awaitRerouting(ctx, gateway); err != nil {
+	if err := a.awaitRerouting(ctx, gateway); err != nil {
 		return err
 	}
-	if err := n.drainWaiting(ctx, gateway, counts); err != nil {
+	if err := a.drainWaiting(ctx, gateway, counts); err != nil {
 		return err
 	}
 	for _, l := range links {
-		if err := n.dropLink(ctx, l, counts); err != nil {
+		if err := a.dropLink(ctx, l, counts); err != nil {
 			return err
 		}
 	}
-	w := n.broker.NewWriter()
+	w := a.broker.NewWriter()
 	w.Barrier()
 	return w.Sync()
 }
 
 // awaitRerouting waits until no message waits via a gateway. With no edge to that, they move on by themselves to the gateways that they are for.
-func (n *Network) awaitRerouting(ctx context.Context, gateway string) error {
+func (a *area) awaitRerouting(ctx context.Context, gateway string) error {
 	for {
-		queues := n.table.Waiting(forward.Via, gateway)
+		queues := a.table.Waiting(forward.Via, gateway)
 		if len(queues) == 0 {
 			return nil
 		}
 		for _, q := range queues {
-			if err := n.broker.AwaitEmpty(ctx, q); err != nil {
+			if err := a.broker.AwaitEmpty(ctx, q); err != nil {
 				return err
 			}
 		}
@@ -118,7 +125,7 @@ func destOf(m *core.BrowsedMessage) (dest name.Name, fromQueue bool) {
 }
 
 // drainWaiting empties the store-and-forward queues whose messages are only for a gateway.
-func (n *Network) drainWaiting(ctx context.Context, gateway string, counts *forgetCounts) error {
+func (a *area) drainWaiting(ctx context.Context, gateway string, counts *forgetCounts) error {
 	decide := func(m *core.BrowsedMessage) core.Disposition {
 		dest, fromQueue := destOf(m)
 		if !fromQueue {
@@ -128,8 +135,8 @@ func (n *Network) drainWaiting(ctx context.Context, gateway string, counts *forg
 		counts.returned++
 		return core.Disposition{Dest: dest}
 	}
-	for _, q := range n.table.Waiting(forward.To, gateway) {
-		if err := n.broker.Drain(ctx, q, decide); err != nil {
+	for _, q := range a.table.Waiting(forward.To, gateway) {
+		if err := a.broker.Drain(ctx, q, decide); err != nil {
 			return err
 		}
 	}
@@ -137,7 +144,7 @@ func (n *Network) drainWaiting(ctx context.Context, gateway string, counts *forg
 }
 
 // dropLink dead-letters what a link's outbox holds, and deletes the link.
-func (n *Network) dropLink(ctx context.Context, l *linkState, counts *forgetCounts) error {
+func (a *area) dropLink(ctx context.Context, l *linkState, counts *forgetCounts) error {
 	cause := fmt.Sprintf("it was on its way to gateway %s, which has been forgotten; it may have arrived there", l.Peer)
 	decide := func(m *core.BrowsedMessage) core.Disposition {
 		dest, _ := destOf(m)
@@ -146,13 +153,13 @@ func (n *Network) dropLink(ctx context.Context, l *linkState, counts *forgetCoun
 	}
 	// One drain may not be enough, since a publisher may have chosen the outbox before the link went down.
 	for deleted := false; !deleted; {
-		if err := n.broker.Drain(ctx, l.Outbox, decide); err != nil {
+		if err := a.broker.Drain(ctx, l.Outbox, decide); err != nil {
 			return err
 		}
-		n.change(func() {
-			deleted = n.writer.DeleteOutbox(l.Outbox, l.stateID, l.ProgressID)
+		a.change(func() {
+			deleted = a.writer.DeleteOutbox(l.Outbox, l.stateID, l.ProgressID)
 			if deleted {
-				delete(n.links, l.ID)
+				delete(a.links, l.ID)
 			}
 		})
 	}

@@ -9,7 +9,7 @@ import (
 
 // This file decides when a backfill is due, and backfill.go carries that out. Another gateway is sent all the retained
 // values that match a new demand of its own, and after a partition those that were written during that.
-// Everything here needs Network.changing.
+// Everything here needs area.changing.
 
 // gaps says which of the retained values that were published here other gateways may lack.
 type gaps struct {
@@ -27,8 +27,8 @@ func (g *gaps) forget(gateway string) {
 }
 
 // planBackfills starts the backfills that an event's work calls for, and returns them. before and mark are from before the event.
-func (n *Network) planBackfills(work *routing.Work, before *routing.Graph, mark uint64) (started []*backfill) {
-	g, graph := &n.gaps, n.state.Graph()
+func (a *area) planBackfills(work *routing.Work, before *routing.Graph, mark uint64) (started []*backfill) {
+	g, graph := &a.gaps, a.state.Graph()
 	for _, gateway := range work.Restarted {
 		delete(g.synced, gateway)
 	}
@@ -37,7 +37,7 @@ func (n *Network) planBackfills(work *routing.Work, before *routing.Graph, mark 
 		if c.Kind != demand.Retained || !begins || !g.synced[c.Gateway] {
 			continue
 		}
-		started = append(started, n.backfills.start(c.Gateway, c.Demand, 0))
+		started = append(started, a.backfills.start(c.Gateway, c.Demand, 0))
 		if _, isCutOff := g.missedSince[c.Gateway]; isCutOff {
 			g.missedSince[c.Gateway] = 0
 		}
@@ -49,7 +49,10 @@ func (n *Network) planBackfills(work *routing.Work, before *routing.Graph, mark 
 		return hasNewEdge(graph.Edges(gateway), before.Edges(gateway))
 	})
 	view := graph.Unfiltered()
-	for gateway := range g.synced {
+	for _, gateway := range work.Rerouted {
+		if !g.synced[gateway] {
+			continue
+		}
 		_, isCutOff := g.missedSince[gateway]
 		if gainedEdge && graph.Filters() {
 			delete(g.synced, gateway) // routes may have opened for topics that it never had
@@ -57,8 +60,10 @@ func (n *Network) planBackfills(work *routing.Work, before *routing.Graph, mark 
 			g.missedSince[gateway] = mark
 		}
 	}
-	for gateway := range view.Live {
-		started = append(started, n.catchUp(gateway, graph)...)
+	for _, gateway := range slices.Concat(work.Rerouted, work.Restarted) {
+		if view.Reaches(gateway) {
+			started = append(started, a.catchUp(gateway, graph)...)
+		}
 	}
 	return started
 }
@@ -68,14 +73,14 @@ func hasNewEdge(edges, before []routing.Edge) bool {
 	return slices.ContainsFunc(edges, func(e routing.Edge) bool {
 		return !slices.ContainsFunc(before, func(old routing.Edge) bool {
 			return old.Link == e.Link && slices.Equal(old.Include, e.Include) && slices.Equal(old.Exclude, e.Exclude) &&
-				old.Limited == e.Limited && slices.Equal(old.Granted, e.Granted)
+				old.Limited == e.Limited && slices.Equal(old.Granted, e.Granted) && old.Within == e.Within
 		})
 	})
 }
 
 // catchUp starts the backfills that a gateway needs, now that it can be reached.
-func (n *Network) catchUp(gateway string, graph *routing.Graph) (started []*backfill) {
-	g := &n.gaps
+func (a *area) catchUp(gateway string, graph *routing.Graph) (started []*backfill) {
+	g := &a.gaps
 	since, hasMissed := g.missedSince[gateway]
 	if !g.synced[gateway] {
 		g.synced[gateway] = true
@@ -89,22 +94,22 @@ func (n *Network) catchUp(gateway string, graph *routing.Graph) (started []*back
 	if graph.Filters() && !graph.AllLive() {
 		g.missedSince[gateway] = since
 	}
-	for i := range n.state.Interests(gateway) {
+	for i := range a.state.Interests(gateway) {
 		if i.Kind == demand.Retained {
-			started = append(started, n.backfills.start(gateway, i.Demand, since))
+			started = append(started, a.backfills.start(gateway, i.Demand, since))
 		}
 	}
 	return started
 }
 
 // postpone keeps the rest of a backfill for later, since a graph has had no route to its gateway.
-func (n *Network) postpone(b *backfill, since uint64, cutOff *routing.Graph) {
-	if n.state.Graph() != cutOff { // the gateway may be back already
-		n.backfills.start(b.gateway, b.demand, since)
+func (a *area) postpone(b *backfill, since uint64, cutOff *routing.Graph) {
+	if a.state.Graph() != cutOff { // the gateway may be back already
+		a.backfills.start(b.gateway, b.demand, since)
 		return
 	}
-	earlier, hasMissed := n.gaps.missedSince[b.gateway]
+	earlier, hasMissed := a.gaps.missedSince[b.gateway]
 	if !hasMissed || since < earlier {
-		n.gaps.missedSince[b.gateway] = since
+		a.gaps.missedSince[b.gateway] = since
 	}
 }

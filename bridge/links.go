@@ -26,7 +26,7 @@ var (
 	errReconfigured  = errors.New("the bridge's settings have changed")
 )
 
-// A linkState is a link, and what the network knows of it. Network.changing guards it.
+// A linkState is a link, and what the network knows of it. area.changing guards it.
 type linkState struct {
 	*link.Link
 	stateID      uint64
@@ -52,18 +52,17 @@ type peerLogin struct {
 	expiry *time.Timer // ends the connection with its token, or is nil
 }
 
-// Serve runs a link on a connection that a peer has opened, until that ends.
-func (n *Network) Serve(socket *transport.Conn) {
-	joined, err := n.env.Accept(socket, n.opts.HelloTimeout)
+func (a *area) serve(socket *transport.Conn) {
+	joined, err := a.env.Accept(socket, a.opts.HelloTimeout)
 	// A link reports its own end, and the dialer reports a bridge that dials its own gateway.
 	isExpected := joined || errors.Is(err, link.ErrSelf) || errors.Is(err, core.ErrStopped) || transport.IsOrderly(err)
-	if !isExpected && n.logged.isNew(err.Error()) {
-		n.opts.Log.Warn().Stringer("from", socket.RemoteAddr()).Err(err).Msg("refused a bridge")
+	if !isExpected && a.logged.isNew(err.Error()) {
+		a.opts.Log.Warn().Stringer("from", socket.RemoteAddr()).Err(err).Msg("refused a bridge")
 	}
 }
 
-// A host is the Network as its links see it. It implements link.Host.
-type host struct{ *Network }
+// A host is an area as its links see it. It implements link.Host.
+type host struct{ *area }
 
 func (h host) DialledBridges() (names []string) {
 	h.changing.Lock()
@@ -82,9 +81,14 @@ func (h host) Join(c *link.Conn, hello *wire.Hello) error {
 	if hello.Gateway == h.opts.Name {
 		return fmt.Errorf("both gateways are named %q; give each its own name", h.opts.Name)
 	}
+	a, err := h.network.areaFor(c, hello, who)
+	if err != nil {
+		return err
+	}
+	c.MoveTo(&a.env)
 	for {
 		var earlier *link.Conn
-		h.change(func() { earlier, err = h.attach(c, hello, who) })
+		a.change(func() { earlier, err = a.attach(c, hello, who) })
 		if earlier == nil {
 			return err
 		}
@@ -127,6 +131,14 @@ func (h host) Release(c *link.Conn, why error) {
 
 func (h host) Apply(l *link.Link, update *routing.Update, echo *link.Echo) {
 	h.change(func() {
+		if h.links[l.ID].settings.Leaf && update.Gateway != l.Peer { // the two ends of a leaf's link know only each other
+			return
+		}
+		if h.broker.Leaf == "" && h.network.hasLeaf(update.Gateway) {
+			h.logClashes([]string{update.Gateway})
+			return
+		}
+		h.collectForHub(h.links[l.ID], update)
 		h.routeProbed(func(s *routing.State) routing.Work { return s.Apply(l.Peer, update) }, update.Gateway, echo)
 	})
 }
@@ -145,91 +157,89 @@ func (h host) AfterArrival(b wire.Barrier, task func()) {
 }
 
 // authenticate checks the login of a peer that has dialled. That may take a while, so the caller holds no lock.
-func (n *Network) authenticate(c *link.Conn, hello *wire.Hello) (*access.Principal, error) {
-	if c.Bridge != nil || n.opts.Authority == nil {
+func (a *area) authenticate(c *link.Conn, hello *wire.Hello) (*access.Principal, error) {
+	if c.Bridge != nil || a.opts.Authority == nil {
 		return access.Anyone, nil
 	}
-	who, err := n.opts.Authority.Authenticate(c.Socket.Credentials(hello.User, []byte(hello.Password)))
+	who, err := a.opts.Authority.Authenticate(c.Socket.Credentials(hello.User, []byte(hello.Password)))
 	if err != nil {
-		n.broker.CountRefusal(limit.Login)
+		a.broker.CountRefusal(limit.Login)
 	}
 	return who, err
 }
 
-// Reconfigure makes these the dialled bridges, and asks the Authority again about the accepted links.
-// A link whose settings and grants are as they were is not disturbed. Calls must not overlap with each other, or with Close.
-func (n *Network) Reconfigure(bridges []link.Bridge) {
+// reconfigure makes these the dialled bridges.
+func (a *area) reconfigure(bridges []link.Bridge) {
 	var kept, added []*link.Dialer
 	for i := range bridges {
-		at := slices.IndexFunc(n.dialers, func(d *link.Dialer) bool { return reflect.DeepEqual(d.Bridge, &bridges[i]) })
+		at := slices.IndexFunc(a.dialers, func(d *link.Dialer) bool { return reflect.DeepEqual(d.Bridge, &bridges[i]) })
 		if at >= 0 {
-			kept = append(kept, n.dialers[at])
+			kept = append(kept, a.dialers[at])
 		} else {
-			added = append(added, n.env.NewDialer(n.stopped, &bridges[i], n.opts.Dial))
+			added = append(added, a.env.NewDialer(a.stopped, &bridges[i], a.opts.Dial))
 		}
 	}
-	for _, d := range n.dialers {
+	for _, d := range a.dialers {
 		if !slices.Contains(kept, d) {
 			d.Stop(errReconfigured)
 		}
 	}
-	n.change(func() {
-		n.dialers = slices.Concat(kept, added)
-		n.reconfigureLinks()
-		n.recheckGrants()
+	a.change(func() {
+		a.dialers = slices.Concat(kept, added)
+		a.reconfigureLinks()
 	})
 	for _, d := range added {
-		n.running.Go(d.Run)
+		a.running.Go(d.Run)
 	}
 }
 
-// Reauthorise asks the Authority again about the accepted links.
-func (n *Network) Reauthorise() { n.change(n.recheckGrants) }
-
-// Everything below needs n.changing.
+// Everything below needs a.changing.
 
 // attach gives a connection its link, or returns the connection that has to end first.
-func (n *Network) attach(c *link.Conn, hello *wire.Hello, who *access.Principal) (earlier *link.Conn, err error) {
+func (a *area) attach(c *link.Conn, hello *wire.Hello, who *access.Principal) (earlier *link.Conn, err error) {
 	// A link's progress may now count messages that were never stored, which the peer would delete.
-	if n.broker.HasLostStore() {
+	if a.broker.HasLostStore() || a.stopped.Err() != nil {
 		return nil, core.ErrStopped
 	}
-	settings, grants, err := n.termsOf(c, hello, who)
+	settings, grants, err := a.termsOf(c, hello, who)
 	if err != nil {
 		return nil, err
 	}
-	if hello.Gateway == n.forgotten {
-		return nil, fmt.Errorf("%q is being forgotten by %q just now", hello.Gateway, n.opts.Name)
+	if hello.Gateway == a.forgotten {
+		return nil, fmt.Errorf("%q is being forgotten by %q just now", hello.Gateway, a.opts.Name)
 	}
-	for _, l := range n.linksTo(hello.Gateway) {
+	for _, l := range a.linksTo(hello.Gateway) {
 		if l.conn != nil && l.peerIdentity != hello.Identity {
-			return nil, fmt.Errorf("another gateway named %q is linked to %q already; give each its own name", l.Peer, n.opts.Name)
+			return nil, fmt.Errorf("another gateway named %q is linked to %q already; give each its own name", l.Peer, a.opts.Name)
 		}
 	}
 	dialled := c.Bridge != nil
-	if l := n.links[link.ID(hello.Gateway, settings.Name, dialled)]; l != nil && l.conn != nil {
+	if l := a.links[link.ID(hello.Gateway, settings.Name, dialled)]; l != nil && l.conn != nil {
 		return l.conn, nil
 	}
 	// The link's record is in the commit log before the connection reads on, and so ahead of all that needs it.
-	l := n.linkFor(hello, settings, dialled)
+	l := a.linkFor(hello, settings, dialled)
 	l.conn, l.login, l.peerDenies = c, peerLogin{who: who, grants: grants}, hello.Settings.Exclude
 	if !who.Expires.IsZero() {
 		l.login.expiry = time.AfterFunc(time.Until(who.Expires), func() { c.Socket.Interrupt(access.ErrExpired) })
 	}
+	if a.broker.Leaf != "" {
+		a.network.exchange.setScope(a, scopeOf(&settings, grants))
+	}
 	c.Attach(l.Link, settings, grants, func() {
-		n.advertise()
-		n.route(func(s *routing.State) routing.Work { return s.AddNeighbor(l.ID, l.Peer, settings.TTL) })
+		a.advertise()
+		a.route(func(s *routing.State) routing.Work { return s.AddNeighbor(l.ID, l.Peer, settings.TTL) })
 	})
-	n.updateEdges()
+	a.updateEdges()
 	return nil, nil
 }
 
 // termsOf returns a link's settings, which the dialling end decides, bounded by the grants that the other end gives it.
 // The grants are looked up under the lock, so that no reload is missed.
-func (n *Network) termsOf(c *link.Conn, hello *wire.Hello, who *access.Principal) (settings wire.Settings, grants *link.Grants, err error) {
+func (a *area) termsOf(c *link.Conn, hello *wire.Hello, who *access.Principal) (settings wire.Settings, grants *link.Grants, err error) {
 	if c.Bridge != nil {
-		if n.opts.Authority != nil { // A reload may have come since the TLS handshake.
-			err = n.opts.Authority.CheckRevoked(c.Socket.Certificate())
+		if a.opts.Authority != nil { // A reload may have come since the TLS handshake.
+			err = a.opts.Authority.CheckRevoked(c.Socket.Certificate())
 		}
 		settings = c.Bridge.Settings
 		settings.Limited, settings.Granted = hello.Settings.Limited, hello.Settings.Granted
@@ -238,11 +248,17 @@ func (n *Network) termsOf(c *link.Conn, hello *wire.Hello, who *access.Principal
 	}
 	settings = hello.Settings
 	settings.Limited, settings.Granted = false, nil
-	if n.opts.Authority != nil {
-		grants, err = n.opts.Authority.PeerGrants(who, hello.Gateway)
+	if settings.Leaf {
+		settings.TTL, settings.Duplex = 1, true
+	}
+	if a.opts.Authority != nil {
+		grants, err = a.opts.Authority.PeerGrants(who, hello.Gateway)
+	}
+	if err == nil {
+		err = checkPrefix(settings.Prefix, grants, who)
 	}
 	if err != nil {
-		n.broker.CountRefusal(limit.Login)
+		a.broker.CountRefusal(limit.Login)
 	} else if grants != nil {
 		settings.Limited, settings.Granted = true, grants.Subscribe
 		settings.Exclude = slices.Concat(settings.Exclude, grants.Deny)
@@ -250,8 +266,8 @@ func (n *Network) termsOf(c *link.Conn, hello *wire.Hello, who *access.Principal
 	return settings, grants, err
 }
 
-func (n *Network) linksTo(gateway string) (links []*linkState) {
-	for _, l := range n.links {
+func (a *area) linksTo(gateway string) (links []*linkState) {
+	for _, l := range a.links {
 		if l.Peer == gateway {
 			links = append(links, l)
 		}
@@ -260,69 +276,69 @@ func (n *Network) linksTo(gateway string) (links []*linkState) {
 }
 
 // linkFor returns the link to a peer, which is made if need be, and stores it with these settings.
-func (n *Network) linkFor(hello *wire.Hello, settings wire.Settings, dialled bool) *linkState {
+func (a *area) linkFor(hello *wire.Hello, settings wire.Settings, dialled bool) *linkState {
 	peer := hello.Gateway
 	id := link.ID(peer, settings.Name, dialled)
-	l := n.links[id]
+	l := a.links[id]
 	if l == nil {
-		l = &linkState{stateID: n.broker.NewStateID()}
+		l = &linkState{stateID: a.broker.NewStateID()}
 		l.Link = &link.Link{
-			ID: id, Peer: peer, Dialled: dialled, ProgressID: n.broker.NewStateID(),
-			Outbox: n.writer.NewOutbox("the outbox of bridge " + settings.Name + " to " + peer),
+			ID: id, Peer: peer, Dialled: dialled, ProgressID: a.broker.NewStateID(),
+			Outbox: a.writer.NewOutbox("the outbox of bridge " + settings.Name + " to " + peer),
 		}
-		n.links[id] = l
+		a.links[id] = l
 	} else if l.peerIdentity != hello.Identity {
-		n.opts.Log.Warn().Str("bridge", settings.Name).Str("peer", peer).
+		a.opts.Log.Warn().Str("bridge", settings.Name).Str("peer", peer).
 			Msg("the peer's store was wiped or restored; what is in doubt is sent again, and what only that store held is gone")
 	}
 	l.settings, l.peerIdentity, l.retired = settings, hello.Identity, false
-	n.saveLink(l)
+	a.saveLink(l)
 
 	// A peer that dials says which bridges it has, and a bridge of this gateway has only one peer.
-	for _, other := range n.links {
+	for _, other := range a.links {
 		dropped := !dialled && !other.Dialled && other.Peer == peer && !slices.Contains(hello.Bridges, other.settings.Name)
 		moved := dialled && other.Dialled && other.settings.Name == settings.Name && other != l
 		if (dropped || moved) && !other.retired && other.conn == nil {
 			other.retired = true
-			n.saveLink(other)
+			a.saveLink(other)
 		}
 	}
 	return l
 }
 
 // reconfigureLinks gives the dialled links that are down their bridges' settings, and retires those that have no bridge.
-func (n *Network) reconfigureLinks() {
-	for _, l := range n.links {
+func (a *area) reconfigureLinks() {
+	for _, l := range a.links {
 		if !l.Dialled || l.retired || l.conn != nil {
 			continue
 		}
-		at := slices.IndexFunc(n.dialers, func(d *link.Dialer) bool { return d.Bridge.Name == l.settings.Name })
+		at := slices.IndexFunc(a.dialers, func(d *link.Dialer) bool { return d.Bridge.Name == l.settings.Name })
 		if at < 0 {
 			l.retired = true
 			continue
 		}
-		settings := n.dialers[at].Bridge.Settings
+		settings := a.dialers[at].Bridge.Settings
 		settings.Limited, settings.Granted = l.settings.Limited, l.settings.Granted // these are as the peer last told them
 		settings.Exclude = slices.Concat(settings.Exclude, l.peerDenies)
 		l.settings = settings
 	}
-	n.updateEdges()
+	a.updateEdges()
 }
 
 // recheckGrants ends the accepted connections whose users have changed. Their peers dial again, and are told the new grants.
 // It also ends the dialled connections whose peers' certificates have been revoked.
-func (n *Network) recheckGrants() {
-	for _, l := range n.links {
-		if l.conn == nil || n.opts.Authority == nil {
+func (a *area) recheckGrants() {
+	for _, l := range a.links {
+		if l.conn == nil || a.opts.Authority == nil {
 			continue
 		}
 		if l.Dialled {
-			if err := n.opts.Authority.CheckRevoked(l.conn.Socket.Certificate()); err != nil {
+			if err := a.opts.Authority.CheckRevoked(l.conn.Socket.Certificate()); err != nil {
 				l.conn.Socket.Interrupt(err)
 			}
 			continue
 		}
-		grants, err := n.opts.Authority.PeerGrants(l.login.who, l.Peer)
+		grants, err := a.opts.Authority.PeerGrants(l.login.who, l.Peer)
 		if err != nil {
 			l.conn.Socket.Interrupt(err)
 		} else if !reflect.DeepEqual(grants, l.login.grants) {
@@ -332,18 +348,18 @@ func (n *Network) recheckGrants() {
 }
 
 // updateEdges makes this gateway's edges those of its links.
-func (n *Network) updateEdges() {
+func (a *area) updateEdges() {
 	var edges []routing.Edge
-	for _, l := range n.links {
+	for _, l := range a.links {
 		if !l.Sends(&l.settings) || l.retired || l.settings.DynamicOnly && !l.hasBeenUp {
 			continue
 		}
 		e := routing.Edge{Link: l.ID, To: l.Peer, Live: l.Buffer() != nil, Options: l.settings.Options}
 		if !l.Dialled { // only the dialling end pushes
-			e.Static = nil
+			e.Static, e.Within = nil, l.settings.Prefix
 		}
 		edges = append(edges, e)
 	}
-	n.route(func(s *routing.State) routing.Work { return s.SetEdges(edges) })
-	n.updateReach()
+	a.route(func(s *routing.State) routing.Work { return s.SetEdges(edges) })
+	a.updateReach()
 }

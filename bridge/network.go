@@ -1,12 +1,11 @@
 // Package bridge joins gateways into a network: demand flows one way along a link, and messages the other.
 //
-// It owns the state that all links share, and changes that one event at a time. The work is done by the packages below it:
+// It owns the state that links share, which is one area for each leaf and one for all other gateways. The work is done by the packages below it:
 // routing decides who wants a message and which link leads there, forward puts the message into that link's outbox or has
 // it wait, link carries it across exactly once, and wire encodes it. docs/bridge-protocol.md describes the exchange.
 package bridge
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,21 +13,11 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/trestle-mq/trestle/bridge/forward"
 	"github.com/trestle-mq/trestle/bridge/link"
-	"github.com/trestle-mq/trestle/bridge/routing"
-	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/core/queue"
-)
-
-const (
-	// tidyInterval is how often the memory of idle flows and queues is freed.
-	tidyInterval = 10 * time.Second
-	// A network is settled once all of it has been in reach for settleTime.
-	settleTime = time.Hour
+	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 // An Authority says who may open a link.
@@ -55,273 +44,116 @@ type Options struct {
 
 // A Network is one gateway's part in a network. It implements core.Network.
 //
-// Its lock order is forgetting, changing, the core's locks, mu, and then the locks of packages forward and link.
-// The locks of demand, backfills and logged come last: the core may be holding its own when it calls for those.
+// It has one main area. A hub also has an area for each of its leaves, so that a leaf's coming and going costs the same however
+// many there are. The hub tells each area the demand of the others as its own, and passes on the messages that this draws.
 type Network struct {
 	opts   Options
 	broker core.Federation
-	env    link.Env
-	table  *forward.Table
+	main   *area
+	// isLeaf says that this gateway dials a hub.
+	isLeaf   atomic.Bool
+	exchange exchange
+	logged   recentTexts
 
-	// forgetting is held for a whole call of Forget.
-	forgetting sync.Mutex
-
-	// changing is held for one event and all that follows from it. It guards the fields below it.
-	changing  sync.Mutex
-	writer    *core.BridgeWriter
-	links     map[string]*linkState // by id
-	dialers   []*link.Dialer
-	proxies   *forward.Proxies
-	gaps      gaps
-	stored    storedIDs
-	forgotten string // is the gateway that is being forgotten
-
-	// mu is taken to change state, besides changing. A reader needs only one of the two.
-	mu    sync.RWMutex
-	state *routing.State
-
-	demand    localDemand
-	backfills backfills
-	// inReachSince is from when every known gateway could be reached both ways, in milliseconds since 1970, or 0.
-	inReachSince atomic.Int64
-	logged       recentTexts
-
-	stopped context.Context
-	stop    context.CancelCauseFunc
-	running sync.WaitGroup
+	// adding is held while a leaf's area is made or removed, and guards the epoch. It comes before the locks of the areas.
+	adding         sync.Mutex
+	epoch, epochID uint64
+	// leaves has an *area by the name of each leaf.
+	leaves sync.Map
 }
 
 // New returns a Network for core.Options. Call Start once the broker is open.
 func New(opts Options) *Network {
-	n := &Network{opts: opts, links: map[string]*linkState{}}
-	n.env.Host, n.env.Log, n.env.Gateway = host{n}, opts.Log, opts.Name
-	n.gaps.init()
-	n.demand.init()
-	n.backfills.init()
-	n.stopped, n.stop = context.WithCancelCause(context.Background())
+	n := &Network{opts: opts}
+	n.main = n.newArea("")
+	n.isLeaf.Store(slices.ContainsFunc(opts.Bridges, isLeafBridge))
 	for i := range opts.Bridges {
-		n.dialers = append(n.dialers, n.env.NewDialer(n.stopped, &opts.Bridges[i], opts.Dial))
+		n.main.dialers = append(n.main.dialers, n.main.env.NewDialer(n.main.stopped, &opts.Bridges[i], opts.Dial))
 	}
 	return n
 }
 
+func isLeafBridge(b link.Bridge) bool { return b.Leaf }
+
 // Open implements core.Network.
 func (n *Network) Open(broker core.Federation) error {
-	n.changing.Lock()
-	defer n.changing.Unlock()
-	n.broker, n.env.Broker, n.writer = broker, broker, broker.NewWriter()
+	n.broker = broker
 	stored, err := n.readState()
 	if err != nil {
 		return err
 	}
-	n.state = routing.New(n.opts.Name, broker.Identity(), n.env.Epoch, broker.FeedOf)
-	n.table = forward.NewTable(broker, n.opts.Name, n.opts.Log)
-	n.setRoutes()
-	n.proxies = n.table.NewProxies(n.writer, n.state)
-	n.restoreGateways(stored)
-	n.reconfigureLinks()
-	n.proxies.DrainBacklogs()
-	n.advertise()
-	return n.writer.Sync() // the epoch must be on disk before any peer hears it
+	for leaf := range stored {
+		if leaf != "" {
+			n.leaves.Store(leaf, n.newArea(leaf))
+		}
+	}
+	if err := n.beginEpoch(); err != nil {
+		return err
+	}
+	n.main.open(broker, n.epoch, stored[""])
+	for a := range n.leafAreas {
+		n.becomeHub()
+		a.open(broker, n.epoch, stored[a.broker.Leaf])
+	}
+	return nil
+}
+
+// areas yields the main area, and then those of the leaves.
+func (n *Network) areas(yield func(*area) bool) {
+	if yield(n.main) {
+		n.leafAreas(yield)
+	}
 }
 
 // Start dials the bridges.
 func (n *Network) Start() {
-	n.running.Go(n.run)
-	n.running.Go(n.sendBackfills)
-	for _, d := range n.dialers {
-		n.running.Go(d.Run)
+	for a := range n.areas {
+		a.start()
 	}
 }
 
 // Close ends the dialled links, and all work. End the accepted connections first, and close the broker after.
 func (n *Network) Close() {
-	n.stop(core.ErrStopped)
-	n.running.Wait()
-	n.changing.Lock()
-	defer n.changing.Unlock()
-	if n.writer != nil {
-		n.writer.Close()
+	for a := range n.areas {
+		a.close()
 	}
 }
 
-// run does the work that the core asks for while it holds its locks, and tidies.
-func (n *Network) run() {
-	tidy := time.NewTicker(tidyInterval)
-	defer tidy.Stop()
-	for {
-		select {
-		case <-n.stopped.Done():
-			return
-		case <-n.demand.changed:
-			n.change(n.advertise)
-		case <-n.table.Requested():
-			n.table.MakeRequestedQueues()
-		case <-tidy.C:
-			n.table.ForgetDeletedQueues()
-			n.change(n.tidyLinks)
-		}
-	}
+// Serve runs a link on a connection that a peer has opened, until that ends.
+func (n *Network) Serve(socket *transport.Conn) { n.main.serve(socket) }
+
+// Reconfigure makes these the dialled bridges, and asks the Authority again about the accepted links.
+// A link whose settings and grants are as they were is not disturbed. Calls must not overlap with each other, or with Close.
+func (n *Network) Reconfigure(bridges []link.Bridge) {
+	n.isLeaf.Store(slices.ContainsFunc(bridges, isLeafBridge))
+	n.main.reconfigure(bridges)
+	n.Reauthorise()
 }
 
-// change runs one event, and hands what that has staged to the commit log.
-func (n *Network) change(event func()) {
-	n.changing.Lock()
-	defer n.changing.Unlock()
-	event()
-	_ = n.writer.Flush() // a failed store stops the whole gateway
-}
-
-// A routingEvent changes the routing state, and returns the work that follows.
-type routingEvent func(*routing.State) routing.Work
-
-// route applies an event, and does its work. The caller holds n.changing.
-func (n *Network) route(event routingEvent) { n.routeProbed(event, "", nil) }
-
-// routeProbed is route for an event that changes a gateway's description. If echo is not nil, it waits for the peers
-// that are told of the change, for the backfills that the change starts, and for the commit of all that the network has staged.
-func (n *Network) routeProbed(event routingEvent, gateway string, echo *link.Echo) {
-	if echo != nil {
-		echo.Heard.Add()
-		echo.Fetched.Add()
-		defer n.writer.After(func() {
-			echo.Heard.Done()
-			echo.Fetched.Done()
-		})
-	}
-	mark, before := n.broker.RetainedMark(), n.state.Graph()
-	n.mu.Lock()
-	work := event(n.state)
-	if n.state.Graph() != before {
-		n.setRoutes()
-	}
-	n.mu.Unlock()
-
-	n.sendUpdates(work.Sends, gateway, echo)
-	n.logClashes(work.Clashes)
-	if len(work.Changed)+len(work.EdgesChanged)+len(work.Restarted) == 0 {
-		return
-	}
-	n.saveWork(&work)
-	groupEnd := core.GroupEnded
-	if n.forgotten != "" {
-		groupEnd = core.OwnerForgotten
-	}
-	n.proxies.Update(&work, groupEnd)
-	n.broker.Reroute()
-	for _, b := range n.planBackfills(&work, before, mark) {
-		if echo != nil && b.gateway == gateway {
-			n.backfills.notify(b, echo)
-		}
-	}
-	if len(work.EdgesChanged) > 0 {
-		n.wakeWaiters()
-		n.updateReach()
-	}
-}
-
-// setRoutes gives the forwarding table the present graph. The caller holds n.changing.
-func (n *Network) setRoutes() {
-	links := make(map[string]*link.Link, len(n.links))
-	for id, l := range n.links {
-		links[id] = l.Link
-	}
-	n.table.SetRoutes(n.state.Graph(), links)
-}
-
-// sendUpdates tells the peers. If echo is not nil, a probe goes ahead of each update about a gateway.
-func (n *Network) sendUpdates(sends []routing.Send, gateway string, echo *link.Echo) {
-	var encoded *routing.Update
-	var frames []byte
-	for _, send := range sends {
-		if send.Update != encoded {
-			encoded, frames = send.Update, wire.AppendUpdate(frames[:0], send.Update)
-		}
-		c := n.links[send.Link].conn
-		if echo != nil && send.Update.Gateway == gateway {
-			c.Probe(echo)
-		}
-		c.Tell(frames)
-	}
-}
-
-func (n *Network) logClashes(gateways []string) {
-	for _, gateway := range gateways {
-		if n.logged.isNew("clash " + gateway) {
-			n.opts.Log.Warn().Str("gateway", gateway).
-				Msg("another store claims this gateway's name; unless its store was replaced, two gateways share the name, and one needs another")
-		}
-	}
-}
-
-// wakeWaiters offers every waiting message again, since its route may have changed. The caller holds n.changing.
-func (n *Network) wakeWaiters() {
-	var waiters []*queue.Consumer
-	for _, l := range n.links {
-		waiters = l.TakeWaiters(waiters)
-	}
-	n.table.Wake(waiters)
-}
-
-// tidyLinks frees what idle flows hold. The caller holds n.changing.
-func (n *Network) tidyLinks() {
-	n.wakeWaiters() // the proxies that have been removed meanwhile do not wait again
-	for _, l := range n.links {
-		l.RetireIdleFlows()
-	}
-}
-
-// updateReach keeps inReachSince up to date. The caller holds n.changing.
-func (n *Network) updateReach() {
-	graph := n.state.Graph()
-	inReach := graph.AllLive()
-	for _, l := range n.links {
-		inReach = inReach && (l.retired || graph.Unfiltered().Reaches(l.Peer))
-	}
-	if inReach {
-		n.inReachSince.CompareAndSwap(0, time.Now().UnixMilli())
-	} else {
-		n.inReachSince.Store(0)
+// Reauthorise asks the Authority again about the accepted links.
+func (n *Network) Reauthorise() {
+	for a := range n.areas {
+		a.change(a.recheckGrants)
 	}
 }
 
 // IsSettled implements core.Network.
 func (n *Network) IsSettled() bool {
-	since := n.inReachSince.Load()
-	if since == 0 || time.Since(time.UnixMilli(since)) <= settleTime {
-		return false
-	}
-	return !slices.ContainsFunc(n.table.Queues(), func(q *queue.Queue) bool { return q.Bytes() > 0 })
-}
-
-// Knows implements core.Network.
-func (n *Network) Knows(gateway string) bool {
-	_, known := n.table.Graph().Unfiltered().Known[gateway]
-	return known
-}
-
-// Forwarder implements core.Network.
-func (n *Network) Forwarder(dest name.Name, consumerQueues []name.Name) core.Forwarder {
-	if dest.IsTemporary() { // its name says where it is, so it needs no demand
-		gateway, _, _ := dest.SplitTemporary()
-		if gateway == n.opts.Name {
-			return nil
+	for a := range n.areas {
+		if !a.isSettled() {
+			return false
 		}
-		return n.table.NewPlan(dest, wire.Envelope{Targets: []wire.Target{{Gateway: gateway}}})
 	}
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	if len(n.state.Graph().Edges(n.opts.Name)) == 0 {
-		return nil
-	}
-	return n.table.ForTopic(dest, n.state.Claims(dest, consumerQueues))
+	return true
 }
 
 // Subscribers implements core.Network.
 func (n *Network) Subscribers(topic name.Name) int {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	return n.state.Subscribers(topic)
+	count := n.main.subscribers(topic)
+	for _, leaf := range n.exchange.leavesWanting(topic) {
+		count += leaf.subscribers(topic)
+	}
+	return count
 }
 
 // recentTexts keeps a fault that repeats out of the log.

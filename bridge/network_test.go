@@ -17,31 +17,32 @@ import (
 var wanted = name.Parse("/topic/t")
 
 // linked returns a network with a live link, but no connection, to a peer that wants a topic.
-func linked(t *testing.T) (*Network, *linkState) {
+func linked(t *testing.T) (*area, *linkState) {
 	t.Helper()
-	n := New(Options{Name: "a"})
-	b, err := core.Open(memory.New(), core.Options{Name: "a", Network: n}, core.Settings{})
+	network := New(Options{Name: "a"})
+	a := network.main
+	b, err := core.Open(memory.New(), core.Options{Name: "a", Network: network}, core.Settings{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		n.Close()
+		network.Close()
 		b.Close()
 	})
 	var l *linkState
-	n.change(func() {
-		l = n.linkFor(&wire.Hello{Gateway: "b"}, wire.Settings{Name: "ab", Options: routing.Options{TTL: 1}}, true)
+	a.change(func() {
+		l = a.linkFor(&wire.Hello{Gateway: "b"}, wire.Settings{Name: "ab", Options: routing.Options{TTL: 1}}, true)
 	})
-	l.Open(n.broker.NewBuffer(""))
-	host{n}.Up(l.Link)
+	l.Open(a.broker.NewBuffer(""))
+	host{a}.Up(l.Link)
 	change := routing.Change{Demand: demand.Demand{Kind: demand.Topic, Name: wanted}, Amount: routing.Amount{Consumers: 1}}
-	host{n}.Apply(l.Link, &routing.Update{Gateway: "b", Version: routing.Version{Epoch: 1}, Whole: true, Changes: []routing.Change{change}}, nil)
-	return n, l
+	host{a}.Apply(l.Link, &routing.Update{Gateway: "b", Version: routing.Version{Epoch: 1}, Whole: true, Changes: []routing.Change{change}}, nil)
+	return a, l
 }
 
 func TestRoutingAMessageAllocatesNothing(t *testing.T) {
-	n, l := linked(t)
-	forwarder, hops := n.Forwarder(wanted, nil), make([]*queue.Hop, 0, 1)
+	a, l := linked(t)
+	forwarder, hops := a.network.Forwarder(wanted, nil), make([]*queue.Hop, 0, 1)
 	for qos, want := range []*queue.Queue{l.Buffer(), l.Outbox} {
 		m := &message.Message{QoS: uint8(qos)}
 		allocations := testing.AllocsPerRun(100, func() { hops = forwarder.Hops(hops[:0], m, nil) })
@@ -56,10 +57,10 @@ func TestTidyingLetsGoOfProxiesThatHaveBeenRemoved(t *testing.T) {
 	// waiters returns how many consumers wait for credit, after proxies have come and gone at a queue that has none.
 	waiters := func(tidy bool) (count int) {
 		synctest.Test(t, func(t *testing.T) {
-			n, l := linked(t)
+			a, l := linked(t)
 			jobs := name.Parse("/queue/jobs")
 			l.Credit(wire.Flow{Dest: jobs, Gateway: "b", Criteria: new(demand.Demand).Criteria()}).InOutbox.Add(100)
-			w := n.broker.NewWriter()
+			w := a.broker.NewWriter()
 			w.Receive(&core.InboundRoute{Dest: jobs, Here: true}, &message.Message{Dest: jobs, QoS: 1}, message.History{})
 			if err := w.Sync(); err != nil {
 				t.Fatal(err)
@@ -70,11 +71,11 @@ func TestTidyingLetsGoOfProxiesThatHaveBeenRemoved(t *testing.T) {
 					Amount: routing.Amount{Consumers: consumers, Window: consumers},
 				}
 				version := routing.Version{Epoch: 1, Seq: uint64(1 + step)}
-				host{n}.Apply(l.Link, &routing.Update{Gateway: "b", Version: version, Changes: []routing.Change{change}}, nil)
+				host{a}.Apply(l.Link, &routing.Update{Gateway: "b", Version: version, Changes: []routing.Change{change}}, nil)
 				synctest.Wait()
 			}
 			if tidy {
-				n.change(n.tidyLinks)
+				a.change(a.tidyLinks)
 			}
 			count = len(l.TakeWaiters(nil))
 		})

@@ -13,7 +13,7 @@ import (
 	"github.com/trestle-mq/trestle/core/field"
 )
 
-// This file is the records that a Network keeps in the store. Everything here needs Network.changing, but for SaveProgress.
+// This file is the records that a Network keeps in the store. Everything here needs area.changing, but for SaveProgress.
 
 // Each record begins with its kind. The values never change.
 const (
@@ -30,9 +30,9 @@ type storedIDs struct {
 	demand map[*routing.Interest]uint64
 }
 
-func (n *Network) saveLink(l *linkState) {
+func (a *area) saveLink(l *linkState) {
 	w := field.Writer{stateLink}.Text(l.Peer).Bool(l.Dialled).Uint(l.Outbox.ID()).Uint(l.ProgressID).Uint(l.peerIdentity).Bool(l.retired)
-	n.writer.SaveState(l.stateID, wire.AppendSettings(w, &l.settings))
+	a.writer.SaveState(l.stateID, wire.AppendLeaf(wire.AppendSettings(w, &l.settings), &l.settings))
 }
 
 // readLink reads what saveLink wrote. The link's Outbox is nil if the store lacks that.
@@ -42,6 +42,7 @@ func (n *Network) readLink(id uint64, r *field.Reader) *linkState {
 		stateID: id, peerIdentity: r.Uint(), retired: r.Bool(), settings: wire.ReadSettings(r),
 		downReason: "the peer has not connected since this gateway started",
 	}
+	wire.ReadLeaf(r, &l.settings)
 	l.ID = link.ID(l.Peer, l.settings.Name, l.Dialled)
 	return l
 }
@@ -51,47 +52,47 @@ func (host) SaveProgress(w *core.BridgeWriter, l *link.Link) {
 }
 
 // saveWork stores what a restart must not forget of an event's work: the durable demand and the edges of other gateways.
-func (n *Network) saveWork(work *routing.Work) {
-	if n.stored.demand == nil { // the work comes from the records themselves
+func (a *area) saveWork(work *routing.Work) {
+	if a.stored.demand == nil { // the work comes from the records themselves
 		return
 	}
 	for _, c := range work.Changed {
-		n.saveDemand(c.Interest)
+		a.saveDemand(c.Interest)
 	}
 	for _, gateway := range work.EdgesChanged {
-		if gateway != n.opts.Name {
-			n.saveEdges(gateway)
+		if gateway != a.opts.Name {
+			a.saveEdges(gateway)
 		}
 	}
 }
 
-func (n *Network) saveDemand(i *routing.Interest) {
-	id, isStored := n.stored.demand[i]
+func (a *area) saveDemand(i *routing.Interest) {
+	id, isStored := a.stored.demand[i]
 	if i.Durable && i.Consumers > 0 && !isStored {
-		id = n.broker.NewStateID()
-		n.stored.demand[i] = id
-		n.writer.SaveState(id, wire.AppendChange(field.Writer{stateDemand}.Text(i.Gateway), &i.Change))
+		id = a.broker.NewStateID()
+		a.stored.demand[i] = id
+		a.writer.SaveState(id, wire.AppendChange(field.Writer{stateDemand}.Text(i.Gateway), &i.Change))
 	} else if i.Consumers == 0 && isStored {
-		delete(n.stored.demand, i)
-		n.writer.SaveState(id, nil)
+		delete(a.stored.demand, i)
+		a.writer.SaveState(id, nil)
 	}
 }
 
-func (n *Network) saveEdges(gateway string) {
-	edges := n.state.Graph().Edges(gateway)
-	id, isStored := n.stored.edges[gateway]
+func (a *area) saveEdges(gateway string) {
+	edges := a.state.Graph().Edges(gateway)
+	id, isStored := a.stored.edges[gateway]
 	if len(edges) == 0 {
 		if isStored {
-			delete(n.stored.edges, gateway)
-			n.writer.SaveState(id, nil)
+			delete(a.stored.edges, gateway)
+			a.writer.SaveState(id, nil)
 		}
 		return
 	}
 	if !isStored {
-		id = n.broker.NewStateID()
-		n.stored.edges[gateway] = id
+		id = a.broker.NewStateID()
+		a.stored.edges[gateway] = id
 	}
-	n.writer.SaveState(id, wire.AppendEdges(field.Writer{stateEdges}.Text(gateway), edges))
+	a.writer.SaveState(id, wire.AppendEdges(field.Writer{stateEdges}.Text(gateway), edges))
 }
 
 // A storedGateway is what the records say of one other gateway.
@@ -102,8 +103,14 @@ type storedGateway struct {
 	demandIDs []uint64
 }
 
-// readState restores the links, begins a new epoch, and returns what is stored about other gateways.
-func (n *Network) readState() (map[string]*storedGateway, error) {
+// A storedArea is what the records say of one area.
+type storedArea struct {
+	links    []*linkState
+	gateways map[string]*storedGateway
+}
+
+// readState reads the last run's epoch, and returns the areas by the names of their leaves. The main area's name is "".
+func (n *Network) readState() (map[string]*storedArea, error) {
 	gateways := map[string]*storedGateway{}
 	gatewayNamed := func(gateway string) *storedGateway {
 		if gateways[gateway] == nil {
@@ -111,21 +118,17 @@ func (n *Network) readState() (map[string]*storedGateway, error) {
 		}
 		return gateways[gateway]
 	}
-	epochID, lastEpoch := n.broker.NewStateID(), uint64(0)
+	n.epochID = n.broker.NewStateID()
 	byProgressID := map[uint64]*linkState{}
 	err := n.broker.States(func(id uint64, value []byte) error {
 		r := field.Read(value)
 		kind := r.Uint()
 		switch kind {
 		case stateEpoch:
-			epochID, lastEpoch = id, r.Uint()
+			n.epochID, n.epoch = id, r.Uint()
 		case stateLink:
 			l := n.readLink(id, &r)
-			if l.Outbox != nil {
-				n.links[l.ID], byProgressID[l.ProgressID] = l, l
-			} else if r.Err() == nil {
-				n.discardLink(l)
-			}
+			byProgressID[l.ProgressID] = l
 		case stateProgress: // its id is above that of its link, so the link has been read
 			if l := byProgressID[id]; l != nil {
 				l.Progress = link.ReadProgress(&r)
@@ -142,34 +145,66 @@ func (n *Network) readState() (map[string]*storedGateway, error) {
 		}
 		return r.Err()
 	})
-	if err != nil {
-		return nil, err
+	return divideIntoAreas(byProgressID, gateways), err
+}
+
+func divideIntoAreas(links map[uint64]*linkState, gateways map[string]*storedGateway) map[string]*storedArea {
+	areas := map[string]*storedArea{"": {gateways: gateways}}
+	for _, l := range links {
+		leaf := ""
+		if l.settings.Leaf && !l.Dialled {
+			leaf = l.Peer
+		}
+		if areas[leaf] == nil {
+			areas[leaf] = &storedArea{gateways: map[string]*storedGateway{}}
+		}
+		areas[leaf].links = append(areas[leaf].links, l)
+		if g, isKnown := gateways[leaf]; isKnown {
+			areas[leaf].gateways[leaf] = g
+			delete(gateways, leaf)
+		}
 	}
+	return areas
+}
+
+// beginEpoch returns once a new epoch is on disk, as it must be before any peer hears it. The caller holds n.adding, or is Open.
+func (n *Network) beginEpoch() error {
 	// The clock keeps a new store's epoch above that of the store that it replaces.
-	n.env.Epoch = max(lastEpoch+1, uint64(time.Now().UnixMilli()))
-	n.writer.SaveState(epochID, field.Writer{stateEpoch}.Uint(n.env.Epoch))
-	return gateways, nil
+	n.epoch = max(n.epoch+1, uint64(time.Now().UnixMilli()))
+	w := n.broker.NewWriter()
+	w.SaveState(n.epochID, field.Writer{stateEpoch}.Uint(n.epoch))
+	return w.Sync()
+}
+
+func (a *area) restoreLinks(links []*linkState) {
+	for _, l := range links {
+		if l.Outbox != nil {
+			a.links[l.ID] = l
+		} else {
+			a.discardLink(l)
+		}
+	}
 }
 
 // discardLink deletes the records of a link whose outbox a salvage could not save.
-func (n *Network) discardLink(l *linkState) {
-	n.opts.Log.Warn().Str("bridge", l.settings.Name).Str("peer", l.Peer).Msg("a link has lost its outbox, and starts afresh")
-	n.writer.SaveState(l.stateID, nil)
-	n.writer.SaveState(l.ProgressID, nil)
+func (a *area) discardLink(l *linkState) {
+	a.opts.Log.Warn().Str("bridge", l.settings.Name).Str("peer", l.Peer).Msg("a link has lost its outbox, and starts afresh")
+	a.writer.SaveState(l.stateID, nil)
+	a.writer.SaveState(l.ProgressID, nil)
 }
 
 // restoreGateways tells the routing state what readState has found.
-func (n *Network) restoreGateways(gateways map[string]*storedGateway) {
+func (a *area) restoreGateways(gateways map[string]*storedGateway) {
 	ids := storedIDs{edges: map[string]uint64{}, demand: map[*routing.Interest]uint64{}}
 	for _, gateway := range slices.Sorted(maps.Keys(gateways)) {
-		if gateway == n.opts.Name { // this gateway has been given the name of one that it knew
+		if gateway == a.opts.Name { // this gateway has been given the name of one that it knew
 			continue
 		}
 		g := gateways[gateway]
 		if g.edgesID != 0 {
 			ids.edges[gateway] = g.edgesID
 		}
-		n.route(func(s *routing.State) routing.Work {
+		a.route(func(s *routing.State) routing.Work {
 			work := s.Restore(gateway, g.edges, g.demand)
 			for i, c := range work.Changed {
 				ids.demand[c.Interest] = g.demandIDs[i]
@@ -177,5 +212,5 @@ func (n *Network) restoreGateways(gateways map[string]*storedGateway) {
 			return work
 		})
 	}
-	n.stored = ids
+	a.stored = ids
 }

@@ -36,14 +36,24 @@ type Status struct {
 
 // Links returns the status of every link, in the order of their bridges' names, and then of their peers.
 func (n *Network) Links() (list []Status) {
-	waiting := n.table.Depths()
-	n.changing.Lock()
-	defer n.changing.Unlock()
+	for a := range n.areas {
+		list = append(list, a.linkStatuses()...)
+	}
+	slices.SortFunc(list, func(a, b Status) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(link.ID(a.Peer, "", a.Dialled), link.ID(b.Peer, "", b.Dialled)))
+	})
+	return list
+}
+
+func (a *area) linkStatuses() (list []Status) {
+	waiting := a.table.Depths()
+	a.changing.Lock()
+	defer a.changing.Unlock()
 	unlinked := map[string]*link.Dialer{}
-	for _, d := range n.dialers {
+	for _, d := range a.dialers {
 		unlinked[d.Bridge.Name] = d
 	}
-	for _, l := range n.links {
+	for _, l := range a.links {
 		s := l.status(waiting[l.ID])
 		d := unlinked[s.Name]
 		if d != nil && l.Dialled && !l.retired {
@@ -60,20 +70,18 @@ func (n *Network) Links() (list []Status) {
 	for _, d := range unlinked {
 		list = append(list, Status{
 			Name: d.Bridge.Name, Dialled: true, Duplex: d.Bridge.Duplex, Sends: true, Receives: d.Bridge.Duplex, Reason: d.Failure(),
+			Leaf: d.Bridge.Leaf, Prefix: d.Bridge.Prefix,
 		})
 	}
-	slices.SortFunc(list, func(a, b Status) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(link.ID(a.Peer, "", a.Dialled), link.ID(b.Peer, "", b.Dialled)))
-	})
 	return list
 }
 
-// status takes the number of messages that wait for the link outside its outbox. The caller holds Network.changing.
+// status takes the number of messages that wait for the link outside its outbox. The caller holds area.changing.
 func (l *linkState) status(waiting int64) Status {
 	inDoubt, _ := l.Outbox.Depth()
 	s := Status{
 		Name: l.settings.Name, Peer: l.Peer, Dialled: l.Dialled, Duplex: l.settings.Duplex,
-		Sends: l.Sends(&l.settings), Receives: l.Receives(&l.settings),
+		Sends: l.Sends(&l.settings), Receives: l.Receives(&l.settings), Leaf: l.settings.Leaf, Prefix: l.settings.Prefix,
 		Up: l.conn != nil && l.conn.IsUp(), Reason: l.downReason,
 		MessagesOut: l.MessagesOut.Load(), MessagesIn: l.MessagesIn.Load(), Backlog: inDoubt + waiting, InDoubt: inDoubt,
 	}
@@ -90,8 +98,9 @@ type Edge struct {
 }
 
 // Edges returns those that this gateway knows: its own, and those of the gateways that its messages can reach.
+// Those of its leaves are left out, since Links has them.
 func (n *Network) Edges() (list []Edge) {
-	graph := n.table.Graph()
+	graph := n.main.table.Graph()
 	for _, from := range append(graph.Gateways(), n.opts.Name) {
 		for _, e := range graph.Edges(from) {
 			list = append(list, Edge{bridgeOf(&e), from, e.To, e.Live})

@@ -14,15 +14,41 @@ import (
 // A trace goes by the same claims and routes as a publish does. This file only puts those into words.
 
 // Trace says, for each other gateway, whether a message that is published here would get there. local is the core's part of the trace.
-func (n *Network) Trace(m *message.Message, local core.Trace) (stops []core.Stop) {
-	links := n.Links()
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	t := tracer{state: n.state, self: n.opts.Name, message: m, local: local}
-	if m.Dest.Kind == name.Topic {
-		t.claims = n.state.Claims(m.Dest, local.ConsumerQueues)
+// Of a hub's leaves, it has only those whose prefixes cover the message.
+func (n *Network) Trace(m *message.Message, local core.Trace) []core.Stop {
+	stops := n.main.trace(m, local)
+	for a := range n.leafAreas {
+		if a.covers(m.Dest) {
+			stops = append(stops, a.trace(m, local)...)
+		}
 	}
-	gateways := n.state.Graph().Gateways()
+	return stops
+}
+
+// covers reports whether a leaf has a name for a destination.
+func (a *area) covers(dest name.Name) bool {
+	if dest.IsTemporary() {
+		owner, _ := a.network.nextGateway(dest)
+		return owner == a
+	}
+	return slices.ContainsFunc(a.table.Graph().Edges(a.opts.Name), func(e routing.Edge) bool {
+		_, isWithin := e.Within.Strip(dest)
+		return isWithin
+	})
+}
+
+func (a *area) trace(m *message.Message, local core.Trace) (stops []core.Stop) {
+	links := a.linkStatuses()
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	t := tracer{state: a.state, self: a.opts.Name, message: m, local: local}
+	if m.Dest.IsTemporary() {
+		_, t.owner = a.network.nextGateway(m.Dest)
+	}
+	if m.Dest.Kind == name.Topic {
+		t.claims = a.state.Claims(m.Dest, local.ConsumerQueues)
+	}
+	gateways := a.state.Graph().Gateways()
 	for _, gateway := range gateways {
 		stop := t.stopAt(gateway)
 		stop.Kind, stop.Name = "gateway", gateway
@@ -49,13 +75,14 @@ func stopWithoutEdge(l Status) core.Stop {
 	}
 }
 
-// A tracer follows one message. Its methods need Network.mu.
+// A tracer follows one message. Its methods need area.mu.
 type tracer struct {
 	state   *routing.State
 	self    string
 	message *message.Message
 	local   core.Trace
 	claims  []routing.Claim
+	owner   string // is the gateway that the message is sent to, if its destination is temporary
 }
 
 // A demandMatch is how one gateway's demand stands to the message.
@@ -72,8 +99,7 @@ func (t *tracer) match(gateway string) demandMatch {
 	m := t.message
 	switch {
 	case m.Dest.IsTemporary():
-		owner, _, _ := m.Dest.SplitTemporary()
-		return demandMatch{wanted: owner == gateway, waits: owner == gateway && m.Persistent()}
+		return demandMatch{wanted: t.owner == gateway, waits: t.owner == gateway && m.Persistent()}
 	case m.Dest.Kind == name.Queue:
 		return t.matchQueue(gateway)
 	default:

@@ -49,7 +49,8 @@ type destination struct {
 	subscriptions match.Set[*Subscription] // read a named queue
 	members       int                      // counts the subscriptions that keep the queue of a shared subscription alive
 	owned         bool                     // it is a consumer queue whose group exists at this gateway
-	mirrored      bool                     // it is a consumer queue whose group exists at another gateway
+	// mirroredFor is not empty if it is a consumer queue whose group exists at another gateway. It has the Federation.Leaf of each such link.
+	mirroredFor map[string]struct{}
 }
 
 func destinationOf(q *queue.Queue) *destination { return q.Owner().(*destination) }

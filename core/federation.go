@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
@@ -15,10 +16,14 @@ import (
 
 // A Federation is the broker as the bridges see it. They keep the messages for other gateways in three kinds of queue:
 // a store-and-forward queue, in which they wait for a link; a link's outbox, which numbers them; and a link's buffer, for transient ones.
-type Federation struct{ broker *Broker }
+type Federation struct {
+	broker *Broker
+	// Leaf names the leaf whose link uses it. It is empty for all other links.
+	Leaf string
+}
 
 // Federation returns the part of the broker's API that the bridges use.
-func (b *Broker) Federation() Federation { return Federation{b} }
+func (b *Broker) Federation() Federation { return Federation{broker: b} }
 
 // Identity returns a number that tells this store from any other, and from one that replaces it.
 func (f Federation) Identity() uint64 { return f.broker.identity }
@@ -51,10 +56,10 @@ func (f Federation) Capacity(n name.Name, criteria uint64) queue.Capacity {
 	if d == nil {
 		return queue.Capacity{Room: math.MaxInt64}
 	}
-	return d.Capacity(criteria)
+	return d.Capacity(criteria, f.Leaf)
 }
 
-// TopicRoom returns the bytes that the fullest session or durable subscription of a topic still admits.
+// TopicRoom returns the bytes that the fullest of the backlogs still admits that a topic's messages from another gateway fill.
 func (f Federation) TopicRoom(topic name.Name) int64 {
 	b, room := f.broker, int64(math.MaxInt64)
 	if b.limits().policies.IsEmpty() { // only a policy gives them a quota
@@ -63,7 +68,8 @@ func (f Federation) TopicRoom(topic name.Name) int64 {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	for _, bound := range b.bindings.Match(nil, topic.Path) {
-		if bound.dest.isPrivate() && bound.maxQoS > 0 {
+		isFilled := f.Leaf != "" || !bound.dest.collectsForGroup()
+		if isFilled && bound.dest.isDurable() && bound.maxQoS > 0 {
 			room = min(room, bound.dest.Room())
 		}
 	}
@@ -77,11 +83,18 @@ func (f Federation) ForwardQueue(n name.Name) *queue.Queue {
 	return &d.Queue
 }
 
-// ForwardQueues returns the store-and-forward queues that exist.
-func (f Federation) ForwardQueues() (queues []*queue.Queue) {
+// Collect has a consumer queue collect, as it would if a client here had subscribed to it. It does nothing for any other queue.
+func (f Federation) Collect(n name.Name) {
+	if !n.IsShare() && f.FeedOf(n) != nil {
+		_, _ = f.broker.queueForSending(n, false) // only a temporary name is ever refused
+	}
+}
+
+// ForwardQueues returns the store-and-forward queues that a filter covers.
+func (f Federation) ForwardQueues(filter name.Name) (queues []*queue.Queue) {
 	f.broker.mu.RLock()
 	defer f.broker.mu.RUnlock()
-	for _, d := range f.broker.queuesWithPrefix(name.BridgePrefix, true) {
+	for _, d := range f.broker.queuesUnder(filter) {
 		if d.outbound == nil {
 			queues = append(queues, &d.Queue)
 		}
@@ -264,6 +277,10 @@ type InboundRoute struct {
 	Here bool
 	// ConsumerQueues are those that the messages are to fill. They fill no other.
 	ConsumerQueues []name.Name
+	// Leaf names the leaf that the messages come from, if they do. They enter the network here, so they
+	// fill every consumer queue instead, but for those in Filled, which have had them at the leaf.
+	Leaf   string
+	Filled []name.Name
 	// Replay says that they are retained values, which are sent for a new subscription's sake.
 	Replay bool
 	// Envelope stays with a message in a named queue, as the sign that it came over a bridge.
@@ -291,11 +308,17 @@ func (w *BridgeWriter) Receive(in *InboundRoute, m *message.Message, history mes
 func (r *route) findInboundTargets(b *Broker) {
 	in := r.inbound
 	r.forwarder = in.Forwarder
-	if !in.Here || in.Replay {
+	if !in.Here {
 		return
 	}
 	crossed := &queue.Hop{Envelope: in.Envelope}
-	if in.Dest.Kind == name.Queue {
+	if in.Leaf != "" {
+		crossed.Envelope = queue.FromLeaf(in.Leaf)
+	}
+	var filled []name.Name
+	switch {
+	case in.Replay, b.isElsewhere(in.Dest):
+	case in.Dest.Kind == name.Queue:
 		d := b.queueForInbound(in.Dest)
 		if d == nil {
 			r.discard(b)
@@ -304,14 +327,31 @@ func (r *route) findInboundTargets(b *Broker) {
 		r.targets = []queue.Target{d.target()}
 		r.targets[0].Hop = crossed
 		return
+	default:
+		filled = r.findInboundSubscribers(b, crossed)
 	}
+	if b.network() != nil && !r.discards {
+		r.forwarder = b.network().Onward(in, filled)
+	}
+}
+
+// findInboundSubscribers is findInboundTargets for a topic. It returns the consumer queues that get the messages, here or at an earlier gateway.
+func (r *route) findInboundSubscribers(b *Broker, crossed *queue.Hop) (filled []name.Name) {
+	in := r.inbound
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if b.checkTemporary(in.Dest) != nil {
 		r.discard(b)
-		return
+		return nil
 	}
-	r.targets = b.matchTargets(nil, in.Dest, func(bound *binding) bool { return !bound.dest.collectsForGroup() })
+	filled = slices.Clone(in.Filled)
+	r.targets = b.matchTargets(nil, in.Dest, func(bound *binding) bool {
+		if !bound.dest.collectsForGroup() {
+			return true
+		}
+		filled = append(filled, bound.dest.Name())
+		return in.Leaf != "" && !slices.Contains(in.Filled, bound.dest.Name())
+	})
 	for _, n := range in.ConsumerQueues {
 		d, ok := b.named.Get(n.Path)
 		if ok && len(d.feeds) > 0 && d.feeds[0].topics.Covers(in.Dest) { // otherwise its group has ended meanwhile
@@ -320,6 +360,7 @@ func (r *route) findInboundTargets(b *Broker) {
 			r.targets = append(r.targets, t)
 		}
 	}
+	return filled
 }
 
 // queueForInbound returns nil for a temporary queue or a shared subscription that has ended while the message was on its way.

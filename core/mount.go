@@ -65,7 +65,7 @@ func (c *Client) mountHeaders(m *message.Message) *message.Message {
 		return m
 	}
 	whole := *m // the caller may have to publish m again
-	whole.Headers = renameHeaders(m.Headers, func(n name.Name) (name.Name, bool) { return c.mounted(n), true })
+	whole.Headers = RenameHeaders(m.Headers, func(n name.Name) (name.Name, bool) { return c.mounted(n), true })
 	return &whole
 }
 
@@ -73,8 +73,8 @@ func namesDestination(h message.Header) bool {
 	return h.Role == message.ReplyTo || h.Role == message.User && string(h.Key) == HeaderOriginalDestination
 }
 
-// renameHeaders returns headers in which the destinations have other names. A header is left out if one of its destinations has none.
-func renameHeaders(headers message.Headers, rename func(name.Name) (name.Name, bool)) message.Headers {
+// RenameHeaders returns headers in which the destinations have other names. A header is left out if one of its destinations has none.
+func RenameHeaders(headers message.Headers, rename func(name.Name) (name.Name, bool)) message.Headers {
 	var renamed message.Headers
 	found := false
 	for h := range headers.All() {
@@ -158,6 +158,6 @@ func (s mountedSink) Offer(d *queue.Delivery) queue.Outcome {
 		view.options.Name, _ = c.unmounted(realOptions.Name)
 		d.Options = &view.options
 	}
-	d.Headers = renameHeaders(d.Headers, c.unmounted)
+	d.Headers = RenameHeaders(d.Headers, c.unmounted)
 	return s.Sink.Offer(d)
 }

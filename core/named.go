@@ -132,15 +132,15 @@ func (b *Broker) forgetNamed(d *destination) {
 func (b *Broker) deleteKeepingProxies(w *Writer, d *destination, why string) {
 	proxies := slices.DeleteFunc(d.exactSubscriptions(), func(sub *Subscription) bool { return sub.Proxy == nil || sub.isWildcard })
 	b.deleteDestination(w, d, why)
-	if len(proxies) == 0 && !d.mirrored {
+	if len(proxies) == 0 && !d.isMirrored() {
 		return
 	}
 	fresh := b.namedQueue(d.Name())
 	for _, sub := range proxies {
 		sub.attach(fresh)
 	}
-	fresh.mirrored = d.mirrored
-	if d.mirrored {
+	fresh.mirroredFor = d.mirroredFor
+	if d.isMirrored() {
 		b.feed(fresh, d.currentFeed())
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // A Network is the other gateways, as the core sees them. Package bridge implements it, and calls the core through a Federation.
-// Advertise, Awaited and SendRetained may be called with the core's locks held, so they must not block or call the core.
+// Advertise, Awaited, KeepsCopy and SendRetained may be called with the core's locks held, so they must not block or call the core.
 type Network interface {
 	// Open is called once the store is loaded, and before anything is published.
 	Open(Federation) error
@@ -25,8 +25,13 @@ type Network interface {
 	// SendRetained says that a topic's retained value or clearing has not reached all who need it by the usual way:
 	// it was routed before the last Reroute, or it is the clearing that an expiry has left.
 	SendRetained(topic name.Name)
-	// Knows reports whether there is a gateway of this name that messages can reach, now or once a link is back.
-	Knows(gateway string) bool
+	// Onward is Forwarder for messages that have come from another gateway, and are for this one. It returns in.Forwarder,
+	// unless this gateway is a hub: that also passes them on between its leaves and the rest of its network.
+	Onward(in *InboundRoute, consumerQueues []name.Name) Forwarder
+	// KeepsCopy reports whether this gateway is a hub that needs a topic's retained value for other gateways.
+	KeepsCopy(topic name.Name) bool
+	// IsElsewhere reports whether a temporary destination is at another gateway that messages can reach, now or once a link is back.
+	IsElsewhere(temporary name.Name) bool
 	// Subscribers counts a topic's subscribers at other gateways.
 	Subscribers(topic name.Name) int
 	// IsSettled reports whether every known gateway has been in reach for a while, and no message waits for any.

@@ -20,13 +20,15 @@ type fakeNetwork struct {
 
 func newFakeNetwork() *fakeNetwork { return &fakeNetwork{consumers: map[demand.Demand]int{}} }
 
-func (*fakeNetwork) Open(Federation) error                      { return nil }
-func (*fakeNetwork) Forwarder(name.Name, []name.Name) Forwarder { return nil }
-func (*fakeNetwork) Knows(string) bool                          { return false }
-func (*fakeNetwork) Subscribers(name.Name) int                  { return 0 }
-func (*fakeNetwork) Awaited(demand.Demand) <-chan struct{}      { return nil }
-func (*fakeNetwork) SendRetained(name.Name)                     {}
-func (n *fakeNetwork) IsSettled() bool                          { return n.settled.Load() }
+func (*fakeNetwork) Open(Federation) error                            { return nil }
+func (*fakeNetwork) Forwarder(name.Name, []name.Name) Forwarder       { return nil }
+func (*fakeNetwork) Onward(in *InboundRoute, _ []name.Name) Forwarder { return in.Forwarder }
+func (*fakeNetwork) KeepsCopy(name.Name) bool                         { return false }
+func (*fakeNetwork) IsElsewhere(name.Name) bool                       { return false }
+func (*fakeNetwork) Subscribers(name.Name) int                        { return 0 }
+func (*fakeNetwork) Awaited(demand.Demand) <-chan struct{}            { return nil }
+func (*fakeNetwork) SendRetained(name.Name)                           {}
+func (n *fakeNetwork) IsSettled() bool                                { return n.settled.Load() }
 
 func (n *fakeNetwork) Advertise(d demand.Demand, consumers, _ int) {
 	n.mu.Lock()

@@ -17,6 +17,8 @@ type Proxy struct {
 	Exact    bool
 	Selector *selector.Selector
 	Priority int
+	// Criteria is the demand.Demand.Criteria of the consumers behind it.
+	Criteria uint64
 	// Admits says which queues it takes from, among those that Name matches. It must not call the core.
 	Admits func(queue name.Name) bool
 	// Forward appends a delivery's next hops, and answers Accepted, Declined or Deferred. It is called with the queue's lock held.
@@ -41,7 +43,9 @@ func (w *BridgeWriter) NewProxies() *Proxies {
 // Add attaches a proxy to its queues. It begins to take messages at the writer's next Flush.
 func (all *Proxies) Add(p *Proxy) {
 	b, sub := all.writer.broker, &p.subscription
-	sub.ConsumerOptions = queue.ConsumerOptions{Name: p.Name, Label: p, MaxQoS: 2, Selector: p.Selector, Priority: p.Priority, Proxy: &p.ProxyOptions}
+	sub.ConsumerOptions = queue.ConsumerOptions{
+		Name: p.Name, Label: p, MaxQoS: 2, Selector: p.Selector, Priority: p.Priority, Criteria: p.Criteria, Proxy: &p.ProxyOptions,
+	}
 	sub.admits = p.Admits
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -75,13 +75,19 @@ func (c *commit) retain(o *op, m *message.Message, encoded []byte) {
 	}
 	if r.inbound != nil {
 		c.retainCopy(o, m, encoded)
-		return
+	} else {
+		c.retained.Stamp(m)
+		c.putRetained(m, encoded, false)
 	}
-	c.retained.Stamp(m)
-	c.putRetained(m, encoded, false)
-	if r.generation < b.rerouted.Load() && b.network() != nil {
+	isMisrouted := r.generation < b.rerouted.Load() && b.network() != nil
+	if isMisrouted && (r.inbound == nil || b.keepsCopy(m.Dest.Path)) {
 		b.network().SendRetained(name.OfTopic(strings.Clone(m.Dest.Path)))
 	}
+}
+
+// keepsCopy is Network.KeepsCopy.
+func (b *Broker) keepsCopy(path string) bool {
+	return b.network() != nil && b.network().KeepsCopy(name.OfTopic(path))
 }
 
 // rematch returns a retained message's targets as they are now. Someone who subscribed after the
@@ -131,7 +137,7 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 		return
 	}
 	clears, wanting := len(m.Body) == 0, b.wantingRetained(path)
-	if len(wanting) == 0 && !clears {
+	if len(wanting) == 0 && !clears && !b.keepsCopy(path) {
 		c.retained.Delete(path)
 		return
 	}
@@ -226,7 +232,7 @@ func (b *Broker) dropCopies(filter name.Name, from string) {
 		paths, next := b.retained.Copies(filter, from)
 		for _, path := range paths {
 			b.mu.RLock()
-			if len(b.wantingRetained(path)) == 0 {
+			if len(b.wantingRetained(path)) == 0 && !b.keepsCopy(path) {
 				c.retained.Delete(path)
 			}
 			b.mu.RUnlock()
@@ -242,10 +248,11 @@ func (f Federation) RetainedMark() uint64 { return f.broker.ids.Last() }
 
 // OwnRetained returns a page of the values and clearings under a filter that were published at this gateway after a mark.
 // The page begins at a Path, or with "" at the first. next is where the following page begins, or "" if there is none.
-func (f Federation) OwnRetained(filter name.Name, since uint64, from string) (values []message.Message, next string) {
+// A hub asks for its copies too, since it stands for the gateways that those have come from.
+func (f Federation) OwnRetained(filter name.Name, since uint64, from string, withCopies bool) (values []message.Message, next string) {
 	table, now := f.broker.retained, message.Now()
 	page := table.Page(retained.Query{Filter: filter, From: from, Bytes: ownPageBytes, Wanted: func(e *retained.Entry) bool {
-		return !e.IsCopy && e.Version > since
+		return (withCopies || !e.IsCopy) && e.Version > since
 	}})
 	for i := range page.Entries {
 		e := &page.Entries[i]

@@ -125,7 +125,7 @@ func (d *destination) isUnused(depth int64) bool {
 	case len(d.feeds) > 0 && (!d.owned || !rules.endsGroup):
 		return false
 	case depth > 0: // another gateway may be about to take the messages
-		return rules.discards && d.subscriptions.Len() == 0 && !d.mirrored
+		return rules.discards && d.subscriptions.Len() == 0 && !d.isMirrored()
 	case d.owned: // a consumer by wildcard needs the queue to go on collecting, and a proxy that only stands for a group does not
 		return !slices.ContainsFunc(d.subscriptions.Items(), isForClient)
 	}

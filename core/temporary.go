@@ -104,11 +104,7 @@ func (b *Broker) checkTemporary(n name.Name) error {
 
 // isElsewhere reports whether n is a temporary destination of another gateway that messages can reach.
 func (b *Broker) isElsewhere(n name.Name) bool {
-	if !n.IsTemporary() || b.network() == nil {
-		return false
-	}
-	gateway, _, _ := n.SplitTemporary()
-	return gateway != b.opts.Name && b.network().Knows(gateway)
+	return n.IsTemporary() && b.network() != nil && b.network().IsElsewhere(n)
 }
 
 // endTemporaries deletes the temporary destinations of a client that is closing.

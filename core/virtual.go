@@ -115,7 +115,7 @@ func (b *Broker) joinShare(n name.Name) *destination {
 
 // noteMembers tells the queue of a shared subscription how many members it has. Those at other gateways count as one.
 func (d *destination) noteMembers() {
-	if d.mirrored && d.members > 0 {
+	if d.isMirrored() && d.members > 0 {
 		d.SetMembers(d.members + 1)
 	} else {
 		d.SetMembers(d.members)
@@ -132,7 +132,7 @@ func (b *Broker) leaveShare(w *Writer, d *destination) {
 
 // endShare is for a shared subscription that has no member here any more.
 func (b *Broker) endShare(w *Writer, d *destination) {
-	if !d.mirrored {
+	if !d.isMirrored() {
 		b.deleteDestination(w, d, "its shared subscription lost its last member")
 		return
 	}
@@ -147,16 +147,35 @@ func (f Federation) Mirror(n name.Name, feed policy.Feed) {
 	b := f.broker
 	if own := b.FeedOf(n); own != nil {
 		feed.Filter = own.Filter
-	} else if !strings.HasSuffix(n.Path, name.Separator+feed.Filter.Path) {
+	} else if !isNamedAfter(n, feed.Filter) {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	d := b.namedQueue(n)
-	d.mirrored = true
+	if d.mirroredFor == nil {
+		d.mirroredFor = map[string]struct{}{}
+	}
+	d.mirroredFor[f.Leaf] = struct{}{}
 	d.noteMembers()
 	b.feed(d, feed)
 }
+
+// isNamedAfter reports whether a queue's name ends with a topic filter. A leaf's prefix may begin both.
+func isNamedAfter(n, topics name.Name) bool {
+	path, filter := n.Path, topics.Path
+	for !strings.HasSuffix(path, name.Separator+filter) {
+		level, rest, goesOn := strings.Cut(filter, name.Separator)
+		shorter, isShared := strings.CutPrefix(path, level+name.Separator)
+		if !goesOn || !isShared {
+			return false
+		}
+		path, filter = shorter, rest
+	}
+	return true
+}
+
+func (d *destination) isMirrored() bool { return len(d.mirroredFor) > 0 }
 
 // A MirrorEnd is why a Mirror ends. It decides what becomes of the messages that only the mirror collected.
 type MirrorEnd uint8
@@ -181,9 +200,9 @@ func (f Federation) Unmirror(n name.Name, why MirrorEnd) {
 	if !ok {
 		return
 	}
-	d.mirrored = false
+	delete(d.mirroredFor, f.Leaf)
 	d.noteMembers()
-	if d.owned {
+	if d.owned || d.isMirrored() {
 		return
 	}
 	if why == GroupEnded && n.IsShare() && d.members == 0 {

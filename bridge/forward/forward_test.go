@@ -73,7 +73,7 @@ func (g *gateway) open() {
 		g.links[peer] = &link.Link{ID: peer, Peer: peer, Outbox: g.writer.NewOutbox(peer)}
 	}
 	g.state = routing.New("a", 1, 1, nil)
-	g.table = NewTable(g.broker.Federation(), "a", zerolog.Nop())
+	g.table = NewTable(g.broker.Federation(), "a", func(string) bool { return false }, zerolog.Nop())
 	g.table.SetRoutes(g.state.Graph(), g.links)
 	g.proxies = g.table.NewProxies(g.writer, g.state)
 }
@@ -327,7 +327,7 @@ func TestTopicGoesToItsClaimsAndItsClearingToAll(t *testing.T) {
 	withGateway(t, func(g *gateway) {
 		g.setEdges("a", "b")
 		g.setEdges("b", "c d")
-		route := &core.InboundRoute{Dest: news, Forwarder: g.table.ForTopic(news, []routing.Claim{
+		route := &core.InboundRoute{Dest: news, Forwarder: g.table.ForTopic(news, nil, []routing.Claim{
 			{Gateway: "c", Live: true}, {Gateway: "d", Live: true, Retained: true},
 		})}
 		for _, m := range []message.Message{{Body: []byte("plain")}, {Body: []byte("retained"), Retain: true}, {Retain: true}} {

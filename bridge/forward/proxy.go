@@ -1,7 +1,6 @@
 package forward
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/trestle-mq/trestle/bridge/routing"
@@ -68,17 +67,18 @@ func (p *Proxies) Update(work *routing.Work, groupEnd core.MirrorEnd) {
 		return
 	}
 	graph := p.state.Graph()
-	for _, i := range slices.Collect(maps.Keys(p.byDemand)) {
-		p.updateGroup(i, graph.Filters() && !i.Exact)
-	}
-	for _, gateway := range slices.Sorted(maps.Keys(graph.Unfiltered().Live)) {
+	var groups []name.Name
+	for _, gateway := range work.Rerouted {
 		for i := range p.state.Interests(gateway) {
-			if i.Kind == demand.Queue && p.byDemand[i] == nil {
-				p.updateGroup(i, false)
+			switch i.Kind {
+			case demand.Queue:
+				p.updateGroup(i, graph.Filters() && !i.Exact)
+			case demand.Group:
+				groups = append(groups, i.Name)
 			}
 		}
 	}
-	for group := range p.state.Groups() {
+	for _, group := range groups {
 		p.updateMirror(group, groupEnd)
 	}
 	p.updateStatic(graph)
@@ -147,8 +147,8 @@ func (p *Proxies) newGroup(i *routing.Interest, s shape) *proxyGroup {
 	group := &proxyGroup{shape: s}
 	for range s.count {
 		proxy := &core.Proxy{
-			ProxyOptions: queue.ProxyOptions{MaxSize: i.MaxSize, IsConsumer: true},
-			Name:         i.Name, Exact: i.Exact, Selector: i.Parsed, Priority: s.priority, Admits: admits, Forward: forward,
+			ProxyOptions: queue.ProxyOptions{MaxSize: i.MaxSize, IsConsumer: true, Leaf: table.broker.Leaf, Window: max(s.window/s.count, 1)},
+			Name:         i.Name, Exact: i.Exact, Selector: i.Parsed, Priority: s.priority, Criteria: i.Criteria(), Admits: admits, Forward: forward,
 		}
 		p.set.Add(proxy)
 		group.proxies = append(group.proxies, proxy)
@@ -234,5 +234,5 @@ func (p *Proxies) DrainBacklogs() {
 		from, _ := splitName(d.Queue)
 		return plan.forward(hops, from, d.Consumer())
 	}
-	p.set.Add(&core.Proxy{Name: name.OfQueue(name.BridgePrefix + name.AnyLevels), Admits: name.Name.IsForwardQueue, Forward: forward})
+	p.set.Add(&core.Proxy{Name: t.queueFilter(), Admits: t.owns, Forward: forward})
 }

@@ -23,6 +23,7 @@ import (
 type Table struct {
 	broker  core.Federation
 	gateway string
+	isLeaf  func(gateway string) bool
 	log     zerolog.Logger
 
 	routes atomic.Pointer[routes]
@@ -51,9 +52,13 @@ type queueRequest struct {
 }
 
 // NewTable returns the Table of a gateway, with the store-and-forward queues that its store has. SetRoutes must come next.
-func NewTable(broker core.Federation, gateway string, log zerolog.Logger) *Table {
-	t := &Table{broker: broker, gateway: gateway, log: log, requested: make(chan struct{}, 1), backlogs: map[name.Name]*backlog{}}
-	for _, q := range broker.ForwardQueues() {
+// A hub has a Table for each leaf, which broker.Leaf names, and one for all other gateways. isLeaf must not call the core.
+func NewTable(broker core.Federation, gateway string, isLeaf func(gateway string) bool, log zerolog.Logger) *Table {
+	t := &Table{broker: broker, gateway: gateway, isLeaf: isLeaf, log: log, requested: make(chan struct{}, 1), backlogs: map[name.Name]*backlog{}}
+	for _, q := range broker.ForwardQueues(t.queueFilter()) {
+		if !t.owns(q.Name()) {
+			continue
+		}
 		key, dest := splitName(q.Name())
 		b := t.add(dest, key, q)
 		if key.way == Via {
@@ -61,6 +66,20 @@ func NewTable(broker core.Federation, gateway string, log zerolog.Logger) *Table
 		}
 	}
 	return t
+}
+
+// queueFilter covers the Table's store-and-forward queues.
+func (t *Table) queueFilter() name.Name {
+	if t.broker.Leaf == "" {
+		return name.OfQueue(name.BridgePrefix + name.AnyLevels)
+	}
+	return name.OfQueue(name.BridgePrefix + To + name.Separator + t.broker.Leaf + name.Separator + name.AnyLevels)
+}
+
+// owns reports whether a queue that queueFilter covers is the Table's.
+func (t *Table) owns(n name.Name) bool {
+	key, _ := splitName(n)
+	return n.IsForwardQueue() && (t.broker.Leaf != "" || !t.isLeaf(key.gateway))
 }
 
 // SetRoutes makes every Plan follow a new graph. links has, by their ids, those of this gateway's edges. The Table keeps the map.

@@ -17,6 +17,7 @@ import (
 type topicForwarder struct {
 	table  *Table
 	topic  name.Name
+	filled []string // is the Filled of its envelopes
 	claims []routing.Claim
 	met    []bool // says which claims the message under way meets
 
@@ -26,8 +27,13 @@ type topicForwarder struct {
 }
 
 // ForTopic returns the Forwarder of a topic on which other gateways have some claims, in the order of their gateways.
-func (t *Table) ForTopic(topic name.Name, claims []routing.Claim) core.Forwarder {
-	return &topicForwarder{table: t, topic: topic, claims: claims}
+// filled is for a leaf, and has the consumer queues that its hub must not fill again.
+func (t *Table) ForTopic(topic name.Name, filled []name.Name, claims []routing.Claim) core.Forwarder {
+	f := &topicForwarder{table: t, topic: topic, claims: claims}
+	for _, n := range filled {
+		f.filled = append(f.filled, n.Path)
+	}
+	return f
 }
 
 // HasDemand implements core.Forwarder.
@@ -41,10 +47,10 @@ func (f *topicForwarder) Hops(hops []*queue.Hop, m *message.Message, fields sele
 		f.met = append(f.met, (claim.Live || m.Persistent()) && claim.Wants(m.Retain, fields))
 	}
 	if m.Retain && len(m.Body) == 0 {
-		return f.table.NewPlan(f.topic, wire.Envelope{Targets: f.allGateways()}).durableHops(hops)
+		return f.table.NewPlan(f.topic, wire.Envelope{Targets: f.allGateways(), Filled: f.filled}).durableHops(hops)
 	}
 	if f.plan == nil || !slices.Equal(f.met, f.planMet) {
-		f.plan = f.table.NewPlan(f.topic, wire.Envelope{Targets: f.targets()})
+		f.plan = f.table.NewPlan(f.topic, wire.Envelope{Targets: f.targets(), Filled: f.filled})
 		f.planMet = append(f.planMet[:0], f.met...)
 	}
 	return f.plan.Hops(hops, m, fields)

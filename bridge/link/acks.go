@@ -38,6 +38,7 @@ func (l *Link) AfterBarrier(b wire.Barrier, task func()) {
 			task()
 			return
 		}
+		b.Topic = c.out.name(b.Topic)
 		c.probes.sendBarrier(b, task)
 	})
 }

@@ -50,6 +50,8 @@ type Conn struct {
 	grants   *Grants
 	sender   *sender   // is nil unless messages leave
 	receiver *receiver // is nil unless messages come
+	// out and in are nil unless this gateway is a leaf, and the peer its hub.
+	out, in *renaming
 
 	update      routing.Update // is the one whose last frame has yet to come
 	updateBytes int
@@ -110,9 +112,12 @@ func (c *Conn) hello() *wire.Hello {
 	env := c.env
 	h := &wire.Hello{Gateway: env.Gateway, Identity: env.Broker.Identity(), Epoch: env.Epoch}
 	if c.Bridge != nil {
-		h.Settings, h.User, h.Password = c.Bridge.Settings, c.Bridge.User, c.Bridge.Password
+		h.Settings, h.User, h.Password = settingsAtHub(c.Bridge.Settings), c.Bridge.User, c.Bridge.Password
 		h.Bridges = env.Host.DialledBridges()
-	} else if c.grants != nil {
+		return h
+	}
+	h.Settings.Leaf = c.settings.Leaf
+	if c.grants != nil {
 		h.Settings.Limited, h.Settings.Granted, h.Settings.Exclude = true, c.grants.Publish, c.grants.Deny
 	}
 	return h
@@ -227,6 +232,11 @@ func (c *Conn) join(payload []byte) error {
 	if hello.Identity == c.env.Broker.Identity() && hello.Epoch == c.env.Epoch {
 		return ErrSelf
 	}
+	if c.Bridge != nil && c.Bridge.Leaf {
+		if err := c.becomeLeaf(&hello); err != nil {
+			return err
+		}
+	}
 	if err := c.env.Host.Join(c, &hello); err != nil {
 		return err
 	}
@@ -234,6 +244,23 @@ func (c *Conn) join(payload []byte) error {
 	c.Socket.SetIdleTimeout(c.settings.Timeout)
 	return nil
 }
+
+// becomeLeaf begins the renaming of a leaf's frames, with the hub's Hello.
+func (c *Conn) becomeLeaf(hub *wire.Hello) error {
+	if !hub.Settings.Leaf {
+		return errors.New("the peer's release knows no leaves; upgrade it, or remove leaf from the bridge")
+	}
+	prefix := c.Bridge.Prefix
+	c.out, c.in = toHub(c.env.Gateway, hub.Gateway, prefix), fromHub(c.env.Gateway, hub.Gateway, prefix)
+	hub.Settings.Granted, hub.Settings.Exclude = filtersAtLeaf(hub.Settings.Granted, prefix), filtersAtLeaf(hub.Settings.Exclude, prefix)
+	return nil
+}
+
+// MoveTo hands a connection that has no link yet to another part of the gateway's network. It is called from Host.Join.
+func (c *Conn) MoveTo(env *Env) { c.env, c.probes.answering = env, &env.answering }
+
+// Outgoing returns an update as the peer is to be told it.
+func (c *Conn) Outgoing(u *routing.Update) *routing.Update { return c.out.update(u) }
 
 // Attach makes the connection a link's. It is called from Host.Join. grants is nil if the peer may send anything.
 // If messages come by the link, Attach calls sendDemand, which must Tell the peer what this side of the network wants.
@@ -303,7 +330,7 @@ func (c *Conn) takeUpdate(payload []byte) error {
 	}
 	update := c.update
 	c.update, c.updateBytes, c.nextProbe = routing.Update{}, 0, 0
-	c.env.Host.Apply(c.link, &update, echo)
+	c.env.Host.Apply(c.link, c.in.update(&update), echo)
 	return nil
 }
 

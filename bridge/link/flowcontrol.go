@@ -210,6 +210,7 @@ func (fc *flowControl) adjust(flow wire.Flow, f *inboundFlow, now time.Time) {
 	}
 	if wanted != f.window {
 		f.window = wanted
+		flow.Dest = fc.conn.out.name(flow.Dest)
 		fc.frames = wire.AppendWindow(fc.frames, flow, wanted)
 	}
 }

@@ -73,6 +73,7 @@ func (c *Conn) passBarrier(payload []byte) error {
 		return err
 	}
 	b.Hops++
+	b.Topic = c.in.name(b.Topic)
 	c.env.Host.AfterArrival(b, c.echoTo(b.ID).Fetched.Then)
 	return nil
 }

@@ -60,6 +60,9 @@ func (r *receiver) receive(t wire.Type, payload []byte) error {
 	if err := carried.Decode(t, payload); err != nil {
 		return err
 	}
+	if c.in != nil {
+		c.in.message(&carried, m)
+	}
 	route, err := r.routes.Get(m.Dest, carried.Envelope, r.newRoute)
 	if err != nil {
 		return err
@@ -129,6 +132,15 @@ func (r *receiver) newRoute(published name.Name, encoded []byte) (*inboundRoute,
 			route.ConsumerQueues = append(route.ConsumerQueues, name.OfQueue(path))
 		}
 	}
+	if r.conn.settings.Leaf && len(route.onward.Targets) > 0 {
+		return nil, errors.New("a message names another gateway, and the two ends of a leaf's link know only each other")
+	}
+	if env.Broker.Leaf != "" {
+		route.Leaf, route.ConsumerQueues = env.Broker.Leaf, nil
+		for _, path := range envelope.Filled {
+			route.Filled = append(route.Filled, name.OfQueue(path))
+		}
+	}
 	if len(route.onward.Targets) > 0 {
 		route.Forwarder = env.Host.NewRelay(dest, route.onward)
 	}
@@ -144,6 +156,9 @@ func (c *Conn) peerMaySend(dest, published name.Name) bool {
 		inward.Static = nil
 	}
 	for _, n := range [...]name.Name{dest, published} {
+		if _, isWithin := c.settings.Prefix.Strip(n); !isWithin && !c.link.Dialled {
+			return false
+		}
 		if c.env.Broker.IsEvent(n) && !inward.NamesEvent(n) {
 			return false
 		}

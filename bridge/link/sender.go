@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/trestle-mq/trestle/bridge/wire"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
 )
@@ -25,6 +26,7 @@ type sender struct {
 	offset  uint64    // is a message's number, less its delivery's tag
 	unacked []sentRun // are the messages after settled, in order
 	credits wire.EnvelopeCache[*Credit]
+	renamed message.Message
 }
 
 // A sentRun is some messages of one flow that have consecutive numbers.
@@ -113,6 +115,10 @@ func (s *sender) Offer(d *queue.Delivery) queue.Outcome {
 		return queue.Duplicate
 	}
 	carried := wire.Carried{Number: d.Position, History: d.History(), Envelope: d.Envelope, Message: d.Message}
+	if s.conn.out != nil {
+		s.conn.out.message(&carried, &s.renamed)
+		defer func() { s.renamed = message.Message{} }()
+	}
 	out := s.conn.Socket.Begin(carried.Size())
 	if out == nil {
 		return queue.Full
@@ -181,6 +187,7 @@ func (s *sender) setWindow(payload []byte) error {
 	if err != nil {
 		return err
 	}
+	flow.Dest = s.conn.in.name(flow.Dest)
 	if credit := s.conn.link.credits.setWindow(flow, window); credit != nil {
 		s.freed = append(s.freed, credit)
 	}
@@ -199,6 +206,9 @@ type transientSink struct{ conn *Conn }
 
 func (t transientSink) Offer(d *queue.Delivery) queue.Outcome {
 	carried := wire.Carried{Envelope: d.Envelope, Message: d.Message}
+	if t.conn.out != nil {
+		t.conn.out.message(&carried, new(message.Message))
+	}
 	out := t.conn.Socket.Begin(carried.Size())
 	if out == nil {
 		return queue.Full

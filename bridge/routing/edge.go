@@ -14,6 +14,8 @@ type Options struct {
 	// Limited says that the link's user has grants, so that only what Granted covers crosses in this direction.
 	Limited bool
 	Granted []name.Name
+	// Within is the prefix of the leaf that the edge leads to, outside of which nothing crosses. Only the hub knows it.
+	Within name.Mount
 }
 
 // An Edge is the direction of a link in which messages leave a gateway.
@@ -52,9 +54,45 @@ func (o *Options) NamesEvent(n name.Name) bool {
 func (o *Options) Pushes(n name.Name) bool { return anyCovers(o.Static, n) && o.Passes(n) }
 
 // hasFilters reports whether there can be a destination that the edge does not carry, apart from the gateways' events.
-func (o *Options) hasFilters() bool { return len(o.Include)+len(o.Exclude) > 0 || o.Limited }
+func (o *Options) hasFilters() bool {
+	return len(o.Include)+len(o.Exclude) > 0 || o.Limited || o.Within != ""
+}
 
-func (o *Options) grants(n name.Name) bool { return !o.Limited || anyCovers(o.Granted, n) }
+func (o *Options) grants(n name.Name) bool {
+	_, isWithin := o.Within.Strip(n)
+	return isWithin && (!o.Limited || anyCovers(o.Granted, n))
+}
+
+// Narrow returns filters for the part of a filter that the edge carries. They may still overlap Exclude.
+func (o *Options) Narrow(filter name.Name) []name.Name {
+	within, overlaps := o.Within.Narrow(filter)
+	if !overlaps {
+		return nil
+	}
+	parts := []name.Name{within}
+	if o.Limited {
+		parts = intersections(parts, o.Granted)
+	}
+	if len(o.Include) > 0 {
+		parts = intersections(parts, slices.Concat(o.Include, o.Static))
+	}
+	return slices.DeleteFunc(parts, func(part name.Name) bool {
+		_, isWithin := o.Within.Strip(part)
+		return !isWithin || anyCovers(o.Exclude, part)
+	})
+}
+
+func intersections(left, right []name.Name) (both []name.Name) {
+	for _, a := range left {
+		for _, b := range right {
+			part, overlaps := a.Intersect(b)
+			if overlaps && !anyCovers(both, part) {
+				both = append(slices.DeleteFunc(both, part.Covers), part)
+			}
+		}
+	}
+	return both
+}
 
 func anyCovers(filters []name.Name, n name.Name) bool {
 	return slices.ContainsFunc(filters, func(filter name.Name) bool { return filter.Admits(n) })
@@ -64,11 +102,11 @@ func (o *Options) equal(other *Options) bool {
 	return o.TTL == other.TTL &&
 		o.Conduit == other.Conduit && o.DynamicOnly == other.DynamicOnly && o.PreferLocal == other.PreferLocal &&
 		slices.Equal(o.Include, other.Include) && slices.Equal(o.Exclude, other.Exclude) && slices.Equal(o.Static, other.Static) &&
-		o.Limited == other.Limited && slices.Equal(o.Granted, other.Granted)
+		o.Limited == other.Limited && slices.Equal(o.Granted, other.Granted) && o.Within == other.Within
 }
 
-func equalEdges(a, b []Edge) bool {
-	return slices.EqualFunc(a, b, func(a, b Edge) bool {
-		return a.Link == b.Link && a.To == b.To && a.Live == b.Live && a.equal(&b.Options)
-	})
+func equalEdge(a, b Edge) bool {
+	return a.Link == b.Link && a.To == b.To && a.Live == b.Live && a.equal(&b.Options)
 }
+
+func equalEdges(a, b []Edge) bool { return slices.EqualFunc(a, b, equalEdge) }

@@ -116,9 +116,6 @@ func (s *State) Amount(gateway string, demand demand.Demand) Amount {
 	return d.demand[demand].Amount
 }
 
-// Groups yields the names of the consumer queues and shared subscriptions that other gateways own.
-func (s *State) Groups() iter.Seq[name.Name] { return maps.Keys(s.index.byGroup) }
-
 // Mirror reports whether another gateway owns a group. If edges carry the group's queue
 // to an owner, this gateway is to keep a mirror of that queue, and Mirror returns the mirror's feed.
 func (s *State) Mirror(group name.Name) (feed *policy.Feed, owned bool) {

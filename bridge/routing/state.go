@@ -66,6 +66,8 @@ type Work struct {
 	Changed []Changed
 	// EdgesChanged lists the gateways whose edges are different. If there are any, the State has a new Graph.
 	EdgesChanged []string
+	// Rerouted lists the gateways to which some route may be different.
+	Rerouted []string
 	// Restarted lists the gateways that have been heard from in a new run.
 	Restarted []string
 	// Clashes lists the names that two stores have claimed. Either one store has replaced the other, or two gateways share a name.
@@ -236,7 +238,9 @@ func (s *State) install(u *Update, w *Work) {
 	if edgesChanged {
 		d.edges = u.Edges
 		w.EdgesChanged = append(w.EdgesChanged, u.Gateway)
+		before := s.graph
 		s.rebuildGraph()
+		w.Rerouted = rerouted(before, s.graph, u.Gateway)
 	}
 	view := s.graph.Unfiltered()
 	for _, n := range s.neighbors {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/core/field"
+	"github.com/trestle-mq/trestle/core/name"
 )
 
 // This file is how a connection opens: each end sends the preamble, and then a Hello or a refusal.
@@ -67,6 +68,28 @@ type Settings struct {
 	Duplex  bool
 	Timeout time.Duration
 	routing.Options
+	// Leaf says that the end which dials is a leaf. Its names have Prefix before them, in every frame and at the other end.
+	Leaf   bool
+	Prefix name.Mount
+}
+
+// AppendLeaf appends the fields that only a leaf's settings have. They come last, where a release that knows no leaves ignores them.
+func AppendLeaf(w field.Writer, s *Settings) field.Writer {
+	if !s.Leaf {
+		return w
+	}
+	return w.Bool(true).Text(string(s.Prefix))
+}
+
+// ReadLeaf reads what AppendLeaf wrote.
+func ReadLeaf(r *field.Reader, s *Settings) {
+	if !r.More() {
+		return
+	}
+	s.Leaf, s.Prefix = r.Bool(), name.Mount(r.Text())
+	if parsed, _ := name.ParseMount(string(s.Prefix)); parsed != s.Prefix {
+		r.Fail()
+	}
 }
 
 // AppendSettings appends the fields of a bridge's settings.
@@ -94,7 +117,8 @@ type Hello struct {
 	// Identity tells the gateway's store from any other, and Epoch tells this run of it from others.
 	Identity, Epoch uint64
 
-	// The end that dials sets all of Settings. The other end sets only Limited, Granted and Exclude, to say what may be sent to it.
+	// The end that dials sets all of Settings. The other end sets only Limited, Granted and Exclude, to say what may be sent to it,
+	// and Leaf, to say that it has understood that.
 	Settings Settings
 
 	// Only the end that dials sets the rest. Bridges names all the bridges that it dials, so that its peer can retire any other.
@@ -107,7 +131,7 @@ func (h *Hello) Append(dst []byte) []byte {
 	w := Begin(dst, TypeHello).Text(h.Gateway).Uint(h.Identity).Uint(h.Epoch)
 	w = AppendSettings(w, &h.Settings)
 	w = appendTexts(w, h.Bridges).Text(h.User).Text(h.Password)
-	return End(w, len(dst))
+	return End(AppendLeaf(w, &h.Settings), len(dst))
 }
 
 // ReadHello decodes the payload of a TypeHello frame. The settings must be complete if it comes from the end that has dialled.
@@ -118,6 +142,7 @@ func ReadHello(payload []byte, fromDialer bool) (Hello, error) {
 		Settings: ReadSettings(&r),
 		Bridges:  readTexts(&r), User: r.Text(), Password: r.Text(),
 	}
+	ReadLeaf(&r, &h.Settings)
 	if fromDialer && !h.Settings.areLegal() {
 		r.Fail()
 	}

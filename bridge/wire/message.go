@@ -26,6 +26,8 @@ type Envelope struct {
 	Pushed []string
 	// Criteria are those of the queue demand that the message is sent for, or 0.
 	Criteria uint64
+	// Filled has the Paths of the consumer queues that the message has filled at the leaf that sends it to its hub.
+	Filled []string
 }
 
 // A Target is a gateway that a message is for.
@@ -43,7 +45,11 @@ func (e *Envelope) Encode() []byte {
 	}
 	w = w.Text(e.Queue).Int(int64(e.Hops)).Int(int64(e.Window)).Bool(e.Replay).Bool(e.Static)
 	w = appendTexts(w, e.Pushed)
-	w = appendOptional(w, e.Criteria)
+	if len(e.Filled) > 0 {
+		w = appendTexts(w.Uint(e.Criteria), e.Filled)
+	} else {
+		w = appendOptional(w, e.Criteria)
+	}
 	return slices.Clip(w)
 }
 
@@ -66,6 +72,9 @@ func ReadEnvelope(b []byte) (e Envelope, err error) {
 	e.Static = r.Bool()
 	e.Pushed = readTexts(&r)
 	e.Criteria = readOptional(&r)
+	if r.More() {
+		e.Filled = readTexts(&r)
+	}
 	if len(e.Targets) == 0 {
 		r.Fail()
 	}

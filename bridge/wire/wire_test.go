@@ -46,7 +46,7 @@ func (r random) options() routing.Options {
 }
 
 func (r random) hello() Hello {
-	settings := Settings{r.word(), r.flag(), time.Duration(10+r.count()) * time.Millisecond, r.options()}
+	settings := Settings{Name: r.word(), Duplex: r.flag(), Timeout: time.Duration(10+r.count()) * time.Millisecond, Options: r.options()}
 	return Hello{r.word(), r.number(), r.number(), settings, list(r, r.word), r.word(), r.word()}
 }
 

@@ -45,3 +45,13 @@ func (m Mount) Strip(n Name) (_ Name, isInside bool) {
 	n.Path, isInside = strings.CutPrefix(n.Path, string(m))
 	return n, isInside && n.Path != "" && !n.IsTemporary() && !n.IsShare()
 }
+
+// Narrow returns the part of a filter that lies under the mount, which Strip accepts. It reports false if there is none.
+func (m Mount) Narrow(filter Name) (_ Name, overlaps bool) {
+	if m == "" {
+		return filter, true
+	}
+	narrowed, overlaps := filter.Intersect(Name{filter.Kind, string(m) + AnyLevels})
+	_, isInside := m.Strip(narrowed)
+	return narrowed, overlaps && isInside
+}

@@ -193,3 +193,25 @@ func (n Name) Overlaps(other Name) bool {
 func (n Name) Compare(other Name) int {
 	return cmp.Or(cmp.Compare(other.Kind, n.Kind), strings.Compare(n.Path, other.Path))
 }
+
+// Intersect returns the filter that matches just the names that both n and other match. It reports false if there are none.
+func (n Name) Intersect(other Name) (_ Name, overlaps bool) {
+	if !n.Overlaps(other) {
+		return Name{}, false
+	}
+	left, right := strings.Split(n.Path, Separator), strings.Split(other.Path, Separator)
+	var levels []string
+	for i := 0; i < len(left) && i < len(right); i++ {
+		switch {
+		case left[i] == AnyLevels:
+			return Name{n.Kind, strings.Join(append(levels, right[i:]...), Separator)}, true
+		case right[i] == AnyLevels:
+			return Name{n.Kind, strings.Join(append(levels, left[i:]...), Separator)}, true
+		case left[i] == AnyLevel:
+			levels = append(levels, right[i])
+		default:
+			levels = append(levels, left[i])
+		}
+	}
+	return Name{n.Kind, strings.Join(levels, Separator)}, true
+}

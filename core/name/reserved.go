@@ -29,6 +29,21 @@ func (n Name) SplitTemporary() (gateway, connection, path string) {
 	return gateway, connection, path
 }
 
+// leafMark begins the level that stands for a leaf in a temporary destination's name. No connection's level has it.
+const leafMark = "@"
+
+// BehindHub returns the name by which a hub's network knows a temporary destination of one of that hub's leaves.
+// It bears the hub's name, so that a gateway which knows nothing of leaves sends it the right way.
+func (n Name) BehindHub(hub string) Name {
+	return Name{n.Kind, TemporaryPrefix + hub + Separator + leafMark + strings.TrimPrefix(n.Path, TemporaryPrefix)}
+}
+
+// AtLeaf undoes BehindHub. It reports false for a name that BehindHub cannot have made for that hub.
+func (n Name) AtLeaf(hub string) (_ Name, isBehindHub bool) {
+	rest, isBehindHub := strings.CutPrefix(n.Path, TemporaryPrefix+hub+Separator+leafMark)
+	return Name{n.Kind, TemporaryPrefix + rest}, isBehindHub
+}
+
 // IsShare reports whether n is the queue of a shared subscription.
 func (n Name) IsShare() bool { return n.Kind == Queue && strings.HasPrefix(n.Path, SharePrefix) }
 

@@ -128,7 +128,7 @@ func (c *Consumer) Detach(s *Scratch) {
 		q.chooseExclusive()
 	}
 	q.releaseGroups(c)
-	if c.isLocal() {
+	if q.mayHaveKeptMessages(c) {
 		q.vacate(s.Now)
 	}
 	q.consumersChanged()

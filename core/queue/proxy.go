@@ -18,6 +18,20 @@ type ProxyOptions struct {
 	MaxSize int
 	// IsConsumer says that a consumer at that gateway is behind it, which counts as one of the queue's.
 	IsConsumer bool
+	// Leaf is the name of that gateway if it is one of this gateway's leaves, and Window the size of its consumers' windows.
+	Leaf   string
+	Window int
+}
+
+// FromLeaf returns the envelope that marks a message in a named queue as having come from a leaf. No other envelope begins with 0.
+func FromLeaf(leaf string) []byte { return append([]byte{0}, leaf...) }
+
+// leadsBack reports whether a proxy would take a message back to where it has come from: to the same leaf, or to the rest of the network.
+func (p *ProxyOptions) leadsBack(envelope []byte) bool {
+	if envelope[0] != 0 {
+		return p.Leaf == ""
+	}
+	return p.Leaf == string(envelope[1:])
 }
 
 // mayForward decides whether a proxy takes a message. It answers Accepted, Declined or Deferred.
@@ -29,12 +43,12 @@ func (q *Queue) mayForward(s *Scratch, proxy *Consumer, r ref, e *record.Entry) 
 	if !proxy.options.Proxy.mayFit(q.Name(), &e.Message, hasCrossed) {
 		return Declined
 	}
-	if !hasCrossed {
+	if !hasCrossed || !proxy.options.Proxy.leadsBack(e.Envelope) {
 		return Accepted
 	}
-	// A message that came over a bridge stays for the consumers here.
+	// A message that came over a bridge stays for the consumers here, and for those that this gateway stands for as a hub.
 	wantsIt := func(c *Consumer) bool {
-		return c.isLocal() && c.selects(s, e, r.slot().Deliveries) && !c.foundTooLarge(r)
+		return c.servesDemandTo(proxy.options.Proxy.Leaf) && c.selects(s, e, r.slot().Deliveries) && !c.foundTooLarge(r)
 	}
 	if slices.ContainsFunc(q.consumers, wantsIt) {
 		return Declined
@@ -45,6 +59,19 @@ func (q *Queue) mayForward(s *Scratch, proxy *Consumer, r ref, e *record.Entry) 
 		return Deferred
 	}
 	return Accepted
+}
+
+// servesDemandTo reports whether the consumer is part of this gateway's demand as a leaf sees it, or with "" as the rest of the network does.
+func (c *Consumer) servesDemandTo(leaf string) bool {
+	return c.isLocal() || c.isProxy() && c.options.Proxy.IsConsumer && c.options.Proxy.Leaf != leaf
+}
+
+// mayHaveKeptMessages reports whether a proxy may have passed over messages for the sake of a consumer that has left.
+func (q *Queue) mayHaveKeptMessages(left *Consumer) bool {
+	if left.isLocal() {
+		return true
+	}
+	return left.isProxy() && slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return c.isProxy() && left.servesDemandTo(c.options.Proxy.Leaf) })
 }
 
 // mayFit judges a message's packet, whose exact length only the far consumer knows. A doubtful
@@ -78,7 +105,7 @@ func (q *Queue) offerToProxiesAgain(r ref) {
 	}
 }
 
-// vacate notes that a local consumer has left, so that the proxies look again at what was kept for it.
+// vacate notes that a consumer has left, so that the proxies look again at what was kept for it.
 func (q *Queue) vacate(now int64) {
 	q.vacatedAt = now
 	for _, c := range q.consumers {
@@ -103,8 +130,8 @@ type Capacity struct {
 }
 
 // Capacity dispatches the waiting messages, and then reports on the local consumers that have some ConsumerOptions.Criteria.
-// Criteria of 0 stand for all of them.
-func (q *Queue) Capacity(criteria uint64) Capacity {
+// Criteria of 0 stand for all of them. At a hub, the proxies count too, but for those of the leaf that asks, or with "" of the other gateways.
+func (q *Queue) Capacity(criteria uint64, leaf string) Capacity {
 	s := NewScratch()
 	defer s.Release()
 	q.mu.Lock()
@@ -116,13 +143,17 @@ func (q *Queue) Capacity(criteria uint64) Capacity {
 		Room:     q.Room(),
 	}
 	for _, c := range q.consumers {
-		if !c.isLocal() || criteria != 0 && criteria != c.options.Criteria {
+		if !c.servesDemandTo(leaf) || criteria != 0 && criteria != c.options.Criteria {
 			continue
 		}
 		capacity.Consumed = true
 		capacity.Delivered += c.delivered
-		if !c.waiting && !q.cache.loading && (q.exclusive == nil || q.exclusive == c) {
+		switch {
+		case c.waiting || q.cache.loading || q.exclusive != nil && q.exclusive != c:
+		case c.isLocal():
 			capacity.Free += int64(c.window.free())
+		case capacity.Waiting == 0: // a proxy's credit is its link's, and it has taken all that there was
+			capacity.Free += int64(c.options.Proxy.Window)
 		}
 	}
 	return capacity

@@ -42,6 +42,9 @@ func bridges(cfg config.Config) (list []link.Bridge) {
 				Include: b.Include, Exclude: b.Exclude, Static: b.Static,
 			},
 		}}
+		if b.Leaf {
+			dialled.Leaf, dialled.Prefix, dialled.TTL = true, b.RemotePrefix, 1
+		}
 		list = append(list, dialled)
 	}
 	return list
