@@ -76,7 +76,7 @@ class Broker(Server):
 class Trestle(Broker):
     program, variable, install = str(ROOT / "bin/trestle"), "TRESTLE", "make build"
     protocols, peer = ("mqtt", "stomp"), False
-    features = ("bridge", "mqtt5", "qos2", "ws", "tls", "selectors", "users")
+    features = ("bridge", "mqtt5", "qos2", "ws", "tls", "selectors", "users", "leaves")
 
     @classmethod
     def version(cls, path: str) -> str:
@@ -91,6 +91,8 @@ class Trestle(Broker):
     def runs(cls, path: str, workload: Workload) -> bool:
         if workload.needs == "users" and b"/api/v1/users" not in Path(path).read_bytes():
             return False  # an earlier build, which stores no users
+        if workload.needs == "leaves" and b"remote_prefix" not in Path(path).read_bytes():
+            return False  # an earlier build, which has no leaves
         return super().runs(path, workload)
 
     def ready(self) -> bool:

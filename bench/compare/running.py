@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import jms
+import leaves
 from brokers import ADMIN_NAME, ADMIN_PASSWORD, Broker
 from servers import RunError, Server, free_ports
 from workloads import STORED_GROWTH, SYNC_DELAY_MS, Workload
@@ -67,6 +68,8 @@ class Runner:
     def run(self, kind: type[Broker], path: str, workload: Workload) -> Run:
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-", dir=self.options.dir)))
+            if workload.needs == "leaves":
+                return self.with_leaves(path, folder, count_of(workload, self.options))
             broker = kind(path, folder / "broker", workload, next(self.ports))
             if workload.bridged:
                 broker.far = kind(path, folder / "far", workload, next(self.ports))
@@ -86,6 +89,12 @@ class Runner:
             if "error" in run and "lost" not in run:
                 run["logs"] = {server.dir.name: server.log()[-3000:] for server in servers}
             return run
+
+    def with_leaves(self, path: str, folder: Path, count: int) -> Run:
+        try:
+            return leaves.measure(path, folder, next(self.ports), count)
+        except (RunError, OSError) as error:
+            return {"error": str(error)}
 
     def exercise(self, broker: Broker) -> Run:
         workload = broker.workload

@@ -50,6 +50,10 @@ USERS_PUBLISH: Columns = {
     "cpu_us_per_msg": "CPU µs/msg", "one_cpu_us_per_msg": "CPU µs/msg with one", "other_cores": "other cores",
 }
 USERS_LOGIN: Columns = {"cpu_us_per_item": "CPU µs/login", "items": "logins", "logins_per_s": "logins/s"}
+LEAVES: Columns = {
+    "leaf_cpu_ms": "leaf's CPU ms", "leaves": "leaves", "leaf_bytes_read": "bytes that a leaf reads", "leaf_anon_mib": "leaf's anon MiB",
+    "hub_cpu_ms_per_leaf": "hub's CPU ms/leaf", "hub_anon_kib_per_leaf": "hub's anon KiB/leaf",
+}
 SERIES: Columns = {"msgs_per_s_over_time": "msg/s", "disk_mib_over_time": "peak disk MiB"}  # a figure for each tenth
 
 
@@ -141,6 +145,8 @@ REAL = [
 GROWING = [
     *growth("connections", "mqtt", 10_000), *growth("sessions", "mqtt", 100_000), *growth("retained", "mqtt", 100_000),
     *growth("queues", "stomp", 10_000), *growth("stored", "stomp", 1_000_000),
+    Workload("leaves", "mqtt", "mqtt", LEAVES, None, needs="leaves", count=20),
+    Workload("leaves-10x", "mqtt", "mqtt", LEAVES, None, needs="leaves", count=200),
 ]
 USERS = [
     Workload("users-memory", "mqtt", "mqtt", USERS_MEMORY, min, needs="users", count=1_000_000, timeout=300),

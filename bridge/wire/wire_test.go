@@ -295,6 +295,7 @@ func TestIllegalValuesAreRefused(t *testing.T) {
 func TestLaterFieldsAreIgnored(t *testing.T) {
 	t.Parallel()
 	want := seeded(1).hello()
+	want.Settings.Leaf, want.Settings.Prefix = true, "site/" // a later field comes after all of today's
 	_, payload := whole(t, want.Append(nil))
 	if got, err := ReadHello(field.Writer(slices.Clip(payload)).Text("new"), true); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
