@@ -16,7 +16,8 @@ const activeMQJars = `activemq-broker activemq-client activemq-console activemq-
 const activeMQConfig = `<beans xmlns="http://www.springframework.org/schema/beans" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
   xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans-2.0.xsd
   http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
- <broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" dataDirectory="data" useJmx="false" schedulerSupport="true">
+ <broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" dataDirectory="data" useJmx="%[8]t" schedulerSupport="true">
+  <managementContext><managementContext createConnector="false"/></managementContext>
   <persistenceAdapter><kahaDB directory="data/kahadb" journalMaxFileLength="4mb"/></persistenceAdapter>
   <plugins>
    <simpleAuthenticationPlugin><users>
@@ -56,19 +57,55 @@ func ActiveMQClassPath() (string, error) {
 	return strings.Join(paths, ":"), nil
 }
 
+// activeMQMain is the class behind ActiveMQ's command, which both runs a broker and asks one for its figures.
+const activeMQMain = "org.apache.activemq.console.command.ShellCommand"
+
 // StartActiveMQ runs ActiveMQ, with the listeners openwire and stomp. The caller closes it.
-func StartActiveMQ() (*Broker, error) {
+func StartActiveMQ() (*Broker, error) { return startActiveMQ(false) }
+
+// StartManagedActiveMQ is StartActiveMQ with JMX, which ActiveMQCommand needs.
+func StartManagedActiveMQ() (*Broker, error) { return startActiveMQ(true) }
+
+func startActiveMQ(hasJMX bool) (*Broker, error) {
 	classPath, err := ActiveMQClassPath()
 	if err != nil {
 		return nil, err
 	}
-	return start(&Broker{product: "ActiveMQ", portNames: []string{"openwire", "stomp"}, launch: func(b *Broker) error {
-		config := fmt.Sprintf(activeMQConfig, b.Addr("openwire"), b.Addr("stomp"), Admin, Limited, Password, Permitted, MaxFrameSize)
+	return start(&Broker{product: "ActiveMQ", portNames: []string{"openwire", "stomp", "jmx"}, launch: func(b *Broker) error {
+		config := fmt.Sprintf(activeMQConfig, b.Addr("openwire"), b.Addr("stomp"), Admin, Limited, Password, Permitted, MaxFrameSize, hasJMX)
 		if err := b.writeFiles(map[string]string{"activemq.xml": config}); err != nil {
 			return err
 		}
+		options := QuickJava
+		if hasJMX {
+			options = slices.Concat(options, jmxOptions(b.port("jmx")))
+		}
 		isReady := func() bool { return strings.Contains(b.Log(), "For help or more information") }
-		command := []string{"-Xmx512m", "-cp", classPath, "org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:activemq.xml"}
-		return b.run(nil, isReady, "java", slices.Concat(QuickJava, command)...)
+		command := []string{"-Xmx512m", "-cp", classPath, activeMQMain, "start", "xbean:file:activemq.xml"}
+		return b.run(nil, isReady, "java", slices.Concat(options, command)...)
 	}})
+}
+
+func jmxOptions(port string) []string {
+	const remote = "-Dcom.sun.management.jmxremote."
+	return []string{
+		remote + "host=" + host, remote + "port=" + port, remote + "rmi.port=" + port,
+		remote + "authenticate=false", remote + "ssl=false", "-Djava.rmi.server.hostname=" + host,
+	}
+}
+
+// ActiveMQCommand returns the words that stand for the command activemq, aimed at a broker from StartManagedActiveMQ.
+func (b *Broker) ActiveMQCommand() ([]string, error) {
+	classPath, err := ActiveMQClassPath()
+	if err != nil {
+		return nil, err
+	}
+	url := "-Dactivemq.jmx.url=service:jmx:rmi:///jndi/rmi://" + b.Addr("jmx") + "/jmxrmi"
+	return slices.Concat([]string{"java"}, QuickJava, []string{url, "-cp", classPath, activeMQMain}), nil
+}
+
+// ActiveMQConfig returns the activemq.xml that an ActiveMQ runs with.
+func (b *Broker) ActiveMQConfig() (string, error) {
+	text, err := os.ReadFile(b.path("activemq.xml"))
+	return string(text), err
 }
