@@ -57,7 +57,7 @@ func documentedKeys(t *testing.T, of table, heading string) (names []string, set
 func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 	const foreignBridge = "[[bridge]]\nname = 'c'\npeers = 'mqtt://b'\n"
 	needed := map[string]string{
-		"jwt": tokenKeys, "forward": "from = 'a'\nto = 'b'\n", "bridge.route": "match = 'a'\n", "role": "name = 'r'\n", "user": "name = 'a'\npassword = 'b'\n",
+		"jwt": tokenKeys, "forward": "from = 'a'\nto = 'b'\n", "bridge.route": "match = 'a/b'\n", "role": "name = 'r'\n", "user": "name = 'a'\npassword = 'b'\n",
 	}
 	// The page's defaults are read into an empty Config, so a missing one shows too.
 	d := newDecoder(environment{}.get)
@@ -90,7 +90,7 @@ func TestPageListsEveryKeyWithItsDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, documented, mustParse(t, "[jwt]\n"+tokenKeys+oneForward+oneBridge+foreignBridge+"[[bridge.route]]\nmatch = 'a'\n"+oneRole+oneUser))
+	wantEqual(t, documented, mustParse(t, "[jwt]\n"+tokenKeys+oneForward+oneBridge+foreignBridge+"[[bridge.route]]\nmatch = 'a/b'\n"+oneRole+oneUser))
 }
 
 func TestPageListsEveryFlag(t *testing.T) {

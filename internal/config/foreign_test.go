@@ -40,7 +40,7 @@ func TestRoutesJoinTheirPrefixes(t *testing.T) {
 	for _, test := range []struct{ match, local, remote, wantLocal, wantRemote string }{
 		{"plant/#", "", "factories/f1/", "plant/#", "factories/f1/plant/#"},
 		{"/topic/plant.>", "site1.", "spBv1.0/", "site1/plant/#", "spBv1.0/plant/#"},
-		{"jobs.>", "old.", "mqtt:v1.", "$queue/old/jobs/#", "$queue/v1.jobs/#"},
+		{"/queue/jobs.>", "old.", "mqtt:v1.", "$queue/old/jobs/#", "$queue/v1.jobs/#"},
 		{"a/b", "v1.", "x", "v1.a/b", "xa/b"},
 		{"#", "peer/", "$SYS/", "peer/#", "$SYS/#"},
 		{"$SYS/#", "", "", "$SYS/#", "$SYS/#"},
@@ -101,6 +101,8 @@ func TestBadForeignBridges(t *testing.T) {
 		{"two kinds", mqtt + routeOf("in", "") + "remote_prefix = 'a'\nlocal_prefix = '/queue/a'", "4: …a queue at one end"},
 		{"reserved", mqtt + topicRoute + "local_prefix = '$queue/'", "4: …which the gateway reserves"},
 		{"shared subscription", mqtt + routeOf("in", "a/#") + "remote_prefix = '$share/g/'", "4: …leave out $share"},
+		{"bare word", mqtt + routeOf("both", "status"), `6: …"mqtt:status" for the topic, or "/queue/status" for the queue`},
+		{"bare filter", mqtt + routeOf("out", "plant.>"), `6: …"mqtt:plant/#" for the topic, or "/queue/plant.>" for the queue`},
 		{"queue both ways", stomp + routeOf("both", "jobs"), "5: …back and forth"},
 		{"overlap", stomp + routeOf("out", "jobs.eu") + routeOf("in", "/queue/>"), "7: …back and forth"},
 		{"overlap at the peer", stomp + routeOf("out", "jobs") + routeOf("in", "jobs") + "local_prefix = 'a.'", "7: …back and forth"},
@@ -148,4 +150,14 @@ func TestBridgeCertificateIsRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantEqual(t, files.BridgeCertificates["a"].Leaf.Subject.CommonName, "f1")
+}
+
+func TestARouteToAnMQTTBrokerMayNameAQueue(t *testing.T) {
+	t.Parallel()
+	for _, match := range []string{"/queue/jobs", "$queue/jobs"} {
+		cfg, err := Parse("trestle.toml", []byte(bridgeTo("a", "mqtt://b")+routeOf("out", match)))
+		if err != nil || cfg.Bridges[0].Routes[0].Match != name.OfQueue("jobs") {
+			t.Errorf("%s is not taken for the queue: %v", match, err)
+		}
+	}
 }

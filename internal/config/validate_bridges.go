@@ -196,7 +196,13 @@ func (v validator) checkRoute(r Route, protocol string, at location) {
 	} else if r.In && protocol == protocols.MQTT.Name && strings.HasPrefix(r.Remote().Path, name.SharePrefix) {
 		v.errors.add(at, "this [[bridge.route]] subscribes to %.200q, but a shared subscription's messages come without that prefix, and would match no route; leave out $share and the group", r.Remote().Path)
 	}
-	if r.In && r.Out && r.Match.Kind == name.Queue {
+	typed := strings.TrimSpace(value{data: at.child("match").data()}.text())
+	isBareQueue := r.Match.Kind == name.Queue && typed != "" && !name.HasPrefix(typed) && !name.IsTypedAsMQTT(typed)
+	if isBareQueue && protocol == protocols.MQTT.Name {
+		// Whoever writes a route to an MQTT broker is likely to mean a topic, and a queue's route would silently carry nothing.
+		v.errors.add(at.child("match"), "bridge.route.match %.200q could be a topic or a queue; write %.200q for the topic, or %.200q for the queue",
+			typed, name.MQTTPrefix+r.Match.Path, r.Match)
+	} else if r.In && r.Out && r.Match.Kind == name.Queue {
 		v.errors.add(at.child("direction"), `bridge.route.direction is "both" for %.200s, which would pass that queue's messages back and forth; write "in" or "out", or start match with mqtt: or /topic/ if it is a topic`, r.Local())
 	}
 }
