@@ -221,7 +221,9 @@ func completeFrom(flags *apiFlags, sources []source) cobra.CompletionFunc {
 			if !strings.HasPrefix(value, typed) {
 				value = strings.TrimPrefix(value, "/queue/")
 			}
-			if value != "" && strings.HasPrefix(value, typed) && isSafeToComplete(value) {
+			protocol, _ := item["protocol"].(string)
+			isBroker := from.route == "bridges" && !isGatewayProtocol(protocol) // Only a gateway can be forgotten.
+			if value != "" && !isBroker && strings.HasPrefix(value, typed) && isSafeToComplete(value) {
 				values = append(values, value)
 			}
 			return err

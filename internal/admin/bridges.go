@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trestle-mq/trestle/bridge"
 	"github.com/trestle-mq/trestle/core"
@@ -21,6 +22,8 @@ type link struct {
 	Stalled     string `json:"stalled,omitempty"`
 	Dialled     bool   `json:"dialled"`
 	Duplex      bool   `json:"duplex"`
+	Sends       bool   `json:"sends"`
+	Receives    bool   `json:"receives"`
 	MessagesOut int64  `json:"messages_out"`
 	MessagesIn  int64  `json:"messages_in"`
 	Backlog     int64  `json:"backlog"`
@@ -49,7 +52,7 @@ func listBridges(r *request) (any, error) {
 		if only := r.query("name"); only == "" || only == s.Name {
 			result.Items = append(result.Items, link{
 				Name: s.Name, Peer: s.Peer, Protocol: cmp.Or(s.Protocol, protocols.Bridge.Name), Leaf: s.Leaf, Prefix: string(s.Prefix),
-				State: state(s.Up), Reason: s.Reason, Stalled: s.Stalled, Dialled: s.Dialled, Duplex: s.Duplex,
+				State: state(s.Up), Reason: s.Reason, Stalled: s.Stalled, Dialled: s.Dialled, Duplex: s.Duplex, Sends: s.Sends, Receives: s.Receives,
 				MessagesOut: s.MessagesOut, MessagesIn: s.MessagesIn, Backlog: s.Backlog, InDoubt: s.InDoubt, Refused: s.Refused,
 			})
 		}
@@ -67,12 +70,12 @@ type edge struct {
 
 func getNetwork(r *request) (any, error) {
 	self := r.api.About.Name
-	gateways, edges, seen := []string{self}, []edge{}, map[edge]bool{}
+	ends, edges, seen := []string{self}, []edge{}, map[edge]bool{}
 	add := func(e edge) {
-		ends := edge{Bridge: e.Bridge, From: e.From, To: e.To}
-		if !seen[ends] {
-			seen[ends] = true
-			gateways = append(gateways, e.From, e.To)
+		key := edge{Bridge: e.Bridge, From: e.From, To: e.To}
+		if !seen[key] {
+			seen[key] = true
+			ends = append(ends, e.From, e.To)
 			edges = append(edges, e)
 		}
 	}
@@ -91,13 +94,25 @@ func getNetwork(r *request) (any, error) {
 			add(edge{e.Bridge, e.From, e.To, state(e.Live)})
 		}
 	}
-	slices.Sort(gateways)
+	slices.Sort(ends)
+	gateways, brokers := []string{}, []string{}
+	for _, end := range slices.Compact(ends) {
+		if isBroker(end) {
+			brokers = append(brokers, end)
+		} else {
+			gateways = append(gateways, end)
+		}
+	}
 	return struct {
 		Self     string   `json:"self"`
 		Gateways []string `json:"gateways"`
+		Brokers  []string `json:"brokers"`
 		Edges    []edge   `json:"edges"`
-	}{self, slices.Compact(gateways), edges}, nil
+	}{self, gateways, brokers, edges}, nil
 }
+
+// isBroker reports whether a peer is the URL of another maker's broker. No gateway's name can look like one.
+func isBroker(peer string) bool { return strings.Contains(peer, "://") }
 
 func forget(r *request) (any, error) {
 	var want struct {
@@ -106,8 +121,11 @@ func forget(r *request) (any, error) {
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
 	}
+	if isBroker(want.Gateway) {
+		return nil, fmt.Errorf("gateway: %w, because that is a broker's URL; to retire a broker, remove its [[bridge]], reload, and delete /queue/$bridge.out.NAME", core.ErrNotFound)
+	}
 	if r.Network == nil {
-		return nil, fmt.Errorf("gateway %.100q: %w, because this gateway has no bridges", want.Gateway, core.ErrNotFound)
+		return nil, fmt.Errorf("gateway %.100q: %w, because this gateway has no bridges to gateways", want.Gateway, core.ErrNotFound)
 	}
 	r.clearWriteDeadline()
 	return want, r.Network.Forget(r.Context(), want.Gateway)

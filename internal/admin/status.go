@@ -98,6 +98,9 @@ func (r *request) alerts(stats core.Stats) []alert {
 		if !l.Up {
 			text := fmt.Sprintf("The link to %s is down: %s. Messages waiting: %d.", cmp.Or(l.Peer, "its peer"), l.Reason, l.Backlog)
 			list = append(list, alert{"link_down", l.Name, text})
+		} else if l.Stalled != "" {
+			text := fmt.Sprintf("The link to %s is up, but not all of its messages come in: %s.", l.Peer, l.Stalled)
+			list = append(list, alert{"link_stalled", l.Name, text})
 		}
 	}
 	for _, t := range r.Broker.Admin().Alerts() {

@@ -127,3 +127,32 @@ func TestCompletion(t *testing.T) {
 		equal(t, fmt.Sprint(args), g.trestle(append([]string{"__complete"}, args...)...).ok(), want+":4\n")
 	}
 }
+
+func TestBridgeToABroker(t *testing.T) {
+	t.Parallel()
+	far := gatewaytest.Start(t, "")
+	peer := "stomp://" + far.Addr("stomp")
+	near := gatewaytest.Start(t, `
+		limits.max_message_size = "1KiB"
+		[[bridge]]
+		name = "old"
+		peers = ["`+peer+`"]
+		user = "mover"
+		password = "hush-hush"
+		[[bridge.route]]
+		direction = "in"
+		match = "/queue/jobs"`)
+	g := gateway{near, t}
+	far.STOMP().Send("/queue/jobs", strings.Repeat("x", 2000))
+	gatewaytest.Until(t, "the bridge to stall", func() bool {
+		var links struct{ Items []struct{ Stalled string } }
+		near.Get("/api/v1/bridges", &links)
+		return links.Items[0].Stalled != ""
+	})
+	shown := g.trestle("bridges").ok("old "+peer+" stalled here in", "broker", "stays at the peer") +
+		g.trestle("status").ok("alert old: The link to "+peer+" is up, but not all") +
+		g.trestle("bridges", "--json").ok()
+	equal(t, "whether the password shows", strings.Contains(shown, "hush-hush"), false)
+	equal(t, "whether forget offers the broker", strings.Contains(g.trestle("__complete", "forget", "").ok(), "stomp"), false)
+	g.trestle("forget", peer, "--yes").fails("remove its [[bridge]]")
+}

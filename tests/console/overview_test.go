@@ -5,6 +5,7 @@ package console_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -102,4 +103,48 @@ func TestNetworkTraceAndForget(t *testing.T) {
 	}
 	b.visit("")
 	b.sees(".troubles li", "Link down", "wan")
+}
+
+func TestABrokerIsDrawnButCannotBeForgotten(t *testing.T) {
+	t.Parallel()
+	far := gatewaytest.Start(t, "")
+	near := gatewaytest.Start(t, `
+		limits.max_message_size = "1KiB"
+		[[bridge]]
+		name = "old"
+		peers = ["stomp://`+far.Addr("stomp")+`"]
+		[[bridge.route]]
+		direction = "in"
+		match = "/queue/jobs"`)
+	far.STOMP().Send("/queue/jobs", strings.Repeat("x", 2000))
+
+	b := open(t, near, "")
+	b.sees(".troubles li", "Link stalled", "old")
+	b.visit("network")
+	b.sees(".map .span-label.stalled", "old")
+	b.counts(".map .arrow", 1)
+	b.sees("tbody tr", "Stalled", "stays at the peer", "STOMP broker, in only")
+	far.Stop()
+	b.sees(".map .node.down", "127.0.0.1", "STOMP broker")
+	b.counts("main button", 0)
+}
+
+func TestManyLeavesAreDrawnAsOneBox(t *testing.T) {
+	t.Parallel()
+	hub := gatewaytest.StartNode(t, "hub", "")
+	addLeaf := func(name string) *gatewaytest.Node {
+		options := "leaf = true\nremote_prefix = 'sites/" + name + "/'"
+		return gatewaytest.StartNode(t, name, gatewaytest.Bridge("up", options, gatewaytest.NewCable(t).Plug(hub.BridgeAddr)))
+	}
+	first := addLeaf("f0")
+	b := open(t, hub.Gateway, "network")
+	b.sees(".map .node.up", "f0", "leaf, reachable")
+	b.sees("tbody tr", "Leaf, under sites/f0/")
+	for _, number := range gatewaytest.Numbers(1, 9) {
+		addLeaf("f" + number)
+	}
+	b.sees(".map .node.up", "9 leaves", "all reachable")
+	b.counts(".map .node", 2)
+	first.Stop()
+	b.sees(".map .node.down", "9 leaves", "1 unreachable")
 }

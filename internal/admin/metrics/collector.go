@@ -164,6 +164,7 @@ func (s scrape) links(links []bridge.Status) {
 		l.add("link_backlog_messages", status.Backlog, "Messages that wait for the link.")
 		l.add("link_in_doubt_messages", status.InDoubt, "Messages assigned to the link that the peer has not yet acknowledged.")
 		if status.Protocol != "" {
+			l.add("link_stalled", oneIf(status.Stalled != ""), "1 while not all of the messages of another maker's broker come in.")
 			l.add("link_refused_total", status.Refused, "Messages dead-lettered because another maker's broker does not take them.")
 		}
 	}

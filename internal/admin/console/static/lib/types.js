@@ -36,11 +36,12 @@
  * @typedef {Subscriber & { name?: string, connected: boolean, left?: number, expires?: number, depth: number, bytes: number }} Session
  *
  * @typedef {{
- *   name: string, peer: string, state: string, reason?: string, dialled: boolean, duplex: boolean,
- *   messages_out: number, messages_in: number, backlog: number, in_doubt: number,
+ *   name: string, peer: string, protocol: string, leaf: boolean, prefix?: string, state: string, reason?: string, stalled?: string,
+ *   dialled: boolean, duplex: boolean, sends: boolean, receives: boolean,
+ *   messages_out: number, messages_in: number, backlog: number, in_doubt: number, refused: number,
  * }} Link
  * @typedef {{ bridge: string, from: string, to: string, state: string }} Edge
- * @typedef {{ self: string, gateways: string[], edges: Edge[] }} Network
+ * @typedef {{ self: string, gateways: string[], brokers: string[], edges: Edge[] }} Network
  * @typedef {{ kind: string, name: string, gets: boolean, reason: string, detail: string }} Stop
  * @typedef {{ allowed: boolean, reason: string }} Permission
  * @typedef {{ destination: string, items: Stop[], more: number, access?: { publish: Permission, subscribe: Permission } }} Trace

@@ -24,6 +24,7 @@ function troubleLine({ kind, subject, text }) {
   const kinds = {
     disk: ['Disk low', 'bad'],
     link_down: ['Link down', 'bad', href('network')],
+    link_stalled: ['Link stalled', 'warn', href('network')],
     unreadable: ['Unreadable', 'bad', queue],
     full_queue: ['Queue full', 'bad', queue],
     unconsumed: ['No consumer', 'warn', queue],

@@ -4,8 +4,8 @@ import { h } from '../lib/dom.js';
 import { shorten } from '../lib/text.js';
 
 /**
- * One bridge between two gateways. Only this gateway's own bridges have counters.
- * @typedef {{ name: string, from: string, to: string, duplex: boolean, up: boolean, figures: string[] }} Span
+ * One bridge. Only this gateway's own bridges have counters.
+ * @typedef {{ name: string, from: string, to: string, duplex: boolean, up: boolean, stalled?: boolean, figures: string[] }} Span
  * @typedef {{ x: number, y: number }} Place
  */
 
@@ -70,9 +70,9 @@ function drawSpan(span, from, to, bow, at) {
   /** @param {'x' | 'y'} axis */
   const along = (axis) => (1 - at) ** 2 * start[axis] + 2 * at * (1 - at) * control[axis] + at ** 2 * end[axis];
   const middle = { x: along('x'), y: along('y') };
-  const lines = [shorten(span.name, 16), ...(span.up ? [] : ['down']), ...span.figures];
+  const state = !span.up ? 'down' : span.stalled ? 'stalled' : 'up';
+  const lines = [shorten(span.name, 16), ...(state === 'up' ? [] : [state]), ...span.figures];
   const [width, height] = [Math.max(...lines.map((line) => line.length)) * 6 + 14, lines.length * 15 + 8];
-  const state = span.up ? 'up' : 'down';
   return {
     reach: { x: middle.x + width / 2, y: middle.y + height / 2 },
     line: h('g.span', { class: state },
@@ -85,7 +85,7 @@ function drawSpan(span, from, to, bow, at) {
 /**
  * @param {Pick<Network, 'self' | 'gateways'>} network
  * @param {Span[]} spans
- * @param {(gateway: string) => { tone: string, text: string }} stateOf
+ * @param {(gateway: string) => { tone: string, text: string, title?: string }} stateOf
  */
 export function networkMap({ self, gateways }, spans, stateOf) {
   const upright = matchMedia('(max-width: 760px)').matches;
@@ -120,10 +120,10 @@ export function networkMap({ self, gateways }, spans, stateOf) {
       drawn.map(({ line }) => line),
       drawn.map(({ label }) => label),
       [...nodes].map(([name, { x, y }]) => {
-        const { tone, text } = stateOf(name);
+        const { tone, text, title = name } = stateOf(name);
         return h('g.node', { class: tone, transform: `translate(${x} ${y})` },
           h('rect', { x: -box.width / 2, y: -box.height / 2, ...box, rx: 10 }),
-          h('text.title', { y: -3 }, shorten(name, 16)),
+          h('text.title', { y: -3 }, shorten(title, 16)),
           h('text', { y: 14 }, text));
       })));
 }
