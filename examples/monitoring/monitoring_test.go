@@ -16,9 +16,10 @@ var (
 	labelKey   = regexp.MustCompile(`[{,](\w+)="`)
 )
 
-// served returns the names of the metrics and labels of a gateway that has a queue with a quota, a link and a disk.
+// served returns the names of the metrics and labels of a gateway that has a queue with a quota, both kinds of link and a disk.
 func served(t *testing.T) (metrics, labels map[string]bool) {
-	g := gatewaytest.StartNode(t, "a", gatewaytest.Bridge("ab", "", gatewaytest.NewCable(t))+"\n[[policy]]\nmatch = '/queue/q'\nmax_bytes = '1MiB'")
+	toBroker := "\n[[bridge]]\nname = 'old'\npeers = ['mqtt://" + gatewaytest.Start(t, "").Addr("mqtt") + "']\n[[bridge.route]]\nmatch = 'a/#'"
+	g := gatewaytest.StartNode(t, "a", gatewaytest.Bridge("ab", "", gatewaytest.NewCable(t))+toBroker+"\n[[policy]]\nmatch = '/queue/q'\nmax_bytes = '1MiB'")
 	g.Disk.SetFree(1 << 40)
 	g.STOMP().Send("/queue/q", "")
 	metrics, labels = map[string]bool{}, map[string]bool{"job": true, "instance": true, "group": true} // Prometheus adds these

@@ -46,7 +46,7 @@ func (c *Client) Subscribe(destination string) *Client {
 // Send returns once the messages are confirmed.
 func (c *Client) Send(destination string, bodies ...string) {
 	for _, body := range bodies {
-		c.request("SEND\ndestination:"+destination, body)
+		c.request("SEND\npersistent:true\ndestination:"+destination, body)
 	}
 }
 

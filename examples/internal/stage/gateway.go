@@ -45,18 +45,23 @@ func (s *Stage) address(scheme, host string) string {
 	return s.addresses[key]
 }
 
-var peerURL = regexp.MustCompile(`bridge(\+tls)?://[^"]+`)
+var (
+	peerList = regexp.MustCompile(`(?m)^peers = \[[^\]]*`)
+	peerURL  = regexp.MustCompile(`[a-z+]+://[^"]+`)
+)
+
+func (s *Stage) movePeer(peer []byte) []byte {
+	u, err := url.Parse(string(peer))
+	must(err)
+	return []byte(u.Scheme + "://" + s.address(strings.TrimSuffix(u.Scheme, "+tls"), u.Hostname()))
+}
 
 // Start runs a gateway with one of the example's files, and with NAME=VALUE variables.
 // Its listeners, its peers and its data are moved to this machine's loopback and a temporary folder.
 func (s *Stage) Start(host, file string, variables ...string) *Gateway {
 	toml, err := fs.ReadFile(s.files, file)
 	must(err)
-	toml = peerURL.ReplaceAllFunc(toml, func(peer []byte) []byte {
-		u, err := url.Parse(string(peer))
-		must(err)
-		return []byte(u.Scheme + "://" + s.address("bridge", u.Hostname()))
-	})
+	toml = peerList.ReplaceAllFunc(toml, func(list []byte) []byte { return peerURL.ReplaceAllFunc(list, s.movePeer) })
 	dir, err := os.MkdirTemp("", "trestle-example-")
 	must(err)
 	g := &Gateway{Host: host, stage: s, dir: dir, variables: variables}
