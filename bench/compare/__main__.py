@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 import jms
-from brokers import BROKERS, DEFAULT_BROKERS
+from brokers import BROKERS, DEFAULT_BROKERS, Mosquitto
 from chart import draw
 from report import print_tables, summarize
 from results import Results
@@ -108,14 +108,18 @@ def find_brokers(options: argparse.Namespace, results: Results) -> dict[str, str
 
 
 def runnable(workloads: list[str]) -> list[str]:
-    """Leaves out the JMS workloads if the Java client is not installed."""
-    without_jms = [name for name in workloads if not WORKLOADS[name].jms]
-    if without_jms != workloads:
+    """Leaves out the workloads that need a program which is not installed."""
+    needed: list[tuple[str, Callable[[], object], list[str]]] = [
+        ("the client for the JMS workloads", jms.require_client, [name for name in workloads if WORKLOADS[name].jms]),
+        ("the Mosquitto to bridge to", Mosquitto.find, [name for name in workloads if WORKLOADS[name].needs == "mqtt-bridge"]),
+    ]
+    for program, require, users in needed:
         try:
-            jms.require_client()
+            if users:
+                require()
         except Missing as advice:
-            print(f"- the client for the JMS workloads is missing: {advice}", flush=True)
-            return without_jms
+            print(f"- {program} is missing: {advice}", flush=True)
+            workloads = [name for name in workloads if name not in users]
     return workloads
 
 

@@ -15,6 +15,7 @@ from servers import DEBIAN_JARS, HOST, ROOT, Missing, Server, accepts, output_of
 from workloads import WORKLOADS, Workload
 
 ADMIN_NAME, ADMIN_PASSWORD = "admin", secrets.token_hex()  # the login that adds stored users
+MOSQUITTO_IN_FLIGHT = 1000  # Mosquitto's window for each connection, which a bridge to it is given too
 
 
 class Broker(Server):
@@ -76,7 +77,7 @@ class Broker(Server):
 class Trestle(Broker):
     program, variable, install = str(ROOT / "bin/trestle"), "TRESTLE", "make build"
     protocols, peer = ("mqtt", "stomp"), False
-    features = ("bridge", "mqtt5", "qos2", "ws", "tls", "selectors", "users", "leaves")
+    features = ("bridge", "mqtt-bridge", "mqtt5", "qos2", "ws", "tls", "selectors", "users", "leaves")
 
     @classmethod
     def version(cls, path: str) -> str:
@@ -93,6 +94,8 @@ class Trestle(Broker):
             return False  # an earlier build, which stores no users
         if workload.needs == "leaves" and b"remote_prefix" not in Path(path).read_bytes():
             return False  # an earlier build, which has no leaves
+        if workload.needs == "mqtt-bridge" and b"trestle/bridge/foreign" not in Path(path).read_bytes():
+            return False  # an earlier build, which bridges only to gateways
         return super().runs(path, workload)
 
     def ready(self) -> bool:
@@ -100,11 +103,21 @@ class Trestle(Broker):
 
     def launch(self) -> None:
         flags = ["--store", self.database.url()] if self.database else ["--data", str(self.dir / "data")]
-        if self.workload.bridged:
+        if self.workload.needs == "bridge":
             flags += ["--name", self.name, "--listen", f"bridge://{self.addr('aux1')}"]
         if self.workload.jms:
             flags += ["--listen", f"openwire://{self.addr('openwire')}"]
-        if self.far:
+        if self.far and self.workload.needs == "mqtt-bridge":
+            flags += ["--config", self.write("trestle.toml", f"""
+[[bridge]]
+name = "bench"
+peers = ["mqtt://{self.far.addr('mqtt')}"]
+max_in_flight = {MOSQUITTO_IN_FLIGHT}
+
+[[bridge.route]]
+match = "bench/#"
+""")]
+        elif self.far:
             flags += ["--config", self.write("trestle.toml", f"""
 [[bridge]]
 name = "bench"
@@ -136,11 +149,12 @@ class TrestleBefore(Trestle):
 
 class Mosquitto(Broker):
     program, variable, install = "mosquitto", "MOSQUITTO", "apt-get install mosquitto"
-    version_argument, features = "-h", ("bridge", "mqtt5", "qos2", "ws", "tls")
+    version_argument, features = "-h", ("bridge", "mqtt-bridge", "mqtt5", "qos2", "ws", "tls")
     syncs = False  # it can only write snapshots
 
     def launch(self) -> None:
-        bridge = f"connection bench\naddress {self.far.addr('mqtt')}\ntopic bench/# out 0" if self.far else ""
+        qos = int(self.workload.durable)
+        bridge = f"connection bench\naddress {self.far.addr('mqtt')}\ntopic bench/# out {qos}" if self.far else ""
         transport = {
             "tcp": "",
             "tls": f"certfile {self.certificate.file}\nkeyfile {self.certificate.key}",
@@ -153,7 +167,7 @@ listener {self.ports['mqtt']} {HOST}
 allow_anonymous true
 {'user root' if os.geteuid() == 0 else ''}
 log_type error
-max_inflight_messages 1000
+max_inflight_messages {MOSQUITTO_IN_FLIGHT}
 max_queued_messages 100000
 set_tcp_nodelay {str(self.workload.name == 'latency').lower()}
 persistence {str(self.workload.durable).lower()}

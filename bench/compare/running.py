@@ -15,7 +15,7 @@ from typing import Any
 
 import jms
 import leaves
-from brokers import ADMIN_NAME, ADMIN_PASSWORD, Broker
+from brokers import ADMIN_NAME, ADMIN_PASSWORD, Broker, Mosquitto
 from servers import RunError, Server, free_ports
 from workloads import STORED_GROWTH, SYNC_DELAY_MS, Workload
 
@@ -71,7 +71,9 @@ class Runner:
             if workload.needs == "leaves":
                 return self.with_leaves(path, folder, count_of(workload, self.options))
             broker = kind(path, folder / "broker", workload, next(self.ports))
-            if workload.bridged:
+            if workload.needs == "mqtt-bridge":
+                broker.far = Mosquitto(Mosquitto.find(), folder / "far", workload, next(self.ports))
+            elif workload.bridged:
                 broker.far = kind(path, folder / "far", workload, next(self.ports))
             if kind.store:
                 folder.chmod(0o711)  # the database may run as another user

@@ -82,7 +82,7 @@ class Workload:
     @property
     def bridged(self) -> bool:
         """Whether its consumers are on a second broker."""
-        return self.needs == "bridge"
+        return self.needs in ("bridge", "mqtt-bridge")
 
     @property
     def jms(self) -> bool:
@@ -154,6 +154,7 @@ USERS = [
     Workload("users-login", "mqtt", "mqtt", USERS_LOGIN, min, needs="users", count=50_000, timeout=300),
 ]
 UNGROUPED = [
+    Workload("bridged-to-mosquitto", "mqtt", "mqtt", RATE, durable=True, load="mqtt-qos1-durable", needs="mqtt-bridge"),
     Workload("sustained", "stomp", "stomp", SUSTAINED, durable=True, count=1_000_000, timeout=900),
     Workload("sync-check", "mqtt", "mqtt", SYNC, None, durable=True),
     Workload("sync-check-stomp", "stomp", "stomp", SYNC, None, durable=True),
