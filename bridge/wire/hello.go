@@ -38,7 +38,7 @@ func ReadPreamble(b []byte) (int, error) {
 	isBridge := bytes.HasPrefix(b, []byte(magic[:min(len(magic), len(b))]))
 	switch {
 	case !isBridge && bytes.Contains(b, []byte("ActiveMQ")):
-		return 0, errors.New("the peer speaks ActiveMQ's OpenWire, and a bridge joins only Trestle gateways; name one's bridge:// listener")
+		return 0, errors.New("the peer speaks ActiveMQ's OpenWire; write it as openwire:// and add routes, or name a gateway's bridge:// listener")
 	case !isBridge, end < 0 && len(b) > maxPreambleSize:
 		firstLine, _, _ := bytes.Cut(b, []byte("\n"))
 		return 0, fmt.Errorf("the peer is no bridge: it began with %.20q; both ends must use a gateway's bridge:// listener", firstLine)
