@@ -46,7 +46,8 @@ jobs:
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           apt-get update
           apt-get install -y --no-install-recommends \
-            python3 python3-paho-mqtt python3-stomp mosquitto-clients postgresql mariadb-server chromium
+            python3 python3-paho-mqtt python3-stomp mosquitto mosquitto-clients postgresql mariadb-server chromium \
+            default-jdk-headless libactivemq-java libjackson2-databind-java libspring-jms-java rabbitmq-server
       - run: make test-all
 
   torture:

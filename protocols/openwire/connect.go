@@ -80,7 +80,7 @@ func (c *connection) negotiate(frame []byte) error {
 	c.conn.Reply(command.AppendWireFormat(nil, ours, "Trestle", c.server.Version))
 	c.version = min(max(theirs.Version, 1), ours.Version)
 	if c.version < command.OldestVersion {
-		return fmt.Errorf("the client speaks OpenWire version %d, and the gateway %d to %d; use an ActiveMQ client of version 5.8 or later",
+		return fmt.Errorf("the client speaks OpenWire version %d, and the gateway %d to %d; use a newer ActiveMQ client, such as 5.17",
 			theirs.Version, command.OldestVersion, command.NewestVersion)
 	}
 	c.decoder.SetVersion(c.version)
