@@ -51,6 +51,7 @@ type Client struct {
 	session        *Session
 	durableID      string // is the client id that its durable subscriptions belong to
 	bridge         string // is the name of the bridge that ConnectBridge has made it for
+	reportsState   bool   // see AllowBridgeState
 	tempToken      string // is in the names of its temporary destinations
 	closed         bool
 

@@ -67,9 +67,13 @@ func (b *Broker) checkNotEvent(n name.Name) error {
 	return limit.Grant.Errorf("%w to publish to %.200s; only the gateway publishes under $SYS and ActiveMQ.Advisory, so choose another topic", access.ErrDenied, n)
 }
 
-// isBridgeState reports whether the client is a bridge to another maker's broker, and n a topic under $SYS, where it may report its state.
+// AllowBridgeState lets a bridge's client publish under $SYS, to report the bridge's state.
+// It is not for a client that carries the peer's messages, since the peer could then forge events.
+func (c *Client) AllowBridgeState() { c.reportsState = true }
+
+// isBridgeState reports whether the client has had AllowBridgeState, and n is a topic under $SYS.
 func (c *Client) isBridgeState(n name.Name) bool {
-	return c.bridge != "" && c.broker.reservationOf(n).root == name.SystemRoot
+	return c.reportsState && c.broker.reservationOf(n).root == name.SystemRoot
 }
 
 // findReservedTargets is refresh for a reserved topic, unless its messages come from another gateway.

@@ -94,6 +94,7 @@ func (l *link) publishState(state string) {
 	}
 	c := l.newClient()
 	defer c.Close()
+	c.AllowBridgeState()
 	m := message.Message{Dest: l.bridge.StateTopic, QoS: 1, Retain: true, Priority: message.DefaultPriority, Body: []byte(state)}
 	if err := c.publish(&m); err != nil {
 		l.log.Warn().Err(err).Msg("cannot publish a bridge's state")

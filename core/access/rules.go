@@ -53,7 +53,9 @@ func (s *RuleSet) For(user, clientID string) *RuleSet {
 		for _, r := range rules {
 			path, isExact := fill(r.filter.Path, user, clientID)
 			if isExact || keepsWidened {
-				filled = append(filled, newRule(name.Name{Kind: r.filter.Kind, Path: path}))
+				forClient := newRule(name.Name{Kind: r.filter.Kind, Path: path})
+				forClient.written = r.written
+				filled = append(filled, forClient)
 			}
 		}
 		return filled
@@ -100,6 +102,8 @@ func fillLevel(level, user, clientID string) string {
 // A rule is one filter, prepared so that most names can be checked without walking their levels.
 type rule struct {
 	filter name.Name
+	// written is the filter's Path with its placeholders. Only this can spell a reserved level out, since a client chooses its own id.
+	written string
 	// prefixLength is how much of the filter's Path begins every name that it covers.
 	prefixLength int32
 	// isSubtree says that the filter is literal levels followed by name.AnyLevels.
@@ -108,7 +112,7 @@ type rule struct {
 
 func newRule(filter name.Name) rule {
 	prefix := filter.LiteralPrefix()
-	return rule{filter, int32(len(prefix)), prefix != "" && filter.Path[len(prefix):] == name.Separator+name.AnyLevels}
+	return rule{filter, filter.Path, int32(len(prefix)), prefix != "" && filter.Path[len(prefix):] == name.Separator+name.AnyLevels}
 }
 
 func (r *rule) covers(n name.Name) bool {
@@ -151,7 +155,7 @@ func (s *RuleSet) grants(action Action) []rule {
 func (s *RuleSet) covers(action Action, n name.Name, levels string) bool {
 	grants := s.grants(action)
 	for i := range grants {
-		if grants[i].covers(n) && strings.Contains(grants[i].filter.Path, levels) {
+		if grants[i].covers(n) && strings.Contains(grants[i].written, levels) {
 			return true
 		}
 	}

@@ -125,3 +125,11 @@ func TestATenantsEventsNeedAGrantToo(t *testing.T) {
 	refused(t, g.stomp("a/", loginOf("app")...), "spell out $SYS", "SUBSCRIBE", "id:1", "destination:/topic/$SYS.>")
 	contains(t, g.stomp("a/", loginOf("ops")...).Subscribe("1", "/topic/$SYS.>").Message().Body, "trestle version")
 }
+
+func TestClientIDCannotTurnAGrantIntoOneForEvents(t *testing.T) {
+	t.Parallel()
+	g := startTenants(t, user("device", "a/%c/#", "b/$SYS/clients/%c/#"))
+	c := g.stomp("a/", append(loginOf("device"), "client-id:$SYS")...)
+	refused(t, c, "spell out $SYS", "SUBSCRIBE", "id:1", "destination:/topic/$SYS.clients.>")
+	g.stomp("b/", append(loginOf("device"), "client-id:pump")...).Subscribe("1", "/topic/$SYS.clients.pump.>")
+}

@@ -111,3 +111,18 @@ func TestMountedSessionsSurviveARestartAndKeepTheirIDsApart(t *testing.T) {
 	durable := g.STOMP("client-id:program").Subscribe("1", "/topic/a.>", "activemq.subscriptionName:d")
 	equal(t, "the durable topic", durable.ExpectAll("before", "after", "unsubscribed")[0].Get("destination"), "/topic/a.b")
 }
+
+func TestMountKeepsTheIDOfAJMSMessage(t *testing.T) {
+	t.Parallel()
+	g := gt.StartIn(t, t.TempDir(), listen("openwire?mount=site/"))
+	c := g.OpenWire()
+	c.Subscribe("queue://jobs", 10)
+	for i, replyTo := range []string{"", "queue://answers"} {
+		m := gt.Text("queue://jobs", "job")
+		m.ReplyTo, m.ID = replyTo, gt.JMSID{Connection: c.ID, Session: 1, Producer: 1, Sequence: int64(7 + i)}
+		c.Request(c.Message(m))
+		got := c.Expect("job")[0].Message
+		equal(t, "the id", got.ID, m.ID)
+		equal(t, "the reply address", got.ReplyTo, replyTo)
+	}
+}

@@ -197,3 +197,31 @@ func TestRevocationClosesADialledLink(t *testing.T) {
 	edge.AwaitLog("a link is down", "tls.crl revokes")
 	edge.AwaitLog("the TLS handshake failed", "tls.crl revokes")
 }
+
+func TestCertificateCannotTakeTheSessionOfANamesakeWithAPassword(t *testing.T) {
+	t.Parallel()
+	ca := certtest.NewAuthority()
+	g := gt.StartIn(t, folderWith(t, ca, ca.Issue("gateway")), listen("mqtt+tls?certificate_role=all&client_cert=required", "stomp+tls?certificate_role=all&client_cert=required", "mqtt", "stomp")+
+		tlsFiles+root+"[[role]]\nname = 'all'\n"+allGrants)
+	namesake, hello := ca.Client(ca.Issue("root")), gt.Hello{ID: "laptop", Resume: true, User: "root", Password: "root-secret", Properties: gt.Properties{gt.SessionExpiry.Number(3600)}}
+	cannotTakeIt := func() {
+		t.Helper()
+		for _, resumes := range []bool{true, false} {
+			c := gt.NewMQTT(t, secure(t, g, "mqtt+tls", namesake), gt.MQTT5)
+			c.Write(gt.Hello{ID: "laptop", Resume: resumes}.Encode(gt.MQTT5))
+			c.AwaitConnack(notAuthorized)
+		}
+	}
+	owner := mqtt(t, g, hello).Subscribe("private", 1)
+	cannotTakeIt()
+	owner.Disconnect()
+	stomp(t, g, append(rootLogin, "client-id:app")...).Subscribe("1", "/topic/private", "activemq.subscriptionName:d").Disconnect()
+	stomp(t, g, rootLogin...).Send("/topic/private", "kept")
+	g.Stop()
+	g.Start()
+	cannotTakeIt()
+	durable := gt.NewSTOMP(t, secure(t, g, "stomp+tls", namesake))
+	durable.Post("CONNECT", "", "accept-version:1.2", "client-id:app")
+	equal(t, "whether the durable subscription is refused", strings.Contains(durable.AwaitError().Body, "another user"), true)
+	mqtt(t, g, hello).Take("kept")
+}
