@@ -139,21 +139,33 @@ func (cache *addressCache) reweigh(r *route, gained int) {
 
 // A routeCache is the routes of the messages that a Writer sends on the gateway's behalf, whose destinations have no spelling.
 type routeCache struct {
-	byDest map[name.Name]*route
+	byKey  map[routeKey]*route
 	weight int
 }
 
-// routeTo returns the writer's route to a destination, which is up to date.
+type routeKey struct {
+	dest   name.Name
+	isMove bool
+}
+
+// routeTo returns the writer's route for messages that have been published already. It is up to date.
 func (w *Writer) routeTo(dest name.Name) *route {
+	return w.ownRoute(routeKey{dest: dest, isMove: true})
+}
+
+// routeForNew is routeTo for new messages, on which Forwards act.
+func (w *Writer) routeForNew(dest name.Name) *route { return w.ownRoute(routeKey{dest: dest}) }
+
+func (w *Writer) ownRoute(key routeKey) *route {
 	if w.routes == nil || w.routes.weight > routeCacheWeight {
-		w.routes = &routeCache{byDest: map[name.Name]*route{}}
+		w.routes = &routeCache{byKey: map[routeKey]*route{}}
 	}
-	r := w.routes.byDest[dest]
+	r := w.routes.byKey[key]
 	if r == nil {
-		dest.Path = strings.Clone(dest.Path)
-		r = &route{dest: dest}
-		w.routes.byDest[dest] = r
-		w.routes.weight += len(dest.Path) + routeWeight
+		key.dest.Path = strings.Clone(key.dest.Path)
+		r = &route{dest: key.dest, isMove: key.isMove}
+		w.routes.byKey[key] = r
+		w.routes.weight += len(key.dest.Path) + routeWeight
 	}
 	before := len(r.targets)
 	w.freshen(r)

@@ -36,10 +36,11 @@ func (b *Broker) Admin() Admin { return Admin{b} }
 
 // totals count messages across the whole gateway, besides those that queue.Totals counts.
 type totals struct {
-	published       atomic.Int64
-	dropped         [len(propertiesOf)]atomic.Int64 // by the kind of the destination
-	droppedForEnded atomic.Int64
-	droppedEvents   atomic.Int64 // found no room in a queue or on the disk
+	published         atomic.Int64
+	dropped           [len(propertiesOf)]atomic.Int64 // by the kind of the destination
+	droppedForEnded   atomic.Int64
+	droppedUnselected atomic.Int64 // matched no Forward's selector
+	droppedEvents     atomic.Int64 // found no room in a queue or on the disk
 }
 
 // kindNames are the kinds of destination as the HTTP API calls them.
@@ -64,7 +65,7 @@ type Stats struct {
 	Scheduled   int64 // delayed and repeating messages
 
 	Published, Delivered, Expired, DeadLettered int64
-	// Dropped counts by where: "queue", "session", "durable_subscription", "subscriber" or "ended_destination".
+	// Dropped counts by where: "queue", "session", "durable_subscription", "subscriber", "ended_destination" or "forward".
 	Dropped map[string]int64
 
 	// The backlog is what the store holds.
@@ -79,7 +80,7 @@ func (a Admin) Stats() Stats {
 	s := Stats{
 		Retained: b.retained.Usage().Values, Scheduled: b.scheduler.Count(),
 		Published: b.totals.published.Load(), Delivered: t.Delivered.Load(), Expired: t.Expired.Load(), DeadLettered: t.DeadLettered.Load(),
-		Dropped:         map[string]int64{"ended_destination": b.totals.droppedForEnded.Load()},
+		Dropped:         map[string]int64{"ended_destination": b.totals.droppedForEnded.Load(), "forward": b.totals.droppedUnselected.Load()},
 		BacklogMessages: t.BacklogMessages.Load(), BacklogBytes: t.BacklogBytes.Load(),
 		DiskFree: b.store.Free(), DiskLow: b.queues.DiskLow.Load(),
 	}

@@ -16,8 +16,7 @@ func (w *Writer) withLifetime(r *route, m *message.Message) *message.Message {
 
 // copyWithLifetime is a function of its own so that withLifetime, which every message calls, is inlined.
 func (w *Writer) copyWithLifetime(r *route, m *message.Message) *message.Message {
-	// A clearing that expired on its way to another gateway would leave the old value there.
-	if m.Retain && len(m.Body) == 0 {
+	if isClearing(m) {
 		return m
 	}
 	s := w.scratch()
@@ -25,3 +24,7 @@ func (w *Writer) copyWithLifetime(r *route, m *message.Message) *message.Message
 	s.expiring.Expires = r.lifetime.Expiry(m.Expires, s.Now)
 	return &s.expiring
 }
+
+// isClearing reports whether a message clears a retained value. No policy gives it a lifetime,
+// since a clearing that expired on its way to another gateway would leave the old value there.
+func isClearing(m *message.Message) bool { return m.Retain && len(m.Body) == 0 }

@@ -154,20 +154,24 @@ func (b *Broker) roomForDelayed(m *message.Message) error {
 // wait or to be told, so it may fill a queue to twice its quota, and it is published even if there is no room to retain it.
 func (w *Writer) roomForWill(m *message.Message) error {
 	b := w.broker
-	if m.Dest.Kind == name.Queue && !b.isElsewhere(m.Dest) {
+	// This comes before the route, which would make the queue whatever the limit.
+	if m.Dest.Kind == name.Queue && !b.isElsewhere(m.Dest) && b.compositeOf(m.Dest, nil).keeps() {
 		if _, err := b.queueForSending(m.Dest, true); err != nil {
 			return err
 		}
-	} else if m.Retain {
-		if err := b.roomForRetained(m); err != nil {
-			b.Refusals.Note(err)
-			b.opts.Log.Warn().Err(err).Msg("a will is published, but not retained")
-			m.Retain = false
-		}
 	}
-	for _, t := range w.routeTo(m.Dest).targets {
-		if limit.Exceeds(t.Queue.Bytes(), 2*t.Queue.Quota()) {
-			return t.Queue.NoRoomFor(0)
+	for r, copied := range w.copiesOf(w.routeForNew(m.Dest), m) {
+		if r.retains(copied) {
+			if err := b.roomForRetained(copied); err != nil {
+				b.Refusals.Note(err)
+				b.opts.Log.Warn().Err(err).Msg("a will is published, but not retained")
+				m.Retain = false
+			}
+		}
+		for _, t := range r.targets {
+			if limit.Exceeds(t.Queue.Bytes(), 2*t.Queue.Quota()) {
+				return t.Queue.NoRoomFor(0)
+			}
 		}
 	}
 	return nil

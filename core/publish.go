@@ -76,9 +76,10 @@ func (w *Writer) newMessageID() message.ID {
 	return message.ID{Origin: w.broker.messageOrigin, Seq: w.nextSeq}
 }
 
-// needsLog reports whether a message goes through the commit log: to be stored, or to stay behind the writer's earlier work.
+// needsLog reports whether a message goes through the commit log: to be stored,
+// to reach all of a composite's destinations or none, or to stay behind the writer's earlier work.
 func (w *Writer) needsLog(r *route, m *message.Message) bool {
-	return m.QoS >= r.storesFrom || m.Retain || w.isBehind()
+	return m.QoS >= r.storesFrom || m.Retain || r.composite != nil || w.isBehind()
 }
 
 // targetsFor returns those of a route's targets that want m. If the route varies, they are valid until the next call.
@@ -257,6 +258,7 @@ func (b *Broker) checkRepeat(from schedule.Sender, dest name.Name) error {
 func (w *Writer) atomically(stage func() error) error {
 	b := w.openBatch()
 	ops, size, weight := len(b.ops), len(b.encoded), b.weight
+	b.copiedBytes = 0
 	w.countPublished()
 	err := stage()
 	if err == nil {
@@ -277,7 +279,7 @@ func (w *Writer) atomically(stage func() error) error {
 
 // publishOwn stages a message that the gateway sends on someone's behalf, under a new id. With a nil turn, no limit refuses it.
 func (w *Writer) publishOwn(m *message.Message, turn *queue.Turn) error {
-	r := w.routeTo(m.Dest)
+	r := w.routeForNew(m.Dest)
 	if err := w.prepare(r, m); err != nil {
 		return err
 	}
@@ -290,7 +292,7 @@ func (w *Writer) publishOwn(m *message.Message, turn *queue.Turn) error {
 
 // count notes a publish. The counters that publishers share are updated once, at the end of the batch.
 func (w *Writer) count(r *route) {
-	if r.sender != nil && r.depth == 0 {
+	if r.sender != nil && !r.isCopy {
 		w.published++
 	}
 	if r.discards {

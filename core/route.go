@@ -125,8 +125,8 @@ type route struct {
 	inbound *InboundRoute // brings them from another gateway
 	only    *destination  // is the one subscription that they are for, since they are its dead letters
 
-	// depth counts the Forwards that have led to it.
-	depth uint8
+	// isCopy says that a Forward has led to it. isMove says that its messages are not new, so that no Forward acts on them.
+	isCopy, isMove bool
 
 	// refresh sets the fields below. generation is the value of Broker.generation that it saw, or 0 before it has run.
 	generation uint64
@@ -178,9 +178,6 @@ func (r *route) refresh(w *Writer) {
 	if r.forwarder != nil && r.forwarder.HasDemand() {
 		r.storesFrom, r.varies = 1, true
 	}
-	if r.composite != nil { // only the commit log can take all of the copies or none
-		r.storesFrom = 0
-	}
 	for i := range r.targets {
 		t := &r.targets[i]
 		r.storesFrom = min(r.storesFrom, t.StoresFrom())
@@ -192,14 +189,13 @@ func (r *route) refresh(w *Writer) {
 // findTargets is refresh for messages that enter the network here. before is the route's last list of targets.
 func (r *route) findTargets(w *Writer, before []queue.Target) {
 	b := w.broker
-	if r.sender != nil && r.depth == 0 { // where a Forward sends a message is the operator's choice
+	if r.sender != nil && !r.isCopy { // where a Forward sends a message is the operator's choice
 		r.err = r.sender.checkPublish(r.dest)
 	}
-	if r.err == nil {
-		r.composite = b.compositeOf(r)
+	if r.err == nil && !r.isMove {
+		r.composite = b.compositeOf(r.dest, r.sender)
 	}
-	// The gateway's own routes need their targets in any case, since they also carry what is moved.
-	if r.composite != nil && !r.composite.keep && (r.sender != nil || r.depth > 0) {
+	if !r.composite.keeps() {
 		return
 	}
 	switch {

@@ -112,8 +112,10 @@ func (w *Writer) roomInAccountForWill(due *will, m *message.Message) error {
 		return nil
 	}
 	err := b.noRoomInAccount(due.sender, m.Dest, due.maxStoredBytes)
-	if countNamed(w.routeTo(m.Dest).targets) > 0 {
-		return err
+	for r := range w.copiesOf(w.routeForNew(m.Dest), m) {
+		if countNamed(r.targets) > 0 {
+			return err
+		}
 	}
 	if m.Retain && len(m.Body) > 0 {
 		b.Refusals.Note(err)

@@ -19,7 +19,7 @@ import (
 
 // A Stop is one place that a message would reach, or would not.
 type Stop struct {
-	// Kind is "queue", "consumer", "consumer_queue", "share", "subscriber", "session", "durable_subscription" or "gateway".
+	// Kind is "queue", "consumer", "consumer_queue", "share", "subscriber", "session", "durable_subscription", "forward", "gateway" or "bridge".
 	Kind string
 	Name string
 	Gets bool
@@ -67,7 +67,50 @@ func newStop(kind, title string, verdict queue.Verdict, condition *selector.Sele
 	return stop
 }
 
-// Trace says what would become of m if it were published to its Dest now. It changes nothing.
+// A Leg is one destination on a message's way through the Forwards.
+type Leg struct {
+	// Stops say how the Forwards treat the destination. There are none for an ordinary one.
+	Stops []Stop
+	// Message is the destination's copy, or nil if it gets none.
+	Message *message.Message
+}
+
+// TraceForwards returns a leg for m's own destination, and one for each that a Forward names on the way. It changes nothing.
+func (a Admin) TraceForwards(m *message.Message) []Leg {
+	return a.broker.appendLegs(nil, Leg{Message: m}, map[name.Name]bool{m.Dest: true})
+}
+
+// appendLegs follows a leg's message as yieldCopies does.
+func (b *Broker) appendLegs(legs []Leg, leg Leg, reached map[name.Name]bool) []Leg {
+	m := leg.Message
+	c := b.compositeOf(m.Dest, nil)
+	if c == nil {
+		return append(legs, leg)
+	}
+	if !c.keep {
+		stop := Stop{Kind: "forward", Name: m.Dest.String(), Reason: "forwarded", Detail: "it is the from of a forward without keep, so it keeps no copy"}
+		leg = Leg{Stops: []Stop{stop}}
+	}
+	legs = append(legs, leg)
+	for i := range c.copies {
+		to := &c.copies[i]
+		if reached[to.dest] {
+			continue
+		}
+		if !to.selector.Matches(&selector.MessageFields{Message: m}) {
+			legs = append(legs, Leg{Stops: []Stop{newStop("forward", to.dest.String(), queue.NotSelected, to.selector)}})
+			continue
+		}
+		reached[to.dest] = true
+		copied := *m
+		copied.Dest = to.dest
+		stop := Stop{Kind: "forward", Name: to.dest.String(), Gets: true, Detail: fmt.Sprintf("it gets a copy from %.200s", m.Dest)}
+		legs = b.appendLegs(legs, Leg{Stops: []Stop{stop}, Message: &copied}, reached)
+	}
+	return legs
+}
+
+// Trace says what would become of m at its Dest now, which is a leg of TraceForwards. It changes nothing.
 func (a Admin) Trace(m *message.Message) (Trace, error) {
 	b, fields := a.broker, &selector.MessageFields{Message: m}
 	t := Trace{Fields: fields}

@@ -67,6 +67,8 @@ type batch struct {
 	replies []byte         // are sent once the batch is committed
 	hold    *hold          // makes the replies wait for other gateways too, or is nil
 	weight  int
+	// copiedBytes is what Forwards have added to the publish or the transaction that is being staged.
+	copiedBytes int64
 }
 
 // Weight implements commitlog.Batch.

@@ -90,9 +90,9 @@ groups:
         annotations:
           summary: "Clients that are away have large backlogs at {{ $labels.instance }}. trestle status names them."
 
-      # A reply whose requester has gone is an everyday loss, so it raises no alert.
+      # A reply whose requester has gone is an everyday loss, and so is a message that a forward's selector leaves out. They raise no alert.
       - alert: TrestleMessagesDropped
-        expr: increase(trestle_messages_dropped_total{where!="ended_destination"}[10m]) > 0
+        expr: increase(trestle_messages_dropped_total{where!~"ended_destination|forward"}[10m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.where }} at {{ $labels.instance }} has lost messages. The log names it."

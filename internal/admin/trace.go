@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
@@ -39,16 +40,10 @@ func trace(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	local, err := r.Broker.Admin().Trace(&m)
+	stops, more, err := r.traceStops(&m)
 	if err != nil {
 		return nil, err
 	}
-	stops := local.Stops[:min(len(local.Stops), maxTraceItems)]
-	more := len(local.Stops) - len(stops)
-	if r.Network != nil {
-		stops = append(stops, r.Network.Trace(&m, local)...)
-	}
-	stops = append(stops, r.Foreign.Trace(&m)...)
 	items := make([]traceItem, len(stops))
 	for i, s := range stops {
 		items[i] = traceItem(s)
@@ -59,6 +54,30 @@ func trace(r *request) (any, error) {
 		More        int          `json:"more"`
 		Access      *traceAccess `json:"access,omitempty"`
 	}{m.Dest.String(), items, more, rights}, nil
+}
+
+// traceStops returns the stops of a message and of its copies, and how many it has left out.
+func (r *request) traceStops(m *message.Message) (stops []core.Stop, more int, err error) {
+	room := maxTraceItems
+	for _, leg := range r.Broker.Admin().TraceForwards(m) {
+		stops = append(stops, leg.Stops...)
+		if leg.Message == nil {
+			continue
+		}
+		local, err := r.Broker.Admin().Trace(leg.Message)
+		if err != nil {
+			return nil, 0, err
+		}
+		shown := min(len(local.Stops), room)
+		stops = append(stops, local.Stops[:shown]...)
+		room -= shown
+		more += len(local.Stops) - shown
+		if r.Network != nil {
+			stops = append(stops, r.Network.Trace(leg.Message, local)...)
+		}
+		stops = append(stops, r.Foreign.Trace(leg.Message)...)
+	}
+	return stops, more, nil
 }
 
 // A traceAccess says what the client that a trace names may do at the destination.

@@ -21,15 +21,20 @@ func (v validator) checkQueues() {
 	}
 }
 
-// mountedVirtualTopics returns the virtual topics, and their copies under each listener's mount.
-func (v validator) mountedVirtualTopics() (all []policy.VirtualTopic) {
+// mounts returns the empty mount, and those of the listeners.
+func (v validator) mounts() []name.Mount {
 	mounts := []name.Mount{""}
 	for _, l := range v.Listen {
 		if !slices.Contains(mounts, l.Rules.Mount) {
 			mounts = append(mounts, l.Rules.Mount)
 		}
 	}
-	for _, m := range mounts {
+	return mounts
+}
+
+// mountedVirtualTopics returns the virtual topics, and their copies under each listener's mount.
+func (v validator) mountedVirtualTopics() (all []policy.VirtualTopic) {
+	for _, m := range v.mounts() {
 		for _, t := range v.VirtualTopics {
 			all = append(all, policy.VirtualTopic{Topic: m.Add(t.Topic), Prefix: m.Add(t.Prefix)})
 		}
@@ -76,6 +81,10 @@ func (v validator) checkPolicy(p Policy, at location) {
 
 func (v validator) checkForwards() {
 	for i, f := range v.Forwards {
+		if v.isGatewaysTopic(f.From) {
+			v.errors.add(v.given["forward"].child(i, "from"), "forward.from %.200q is one of the gateway's own topics, whose messages cannot be forwarded; "+
+				"subscribe to it instead, or name it in a bridge", f.From)
+		}
 		at := v.given["forward"].child(i, "to")
 		if len(f.To) == 0 {
 			v.errors.add(at, `forward.to is empty, so messages would be lost; list the targets, as in ["/queue/billing", "/topic/audit"]`)
@@ -86,6 +95,9 @@ func (v validator) checkForwards() {
 				v.errors.add(at.child(j), "forward.to lists %.200s twice; remove one", target)
 			}
 			seen[target] = true
+			if v.isGatewaysTopic(target) {
+				v.errors.add(at.child(j), "forward.to %.200q is one of the gateway's own topics, which take no copies; choose another topic", target)
+			}
 			v.checkNameLimits("forward.to", target, at.child(j))
 		}
 	}
@@ -97,6 +109,15 @@ func (v validator) checkForwards() {
 			return
 		}
 	}
+}
+
+// isGatewaysTopic reports whether n is a topic of events or the scheduler's, be that under a mount.
+func (v validator) isGatewaysTopic(n name.Name) bool {
+	return slices.ContainsFunc(v.mounts(), func(m name.Mount) bool {
+		rest, isInside := strings.CutPrefix(n.Path, string(m))
+		inner := name.Name{Kind: n.Kind, Path: rest}
+		return isInside && (inner.IsEvent() || inner == name.SchedulerManagement)
+	})
 }
 
 type visitState uint8
