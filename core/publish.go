@@ -177,7 +177,7 @@ func (w *Writer) reserve(r *route, m *message.Message, turn *queue.Turn) ([]queu
 		if err == nil || !errors.Is(err, queue.ErrDeleted) {
 			return targets, err
 		}
-		r.refresh(w)
+		r.refreshOwnTargets(w)
 		if r.err != nil {
 			return nil, r.err
 		}

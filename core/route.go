@@ -186,6 +186,14 @@ func (r *route) refresh(w *Writer) {
 	}
 }
 
+// refreshOwnTargets is refresh for a message that is already due at the route's own destination, which a reload may since have made composite.
+func (r *route) refreshOwnTargets(w *Writer) {
+	wasMove := r.isMove
+	r.isMove = true
+	r.refresh(w)
+	r.isMove, r.generation = wasMove, 0 // the next message asks about the Forwards again
+}
+
 // findTargets is refresh for messages that enter the network here. before is the route's last list of targets.
 func (r *route) findTargets(w *Writer, before []queue.Target) {
 	b := w.broker
