@@ -267,11 +267,16 @@ func (a *area) isSettled() bool {
 
 // hub returns the gateway whose leaf this one is in the area, or "".
 func (a *area) hub() string {
-	edges := a.table.Graph().Edges(a.opts.Name)
-	if a.broker.Leaf != "" || !a.network.isLeaf.Load() || len(edges) == 0 {
+	if a.broker.Leaf != "" || !a.network.isLeaf.Load() {
 		return ""
 	}
-	return edges[0].To
+	// A gateway that has become a leaf may still have the edges of links that others had dialled.
+	for _, e := range a.table.Graph().Edges(a.opts.Name) {
+		if e.Link == link.ID(e.To, bridgeOf(&e), true) {
+			return e.To
+		}
+	}
+	return ""
 }
 
 // forTopic is core.Network.Forwarder for a topic.

@@ -73,7 +73,7 @@ func hasNewEdge(edges, before []routing.Edge) bool {
 	return slices.ContainsFunc(edges, func(e routing.Edge) bool {
 		return !slices.ContainsFunc(before, func(old routing.Edge) bool {
 			return old.Link == e.Link && slices.Equal(old.Include, e.Include) && slices.Equal(old.Exclude, e.Exclude) &&
-				old.Limited == e.Limited && slices.Equal(old.Granted, e.Granted) && old.Within == e.Within
+				old.Limited == e.Limited && slices.Equal(old.Granted, e.Granted) && old.Within == e.Within && old.Under == e.Under
 		})
 	})
 }

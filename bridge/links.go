@@ -23,6 +23,7 @@ import (
 // These are reasons for which a reload ends a connection.
 var (
 	errGrantsChanged = errors.New("the grants of the link's user have changed")
+	errBecameLeaf    = errors.New("the gateway that was dialled has become a leaf")
 	errReconfigured  = errors.New("the bridge's settings have changed")
 )
 
@@ -187,6 +188,13 @@ func (a *area) reconfigure(bridges []link.Bridge) {
 	a.change(func() {
 		a.dialers = slices.Concat(kept, added)
 		a.reconfigureLinks()
+		isLeaf := slices.ContainsFunc(bridges, isLeafBridge)
+		if a.network.isLeaf.Swap(isLeaf) != isLeaf { // a hub numbers its descriptions for a leaf apart from those for its network
+			a.mu.Lock()
+			a.state.DoubtVersions()
+			a.mu.Unlock()
+			a.broker.Reroute()
+		}
 	})
 	for _, d := range added {
 		a.running.Go(d.Run)
@@ -326,9 +334,13 @@ func (a *area) reconfigureLinks() {
 }
 
 // recheckGrants ends the accepted connections whose users have changed. Their peers dial again, and are told the new grants.
-// It also ends the dialled connections whose peers' certificates have been revoked.
+// It also ends the dialled connections whose peers' certificates have been revoked, and the links that a leaf may not have.
 func (a *area) recheckGrants() {
 	for _, l := range a.links {
+		if l.conn != nil && !l.Dialled && !l.settings.Leaf && a.network.isLeaf.Load() {
+			l.conn.Socket.Interrupt(errBecameLeaf)
+			continue
+		}
 		if l.conn == nil || a.opts.Authority == nil {
 			continue
 		}
@@ -355,7 +367,9 @@ func (a *area) updateEdges() {
 			continue
 		}
 		e := routing.Edge{Link: l.ID, To: l.Peer, Live: l.Buffer() != nil, Options: l.settings.Options}
-		if !l.Dialled { // only the dialling end pushes
+		if l.Dialled {
+			e.Under = l.settings.Prefix
+		} else { // only the dialling end pushes
 			e.Static, e.Within = nil, l.settings.Prefix
 		}
 		edges = append(edges, e)

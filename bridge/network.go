@@ -125,7 +125,6 @@ func (n *Network) Serve(socket *transport.Conn) { n.main.serve(socket) }
 // Reconfigure makes these the dialled bridges, and asks the Authority again about the accepted links.
 // A link whose settings and grants are as they were is not disturbed. Calls must not overlap with each other, or with Close.
 func (n *Network) Reconfigure(bridges []link.Bridge) {
-	n.isLeaf.Store(slices.ContainsFunc(bridges, isLeafBridge))
 	n.main.reconfigure(bridges)
 	n.Reauthorise()
 }

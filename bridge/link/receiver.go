@@ -109,10 +109,16 @@ func (r *receiver) newRoute(published name.Name, encoded []byte) (*inboundRoute,
 		return nil, err
 	}
 	dest := envelope.Dest(published)
-	if err := dest.CheckPublish(); err != nil && !dest.IsShare() {
-		return nil, fmt.Errorf("a message cannot be taken: %w", err)
-	}
 	route := &inboundRoute{InboundRoute: core.InboundRoute{Dest: dest, Replay: envelope.Replay, Envelope: encoded}, envelope: envelope}
+	if err := dest.CheckPublish(); err != nil && !dest.IsShare() {
+		if !r.conn.settings.Leaf {
+			return nil, fmt.Errorf("a message cannot be taken: %w", err)
+		}
+		// The message was in doubt when the leaf's prefix changed, and would come again on every connection.
+		route.denied = true
+		env.Log.Warn().Str("peer", r.conn.link.Peer).Err(err).Msg("dropping a peer's messages that have no name here under the leaf's prefix")
+		return route, nil
+	}
 	if !r.conn.peerMaySend(dest, published) {
 		route.denied = true
 		env.Log.Warn().Str("peer", r.conn.link.Peer).Stringer("destination", dest).

@@ -43,7 +43,8 @@ func fromHub(leaf, hub string, prefix name.Mount) *renaming {
 		if own, isBehindHub := n.AtLeaf(hub); isBehindHub && gatewayOf(own) == leaf {
 			return own, true
 		}
-		return prefix.Strip(n)
+		local, isInside := prefix.Strip(n)
+		return local, isInside && !local.IsBridge() // no consumer elsewhere may take what waits here for a link
 	}}
 }
 

@@ -16,6 +16,8 @@ type Options struct {
 	Granted []name.Name
 	// Within is the prefix of the leaf that the edge leads to, outside of which nothing crosses. Only the hub knows it.
 	Within name.Mount
+	// Under is the prefix of the leaf that the edge leaves. Only that leaf knows it.
+	Under name.Mount
 }
 
 // An Edge is the direction of a link in which messages leave a gateway.
@@ -55,12 +57,24 @@ func (o *Options) Pushes(n name.Name) bool { return anyCovers(o.Static, n) && o.
 
 // hasFilters reports whether there can be a destination that the edge does not carry, apart from the gateways' events.
 func (o *Options) hasFilters() bool {
-	return len(o.Include)+len(o.Exclude) > 0 || o.Limited || o.Within != ""
+	return len(o.Include)+len(o.Exclude) > 0 || o.Limited || o.Within != "" || o.Under != ""
 }
 
 func (o *Options) grants(n name.Name) bool {
-	_, isWithin := o.Within.Strip(n)
-	return isWithin && (!o.Limited || anyCovers(o.Granted, n))
+	return o.hasFarName(n) && (!o.Limited || anyCovers(o.Granted, n))
+}
+
+// hasFarName reports whether the edge's far end has a name for a destination or a filter.
+// A prefix can make a name too long, and can hide a first level that is reserved there.
+func (o *Options) hasFarName(n name.Name) bool {
+	if o.Within == "" && o.Under == "" {
+		return true
+	}
+	far, isWithin := o.Within.Strip(o.Under.Add(n))
+	if far.Kind == name.Topic && far.IsFilter() {
+		return isWithin && far.CheckFilter() == nil
+	}
+	return isWithin && far.CheckPublish() == nil
 }
 
 // Narrow returns filters for the part of a filter that the edge carries. They may still overlap Exclude.
@@ -76,10 +90,7 @@ func (o *Options) Narrow(filter name.Name) []name.Name {
 	if len(o.Include) > 0 {
 		parts = intersections(parts, slices.Concat(o.Include, o.Static))
 	}
-	return slices.DeleteFunc(parts, func(part name.Name) bool {
-		_, isWithin := o.Within.Strip(part)
-		return !isWithin || anyCovers(o.Exclude, part)
-	})
+	return slices.DeleteFunc(parts, func(part name.Name) bool { return !o.hasFarName(part) || anyCovers(o.Exclude, part) })
 }
 
 func intersections(left, right []name.Name) (both []name.Name) {
@@ -102,7 +113,7 @@ func (o *Options) equal(other *Options) bool {
 	return o.TTL == other.TTL &&
 		o.Conduit == other.Conduit && o.DynamicOnly == other.DynamicOnly && o.PreferLocal == other.PreferLocal &&
 		slices.Equal(o.Include, other.Include) && slices.Equal(o.Exclude, other.Exclude) && slices.Equal(o.Static, other.Static) &&
-		o.Limited == other.Limited && slices.Equal(o.Granted, other.Granted) && o.Within == other.Within
+		o.Limited == other.Limited && slices.Equal(o.Granted, other.Granted) && o.Within == other.Within && o.Under == other.Under
 }
 
 func equalEdge(a, b Edge) bool {

@@ -214,6 +214,15 @@ func (s *State) Restore(gateway string, edges []Edge, demand []Change) (w Work) 
 	return w
 }
 
+// DoubtVersions makes the descriptions of the gateways that are out of reach give way to any whole one, as restored ones do.
+func (s *State) DoubtVersions() {
+	for gateway, d := range s.known {
+		if gateway != s.self && !s.graph.Unfiltered().Reaches(gateway) {
+			d.version = Version{}
+		}
+	}
+}
+
 // Describes reports whether anything is known of another gateway.
 func (s *State) Describes(gateway string) bool { return gateway != s.self && s.known[gateway] != nil }
 

@@ -56,6 +56,10 @@ var frames = map[string]any{
 		Gateway: "east", Identity: eastIdentity, Epoch: 300,
 		Settings: wire.Settings{Options: routing.Options{Limited: true, Granted: names("/queue/>")}},
 	},
+	"hello-of-a-leaf": wire.Hello{
+		Gateway: "east", Identity: eastIdentity, Epoch: 300, Bridges: []string{"up"},
+		Settings: wire.Settings{Name: "up", Duplex: true, Timeout: time.Minute, Options: routing.Options{TTL: 1}, Leaf: true, Prefix: "sites/east/"},
+	},
 	"refusal": refusal("the fixture has ended"),
 	"resume":  numbers{wire.TypeResume, []uint64{eastIdentity, eastOutbox, 42}},
 	"update": routing.Update{
