@@ -287,10 +287,23 @@ func (a *area) forTopic(topic name.Name, consumerQueues []name.Name) core.Forwar
 		return nil
 	}
 	claims := a.state.Claims(topic, consumerQueues)
-	if a.hub() == "" {
-		return a.table.ForTopic(topic, nil, claims)
+	return a.table.ForTopic(topic, a.filledForPeer(consumerQueues), claims)
+}
+
+// filledForPeer returns those of the consumer queues that have had a message which the other end of a leaf's link must not fill again.
+// A leaf needs them too, since it may be the hub of a gateway that has the same group.
+func (a *area) filledForPeer(consumerQueues []name.Name) []name.Name {
+	switch {
+	case a.hub() != "":
+		return consumerQueues
+	case a.broker.Leaf == "":
+		return nil
 	}
-	return a.table.ForTopic(topic, consumerQueues, claims)
+	prefix := a.state.Graph().Edges(a.opts.Name)[0].Within
+	return slices.DeleteFunc(slices.Clone(consumerQueues), func(n name.Name) bool {
+		_, isInside := prefix.Strip(n)
+		return !isInside
+	})
 }
 
 // forFetched returns what passes a topic's retained value on to the gateways that want it, when a hub has fetched that from another area.

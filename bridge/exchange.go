@@ -40,6 +40,10 @@ type sharedDemand struct {
 	demand.Demand
 	// holders counts the consumers in each area that has any. The hub's own are under nil.
 	holders map[*area]int
+	// awaited is what the leaves await of it, and is nil if that is nothing. It is current only if isAwaitedKnown.
+	// It is kept so that the coming of many holders does not cost each a walk through all leaves.
+	awaited        <-chan struct{}
+	isAwaitedKnown bool
 }
 
 func (n *Network) isHub() bool { return n.exchange.active.Load() }
@@ -89,9 +93,22 @@ func forLeaves(d demand.Demand) demand.Demand {
 	return d
 }
 
+// formsOf returns the forms in which leaves may be told a demand. Only a leaf whose link does not carry a group's topics is told the group itself.
+func formsOf(d demand.Demand) []demand.Demand {
+	if d.Kind == demand.Group {
+		return []demand.Demand{forLeaves(d), d}
+	}
+	return []demand.Demand{d}
+}
+
 // hold changes the count of a demand's consumers in one area, and tells the leaves that this concerns. The caller holds x.mu.
 func (x *exchange) hold(holder *area, d demand.Demand, consumers int) {
-	shared := x.shared(forLeaves(d))
+	for _, form := range formsOf(d) {
+		x.holdShared(holder, x.shared(form), consumers)
+	}
+}
+
+func (x *exchange) holdShared(holder *area, shared *sharedDemand, consumers int) {
 	before := shared.holders[holder]
 	delete(shared.holders, holder)
 	change := min(max(before+consumers, 0), 1) - min(before, 1)
@@ -99,6 +116,7 @@ func (x *exchange) hold(holder *area, d demand.Demand, consumers int) {
 		for leaf := range x.dependents(shared) {
 			if leaf != holder {
 				leaf.tell(shared.Demand, change)
+				shared.isAwaitedKnown = false
 			}
 		}
 	}
@@ -130,7 +148,7 @@ func (x *exchange) shared(d demand.Demand) *sharedDemand {
 	if shared != nil {
 		return shared
 	}
-	shared = &sharedDemand{d, map[*area]int{}}
+	shared = &sharedDemand{Demand: d, holders: map[*area]int{}}
 	x.byDemand[d] = shared
 	x.byPrefix.add(prefixOf(d.Name), shared)
 	if d.Name.Kind == name.Topic {
@@ -161,6 +179,12 @@ func (a *area) tell(d demand.Demand, change int) {
 
 // narrow returns the parts of a demand whose messages an edge with some options carries.
 func narrow(d demand.Demand, edge *routing.Options) (parts []demand.Demand) {
+	if d.Kind == demand.Group { // the leaf fills a mirror of the group's queue if only that may cross
+		if edge.Passes(d.Name) && !edge.Passes(d.Feed.Filter) {
+			return []demand.Demand{d}
+		}
+		return nil
+	}
 	if d.Exact {
 		if edge.Passes(d.Name) {
 			return []demand.Demand{d}
@@ -217,19 +241,33 @@ func (n *Network) awaitedFrom(from *area, d demand.Demand) (channels []<-chan st
 	if !n.isHub() {
 		return channels
 	}
-	d = forLeaves(d)
-	n.exchange.mu.Lock()
-	defer n.exchange.mu.Unlock()
-	// A demand that many hold is known already, so that their coming does not cost each a walk through all leaves.
-	if shared := n.exchange.byDemand[d]; shared == nil || len(shared.holders) > 2 {
-		return channels
-	}
-	for leaf := range n.exchange.leaves.related(prefixOf(d.Name)) {
-		for _, part := range narrow(d, leaf.scope) {
-			add(leaf.awaited(part))
-		}
+	for _, form := range formsOf(d) {
+		add(n.exchange.awaited(form))
 	}
 	return channels
+}
+
+// awaited is core.Network.Awaited for all leaves.
+func (x *exchange) awaited(d demand.Demand) <-chan struct{} {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	shared := x.byDemand[d]
+	if shared == nil {
+		return nil
+	}
+	if shared.isAwaitedKnown {
+		return shared.awaited
+	}
+	var channels []<-chan struct{}
+	for leaf := range x.leaves.related(prefixOf(d.Name)) {
+		for _, part := range narrow(d, leaf.scope) {
+			if ch := leaf.awaited(part); ch != nil {
+				channels = append(channels, ch)
+			}
+		}
+	}
+	shared.awaited, shared.isAwaitedKnown = allOf(channels), true
+	return shared.awaited
 }
 
 // allOf returns a channel that is closed once some others are, or nil if there are none.

@@ -86,14 +86,19 @@ func (a *area) awaitOtherAreas(parts []demand.Demand, echo *link.Echo) {
 		if done == nil {
 			continue
 		}
-		answer := &echo.Heard
+		// The answer Fetched ends a probe, so it must not go ahead of Heard.
+		answers := []*link.Countdown{&echo.Heard, &echo.Fetched}
 		if d.Kind == demand.Retained {
-			answer = &echo.Fetched
+			answers = answers[1:]
 		}
-		answer.Add()
+		for _, answer := range answers {
+			answer.Add()
+		}
 		go func() {
 			<-done
-			answer.Done()
+			for _, answer := range answers {
+				answer.Done()
+			}
 		}()
 	}
 }

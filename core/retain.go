@@ -142,6 +142,9 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 		return
 	}
 	c.putRetained(m, encoded, true)
+	if isFetched && clears { // a hub passes on the clearing that an expiry has left, since any gateway behind it may have an older value
+		b.network().SendRetained(name.OfTopic(strings.Clone(path)))
+	}
 	switch {
 	case !isFetched:
 	case !clears && !m.Expired(message.Now()):

@@ -27,7 +27,7 @@ type topicForwarder struct {
 }
 
 // ForTopic returns the Forwarder of a topic on which other gateways have some claims, in the order of their gateways.
-// filled is for a leaf, and has the consumer queues that its hub must not fill again.
+// filled is for a leaf's link, and has the consumer queues that the other end must not fill again.
 func (t *Table) ForTopic(topic name.Name, filled []name.Name, claims []routing.Claim) core.Forwarder {
 	f := &topicForwarder{table: t, topic: topic, claims: claims}
 	for _, n := range filled {

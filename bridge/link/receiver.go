@@ -143,6 +143,8 @@ func (r *receiver) newRoute(published name.Name, encoded []byte) (*inboundRoute,
 	}
 	if env.Broker.Leaf != "" {
 		route.Leaf, route.ConsumerQueues = env.Broker.Leaf, nil
+	}
+	if r.conn.settings.Leaf {
 		for _, path := range envelope.Filled {
 			route.Filled = append(route.Filled, name.OfQueue(path))
 		}

@@ -26,7 +26,7 @@ type Envelope struct {
 	Pushed []string
 	// Criteria are those of the queue demand that the message is sent for, or 0.
 	Criteria uint64
-	// Filled has the Paths of the consumer queues that the message has filled at the leaf that sends it to its hub.
+	// Filled has the Paths of the consumer queues that the message has filled before it crosses the link of a leaf.
 	Filled []string
 }
 

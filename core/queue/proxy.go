@@ -152,7 +152,7 @@ func (q *Queue) Capacity(criteria uint64, leaf string) Capacity {
 		case c.waiting || q.cache.loading || q.exclusive != nil && q.exclusive != c:
 		case c.isLocal():
 			capacity.Free += int64(c.window.free())
-		case capacity.Waiting == 0: // a proxy's credit is its link's, and it has taken all that there was
+		default: // a proxy's credit is its link's, and it has taken all that it selects
 			capacity.Free += int64(c.options.Proxy.Window)
 		}
 	}
