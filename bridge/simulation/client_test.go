@@ -30,6 +30,8 @@ type publication struct {
 	// concurrent are the earlier writes to its topic that other gateways were still storing, and that may count as later.
 	concurrent []*publication
 
+	beforeFirstRest bool
+
 	confirmed atomic.Bool
 	// isolated says that it was sent into a network at rest, and had arrived before anything changed.
 	isolated bool
@@ -100,12 +102,12 @@ func (w *world) publish(g *gateway, template *publication, count int) {
 		}
 	}
 	c := g.publisher
-	address, err := c.Address([]byte(template.dest.String()))
+	address, err := c.Address([]byte(w.plan.localName(g.index, template.dest).String()))
 	for ; count > 0 && err == nil; count-- {
 		pub := &publication{
 			id: len(w.publications), from: g.index, dest: template.dest, colour: template.colour, isolated: template.isolated,
 			persistent: template.persistent, retain: template.retain, clears: template.clears, run: g.run, concurrent: concurrent,
-			routes: map[string]string{}, copies: map[[2]int]int{}, queued: map[name.Name]*queueOutcome{},
+			routes: map[string]string{}, copies: map[[2]int]int{}, queued: map[name.Name]*queueOutcome{}, beforeFirstRest: w.restedAt.IsZero(),
 		}
 		m := &message.Message{Retain: pub.retain, Headers: message.Headers{}.AddText("id", strconv.Itoa(pub.id)).AddText("colour", pub.colour)}
 		if pub.persistent {
@@ -223,15 +225,16 @@ func (w *world) connect(s *subscriber) {
 		w.logf("%v connects", s)
 		s.client = s.at.broker.Connect(subscriberConnection{confirmed: &s.confirmed})
 		s.channel = s.client.NewChannel(&s.inbox, queue.AckAll, s.window)
-		w.must(s.open())
+		w.must(s.open(w.plan.localName(s.at.index, s.name)))
 		// The reply may wait for other gateways, which hear nothing unless the simulator goes on.
 		s.client.Reply([]byte("subscribed"))
 		w.must(s.client.Flush())
 	})
 }
 
-func (s *subscriber) open() (err error) {
-	sub := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: s.name, MaxQoS: 1}, Retained: s.retained}
+// open subscribes to what the gateway calls local.
+func (s *subscriber) open(local name.Name) (err error) {
+	sub := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: local, MaxQoS: 1}, Retained: s.retained}
 	if s.colour != "" {
 		sub.Selector, err = selector.Parse("colour = '" + s.colour + "'")
 		if err != nil {
@@ -245,12 +248,12 @@ func (s *subscriber) open() (err error) {
 		if resumed || err != nil {
 			return err
 		}
-		return s.session.Subscribe(core.SessionFilter{Name: share, MaxQoS: 1}, core.SendNoRetained)
+		return s.session.Subscribe(core.SessionFilter{Name: local, MaxQoS: 1}, core.SendNoRetained)
 	case s.durable && s.name.Kind == name.Topic:
 		if err := s.client.ClaimID(s.id); err != nil {
 			return err
 		}
-		return s.channel.SubscribeDurably(sub, s.id, []name.Name{s.name})
+		return s.channel.SubscribeDurably(sub, s.id, []name.Name{local})
 	}
 	return s.channel.Subscribe(sub)
 }
@@ -264,7 +267,7 @@ func (w *world) disconnect(s *subscriber) {
 	s.client.Close()
 	for _, o := range s.inbox.take() {
 		if o.queue.Path != "" {
-			w.identify(o.observation).in(o.queue).offers++
+			w.identify(o.observation).in(w.plan.oracleName(s.at.index, o.queue)).offers++
 		}
 	}
 	s.client = nil
@@ -280,7 +283,7 @@ func (w *world) unsubscribe(s *subscriber) {
 		w.logf("%v unsubscribes", s)
 		switch {
 		case s.name == share:
-			s.session.Unsubscribe(share)
+			s.session.Unsubscribe(w.plan.localName(s.at.index, share))
 			w.releaseShare()
 		case s.durable && s.name.Kind == name.Topic:
 			s.channel.Close()
@@ -301,6 +304,7 @@ func (w *world) consume(s *subscriber) bool {
 	if len(offers) > 0 {
 		w.safely(s.at, func() {
 			for _, o := range offers {
+				o.queue = w.plan.oracleName(s.at.index, o.queue)
 				w.checkDelivery(s, o)
 				s.channel.Ack(o.tag, false)
 			}

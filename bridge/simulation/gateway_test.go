@@ -125,7 +125,7 @@ func (w *world) start(g *gateway) {
 	}
 	for _, b := range w.plan.bridges {
 		if b.from == g.index {
-			opts.Bridges = append(opts.Bridges, link.Bridge{Settings: b.Settings, Peers: []string{gatewayName(b.to)}})
+			opts.Bridges = append(opts.Bridges, link.Bridge{Settings: w.plan.localSettings(b), Peers: []string{gatewayName(b.to)}})
 		}
 	}
 	r.network = bridge.New(opts)

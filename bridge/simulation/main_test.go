@@ -25,7 +25,11 @@ var (
 	keepJournal = flag.Bool("journal", false, "print every step and frame of a seed that fails")
 )
 
-func TestRandomNetworks(t *testing.T) {
+func TestRandomNetworks(t *testing.T) { playSeeds(t, randomPlan) }
+
+func TestRandomLeaves(t *testing.T) { playSeeds(t, randomLeafPlan) }
+
+func playSeeds(t *testing.T, planOf func(seed uint64) *plan) {
 	usualPercent := debug.SetGCPercent(800) // a seed leaves only garbage
 	defer debug.SetGCPercent(usualPercent)
 	var taken, done atomic.Uint64
@@ -36,8 +40,8 @@ func TestRandomNetworks(t *testing.T) {
 				t.Parallel()
 				for n := taken.Add(1); n <= *seedCount && (*keepGoing || !all.Failed()); n = taken.Add(1) {
 					seed := *firstSeed + n - 1
-					if report := simulate(t, randomPlan(seed), seed, (*world).playAtRandom); report != "" {
-						t.Errorf("seed %d:\n%s\n%s", seed, report, replay(seed))
+					if report := simulate(t, planOf(seed), seed, (*world).playAtRandom); report != "" {
+						t.Errorf("seed %d:\n%s\n%s", seed, report, replay(t, seed))
 					}
 					done.Add(1)
 				}
@@ -52,15 +56,26 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	t.Parallel()
 	for _, seed := range []uint64{4630, 5290} {
 		if report := simulate(t, randomPlan(seed), seed, (*world).playAtRandom); report != "" {
-			t.Errorf("seed %d:\n%s\n%s", seed, report, replay(seed))
+			t.Errorf("seed %d:\n%s\n%s", seed, report, replay(t, seed))
+		}
+	}
+}
+
+// In these seeds a confirmation or a clearing passes a hub, a leaf's link carries only a group's queue, or a selector leaves messages at a hub.
+func TestLeafSeedsThatOnceFailed(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{101, 137, 173, 197, 299} {
+		if report := simulate(t, randomLeafPlan(seed), seed, (*world).playAtRandom); report != "" {
+			t.Errorf("seed %d:\n%s", seed, report)
 		}
 	}
 }
 
 // replay returns the command that runs a seed again.
 // A seed fixes every step, but not the order of the goroutines within one, so a replay may need some tries.
-func replay(seed uint64) string {
-	return fmt.Sprintf("replay: go test ./bridge/simulation -run RandomNetworks -count 50 -failfast -from %d -seeds 1 -journal", seed)
+func replay(t *testing.T, seed uint64) string {
+	test, _, _ := strings.Cut(t.Name(), "/")
+	return fmt.Sprintf("replay: go test ./bridge/simulation -run %s -count 50 -failfast -from %d -seeds 1 -journal", test, seed)
 }
 
 // simulate plays a script on a network, and returns what went wrong.
@@ -68,7 +83,7 @@ func simulate(t *testing.T, p *plan, seed uint64, script func(*world)) (report s
 	// A bubble cannot tell a deadlock on a mutex from work.
 	watchdog := time.AfterFunc(2*time.Minute, func() {
 		debug.SetTraceback("all")
-		panic(fmt.Sprintf("seed %d hangs\n%s", seed, replay(seed)))
+		panic(fmt.Sprintf("seed %d hangs\n%s", seed, replay(t, seed)))
 	})
 	defer watchdog.Stop()
 	synctest.Test(t, func(*testing.T) {

@@ -2,4 +2,7 @@
 
 package simulation
 
-const usualSeeds = 300
+const (
+	usualSeeds  = 300
+	usualLeaves = 1000
+)

@@ -9,8 +9,10 @@ import (
 )
 
 // reaches reports whether a gateway is bound to know a route. A restart may have made it forget those that are dynamic_only.
-func (w *world) reaches(from, to int, dest name.Name) bool {
-	return w.plan.distance(from, to, dest, !w.restarted) >= 0
+// A hub routes a message anew, so its restart counts even while the message is on its way.
+func (w *world) reaches(pub *publication, to int, dest name.Name) bool {
+	passesHub := w.plan.uplinks[pub.from] != nil || w.plan.uplinks[to] != nil
+	return w.plan.distance(pub.from, to, dest, !w.restarted && (pub.isolated || !passesHub)) >= 0
 }
 
 // collects reports whether a consumer queue or the shared subscription gets the messages of a topic.
@@ -28,11 +30,13 @@ func (w *world) expectDeliveries(pub *publication) {
 		at := s.at.index
 		switch {
 		case !s.known || s.name == share && w.shareLeft:
+		case collects(s.name, pub.dest) && s.name != share && !w.plan.hasVirtualTopics(at): // to its gateway, that is a plain queue
 		case collects(s.name, pub.dest):
-			if w.reaches(pub.from, at, pub.dest) || w.reaches(pub.from, at, s.name) {
+			// Under a prefix, the gateways on the way see no consumer queue, and so need a route for the topic.
+			if w.reaches(pub, at, pub.dest) || w.plan.mount == "" && w.reaches(pub, at, s.name) {
 				pub.in(s.name).expected = true
 			}
-		case s.name.Covers(pub.dest) && s.selects(pub) && w.reaches(pub.from, at, pub.dest):
+		case s.name.Covers(pub.dest) && s.selects(pub) && w.reaches(pub, at, pub.dest):
 			s.expected = append(s.expected, pub)
 		}
 	}
@@ -78,7 +82,7 @@ func (w *world) checkDelivery(s *subscriber, o offer) {
 	if pub.retain {
 		s.retainedEvents[pub.dest] = append(s.retainedEvents[pub.dest], retainedEvent{pub, o.empty})
 	}
-	route := fmt.Sprint(pub.from, pub.dest, pub.persistent, pub.routes[s.at.name])
+	route := fmt.Sprint(pub.from, pub.dest, pub.persistent, w.plan.routeTo(s.at.index, pub))
 	s.saw[pub.id] = true
 	switch {
 	case o.queue.Path != "":
@@ -86,13 +90,16 @@ func (w *world) checkDelivery(s *subscriber, o offer) {
 		w.progressed = time.Now()
 		q.offers++
 		q.consumed++
-		if q.consumed > 1 {
+		if q.consumed > w.plan.maxCopies(o.queue) {
 			w.fail("doubled: %v is consumed from %s again, by %v", pub, o.queue, s)
 		}
 		if q.offers > 1 {
 			return // order gives way to a redelivery
 		}
 		route = fmt.Sprint(pub.from, pub.dest, pub.colour, pub.routes[o.queue.Path])
+		if pub.dest.Kind == name.Topic {
+			route += w.plan.routesToHubs(pub)
+		}
 	case o.retained || o.headerless:
 		return
 	case s.got[pub.id]:
@@ -150,11 +157,12 @@ func (w *world) checkQueues() {
 				w.fail("stranded: %d messages wait in %s at %s", d.Depth, d.Name, g.name)
 				continue
 			}
+			in := w.plan.oracleName(g.index, d.Name)
 			for _, o := range w.browse(g, d.Name, nil) {
 				pub := w.identify(o.observation)
-				resting[pub.in(d.Name)]++
+				resting[pub.in(in)]++
 				for _, s := range w.subscribers {
-					if s.client != nil && s.name.Covers(d.Name) && s.selects(pub) && w.plan.distance(g.index, s.at.index, d.Name, true) >= 0 {
+					if s.client != nil && s.name.Covers(in) && s.selects(pub) && w.plan.distance(g.index, s.at.index, in, true) >= 0 {
 						w.fail("stranded: %v lies in %s at %s, and %v wants it", pub, d.Name, g.name, s)
 					}
 				}
@@ -164,7 +172,7 @@ func (w *world) checkQueues() {
 	for _, pub := range w.publications {
 		for in, q := range pub.queued {
 			count := q.consumed + resting[q]
-			if count > 1 {
+			if count > w.plan.maxCopies(in) {
 				w.fail("doubled: %v is in %s %d times", pub, in, count)
 			} else if count == 0 && q.expected && pub.confirmed.Load() {
 				w.fail("lost: %v is nowhere in %s", pub, in)

@@ -37,6 +37,9 @@ var (
 type plan struct {
 	size    int
 	bridges []*plannedBridge
+	uplinks map[int]*plannedBridge // has the bridge of each leaf to its hub
+	// mount is what the gateways that are no leaves have before the oracle's names.
+	mount name.Mount
 }
 
 type plannedBridge struct {
@@ -44,7 +47,12 @@ type plannedBridge struct {
 	wire.Settings
 }
 
-func gatewayName(i int) string { return string(rune('A' + i)) }
+func gatewayName(i int) string {
+	if i < 26 {
+		return string(rune('A' + i))
+	}
+	return fmt.Sprint("G", i)
+}
 
 func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
 
@@ -75,12 +83,17 @@ func randomPlan(seed uint64) *plan {
 		from := r.IntN(size)
 		p.join(from, (from+1+r.IntN(size-1))%size)
 	}
-	// Each option is left alone in most networks, so that the others are not hidden behind it.
+	varyOptions(r, p.bridges)
+	return p
+}
+
+// varyOptions leaves each option alone in most networks, so that the others are not hidden behind it.
+func varyOptions(r *rand.Rand, bridges []*plannedBridge) {
 	vary := func(change func(*plannedBridge)) {
 		if r.IntN(3) != 0 {
 			return
 		}
-		for _, b := range p.bridges {
+		for _, b := range bridges {
 			if r.IntN(3) == 0 {
 				change(b)
 			}
@@ -97,11 +110,10 @@ func randomPlan(seed uint64) *plan {
 	vary(func(b *plannedBridge) { b.Include = filters() })
 	vary(func(b *plannedBridge) { b.Exclude = filters() })
 	vary(func(b *plannedBridge) { b.Static = filters() })
-	return p
 }
 
 func (p *plan) String() string {
-	var lines []string
+	lines := []string{fmt.Sprintf("the names lie under %q", p.mount)}
 	for _, b := range p.bridges {
 		lines = append(lines, fmt.Sprintf("%s dials %s: %+v", gatewayName(b.from), gatewayName(b.to), b.Settings))
 	}
@@ -132,15 +144,15 @@ func (p *plan) pushes(from, to int, dest name.Name) bool {
 	})
 }
 
-// distance returns the fewest bridges by which dest can get from one gateway to another, or -1. It tries
+// ordinaryDistance is distance between two gateways that are no leaves. It tries
 // each length in turn, with the bridges whose TTL allows their place counted from either end.
-func (p *plan) distance(from, to int, dest name.Name, withDynamic bool) int {
-	for length := range p.size {
+func (p *plan) ordinaryDistance(from, to int, dest name.Name, withDynamic bool) int {
+	for length := range p.size - len(p.uplinks) {
 		at := 1 << from
 		for place := 1; place <= length; place++ {
 			next := 0
 			for _, b := range p.bridges {
-				if b.TTL < max(place, length+1-place) || b.DynamicOnly && !withDynamic {
+				if b.Leaf || b.TTL < max(place, length+1-place) || b.DynamicOnly && !withDynamic {
 					continue
 				}
 				if at&(1<<b.from) != 0 && b.carries(b.from, dest) {
@@ -161,5 +173,5 @@ func (p *plan) distance(from, to int, dest name.Name, withDynamic bool) int {
 
 // hasOneTTL reports whether all bridges have the same TTL. Otherwise two gateways may need different paths to a third that both lie behind.
 func (p *plan) hasOneTTL() bool {
-	return !slices.ContainsFunc(p.bridges, func(b *plannedBridge) bool { return b.TTL != p.bridges[0].TTL })
+	return !slices.ContainsFunc(p.bridges, func(b *plannedBridge) bool { return !b.Leaf && b.TTL != p.bridges[0].TTL })
 }

@@ -36,6 +36,9 @@ func (w *world) watch(s *socket) {
 			return
 		}
 		written = written[length:]
+		if w.onFrame != nil {
+			w.onFrame(s, t, payload)
+		}
 		switch t {
 		case wire.TypeNumbered, wire.TypeTransient:
 			w.activity++
@@ -64,6 +67,7 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 	w.must(carried.Decode(t, payload))
 	e, err := wire.ReadEnvelope(carried.Envelope)
 	w.must(err)
+	w.plan.renameEnvelope(s.bridge, &e)
 	seen := observe(carried.Message)
 	pub, from, to := w.identify(seen), s.run.at, s.peer.run.at
 	dest, step := e.Dest(pub.dest), fmt.Sprintf("%s>%s on %s", gatewayName(from), gatewayName(to), s.bridge.Name)
@@ -78,7 +82,7 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 		}
 		w.numbered[key] = pub.id
 	}
-	if !s.bridge.carries(from, dest) {
+	if !s.bridge.carries(from, dest) || !w.plan.hasName(s.bridge.from, dest) {
 		w.fail("%s: the bridge's settings forbid %v", step, pub)
 	}
 	// A message may go back and forth while gateways disagree, but each turn takes news that some link has changed.
@@ -89,7 +93,7 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 		w.fail("%s: %v is sent live without its headers", step, pub)
 	}
 	for _, target := range e.Targets {
-		at := int(target.Gateway[0] - 'A')
+		at := w.byName[target.Gateway].index
 		// Any gateway may have the value that a clearing removes.
 		if e.Hops == 0 && !seen.headerless && !w.isWanted(pub, &e, from, at, target.ConsumerQueues) {
 			w.fail("%s: %v is sent to %s without demand", step, pub, target.Gateway)
@@ -120,7 +124,7 @@ func (w *world) checkCrossing(s *socket, t wire.Type, payload []byte) {
 // isWanted reports whether a gateway has had a use for a publication since the network was last at rest.
 func (w *world) isWanted(pub *publication, e *wire.Envelope, from, at int, targetQueues []string) bool {
 	has := func(wants func(*subscriber) bool) bool {
-		return slices.ContainsFunc(w.subscribers, func(s *subscriber) bool { return s.at.index == at && wants(s) })
+		return slices.ContainsFunc(w.subscribers, func(s *subscriber) bool { return w.plan.standsFor(from, at, s.at.index) && wants(s) })
 	}
 	dest := e.Dest(pub.dest)
 	switch {
@@ -132,6 +136,12 @@ func (w *world) isWanted(pub *publication, e *wire.Envelope, from, at int, targe
 		return !slices.ContainsFunc(targetQueues, func(path string) bool { return !has(func(s *subscriber) bool { return s.name.Path == path }) })
 	case dest.Kind == name.Topic && (pub.clears || w.plan.pushes(from, at, dest)):
 		return true
+	case has(func(s *subscriber) bool {
+		return collects(s.name, dest) && (w.plan.uplinks[from] != nil || w.plan.uplinks[s.at.index] != nil)
+	}):
+		return true // a hub fills a group's queue with the topic's messages
+	case w.plan.mount != "" && slices.ContainsFunc(w.subscribers, func(s *subscriber) bool { return s.name != share && collects(s.name, dest) }):
+		return true // a leaf with a prefix starts a group for a consumer anywhere
 	}
 	return has(func(s *subscriber) bool { return s.name.Covers(dest) && (s.selects(pub) || pub.retain) })
 }

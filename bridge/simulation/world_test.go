@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/storage/memory"
 )
@@ -18,6 +19,7 @@ import (
 type world struct {
 	plan     *plan
 	gateways []*gateway
+	byName   map[string]*gateway
 	sockets  []*socket
 	// Timing has its own source, so that a different order of goroutines does not change the script.
 	script, timing *rand.Rand
@@ -42,6 +44,9 @@ type world struct {
 	// These say what has happened since the network was last at rest.
 	disturbed, restarted, shareLeft bool
 
+	// onFrame is shown every frame that is written, if it is not nil.
+	onFrame func(*socket, wire.Type, []byte)
+
 	warnings        []string
 	journal, faults []string
 }
@@ -50,9 +55,11 @@ func newWorld(p *plan, seed uint64) *world {
 	w := &world{
 		plan: p, script: rand.New(rand.NewPCG(seed, 1)), timing: rand.New(rand.NewPCG(seed, 2)), began: time.Now(),
 		blocked: map[*plannedBridge]bool{}, numbered: map[crossing]int{}, byMessageID: map[message.ID]*publication{}, disturbed: true,
+		byName: map[string]*gateway{},
 	}
 	for i := range p.size {
 		w.gateways = append(w.gateways, &gateway{index: i, name: gatewayName(i), store: memory.New()})
+		w.byName[gatewayName(i)] = w.gateways[i]
 	}
 	return w
 }
