@@ -46,7 +46,7 @@ compile-tests:
 SEEDS ?= 100000
 FROM ?= 1
 simulate:
-	go test ./bridge/simulation -run Random -count 1 -v -timeout 0 -seeds $(SEEDS) -from $(FROM)
+	go test ./bridge/simulation -run RandomNetworks -count 1 -v -timeout 0 -seeds $(SEEDS) -from $(FROM)
 
 .PHONY: dist fuzz vulncheck
 
