@@ -134,11 +134,12 @@ func (t *Trace) traceTopic(b *Broker, f *selector.MessageFields) {
 	for _, target := range targets {
 		d := destinationOf(target.Queue)
 		kind := kindNames[d.kind]
-		if d.Name().IsShare() {
-			kind = "share"
-		} else if d.outbound != nil {
+		switch {
+		case d.outbound != nil:
 			continue // the bridge says itself what it would do with the message
-		} else if d.isNamed() {
+		case d.Name().IsShare():
+			kind = "share"
+		case d.isNamed():
 			kind = "consumer_queue"
 		}
 		var condition *selector.Selector

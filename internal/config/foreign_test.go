@@ -118,6 +118,7 @@ func TestBadLeaves(t *testing.T) {
 		{"wildcard", leaf + "remote_prefix = 'a/*/'", "5: …has a wildcard"},
 		{"reserved prefix", leaf + "remote_prefix = '$SYS/'", "5: …is not a prefix"},
 		{"hops", leaf + "network_ttl = 8", "5: bridge.network_ttl does not apply"},
+		{"forgetful", leaf + "dynamic_only = true", "5: bridge.dynamic_only does not apply"},
 		{"one way", leaf + "duplex = false", "5: bridge.duplex is false"},
 		{"two hubs", leaf + bridgeTo("c", "bridge://c") + "leaf = true", "8: …a leaf has one hub"},
 		{"another gateway", bridgeTo("c", "bridge://c") + leaf, `1: bridge "c" goes to a gateway`},

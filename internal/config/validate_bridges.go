@@ -143,6 +143,9 @@ func (v validator) checkLeaf(b Bridge, at location) {
 	if b.Leaf && at.has("network_ttl") {
 		v.errors.add(at.child("network_ttl"), "bridge.network_ttl does not apply to a leaf, whose messages go as far as its hub's own; remove the line")
 	}
+	if b.Leaf && b.DynamicOnly {
+		v.errors.add(at.child("dynamic_only"), "bridge.dynamic_only does not apply to a leaf, since its hub's restart would end the leaf's consumer groups in the whole network; remove the line")
+	}
 	if b.Leaf && !b.Duplex {
 		v.errors.add(at.child("duplex"), "bridge.duplex is false, but a leaf's bridge carries messages both ways; remove the line, and limit what crosses with include and exclude")
 	}
