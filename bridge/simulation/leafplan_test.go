@@ -38,7 +38,7 @@ func randomLeafPlan(seed uint64) *plan {
 	}
 	varyOptions(r, p.bridges[ordinary:])
 	for _, b := range p.bridges[ordinary:] {
-		b.Duplex, b.TTL = true, 1
+		b.Duplex, b.TTL, b.DynamicOnly = true, 1, false // the configuration allows a leaf nothing else
 	}
 	return p
 }
