@@ -53,3 +53,10 @@ func TestContainerIsOpenOnlyOnRequest(t *testing.T) {
 	_, err := load("container.toml", map[string]string{"TRESTLE_ALLOW_ANONYMOUS": "true"})
 	must(t, err)
 }
+
+func TestKubernetesConfigurationsAreValid(t *testing.T) {
+	_, err := load("kubernetes/single/trestle.toml", nil)
+	must(t, err)
+	_, err = load("kubernetes/pair/trestle.toml", map[string]string{"TRESTLE_STORE": "postgres://trestle@db/trestle"})
+	must(t, err)
+}

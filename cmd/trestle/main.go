@@ -62,7 +62,7 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Set up and run", serveCommand(), checkCommand(), importCommand(), passwdCommand(), backupCommand(), restoreCommand(), salvageCommand())
+	group("Set up and run", serveCommand(), checkCommand(), reloadCommand(), importCommand(), passwdCommand(), backupCommand(), restoreCommand(), salvageCommand())
 	group("Send and receive", pubCommand(), subCommand())
 	group("Inspect", statusCommand(), destinationsCommand(), clientsCommand(), sessionsCommand(), retainedCommand(), scheduledCommand(),
 		bridgesCommand(), browseCommand(), traceCommand())

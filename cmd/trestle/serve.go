@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -11,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/cli/display"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/gateway"
@@ -18,10 +21,11 @@ import (
 
 func serveCommand() *cobra.Command {
 	var flags config.Flags
+	var socket string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a gateway",
-		Long: `Run a gateway until SIGTERM or Ctrl-C. SIGHUP reloads the configuration.
+		Long: `Run a gateway until SIGTERM or Ctrl-C. 'trestle reload' or SIGHUP reloads the configuration.
 
 By default, the gateway keeps its data in ./data and accepts connections only from this machine.
 Flags override TRESTLE_* environment variables, which override the configuration file.`,
@@ -35,7 +39,7 @@ Flags override TRESTLE_* environment variables, which override the configuration
 			if err != nil {
 				return err
 			}
-			return serve(cmd.Context(), flags, cfg, newLogger(cfg.Log, cmd.ErrOrStderr()))
+			return serve(cmd.Context(), flags, cmp.Or(socket, os.Getenv(socketVariable)), cfg, newLogger(cfg.Log, cmd.ErrOrStderr()))
 		},
 	}
 	cmd.Flags().StringVar(&flags.Config, "config", "", "read settings from this TOML `FILE`")
@@ -43,27 +47,35 @@ Flags override TRESTLE_* environment variables, which override the configuration
 	cmd.Flags().StringVar(&flags.Data, "data", "", "keep messages in this `DIR` (default ./data)")
 	cmd.Flags().StringVar(&flags.Store, "store", "", "join the failover group of the PostgreSQL or MySQL database at this `URL`")
 	cmd.Flags().StringArrayVar(&flags.Listen, "listen", nil, "listen at this `URL` instead of the configured addresses; may be repeated")
+	cmd.Flags().StringVar(&socket, "reload-socket", "", "let 'trestle reload' in without a login, by a Unix socket at this `PATH`")
 	return cmd
 }
 
-func serve(ctx context.Context, flags config.Flags, cfg config.Config, log zerolog.Logger) error {
+func serve(ctx context.Context, flags config.Flags, socketPath string, cfg config.Config, log zerolog.Logger) error {
 	gateway.PaceCollector()
 	signal.Ignore(syscall.SIGPIPE)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	g, err := gateway.Start(cfg, log)
+	// The socket opens first, so that a reload during a long start waits instead of failing.
+	socket, err := listenForReloads(socketPath)
 	if err != nil {
 		return err
 	}
+	if socket != nil {
+		defer socket.Close()
+	}
+	source := gateway.Source{Path: config.Path(flags, os.Getenv), Load: func() (config.Config, error) { return config.Load(flags, os.Getenv) }}
+	g, err := gateway.StartFrom(source, cfg, log)
+	if err != nil {
+		return err
+	}
+	if socket != nil {
+		server := &http.Server{Handler: admin.ReloadHandler(g.Reread), ReadTimeout: time.Minute}
+		go func() { _ = server.Serve(socket) }() // Serve returns when the socket is closed.
+	}
 	go func() {
 		for range hangups {
-			cfg, err := config.Load(flags, os.Getenv)
-			if err == nil {
-				err = g.Reload(cfg)
-			}
-			if err != nil {
-				log.Error().Err(err).Msg("cannot reload the configuration, so nothing has changed")
-			}
+			_, _ = g.Reread() // The gateway logs the outcome.
 		}
 	}()
 	g.Wait(ctx)

@@ -47,9 +47,15 @@ func (s status) describe(t *display.Table) {
 	t.Row("version", s.Version)
 	t.Row("store", s.Store)
 	t.Row("uptime", formatDuration(time.Duration(s.Now-s.Started)*time.Millisecond))
-	if s.Role != "active" {
-		return
+	if s.Role == "active" {
+		s.describeFigures(t)
 	}
+	for _, alert := range s.Alerts {
+		t.Row("alert", alert.Subject+": "+alert.Text)
+	}
+}
+
+func (s status) describeFigures(t *display.Table) {
 	t.Row("connections", formatCounts(s.Connections))
 	t.Row("queues", s.Queues)
 	t.Row("sessions", s.Sessions)
@@ -64,9 +70,6 @@ func (s status) describe(t *display.Table) {
 	t.Row("refused", formatCounts(s.Refused))
 	if s.DiskFree != nil {
 		t.Row("disk free", byteSize(*s.DiskFree))
-	}
-	for _, alert := range s.Alerts {
-		t.Row("alert", alert.Subject+": "+alert.Text)
 	}
 }
 

@@ -103,3 +103,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps refusing clients for {{ $labels.reason }}."
+
+      - alert: TrestleReloadFailed
+        expr: trestle_reload_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not reload, and keeps its earlier settings. The log says why."
+
+      - alert: TrestleCertificateExpiring
+        expr: trestle_certificate_expiring == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.certificate }} at {{ $labels.instance }} has expired, or soon will."

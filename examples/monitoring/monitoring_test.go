@@ -3,10 +3,12 @@ package monitoring_test
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/trestle-mq/trestle/internal/testkit/certtest"
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
@@ -16,10 +18,15 @@ var (
 	labelKey   = regexp.MustCompile(`[{,](\w+)="`)
 )
 
-// served returns the names of the metrics and labels of a gateway that has a queue with a quota, both kinds of link and a disk.
+// served returns the names of the metrics and labels of a gateway that has a queue with a quota, both kinds of link, a certificate and a disk.
 func served(t *testing.T) (metrics, labels map[string]bool) {
 	toBroker := "\n[[bridge]]\nname = 'old'\npeers = ['mqtt://" + gatewaytest.Start(t, "").Addr("mqtt") + "']\n[[bridge.route]]\nmatch = 'a/#'"
-	g := gatewaytest.StartNode(t, "a", gatewaytest.Bridge("ab", "", gatewaytest.NewCable(t))+toBroker+"\n[[policy]]\nmatch = '/queue/q'\nmax_bytes = '1MiB'")
+	pair, file := certtest.NewAuthority().Issue("a"), filepath.Join(t.TempDir(), "pair.pem")
+	if err := os.WriteFile(file, append(pair.Cert, pair.Key...), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	secured := "\n[tls]\ncert = '" + file + "'\nkey = '" + file + "'"
+	g := gatewaytest.StartNode(t, "a", gatewaytest.Bridge("ab", "", gatewaytest.NewCable(t))+toBroker+secured+"\n[[policy]]\nmatch = '/queue/q'\nmax_bytes = '1MiB'")
 	g.Disk.SetFree(1 << 40)
 	g.STOMP().Send("/queue/q", "")
 	metrics, labels = map[string]bool{}, map[string]bool{"job": true, "instance": true, "group": true} // Prometheus adds these

@@ -135,7 +135,8 @@ func TestStandbyTellsOnlyItsRole(t *testing.T) {
 	t.Parallel()
 	about, none := admin.About{Name: "dc1", Store: "sql"}, func() *admin.Active { return nil }
 	server := httptest.NewServer((&admin.API{
-		About: about, Active: none, Metrics: metrics.New(about, none),
+		Reload: func() ([]string, error) { return []string{"name"}, nil },
+		About:  about, Active: none, Metrics: metrics.New(about, none),
 		Operator: func(*http.Request) (admin.Operator, error) { return admin.Operator{Admin: true}, nil },
 		Origins:  func() transport.Origins { return transport.Origins{} },
 	}).Handler())
@@ -143,8 +144,9 @@ func TestStandbyTellsOnlyItsRole(t *testing.T) {
 	o := &operator{t, server.Listener.Addr().String, http.Header{"Content-Type": {"application/json"}}}
 	has(t, get[object](o, "status"), object{"name": "dc1", "role": "standby", "store": "sql", "queues": nil})
 	o.refused("/readyz", nil, 503, "standby")
+	has(t, o.post("reload", object{}), object{"needs_restart": []any{"name"}})
 	eachRoute(func(path string, body any, _ string) {
-		if !strings.HasSuffix(path, "status") {
+		if !strings.HasSuffix(path, "status") && !strings.HasSuffix(path, "reload") {
 			o.refused(path, body, 503, "standby")
 		}
 	})

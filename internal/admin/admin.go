@@ -29,11 +29,17 @@ type API struct {
 	About About
 	// Active returns nil while the gateway is a standby.
 	Active func() *Active
+	// CanTakeOver reports whether a standby is in touch with its database.
+	CanTakeOver func() bool
 	// Operator authenticates a request. Its error wraps access.ErrBadLogin or access.ErrBusy.
 	Operator func(*http.Request) (Operator, error)
 	Origins  func() transport.Origins
 	// Profiling reports whether the configuration currently allows profiles to be served.
 	Profiling func() bool
+	// Reload reads the configuration again, and returns the changed keys that need a restart.
+	Reload func() (needRestart []string, err error)
+	// Upkeep may be nil.
+	Upkeep func() Upkeep
 	// Metrics and Console may be nil. They run on a standby too, and must call Active.Enter themselves.
 	Metrics, Console http.Handler
 	Log              zerolog.Logger
@@ -75,7 +81,7 @@ type Operator struct {
 // A request is an HTTP request, with the operator who made it and the gateway that it is for.
 type request struct {
 	*http.Request
-	// Active is nil on a standby. Only the routes that need anyRole run then.
+	// Active is nil on a standby. Only the routes that need anyRole or adminInAnyRole run then.
 	*Active
 	api      *API
 	operator Operator
@@ -99,6 +105,9 @@ const (
 	// The other routes need an active gateway, and at least this role.
 	monitor
 	admin
+	// A route that needs adminInAnyRole is for admins, also on a standby. It runs without keeping the broker open, so it
+	// may wait for the end of a term.
+	adminInAnyRole
 )
 
 var routes = []route{
@@ -126,6 +135,7 @@ var routes = []route{
 	{"GET /api/v1/bridges", monitor, listBridges},
 	{"GET /api/v1/network", monitor, getNetwork},
 	{"POST /api/v1/forget", admin, forget},
+	{"POST /api/v1/reload", adminInAnyRole, reload},
 	{"GET /api/v1/backup", admin, backup},
 }
 
@@ -156,9 +166,11 @@ type health struct {
 	Status string `json:"status"`
 }
 
-func (a *API) ready(w http.ResponseWriter, _ *http.Request) {
+func (a *API) ready(w http.ResponseWriter, r *http.Request) {
 	active := a.Active()
 	switch {
+	case active == nil && r.URL.Query().Get("standby") == "true" && a.CanTakeOver():
+		answer(w, http.StatusOK, health{"standby"})
 	case active == nil:
 		answer(w, http.StatusServiceUnavailable, health{"standby"})
 	case active.Broker.Err() != nil:
@@ -208,6 +220,9 @@ func (a *API) guard(route route) http.HandlerFunc {
 // run calls a route's handler. It releases the broker before the response is written, so that a client that does not
 // read cannot delay a stop.
 func (r *request) run(route route) (any, error) {
+	if route.needs == adminInAnyRole {
+		return route.handle(r)
+	}
 	leave := r.enter()
 	defer leave()
 	if r.Active == nil && route.needs != anyRole {
@@ -233,7 +248,7 @@ func (r *request) admit(needs need) (err error) {
 	if err != nil {
 		return limit.Login.Mark(err)
 	}
-	if needs == admin && !r.operator.Admin {
+	if needs >= admin && !r.operator.Admin {
 		return limit.Grant.Mark(statusError(http.StatusForbidden, "user %.100q is a monitor, and may not read messages or make changes; log in as an admin", r.operator.User))
 	}
 	// This check is the CSRF defence. A form cannot send application/json, and a cross-origin script needs a CORS

@@ -5,7 +5,7 @@ func Rights() map[string]string {
 	rights := map[string]string{}
 	for _, r := range routes {
 		rights[r.pattern] = "monitor"
-		if r.needs == admin {
+		if r.needs >= admin {
 			rights[r.pattern] = "admin"
 		}
 	}

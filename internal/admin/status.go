@@ -19,6 +19,8 @@ type status struct {
 	Now     int64  `json:"now"`
 	User    string `json:"user"`
 	Admin   bool   `json:"admin"`
+	// Alerts is left out on a standby that has none.
+	Alerts []alert `json:"troubles,omitzero"`
 	*Figures
 }
 
@@ -37,10 +39,9 @@ type Figures struct {
 	Dropped      map[string]int64 `json:"dropped"`
 	Refused      map[string]int64 `json:"refused"`
 
-	BacklogMessages int64   `json:"backlog_messages"`
-	BacklogBytes    int64   `json:"backlog_bytes"`
-	DiskFree        *int64  `json:"disk_free"`
-	Alerts          []alert `json:"troubles"`
+	BacklogMessages int64  `json:"backlog_messages"`
+	BacklogBytes    int64  `json:"backlog_bytes"`
+	DiskFree        *int64 `json:"disk_free"`
 }
 
 // An alert is a problem that needs an operator's attention. The API's name for the list of them is "troubles".
@@ -63,7 +64,7 @@ func getStatus(r *request) (any, error) {
 	about := r.api.About
 	s := status{
 		Name: about.Name, Version: about.Version, Role: "standby", Store: about.Store, Started: about.Started.UnixMilli(), Now: now(),
-		User: r.operator.User, Admin: r.operator.Admin,
+		User: r.operator.User, Admin: r.operator.Admin, Alerts: r.api.upkeepAlerts(),
 	}
 	if r.Active == nil {
 		return s, nil
@@ -75,8 +76,9 @@ func getStatus(r *request) (any, error) {
 		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
 		Published: stats.Published, Delivered: stats.Delivered, Expired: stats.Expired, DeadLettered: stats.DeadLettered,
 		Dropped: stats.Dropped, Refused: map[string]int64{},
-		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes, Alerts: r.alerts(stats),
+		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes,
 	}
+	s.Alerts = append(r.alerts(stats), s.Alerts...)
 	for _, p := range protocols.All {
 		s.Connections[p.Name] = stats.Connections[p.Name]
 	}

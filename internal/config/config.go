@@ -30,6 +30,8 @@ type Config struct {
 	// As in a browser's Origin header, http omits port 80 and https port 443.
 	AllowedOrigins []string
 	Profiling      bool
+	// AutoReload is ReloadFiles, ReloadAll or ReloadNone.
+	AutoReload string
 	// SysInterval is how often the values under $SYS/broker are refreshed. Zero turns them off.
 	SysInterval time.Duration
 	Listen      []Listener
@@ -50,6 +52,13 @@ type Config struct {
 	Roles         []auth.Role
 	Users         []User
 }
+
+// These values of auto_reload say which changes a gateway applies without being asked.
+const (
+	ReloadFiles = "files" // those to the files that the configuration names
+	ReloadAll   = "all"   // also those to the configuration
+	ReloadNone  = "none"
+)
 
 // Delivery controls redelivery after a NACK or the loss of a consumer.
 type Delivery struct {
@@ -172,6 +181,7 @@ func Default() Config {
 	return Config{
 		Name:        "trestle",
 		Listen:      defaultListeners(),
+		AutoReload:  ReloadFiles,
 		SysInterval: 10 * time.Second,
 		Storage:     Storage{Dir: "data", Lease: 3 * time.Second},
 		Delivery: Delivery{

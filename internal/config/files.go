@@ -63,6 +63,29 @@ func (c *Config) ReadFiles() (Files, error) {
 	return f, errors.Join(problems...)
 }
 
+// filePaths returns the keys that name a file, whether or not they are set.
+func (c *Config) filePaths() []*string {
+	paths := []*string{&c.TLS.Cert, &c.TLS.Key, &c.TLS.CA, &c.TLS.CRL, &c.JWT.KeyFile, &c.JWT.CA}
+	for i := range c.Bridges {
+		b := &c.Bridges[i]
+		paths = append(paths, &b.CA, &b.Cert, &b.Key, &b.PasswordFile)
+	}
+	for i := range c.Users {
+		paths = append(paths, &c.Users[i].PasswordFile)
+	}
+	return paths
+}
+
+// NamedFiles returns the paths that ReadFiles reads.
+func (c *Config) NamedFiles() (paths []string) {
+	for _, path := range c.filePaths() {
+		if *path != "" {
+			paths = append(paths, *path)
+		}
+	}
+	return paths
+}
+
 var blankLines = regexp.MustCompile(`^\s*[\r\n]|[\r\n]\s*$`)
 
 // readPassword reads a file that has one password, unless path is empty. Blank lines around it are no part of the password.

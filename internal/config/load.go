@@ -42,6 +42,12 @@ func Load(flags Flags, getenv func(string) string) (Config, error) {
 	return d.result()
 }
 
+// Path returns the file that Load reads, or "" if there is none.
+func Path(flags Flags, getenv func(string) string) string {
+	file, _ := newDecoder(getenv).override("config", flags.values())
+	return file.text()
+}
+
 // Parse applies the content of one file to the defaults. It opens nothing: path
 // is only used in errors and to resolve relative paths. Every ${VARIABLE} counts as unset.
 // It accepts a file that lists something as unresolved, so that an importer can check the rest.
@@ -68,15 +74,7 @@ func (d *decoder) decodeFile(path string, content []byte) error {
 	d.decodeEntries(d.tables[0], top)
 
 	// Relative paths, including the default storage.dir, start at the file's directory.
-	paths := []*string{&d.config.Storage.Dir, &d.config.TLS.Cert, &d.config.TLS.Key, &d.config.TLS.CA, &d.config.TLS.CRL, &d.config.JWT.KeyFile, &d.config.JWT.CA}
-	for i := range d.config.Bridges {
-		b := &d.config.Bridges[i]
-		paths = append(paths, &b.CA, &b.Cert, &b.Key, &b.PasswordFile)
-	}
-	for i := range d.config.Users {
-		paths = append(paths, &d.config.Users[i].PasswordFile)
-	}
-	for _, p := range paths {
+	for _, p := range append(d.config.filePaths(), &d.config.Storage.Dir) {
 		if *p != "" && !filepath.IsAbs(*p) {
 			*p = filepath.Join(filepath.Dir(path), *p)
 		}

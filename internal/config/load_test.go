@@ -70,7 +70,7 @@ func TestEveryKeyHasAVariable(t *testing.T) {
 		t.Fatal(err)
 	}
 	env := environment{
-		"TRESTLE_NAME": "dc-1_a.b", "TRESTLE_ALLOW_ANONYMOUS": "1", "TRESTLE_PROFILING": "true", "TRESTLE_SYS_INTERVAL": "7s",
+		"TRESTLE_NAME": "dc-1_a.b", "TRESTLE_ALLOW_ANONYMOUS": "1", "TRESTLE_PROFILING": "true", "TRESTLE_AUTO_RELOAD": "all", "TRESTLE_SYS_INTERVAL": "7s",
 		"TRESTLE_ALLOWED_ORIGINS": "https://app.example.com", "TRESTLE_LISTEN": "stomp://0.0.0.0:7000,mqtt://[::1]",
 	}
 	for tableName, content := range file {

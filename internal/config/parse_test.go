@@ -38,7 +38,7 @@ func TestEveryKeyFillsItsOwnField(t *testing.T) {
 	wantEqual(t, mustParse(t, everyKey(t)), Config{
 		Name:           "dc-1_a.b",
 		AllowAnonymous: true,
-		Profiling:      true,
+		Profiling:      true, AutoReload: ReloadAll,
 		SysInterval:    7 * time.Second,
 		AllowedOrigins: []string{"https://app.example.com"},
 		Listen:         []Listener{{Scheme: "stomp", Address: "0.0.0.0:7000"}, {Scheme: "mqtt", Address: "[::1]:1883"}},

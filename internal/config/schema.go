@@ -33,6 +33,7 @@ func (d *decoder) schema() []table {
 			scalar("allow_anonymous", &c.AllowAnonymous, boolean),
 			list("allowed_origins", &c.AllowedOrigins, text(parseOrigin)),
 			scalar("profiling", &c.Profiling, boolean),
+			scalar("auto_reload", &c.AutoReload, oneOf(ReloadFiles, ReloadAll, ReloadNone)),
 			scalar("sys_interval", &c.SysInterval, duration(0, maxDuration)),
 			list("listen", &c.Listen, text(parseListener)),
 			unresolvedKey(&c.Unresolved),

@@ -30,6 +30,7 @@ type Gateway struct {
 	settings atomic.Pointer[settings]
 	// changing keeps a reload from overlapping the start or the end of a term.
 	changing sync.Mutex
+	reloader *reloader
 	about    admin.About
 	metrics  *metrics.Metrics
 	log      zerolog.Logger
@@ -37,7 +38,9 @@ type Gateway struct {
 	clientLog     zerolog.Logger
 	httpListeners listeners
 	// active is the current term, or nil on a standby.
-	active  atomic.Pointer[term]
+	active atomic.Pointer[term]
+	// group is nil for a gateway with a local store.
+	group   *sql.Group
 	budget  transport.Budget
 	sockets *socketCounter
 
@@ -51,21 +54,30 @@ type Gateway struct {
 
 // Start opens the configured store and listeners. A member of a failover group starts as a standby.
 func Start(cfg config.Config, log zerolog.Logger) (*Gateway, error) {
+	return StartFrom(Source{}, cfg, log)
+}
+
+// StartFrom is Start for a configuration that was loaded from source. The gateway reloads from there, when it is asked
+// to and when files change.
+func StartFrom(source Source, cfg config.Config, log zerolog.Logger) (*Gateway, error) {
+	// Opening a store takes time, in which the configuration may change.
+	reloader := newReloader(source, cfg)
 	if cfg.Storage.URL == "" {
 		store, err := badger.Open(cfg.Storage.Dir, log)
 		if err != nil {
 			return nil, err
 		}
-		return StartOn(store, cfg, log)
+		return startOn(store, reloader, cfg, log)
 	}
 	group, err := sql.Open(cfg.Storage.URL, sql.Options{Name: cfg.Name, Lease: cfg.Storage.Lease, AllowUnsynced: cfg.Storage.AllowUnsynced, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	g, err := newGateway(cfg, log, "sql")
+	g, err := newGateway(reloader, cfg, log, "sql")
 	if err != nil {
 		return nil, err
 	}
+	g.group = group
 	if err := g.listenHTTP(); err != nil {
 		return nil, err
 	}
@@ -78,7 +90,11 @@ func Start(cfg config.Config, log zerolog.Logger) (*Gateway, error) {
 
 // StartOn is Start on a store that is open already. The gateway closes it, also if it fails to start.
 func StartOn(store storage.Store, cfg config.Config, log zerolog.Logger) (*Gateway, error) {
-	g, err := newGateway(cfg, log, "badger")
+	return startOn(store, newReloader(Source{}, cfg), cfg, log)
+}
+
+func startOn(store storage.Store, reloader *reloader, cfg config.Config, log zerolog.Logger) (*Gateway, error) {
+	g, err := newGateway(reloader, cfg, log, "badger")
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
@@ -94,7 +110,7 @@ func StartOn(store storage.Store, cfg config.Config, log zerolog.Logger) (*Gatew
 	return g, nil
 }
 
-func newGateway(cfg config.Config, log zerolog.Logger, store string) (*Gateway, error) {
+func newGateway(reloader *reloader, cfg config.Config, log zerolog.Logger, store string) (*Gateway, error) {
 	s, err := load(cfg, nil, log)
 	if err != nil {
 		return nil, err
@@ -103,7 +119,9 @@ func newGateway(cfg config.Config, log zerolog.Logger, store string) (*Gateway, 
 		log: log, clientLog: rateLimited(log), sockets: newSocketCounter(), stopped: make(chan struct{}),
 		about: admin.About{Name: cfg.Name, Version: version.Number(), Store: store, Started: time.Now()},
 	}
+	g.reloader, reloader.gateway = reloader, g
 	g.metrics = metrics.New(g.about, g.serving)
+	g.metrics.AddUpkeep(g.upkeep)
 	g.settings.Store(s)
 	g.budget.Limit.Store(cfg.Limits.MaxIncompleteBytes)
 	g.running, g.stop = context.WithCancel(context.Background())
@@ -120,6 +138,9 @@ func rateLimited(log zerolog.Logger) zerolog.Logger {
 // run calls serve in the gateway's own goroutine. The gateway has stopped when serve returns.
 func (g *Gateway) run(serve func(context.Context) error) {
 	g.settings.Load().provider.start()
+	if g.reloader.source.Load != nil {
+		go g.reloader.follow()
+	}
 	go func() {
 		defer close(g.stopped)
 		g.err = serve(g.running)

@@ -63,6 +63,8 @@ func (g *Gateway) listenHTTP() error {
 			Operator: func(r *http.Request) (admin.Operator, error) { return authority{g}.operator(r, address.Rules) },
 			Origins:  func() transport.Origins { return g.origins(address) }, Console: console.Handler(),
 			Profiling: func() bool { return g.settings.Load().Profiling },
+			Reload:    g.Reread, Upkeep: g.upkeep,
+			CanTakeOver: func() bool { return g.group != nil && g.group.CanTakeOver() },
 		}
 		if err := g.open(&g.httpListeners, address, g.serveHTTP(api.Handler(), true)); err != nil {
 			g.httpListeners.close()

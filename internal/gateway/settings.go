@@ -12,6 +12,7 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/selector"
+	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/events"
@@ -29,6 +30,8 @@ type settings struct {
 	serverTLS map[config.SocketOptions]*tls.Config
 	// bridgeTLS is for dialling, and is keyed by the name of the bridge.
 	bridgeTLS map[string]*tls.Config
+	// certificates are those that the gateway presents.
+	certificates []admin.Certificate
 }
 
 // load reads the files that a configuration names. It carries verified logins, publish rates and cached keys over from before, which may be nil.
@@ -47,6 +50,7 @@ func load(cfg config.Config, before *settings, log zerolog.Logger) (*settings, e
 	}
 	s := &settings{Config: cfg, revoked: revocationsOf(files.RevocationLists)}
 	s.setTLS(&files)
+	s.setCertificates(&files)
 	identities := auth.Settings{Roles: cfg.Roles, Options: cfg.Access, Revoked: s.revoked, Tokens: s.setTokens(&files, before.provider, log)}
 	for _, u := range cfg.Users {
 		identities.Users = append(identities.Users, u.User)
@@ -71,20 +75,19 @@ func checkListeners(cfg *config.Config) error {
 	return nil
 }
 
-// Reload applies a new configuration, and disconnects only the clients and links that it must. If it returns an error,
-// nothing has changed.
-func (g *Gateway) Reload(cfg config.Config) error {
+// apply replaces the settings, and returns the changed keys that need a restart. If it returns an error, nothing has changed.
+func (g *Gateway) apply(cfg config.Config) (needRestart []string, err error) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	before := g.settings.Load()
-	ignored := config.NeedsRestart(before.Config, cfg)
+	needRestart = config.NeedsRestart(before.Config, cfg)
 	cfg.Name, cfg.Listen, cfg.Storage, cfg.VirtualTopics, cfg.Log = before.Name, before.Listen, before.Storage, before.VirtualTopics, before.Log
 	if err := checkListeners(&cfg); err != nil {
-		return err
+		return nil, err
 	}
 	s, err := load(cfg, before, g.log)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if g.running.Err() == nil {
 		s.provider.start()
@@ -97,11 +100,7 @@ func (g *Gateway) Reload(cfg config.Config) error {
 	if t := g.active.Load(); t != nil {
 		t.reload(s)
 	}
-	if len(ignored) > 0 {
-		g.log.Warn().Strs("keys", ignored).Msg("these keys have changed, and need a restart to take effect")
-	}
-	g.log.Info().Msg("reloaded the configuration")
-	return nil
+	return needRestart, nil
 }
 
 var deadLetterMessages = map[string]policy.DeadLetterMessages{"all": policy.AllMessages, "persistent": policy.PersistentMessages, "none": policy.NoMessages}

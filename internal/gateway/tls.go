@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/internal/admin"
 	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -94,5 +95,26 @@ func clientAuth(l config.Listener, all config.TLS) tls.ClientAuthType {
 		return tls.RequireAndVerifyClientCert
 	default:
 		return tls.VerifyClientCertIfGiven
+	}
+}
+
+// setCertificates notes when each certificate that the gateway presents expires.
+func (s *settings) setCertificates(files *config.Files) {
+	note := func(name string, chain *tls.Certificate) {
+		if chain == nil {
+			return
+		}
+		first := admin.Certificate{Name: name}
+		for _, der := range chain.Certificate {
+			c, err := x509.ParseCertificate(der)
+			if err == nil && (first.NotAfter.IsZero() || c.NotAfter.Before(first.NotAfter)) {
+				first.NotBefore, first.NotAfter = c.NotBefore, c.NotAfter
+			}
+		}
+		s.certificates = append(s.certificates, first)
+	}
+	note("tls.cert", files.Certificate)
+	for _, b := range s.Bridges {
+		note("bridge."+b.Name+".cert", files.BridgeCertificates[b.Name])
 	}
 }

@@ -28,6 +28,7 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 	defer c.disconnect()
 	for {
 		store, err := c.attempt(ctx)
+		g.canTakeOver.Store(err == nil)
 		if store != nil {
 			g.options.Log.Info().Int64("epoch", store.epoch).Msg("this member is active")
 			return store, nil
@@ -54,6 +55,9 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 		}
 	}
 }
+
+// CanTakeOver reports whether Acquire reached the database when it last tried.
+func (g *Group) CanTakeOver() bool { return g.canTakeOver.Load() }
 
 // numbers matches ports, session ids and the like, which differ between errors that have one cause.
 var numbers = regexp.MustCompile(`[0-9]+`)

@@ -53,6 +53,8 @@ type Group struct {
 	// hasJoined is set once the database has let this member in. From then on a
 	// refused login is more likely a temporary state of the database than a wrong URL.
 	hasJoined atomic.Bool
+	// canTakeOver is whether the latest attempt to become active went without an error.
+	canTakeOver atomic.Bool
 }
 
 // Open checks the URL and the options. It does not connect, and no error shows the password.

@@ -17,6 +17,7 @@ import (
 // Metrics answers scrapes for as long as its gateway runs, whatever its role.
 type Metrics struct {
 	http.Handler
+	registry               prometheus.Registerer
 	commits                prometheus.Histogram
 	written, failedCommits prometheus.Counter
 }
@@ -33,7 +34,8 @@ func New(about admin.About, active func() *admin.Active) *Metrics {
 		written:       prometheus.NewCounter(prometheus.CounterOpts{Name: "commit_bytes_total", Help: "Bytes committed to the store."}),
 		failedCommits: prometheus.NewCounter(prometheus.CounterOpts{Name: "commit_failures_total", Help: "Commits that failed."}),
 	}
-	prometheus.WrapRegistererWithPrefix("trestle_", registry).MustRegister(
+	m.registry = prometheus.WrapRegistererWithPrefix("trestle_", registry)
+	m.registry.MustRegister(
 		m.commits, m.written, m.failedCommits, &collector{about, active},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m

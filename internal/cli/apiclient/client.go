@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -29,10 +30,22 @@ const (
 type Client struct {
 	*endpoint.Endpoint
 	http *http.Client
+	// socket is the path of the Unix socket that is used in place of the Endpoint's address, or empty.
+	socket string
 }
 
 // New returns a client. It does not connect.
-func New(e *endpoint.Endpoint) *Client { return &Client{e, e.HTTP()} }
+func New(e *endpoint.Endpoint) *Client { return &Client{Endpoint: e, http: e.HTTP()} }
+
+// OverSocket returns a client with the same timeout that calls the Unix socket at path, without a login.
+func (c *Client) OverSocket(path string) *Client {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	}
+	// This constant URL is valid, and its host is never looked up.
+	e, _ := endpoint.Parse("http://localhost", endpoint.Options{Timeout: c.Timeout}, "http")
+	return &Client{Endpoint: e, http: &http.Client{Transport: &http.Transport{DialContext: dial}}, socket: path}
+}
 
 // Get calls a route, and decodes its response into answer.
 func (c *Client) Get(ctx context.Context, route string, query url.Values, answer any) error {
@@ -115,6 +128,9 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	stop()
 	if err != nil {
 		defer a.cancel(nil)
+		if c.socket != "" {
+			return nil, fmt.Errorf("no answer at the socket %q: %w; check that the gateway runs with that --reload-socket, and use its account", c.socket, errors.Unwrap(err))
+		}
 		return nil, c.Unreachable(a.ctx, err)
 	}
 	a.body = response.Body

@@ -60,6 +60,13 @@ func (a *Authority) Issue(name string) Pair {
 	return a.sign(c, key)
 }
 
+// IssueExpiring is Issue for a certificate that has one hour left of a long life.
+func (a *Authority) IssueExpiring(name string) Pair {
+	c, key := template(name)
+	c.NotBefore, c.NotAfter = time.Now().AddDate(0, -3, 0), time.Now().Add(time.Hour)
+	return a.sign(c, key)
+}
+
 // IssueRSA is Issue for a certificate with an RSA key, which RSA key exchange needs.
 func (a *Authority) IssueRSA(name string) Pair {
 	c, _ := template(name)

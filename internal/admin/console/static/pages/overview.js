@@ -23,6 +23,8 @@ function troubleLine({ kind, subject, text }) {
   /** @type {Record<string, [string, 'warn' | 'bad', string?]>} */
   const kinds = {
     disk: ['Disk low', 'bad'],
+    reload_failed: ['Reload failed', 'bad'],
+    certificate_expiring: ['Certificate expiring', 'warn'],
     link_down: ['Link down', 'bad', href('network')],
     link_stalled: ['Link stalled', 'warn', href('network')],
     unreadable: ['Unreadable', 'bad', queue],
