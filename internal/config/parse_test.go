@@ -114,7 +114,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Run(rule, func(t *testing.T) { wantEqual(t, mustParse(t, saved), mustParse(t, text)) })
 	}
 	wantRejections(t, []rejection{
-		{"Latin-1 in a value", encode(t, charmap.Windows1252, text), "24: storage.dir…save the file as UTF-8"},
+		{"Latin-1 in a value", encode(t, charmap.Windows1252, text), "25: storage.dir…save the file as UTF-8"},
 		{"Latin-1 curly quotes", "name = \x93a\x94", "1: invalid TOML…straight quotes"},
 		{"UTF-32", encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), text), "1: invalid TOML"},
 		{"UTF-16 without a mark", encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), text), "1: invalid TOML"},
