@@ -111,6 +111,8 @@ type DestinationInfo struct {
 	ConsumerQueues []name.Name
 	// DeadLetters says that it is a dead-letter queue.
 	DeadLetters bool
+	// Mark stands for the messages that Depth counts.
+	Mark Mark
 }
 
 // Destinations returns up to limit destinations: the queues and then the topics, each in the order of their Paths.
@@ -149,6 +151,7 @@ func (d *destination) snapshot() DestinationInfo {
 	info := DestinationInfo{
 		Name: d.Name(), Counts: status.Counts, Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, MaxBytes: status.MaxBytes,
 		Consumers: status.Consumers, RemoteConsumers: status.RemoteConsumers, DeadLetters: b.limits().policies.IsDeadLetterQueue(d.Name()),
+		Mark: d.mark(status),
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()

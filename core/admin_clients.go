@@ -135,6 +135,8 @@ type SessionInfo struct {
 	Subscriptions     SubscriptionList
 
 	Depth, Unacknowledged, Bytes, Dropped int64
+	// Mark stands for the messages that Depth counts.
+	Mark Mark
 }
 
 // Sessions returns up to limit persistent sessions and durable subscriptions, in the order of their serials, from one on.
@@ -164,7 +166,7 @@ func (d *destination) belongsTo() (clientID, user string) {
 func (d *destination) sessionSnapshot() SessionInfo {
 	status := d.Status()
 	info := SessionInfo{
-		Serial: d.ID(), Connected: d.HasConsumer(),
+		Serial: d.ID(), Connected: d.HasConsumer(), Mark: d.mark(status),
 		Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, Dropped: status.Dropped,
 	}
 	info.ClientID, info.User = d.belongsTo()
@@ -186,13 +188,14 @@ func (d *destination) sessionSnapshot() SessionInfo {
 }
 
 // DeleteSession removes a persistent session or a durable subscription that has no client, with its backlog.
-func (a Admin) DeleteSession(serial uint64) error {
+// With a Mark, it fails if messages have arrived since.
+func (a Admin) DeleteSession(serial uint64, counted *Mark) error {
 	w := a.broker.newWriter()
-	err := a.broker.deleteSession(w, serial)
+	err := a.broker.deleteSession(w, serial, counted)
 	return errors.Join(err, w.Sync())
 }
 
-func (b *Broker) deleteSession(w *Writer, serial uint64) error {
+func (b *Broker) deleteSession(w *Writer, serial uint64, counted *Mark) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	d, ok := b.stored.Get(serial)
@@ -201,9 +204,13 @@ func (b *Broker) deleteSession(w *Writer, serial uint64) error {
 		return fmt.Errorf("session %d: %w", serial, ErrNotFound)
 	case d.HasConsumer() || d.session != nil && d.session.client != nil:
 		return fmt.Errorf("%s is %w; kick its client first", d, ErrInUse)
-	case d.session != nil:
+	}
+	if err := d.checkNothingSince(counted); err != nil {
+		return err
+	}
+	if d.session != nil {
 		d.session.end(w, "an operator deleted its session")
-	default:
+	} else {
 		b.deleteDestination(w, d, "an operator deleted its durable subscription")
 	}
 	return nil

@@ -24,7 +24,11 @@ const (
 type Selection struct {
 	Queue    name.Name
 	Selector *selector.Selector
-	IDs      map[message.ID]bool // is nil for any
+	// IDs picks the first copy of each of these messages, and Copies picks exactly these copies. Each is nil for any.
+	IDs    map[message.ID]bool
+	Copies map[Copy]bool
+	// Counted, unless it is nil, leaves out the messages that have arrived since that Mark.
+	Counted *Mark
 	// After is where an earlier request stopped, or the zero Bookmark for the start.
 	After queue.Bookmark
 	Limit int // is 0 for none
@@ -42,6 +46,9 @@ type BrowsedMessage struct {
 
 	unacked queue.Unacked
 }
+
+// Copy returns the name of this stored copy.
+func (m *BrowsedMessage) Copy() Copy { return Copy{m.Bookmark, m.ID} }
 
 // Browse visits the selected messages in the order of their delivery, for as long as visit returns nil.
 func (a Admin) Browse(ctx context.Context, s Selection, visit func(*BrowsedMessage) error) error {
@@ -65,17 +72,21 @@ func (a Admin) Purge(ctx context.Context, s Selection) (int, error) {
 
 // Move is Purge, and publishes each message to another destination in the same commit. A message keeps its id.
 // With the zero Name, each must be a dead letter, and goes back to where it came from.
-func (a Admin) Move(ctx context.Context, s Selection, to name.Name) (int, error) {
+func (a Admin) Move(ctx context.Context, s Selection, to name.Name) (Moved, error) {
+	lost := losses{droppedBefore: map[*queue.Queue]int64{}}
 	count, err := a.scanNamed(ctx, s, true, func(w *Writer, messages []BrowsedMessage) (int, error) {
 		for i := range messages {
 			if err := w.republish(messages[i].Message, s.Queue, to); err != nil {
 				return i, err
 			}
+			lost.note(&messages[i].Message, w.batch.ops[len(w.batch.ops)-1].targets)
 		}
 		return len(messages), nil
 	})
-	a.broker.opts.Log.Info().Stringer("queue", s.Queue).Int("messages", count).Msg("an operator moved messages")
-	return count, err
+	moved := Moved{Count: count, Discarded: lost.discarded, Dropped: lost.dropped(ctx)}
+	a.broker.opts.Log.Info().Stringer("queue", s.Queue).Int("messages", count).Int("discarded", moved.Discarded).Int64("dropped", moved.Dropped).
+		Msg("an operator moved messages")
+	return moved, err
 }
 
 func (w *Writer) republish(m message.Message, from, to name.Name) error {
@@ -104,9 +115,10 @@ func (w *Writer) moveRoute(m *message.Message, from, to name.Name) (*route, erro
 }
 
 // DeleteQueue removes a named queue that no client here is subscribed to, and returns how many messages that has destroyed.
-func (a Admin) DeleteQueue(n name.Name) (int64, error) {
+// With a Mark, it fails if messages have arrived since.
+func (a Admin) DeleteQueue(n name.Name, counted *Mark) (int64, error) {
 	b, w := a.broker, a.broker.newWriter()
-	d, err := b.deleteNamed(w, n)
+	d, err := b.deleteNamed(w, n, counted)
 	if err != nil {
 		return 0, err
 	}
@@ -128,7 +140,7 @@ func (a Admin) DeleteQueue(n name.Name) (int64, error) {
 	}
 }
 
-func (b *Broker) deleteNamed(w *Writer, n name.Name) (*destination, error) {
+func (b *Broker) deleteNamed(w *Writer, n name.Name, counted *Mark) (*destination, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	d, ok := b.named.Get(n.Path)
@@ -144,6 +156,9 @@ func (b *Broker) deleteNamed(w *Writer, n name.Name) (*destination, error) {
 	usesIt := func(sub *Subscription) bool { return sub.Browse != nil || sub.Name == n && sub.Proxy == nil }
 	if d.members > 0 || slices.ContainsFunc(d.subscriptions.Items(), usesIt) {
 		return nil, fmt.Errorf("queue %.200s is %w by a consumer, a browser or a session; end those first, or purge it", n, ErrInUse)
+	}
+	if err := d.checkNothingSince(counted); err != nil {
+		return nil, err
 	}
 	b.deleteKeepingProxies(w, d, "an operator deleted it")
 	return d, nil
@@ -166,10 +181,17 @@ func (a Admin) scanNamed(ctx context.Context, s Selection, removes bool, handle 
 // If the scan removes, it sees only messages that no consumer has. Those that handle is done with then leave
 // the queue in the same commit as whatever handle has staged, and the rest are requeued.
 func (b *Broker) scan(ctx context.Context, d *destination, s Selection, removes bool, handle scanHandler) (total int, err error) {
-	w, sink := b.newWriter(), &scanSink{selection: s, removes: removes, wake: make(chan struct{}, 1)}
+	browse := &queue.BrowseOptions{After: s.After, Acquire: removes}
+	if s.Counted != nil {
+		if err := d.checkOwns(s.Counted); err != nil {
+			return 0, err
+		}
+		browse.Before = &s.Counted.tails
+	}
+	w, sink := b.newWriter(), &scanSink{selection: s, removes: removes, taken: map[message.ID]bool{}, wake: make(chan struct{}, 1)}
 	window := w.recipient.NewWindow(sink, queue.AckNone, 0)
 	sub := &Subscription{ConsumerOptions: queue.ConsumerOptions{
-		Name: d.Name(), MaxQoS: 2, Selector: s.Selector, Browse: &queue.BrowseOptions{After: s.After, Acquire: removes},
+		Name: d.Name(), MaxQoS: 2, Selector: s.Selector, Browse: browse,
 	}}
 	b.mu.Lock()
 	sub.begin(window)
@@ -245,23 +267,26 @@ type scanSink struct {
 
 	mu    sync.Mutex
 	batch []BrowsedMessage
-	bytes int // in batch
-	count int // in all batches
+	bytes int                 // in batch
+	count int                 // in all batches
+	taken map[message.ID]bool // has those of the selection's IDs that it has found
 	ended bool
 }
 
 func (s *scanSink) Offer(d *queue.Delivery) queue.Outcome {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ids := s.selection.IDs
+	ids, copies := s.selection.IDs, s.selection.Copies
 	switch {
 	case s.ended || len(s.batch) >= scanMessages || s.bytes >= scanBytes:
 		return queue.Full
 	case d.EndOfBrowse:
 		s.ended = true
 		return queue.Accepted
-	case ids != nil && !ids[d.ID]:
+	case copies != nil && !copies[Copy{d.Bookmark(), d.ID}], ids != nil && (!ids[d.ID] || s.taken[d.ID]):
 		return queue.Declined
+	case ids != nil:
+		s.taken[d.ID] = true
 	}
 	m := BrowsedMessage{Bookmark: d.Bookmark(), History: d.History(), Acquired: d.IsAcquired(), Envelope: bytes.Clone(d.Envelope)}
 	_ = m.Decode(d.Append(nil)) // this makes a copy, which cannot fail
@@ -271,7 +296,7 @@ func (s *scanSink) Offer(d *queue.Delivery) queue.Outcome {
 	s.batch = append(s.batch, m)
 	s.bytes += d.Size()
 	s.count++
-	s.ended = s.count == s.selection.Limit || s.count == len(ids)
+	s.ended = s.count == s.selection.Limit || s.count == len(ids) || s.count == len(copies)
 	return queue.Accepted
 }
 

@@ -82,7 +82,7 @@ func TestASalvageKeepsOneQueueOfAName(t *testing.T) {
 		key := storage.Key{Space: record.SpaceQueue, ID: r.findQueue(name.Parse("/queue/jobs")).ID()}
 		value, _, err := storage.Get(r.disk.records, key)
 		must(t, err)
-		_, err = r.Admin().DeleteQueue(name.Parse("/queue/jobs"))
+		_, err = r.Admin().DeleteQueue(name.Parse("/queue/jobs"), nil)
 		must(t, err)
 		pass(time.Second)
 		send(t, c, "/queue/jobs", 3, persistent(nil))
@@ -107,7 +107,7 @@ func TestADamagedQueueDoesNotKeepOthersFromBeingCleared(t *testing.T) {
 		must(t, r.disk.records.Commit(&batch))
 		send(t, c, "/queue/whole", 1, persistent(nil))
 		for _, text := range []string{"/queue/damaged", "/queue/whole"} {
-			_, err := r.Admin().DeleteQueue(name.Parse(text))
+			_, err := r.Admin().DeleteQueue(name.Parse(text), nil)
 			must(t, err)
 		}
 		pass(time.Second)

@@ -72,7 +72,7 @@ func TestDurableDemandIsWithdrawnOnlyAfterItsCommit(t *testing.T) {
 		"a consumer queue is deleted": func(r *rig) func() {
 			const group = "/queue/Consumer.A.VirtualTopic.t"
 			subscribe(r.t, r.connect(), group, "", 1).client.Close()
-			return func() { _, _ = r.Admin().DeleteQueue(name.Parse(group)) }
+			return func() { _, _ = r.Admin().DeleteQueue(name.Parse(group), nil) }
 		},
 	} {
 		t.Run(how, func(t *testing.T) {

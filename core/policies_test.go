@@ -79,7 +79,7 @@ func TestDeclaredQueuesExistAndCollect(t *testing.T) {
 		pass(time.Minute)
 		r.wantQueue("jobs", 0)
 		r.wantQueue(billingQueue, 2)
-		if _, err := r.Admin().DeleteQueue(name.Parse(billingQueue)); !errors.Is(err, ErrInUse) {
+		if _, err := r.Admin().DeleteQueue(name.Parse(billingQueue), nil); !errors.Is(err, ErrInUse) {
 			t.Errorf("deleting a declared queue gave %v", err)
 		}
 		r.wantQueue(billingQueue, 2)
@@ -103,7 +103,7 @@ func TestReloadDeclaresAndReleasesQueues(t *testing.T) {
 		r.wantNoQueue("jobs")
 		r.crash()
 		send(t, r.connect(), ordersTopic, 1, persistent(nil))
-		count, err := r.Admin().DeleteQueue(name.Parse(billingQueue))
+		count, err := r.Admin().DeleteQueue(name.Parse(billingQueue), nil)
 		if err != nil || count != 2 {
 			t.Errorf("deleting a released queue destroyed %d messages, with error %v", count, err)
 		}

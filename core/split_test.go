@@ -164,7 +164,7 @@ func TestAQueueThatIsDeletedDuringASplitCommitLeavesNothing(t *testing.T) {
 		must(r.t, tx.Commit())
 		must(r.t, tx.client.Flush())
 		pass(time.Millisecond)
-		deleted, err := r.Admin().DeleteQueue(name.Parse(splitQueues[2]))
+		deleted, err := r.Admin().DeleteQueue(name.Parse(splitQueues[2]), nil)
 		if err != nil || deleted != splitMessages {
 			r.t.Errorf("the deletion counted %d messages, with error %v; want %d", deleted, err, splitMessages)
 		}
@@ -181,7 +181,7 @@ func TestAQueueThatASplitCommitDeletesLeavesNothingAtEachCrash(t *testing.T) {
 			// The log is busy until the transaction and the deletion both wait for it.
 			r.submitOp(0, op{write: func(*commit) { time.Sleep(time.Second) }})
 			pass(time.Millisecond)
-			time.AfterFunc(time.Millisecond, func() { _, _ = r.Admin().DeleteQueue(name.Parse(splitQueues[2])) })
+			time.AfterFunc(time.Millisecond, func() { _, _ = r.Admin().DeleteQueue(name.Parse(splitQueues[2]), nil) })
 			must(r.t, tx.Commit())
 			must(r.t, tx.client.Sync())
 			pass(time.Second)

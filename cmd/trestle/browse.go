@@ -14,7 +14,7 @@ import (
 const bodyPreviewBytes = 60
 
 type browsed struct {
-	ID, Body, Encoding                    string
+	ID, Copy, Body, Encoding              string
 	Timestamp, Expires, Size              int64
 	Priority, Deliveries                  int
 	Persistent, Truncated, Unacknowledged bool
@@ -70,6 +70,7 @@ func (m browsed) body() string {
 
 func describeFull(t *display.Table, m browsed) {
 	t.Row("id", m.ID)
+	t.Row("copy", m.Copy)
 	t.Row("sent", formatTime(m.Timestamp))
 	t.Row("expires", formatTime(m.Expires))
 	t.Row("priority", m.Priority)

@@ -20,8 +20,18 @@ func deleteCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return change(o, "delete", map[string]string{"queue": queue.Name}, "destinations", func(done outcome) error {
+		return change(o, "delete", asCounted(o.cmd, map[string]string{"queue": queue.Name}, queue.Mark), "destinations", func(done outcome) error {
 			return o.say("Deleted %s and its %s.", queue.Name, messages(done.Count))
 		})
 	}, queues))
+}
+
+// asCounted adds a mark to a request, so that it deletes no more than its question has counted.
+// With --yes no count was shown, and a script must be able to delete a backlog that is still growing.
+func asCounted(cmd *cobra.Command, request map[string]string, mark string) map[string]string {
+	yes, _ := cmd.Flags().GetBool("yes")
+	if !yes && mark != "" {
+		request["mark"] = mark
+	}
+	return request
 }

@@ -7,6 +7,7 @@ import (
 )
 
 type destination struct {
+	Mark                                 string
 	Name                                 string
 	Depth, Unacknowledged, Bytes, Oldest int64
 	Enqueued, Dequeued, Expired, Dropped int64

@@ -70,6 +70,21 @@ func (o *operator) findQueue(text string) (destination, error) {
 type outcome struct {
 	Count int64 `json:"count"`
 	Left  int64 `json:"left"`
+	// The rest is for a move.
+	Discarded int64 `json:"discarded,omitempty"`
+	Dropped   int64 `json:"dropped,omitempty"`
+	NewQueue  bool  `json:"new_queue,omitempty"`
+}
+
+// losses returns a sentence for each way in which a move has destroyed messages.
+func (o outcome) losses() (text string) {
+	if o.Discarded > 0 {
+		text += fmt.Sprintf(" Destroyed %s that no subscriber took.", messages(o.Discarded))
+	}
+	if o.Dropped > 0 {
+		text += fmt.Sprintf(" The destination dropped %s to make room.", messages(o.Dropped))
+	}
+	return text
 }
 
 // A queueOperation is a request to move or purge some of a queue's messages.
@@ -78,6 +93,8 @@ type queueOperation struct {
 	To       string   `json:"to,omitempty"`
 	Selector string   `json:"selector,omitempty"`
 	IDs      []string `json:"ids,omitempty"`
+	Copies   []string `json:"copies,omitempty"`
+	Mark     string   `json:"mark,omitempty"`
 	Limit    int64    `json:"limit"`
 
 	// initial is the state of the queue when the command started.
@@ -87,6 +104,7 @@ type queueOperation struct {
 func (t *queueOperation) addFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&t.Selector, "selector", "", "process only messages whose headers match this `CONDITION`")
 	cmd.Flags().StringArrayVar(&t.IDs, "id", nil, "process only the message with this `ID`; may be repeated")
+	cmd.Flags().StringArrayVar(&t.Copies, "copy", nil, "process only this stored `COPY` of a message, from 'browse --full'; may be repeated")
 	cmd.Flags().Int64Var(&t.Limit, "limit", 0, "process at most `N` messages (default all)")
 	return cmd
 }
@@ -102,9 +120,9 @@ func (t *queueOperation) plan(o *operator, queue string) (total int64, err error
 	if err != nil {
 		return 0, err
 	}
-	t.Queue = t.initial.Name
+	t.Queue, t.Mark = t.initial.Name, t.initial.Mark
 	total = t.initial.Depth - t.initial.Unacknowledged
-	if t.Selector != "" || t.IDs != nil {
+	if t.Selector != "" || t.IDs != nil || t.Copies != nil {
 		total, err = t.countMatches(o)
 		if err != nil {
 			return 0, err
@@ -121,7 +139,7 @@ func (t *queueOperation) countMatches(o *operator) (count int64, err error) {
 	if t.Limit > 0 {
 		scanLimit = min(scanLimit, t.Limit+t.initial.Unacknowledged)
 	}
-	query := url.Values{"queue": {t.Queue}, "selector": {t.Selector}, "id": t.IDs, "body_bytes": {"0"}}
+	query := url.Values{"queue": {t.Queue}, "selector": {t.Selector}, "id": t.IDs, "copy": t.Copies, "body_bytes": {"0"}}
 	_, err = o.List(o.cmd.Context(), "messages", query, int(max(scanLimit, 1)), func(raw json.RawMessage) error {
 		var m browsed
 		err := json.Unmarshal(raw, &m)
@@ -130,7 +148,7 @@ func (t *queueOperation) countMatches(o *operator) (count int64, err error) {
 		}
 		return err
 	})
-	if err == nil && count == 0 && t.IDs != nil {
+	if err == nil && count == 0 && (t.IDs != nil || t.Copies != nil) {
 		err = errors.New("the queue has no such message, or a consumer holds it; see 'trestle browse'")
 	}
 	return count, err
@@ -142,6 +160,9 @@ func (t *queueOperation) run(o *operator, route string, total int64, verb, suffi
 	done, err := t.inBatches(o, route, total, progress)
 	progress.Clear()
 	if err != nil {
+		if done.losses() != "" {
+			o.note("%s", strings.TrimSpace(done.losses()))
+		}
 		fix := either(errors.Is(err, errInterrupted), "; run it again for the rest", "")
 		return fmt.Errorf("stopped with %d of %s confirmed as %s: %w%s", done.Count, messages(total), strings.ToLower(verb), err, fix)
 	}
@@ -151,7 +172,7 @@ func (t *queueOperation) run(o *operator, route string, total int64, verb, suffi
 	if o.json {
 		return printJSON(o.cmd.OutOrStdout(), done)
 	}
-	return o.say("%s %s from %s%s; %d left.", verb, messages(done.Count), t.Queue, suffix, done.Left)
+	return o.say("%s %s from %s%s; %d left.%s", verb, messages(done.Count), t.Queue, suffix, done.Left, done.losses())
 }
 
 func (t *queueOperation) inBatches(o *operator, route string, total int64, progress display.Progress) (outcome, error) {
@@ -168,7 +189,7 @@ func (t *queueOperation) inBatches(o *operator, route string, total int64, progr
 		if err := o.Post(context.WithoutCancel(ctx), route, batch, &step); err != nil {
 			return done, err
 		}
-		done = outcome{done.Count + step.Count, step.Left}
+		done = outcome{done.Count + step.Count, step.Left, done.Discarded + step.Discarded, done.Dropped + step.Dropped, done.NewQueue || step.NewQueue}
 		progress.Set(done.Count)
 		if step.Count < batch.Limit {
 			break

@@ -10,6 +10,8 @@ import (
 type BrowseOptions struct {
 	// After is where an earlier browser stopped, or the zero Bookmark for the start.
 	After Bookmark
+	// Before, unless it is nil, leaves out the messages that have arrived since the queue had these tails.
+	Before *Tails
 	// Acquire has it acquire each message that its Sink accepts, and see none that a consumer has.
 	// The Sink must Keep those deliveries.
 	Acquire bool
@@ -20,6 +22,9 @@ type Bookmark struct {
 	Priority uint8
 	Position uint64
 }
+
+// Tails are the positions that a queue's next messages will get, by priority.
+type Tails cursor
 
 // A browser is the progress of a consumer that browses.
 type browser struct {
@@ -32,6 +37,11 @@ func (c *Consumer) beginBrowsing() {
 	c.selector, c.rank = c.options.Selector, browserRank
 	c.cursor, c.browser = new(cursor), &browser{end: c.queue.tails()}
 	c.window.browsers.Add(1)
+	if c.options.Browse.Before != nil {
+		for priority, tail := range c.options.Browse.Before {
+			c.browser.end[priority] = min(c.browser.end[priority], tail)
+		}
+	}
 	after := c.options.Browse.After
 	if after.Position == 0 {
 		return

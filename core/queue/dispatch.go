@@ -27,7 +27,7 @@ func (q *Queue) dispatch(s *Scratch) {
 		return
 	}
 	q.rewindToRequeued()
-	if q.isBoundByShare() || q.rules.MaxBytes > 0 && q.rules.Overflow == policy.DropOldest {
+	if q.dropsOldest() {
 		q.dropOldest(q.maxBytes())
 	}
 	for again := true; again; again = q.dispatchAgain {
@@ -332,4 +332,9 @@ func (q *Queue) runIfDelivered() {
 	}
 	q.afterDelivered = nil
 	q.env.host.Go(task.run)
+}
+
+// dropsOldest reports whether the queue keeps to maxBytes by dropping messages.
+func (q *Queue) dropsOldest() bool {
+	return q.isBoundByShare() || q.rules.MaxBytes > 0 && q.rules.Overflow == policy.DropOldest
 }

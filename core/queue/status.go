@@ -13,6 +13,9 @@ type Status struct {
 	Depth, Unacked, Bytes int64
 	// MaxBytes is the bound in its Rules, or its share if that is lower.
 	MaxBytes int64
+	// DropsOldest says that it keeps to MaxBytes by dropping messages.
+	DropsOldest bool
+	Tails       Tails
 	// Consumers leaves browsers out, and includes the RemoteConsumers behind proxies.
 	Consumers, RemoteConsumers int
 	// Unreadable is why the queue is held up, or nil. Retrying says that another read is under way, which may end that.
@@ -34,6 +37,7 @@ func (q *Queue) status() Status {
 	s := Status{
 		Counts: q.counts, Depth: q.depth, Unacked: q.acquired, Bytes: q.size, MaxBytes: q.maxBytes(),
 		Unreadable: q.cache.err, Retrying: q.cache.retrying, Dropping: q.activity.dropping, Deleted: q.deleted,
+		DropsOldest: q.dropsOldest(), Tails: Tails(q.tails()),
 	}
 	for _, c := range q.consumers {
 		if c.isLocal() {

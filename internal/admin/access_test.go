@@ -77,7 +77,7 @@ func TestRights(t *testing.T) {
 		if body != nil || right == "admin" {
 			eye.refused(path, body, 403, "is a monitor")
 			return
-		} else if strings.HasSuffix(path, "trace") {
+		} else if strings.HasSuffix(path, "trace") || strings.HasSuffix(path, "preview") {
 			path += "?destination=/queue/q"
 		}
 		if code, text := eye.do(http.MethodGet, path, nil); code != http.StatusOK || strings.Contains(string(text), "secret") {

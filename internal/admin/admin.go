@@ -117,6 +117,7 @@ var routes = []route{
 	{"GET /api/v1/messages", admin, browse},
 	{"POST /api/v1/messages", admin, send},
 	{"GET /api/v1/watch", admin, watch},
+	{"GET /api/v1/preview", monitor, getPreview},
 	{"POST /api/v1/move", admin, move},
 	{"POST /api/v1/purge", admin, purge},
 	{"POST /api/v1/delete", admin, deleteQueue},

@@ -112,10 +112,11 @@ type session struct {
 	Left      int64  `json:"left,omitempty"`
 	Expires   int64  `json:"expires,omitempty"`
 	subscriptions
-	Depth          int64 `json:"depth"`
-	Unacknowledged int64 `json:"unacknowledged"`
-	Bytes          int64 `json:"bytes"`
-	Dropped        int64 `json:"dropped"`
+	Depth          int64  `json:"depth"`
+	Unacknowledged int64  `json:"unacknowledged"`
+	Bytes          int64  `json:"bytes"`
+	Dropped        int64  `json:"dropped"`
+	Mark           string `json:"mark"`
 }
 
 func listSessions(r *request) (any, error) {
@@ -132,14 +133,15 @@ func listSessions(r *request) (any, error) {
 		}
 		return session{
 			serial(s.Serial), s.ClientID, protocol, s.Durable, s.User, s.Connected, s.LeftAt, s.ExpiresAt,
-			subscriptionsOf(s.Subscriptions), s.Depth, s.Unacknowledged, s.Bytes, s.Dropped,
+			subscriptionsOf(s.Subscriptions), s.Depth, s.Unacknowledged, s.Bytes, s.Dropped, s.Mark.String(),
 		}
 	}, func(s core.SessionInfo) string { return serial(s.Serial) }), nil
 }
 
 func deleteSession(r *request) (any, error) {
 	var want struct {
-		ID string `json:"id"`
+		ID   string     `json:"id"`
+		Mark *core.Mark `json:"mark"`
 	}
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
@@ -148,5 +150,5 @@ func deleteSession(r *request) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%.100q is not a session ID; use the number from the list of sessions", want.ID)
 	}
-	return map[string]int{"count": 1}, r.Broker.Admin().DeleteSession(id)
+	return map[string]int{"count": 1}, r.Broker.Admin().DeleteSession(id, want.Mark)
 }

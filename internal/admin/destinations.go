@@ -31,6 +31,7 @@ type destination struct {
 	Collects        string   `json:"collects,omitempty"`
 	ConsumerQueues  []string `json:"consumer_queues,omitempty"`
 	DeadLetters     bool     `json:"dead_letters,omitempty"`
+	Mark            string   `json:"mark,omitempty"`
 }
 
 func now() int64 { return time.Now().UnixMilli() }
@@ -72,7 +73,7 @@ func (r *request) describe(d core.DestinationInfo) destination {
 	item := destination{
 		Name: d.Name.String(), MQTTTopic: mqttTopic(d.Name), Depth: d.Depth, Unacknowledged: d.Unacknowledged, Bytes: d.Bytes, MaxBytes: d.MaxBytes,
 		Enqueued: d.Enqueued, Dequeued: d.Dequeued, Expired: d.Expired, Dropped: d.Dropped,
-		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, DeadLetters: d.DeadLetters,
+		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, DeadLetters: d.DeadLetters, Mark: d.Mark.String(),
 	}
 	// Oldest may read the store, which a stop should not have to wait for.
 	if d.Depth > 0 && r.Context().Err() == nil {
@@ -95,10 +96,12 @@ const (
 
 // A messageFilter says which of a queue's messages a request applies to.
 type messageFilter struct {
-	Queue    string   `json:"queue"`
-	Selector string   `json:"selector"`
-	IDs      []string `json:"ids"`
-	Limit    int      `json:"limit"`
+	Queue    string     `json:"queue"`
+	Selector string     `json:"selector"`
+	IDs      []string   `json:"ids"`
+	Copies   []string   `json:"copies"`
+	Mark     *core.Mark `json:"mark"`
+	Limit    int        `json:"limit"`
 }
 
 func (c *messageFilter) selection(r *request) (s core.Selection, err error) {
@@ -110,7 +113,7 @@ func (c *messageFilter) selection(r *request) (s core.Selection, err error) {
 	if err != nil {
 		return s, fmt.Errorf("selector: %w", err)
 	}
-	s.Limit = c.Limit
+	s.Limit, s.Counted = c.Limit, c.Mark
 	if c.Limit < 0 {
 		return s, errors.New("limit must not be negative; leave it out for no limit")
 	}
@@ -125,13 +128,23 @@ func (c *messageFilter) selection(r *request) (s core.Selection, err error) {
 		}
 		s.IDs[id] = true
 	}
+	if c.Copies != nil {
+		s.Copies = map[core.Copy]bool{}
+	}
+	for _, text := range c.Copies {
+		stored, ok := core.ParseCopy(text)
+		if !ok {
+			return s, fmt.Errorf("%.100q does not name a copy; use the copy field of a browsed message", text)
+		}
+		s.Copies[stored] = true
+	}
 	return s, nil
 }
 
 var errPageFull = errors.New("the page is full")
 
 func browse(r *request) (any, error) {
-	filter := messageFilter{Queue: r.query("queue"), Selector: r.query("selector"), IDs: r.URL.Query()["id"]}
+	filter := messageFilter{Queue: r.query("queue"), Selector: r.query("selector"), IDs: r.URL.Query()["id"], Copies: r.URL.Query()["copy"]}
 	s, err := filter.selection(r)
 	limit, limitErr := r.number("limit", defaultBrowseSize, 1, defaultPageSize)
 	bodyLimit, bodyErr := r.bodyLimit()
@@ -152,6 +165,7 @@ func browse(r *request) (any, error) {
 			return errPageFull
 		}
 		item := show(&h.Message, bodyLimit)
+		item.Copy = h.Copy().String()
 		item.Deliveries, item.Unacknowledged = h.Deliveries, h.Acquired
 		result.Items = append(result.Items, item)
 		size += len(item.Body) + len(h.Headers)
@@ -168,13 +182,19 @@ func browse(r *request) (any, error) {
 type outcome struct {
 	Count int64 `json:"count"`
 	Left  int64 `json:"left"`
+	// The rest is for a move.
+	Discarded int   `json:"discarded,omitempty"`
+	Dropped   int64 `json:"dropped,omitempty"`
+	NewQueue  bool  `json:"new_queue,omitempty"`
 }
 
-func (r *request) outcome(queue name.Name, count int, err error) (any, error) {
-	if err != nil && count > 0 {
-		err = fmt.Errorf("stopped after %d messages: %w", count, err)
+func (r *request) outcome(queue name.Name, o outcome, err error) (any, error) {
+	destroyed := int64(o.Discarded) + o.Dropped
+	if err != nil && destroyed > 0 {
+		err = fmt.Errorf("stopped after %d messages, with %d destroyed at their destination: %w", o.Count, destroyed, err)
+	} else if err != nil && o.Count > 0 {
+		err = fmt.Errorf("stopped after %d messages: %w", o.Count, err)
 	}
-	o := outcome{Count: int64(count)}
 	if found := r.Broker.Admin().Destinations(queue, 1, nil); len(found) == 1 && found[0].Name == queue {
 		o.Left = found[0].Depth
 	}
@@ -208,8 +228,9 @@ func move(r *request) (any, error) {
 		return nil, errors.New("the field to names the queue itself; name another destination")
 	}
 	r.clearWriteDeadline()
-	count, err := r.Broker.Admin().Move(r.Context(), s, to)
-	return r.outcome(s.Queue, count, err)
+	isNewQueue := r.watchForQueue(to)
+	moved, err := r.Broker.Admin().Move(r.Context(), s, to)
+	return r.outcome(s.Queue, outcome{Count: int64(moved.Count), Discarded: moved.Discarded, Dropped: moved.Dropped, NewQueue: isNewQueue()}, err)
 }
 
 func purge(r *request) (any, error) {
@@ -223,12 +244,13 @@ func purge(r *request) (any, error) {
 	}
 	r.clearWriteDeadline()
 	count, err := r.Broker.Admin().Purge(r.Context(), s)
-	return r.outcome(s.Queue, count, err)
+	return r.outcome(s.Queue, outcome{Count: int64(count)}, err)
 }
 
 func deleteQueue(r *request) (any, error) {
 	var want struct {
-		Queue string `json:"queue"`
+		Queue string     `json:"queue"`
+		Mark  *core.Mark `json:"mark"`
 	}
 	if err := r.decode(&want, maxRequestBytes); err != nil {
 		return nil, err
@@ -237,6 +259,6 @@ func deleteQueue(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	count, err := r.Broker.Admin().DeleteQueue(queue)
+	count, err := r.Broker.Admin().DeleteQueue(queue, want.Mark)
 	return outcome{Count: count}, err
 }

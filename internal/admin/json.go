@@ -191,7 +191,7 @@ func statusOf(err error) int {
 		{http.StatusUnauthorized, access.ErrBadLogin}, {http.StatusNotFound, core.ErrNotFound},
 		{http.StatusNotFound, bridge.ErrUnknownGateway}, {http.StatusConflict, bridge.ErrGatewayIsUp},
 		{http.StatusNotFound, auth.ErrNoSuchUser}, {http.StatusConflict, auth.ErrUserExists},
-		{http.StatusConflict, core.ErrInUse}, {http.StatusInsufficientStorage, limit.ErrFull},
+		{http.StatusConflict, core.ErrInUse}, {http.StatusConflict, core.ErrChanged}, {http.StatusInsufficientStorage, limit.ErrFull},
 		{http.StatusServiceUnavailable, access.ErrBusy}, {http.StatusServiceUnavailable, core.ErrStopped},
 		{http.StatusServiceUnavailable, context.Canceled}, {http.StatusInternalServerError, storage.ErrDamaged},
 	} {

@@ -39,6 +39,7 @@ type shownMessage struct {
 	Encoding    string      `json:"encoding"`
 	Truncated   bool        `json:"truncated"`
 
+	Copy           string `json:"copy,omitempty"`
 	Deliveries     uint16 `json:"deliveries"`
 	Unacknowledged bool   `json:"unacknowledged"`
 }
@@ -108,7 +109,7 @@ func (o *outgoing) fill(r *request, m *message.Message) (err error) {
 		return errors.New("encoding must be utf-8 or base64")
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Headers)) {
-		if err := addHeader(m, key, o.Headers[key]); err != nil {
+		if err := o.applyHeader(m, key, o.Headers[key]); err != nil {
 			return err
 		}
 	}
@@ -116,6 +117,38 @@ func (o *outgoing) fill(r *request, m *message.Message) (err error) {
 		return fmt.Errorf("the headers have %d bytes, and the limit is %d", len(m.Headers), maxRequestBytes)
 	}
 	return m.Dest.CheckPublish()
+}
+
+// applyHeader gives a header the effect that it has in STOMP. It refuses one that contradicts a field of the request.
+func (o *outgoing) applyHeader(m *message.Message, key, value string) error {
+	isTrue, contradicts := value == "true", false
+	if (key == "persistent" || key == "retain") && !isTrue && value != "false" {
+		return fmt.Errorf("header %s is %.40q; it must be true or false", key, value)
+	}
+	switch key {
+	case "persistent":
+		contradicts = o.Persistent != nil && *o.Persistent != isTrue
+		if !isTrue {
+			m.QoS = 0
+		}
+	case "retain":
+		if isTrue && m.Dest.Kind != name.Topic {
+			return errors.New("header retain is true, and only a topic retains a message; remove the header")
+		}
+		contradicts, m.Retain = o.Retain && !isTrue, isTrue
+	case "expires":
+		expires, err := strconv.ParseInt(value, 10, 64)
+		if err != nil || expires != 0 && expires <= m.Timestamp {
+			return fmt.Errorf("header expires is %.40q; it must be 0 for never, or a future time in milliseconds since 1970, such as %d", value, m.Timestamp+60_000)
+		}
+		contradicts, m.Expires = o.Expires > 0 && o.Expires != expires, expires
+	default:
+		return addHeader(m, key, value)
+	}
+	if contradicts {
+		return fmt.Errorf("header %s is %s, which contradicts the field %[1]s; change the field, or remove the header", key, value)
+	}
+	return nil
 }
 
 func addHeader(m *message.Message, key, value string) error {
@@ -168,6 +201,7 @@ func (r *request) publish(out *outgoing) (any, error) {
 		return nil, limit.MessageSize.Mark(statusError(http.StatusRequestEntityTooLarge,
 			"the body has %d bytes; send at most %d, or raise limits.max_message_size", len(m.Body), r.MaxMessageSize))
 	}
+	isNewQueue := r.watchForQueue(m.Dest)
 	client := r.Broker.Connect(httpConnection{r.RemoteAddr})
 	defer client.Close()
 	address, err := client.Address(m.Dest.Append(nil))
@@ -180,7 +214,10 @@ func (r *request) publish(out *outgoing) (any, error) {
 	if err == nil {
 		err = client.Sync()
 	}
-	return map[string]string{"id": m.ID.String()}, err
+	return struct {
+		ID       string `json:"id"`
+		NewQueue bool   `json:"new_queue,omitempty"`
+	}{m.ID.String(), isNewQueue()}, err
 }
 
 type retained struct {

@@ -24,7 +24,10 @@ type traceItem struct {
 const maxTraceItems = 1000
 
 func trace(r *request) (any, error) {
-	out := outgoing{Destination: r.query("destination"), Headers: map[string]string{}, Persistent: new(r.query("persistent") != "false")}
+	out := outgoing{Destination: r.query("destination"), Headers: map[string]string{}}
+	if r.query("persistent") == "false" {
+		out.Persistent = new(false)
+	}
 	for _, header := range r.URL.Query()["header"] {
 		key, value, ok := strings.Cut(header, ":")
 		if !ok {

@@ -6,6 +6,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -93,7 +94,7 @@ func TestChoosingWhatToMove(t *testing.T) {
 	var page struct{ Items []struct{ ID string } }
 	g.trestle("browse", "from", "--json").decode(&page)
 
-	g.trestle("move", "from", "to", "--selector", "region = 'eu'", "--json").ok(`{"count":1,"left":4}`)
+	g.trestle("move", "from", "to", "--selector", "region = 'eu'", "--json").ok(`{"count":1,"left":4,"new_queue":true}`)
 	g.trestle("move", "from", "$queue/to", "--id", page.Items[3].ID).ok("Moved 1 message ")
 	g.trestle("move", "from", "to", "--id", page.Items[3].ID).fails("no such message")
 	g.trestle("move", "from", "to", "--limit", "1").ok("Moved 1 message ")
@@ -142,4 +143,15 @@ func TestPurgeAndDelete(t *testing.T) {
 	gatewaytest.Until(t, "the consumer's end", func() bool { return g.Destination("/queue/jobs").Consumers == 0 })
 	g.trestle("delete", "jobs", "--yes").ok("Deleted /queue/jobs and its 1 message.")
 	g.trestle("delete", "jobs", "--yes").fails("not found")
+}
+
+func TestMoveSaysWhatItDestroys(t *testing.T) {
+	t.Parallel()
+	g := start(t, "")
+	g.STOMP().SendAll("/queue/from", []string{"first", "second"})
+	shown := strings.Fields(g.trestle("browse", "from", "--full", "--limit", "1").ok())
+	first := shown[slices.Index(shown, "copy")+1]
+	g.trestle("move", "from", "/topic/void").fails("has no subscriber", "--yes")
+	g.trestle("move", "from", "/topic/void", "--copy", first, "--yes").ok("Destroyed 1 message that no subscriber took.")
+	g.holds("/queue/from", "second")
 }

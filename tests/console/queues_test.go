@@ -103,6 +103,8 @@ func TestMovePurgeAndDelete(t *testing.T) {
 	b.tick("tbody tr:nth-child(2) input")
 	b.press("Move 1 selected")
 	b.fill("to", "/queue/later")
+	b.press("Move")
+	b.sees("dialog [role=alert]", "makes a new one")
 	b.confirm("Move", "Moved 1 message.")
 	client.Subscribe("1", "/queue/later").Expect("second")
 

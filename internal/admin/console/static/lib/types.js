@@ -19,13 +19,16 @@
  * @typedef {{
  *   name: string, depth: number, unacknowledged: number, bytes: number, max_bytes?: number, oldest?: number,
  *   enqueued: number, dequeued: number, expired: number, dropped: number, consumers: number, remote_consumers: number,
- *   collects?: string, consumer_queues?: string[], dead_letters?: boolean,
+ *   collects?: string, consumer_queues?: string[], dead_letters?: boolean, mark?: string,
  * }} Destination
  * @typedef {{
  *   id: string, destination: string, timestamp: number, expires: number, priority: number, persistent: boolean, retain: boolean,
  *   headers: [string, string][], size: number, body: string, encoding: 'utf-8' | 'base64', truncated: boolean,
  *   deliveries: number, unacknowledged: boolean,
  * }} Message
+ * @typedef {Message & { copy: string }} QueuedMessage
+ * @typedef {{ destination: string, new_queue: boolean, warning: string }} Preview
+ * @typedef {{ count: number, left: number, discarded?: number, dropped?: number }} Outcome
  * @typedef {{ topic: string, bytes: number, timestamp: number, expires: number, copy: boolean }} Retained
  *
  * @typedef {{
@@ -33,7 +36,7 @@
  *   subscription_count: number, subscriptions: { destination: string, selector?: string }[],
  * }} Subscriber
  * @typedef {Subscriber & { version: string, address: string, since: number, window_full: boolean, waiting: number }} Client
- * @typedef {Subscriber & { name?: string, connected: boolean, left?: number, expires?: number, depth: number, bytes: number }} Session
+ * @typedef {Subscriber & { name?: string, connected: boolean, left?: number, expires?: number, depth: number, bytes: number, mark: string }} Session
  *
  * @typedef {{
  *   name: string, peer: string, protocol: string, leaf: boolean, prefix?: string, state: string, reason?: string, stalled?: string,

@@ -1,11 +1,11 @@
 /** @import { PageMaker } from '../lib/screen.js' */
 /** @import { Session } from '../lib/types.js' */
-import { post } from '../lib/api.js';
+import { get, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { age, bytes, counted, expiry, protocolName } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { shorten } from '../lib/text.js';
-import { ask } from '../parts/dialog.js';
+import { askToDelete } from '../parts/confirm.js';
 import { Listing } from '../parts/listing.js';
 import { subscriptionList } from '../parts/subscriptions.js';
 import { disclosure, flip, table } from '../parts/table.js';
@@ -15,14 +15,17 @@ import { badge, button, code, empty, facts, figure, heading, quiet } from '../pa
 const nameOf = ({ client_id: id, name }) => shorten(name ? `${id} · ${name}` : id, 200);
 
 /** @param {Session} session */
-const remove = (session) => ask({
+const remove = (session) => askToDelete({
   title: 'Delete the session?',
-  verb: 'Delete',
-  destroys: true,
-  content: h('p', null, 'This removes the subscriptions of ', code(nameOf(session)), ' and its ',
-    h('strong', null, counted(session.depth, 'message')), ' for good.'),
-  async run() {
-    await post('sessions/delete', { id: session.id });
+  counted: session,
+  describe: ({ depth }) => h('p', null, 'This removes the subscriptions of ', code(nameOf(session)), ' and its ',
+    h('strong', null, counted(depth, 'message')), ' for good.'),
+  async recount() {
+    const { items: [found] } = await get('sessions', { after: String(BigInt(session.id) - 1n), limit: 1 });
+    return found?.id === session.id ? found : undefined;
+  },
+  async remove(mark) {
+    await post('sessions/delete', { id: session.id, mark });
     return `Deleted the session of ${nameOf(session)}.`;
   },
 });

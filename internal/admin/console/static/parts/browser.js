@@ -1,6 +1,6 @@
 // This module shows a queue's messages, a page at a time.
 // A page does not change until it is reloaded, so that the operator can read and select its messages.
-/** @import { Destination, Message } from '../lib/types.js' */
+/** @import { Destination, Message, QueuedMessage } from '../lib/types.js' */
 /** @import { Choice } from './operations.js' */
 import { get } from '../lib/api.js';
 import { h } from '../lib/dom.js';
@@ -17,54 +17,60 @@ import { badge, button, card, empty } from './widgets.js';
 /** @param {string} name @param {AbortSignal} left */
 export function queueBrowser(name, left) {
   let selector = '';
-  /** @type {Pager<Message>} */
+  /** @type {Pager<QueuedMessage>} */
   const pager = new Pager('messages', () => ({ queue: name, selector, limit: 25 }), left);
-  /** @type {Set<string>} */
+  /** @type {Set<string>} the selected copies, which stay selected on other pages and after a reload */
   const ticked = new Set();
   /** @type {Set<string>} */
   const opened = new Set();
 
-  /** @param {Message} message @returns {Promise<Message>} */
-  async function whole({ id, size }) {
-    const { items } = await get('messages', { queue: name, id, after: pager.after, body_bytes: size });
+  /** @param {QueuedMessage} message @returns {Promise<Message>} */
+  async function whole({ copy, size }) {
+    const { items } = await get('messages', { queue: name, copy, after: pager.after, body_bytes: size });
     if (!items.length) throw new Error('the message has left the queue');
     return items[0];
   }
 
-  /** @param {string} label @param {Message[]} messages */
+  /** @param {string} label @param {QueuedMessage[]} messages */
   function tick(label, messages) {
-    const some = messages.filter(({ id }) => ticked.has(id)).length;
+    const some = messages.filter(({ copy }) => ticked.has(copy)).length;
     const onchange = () => {
-      for (const { id } of messages) ticked[some === messages.length ? 'delete' : 'add'](id);
+      for (const { copy } of messages) ticked[some === messages.length ? 'delete' : 'add'](copy);
       redraw();
     };
     return h('input', { type: 'checkbox', 'aria-label': label, checked: some === messages.length, indeterminate: some > 0 && some < messages.length, onchange });
   }
 
-  /** @param {Message[]} messages */
+  /** @param {QueuedMessage[]} messages */
   const list = (messages) => table([
     { title: 'Select', kind: 'tick', head: tick('Select this page', messages), cell: (m) => tick(`Select message ${m.id}`, [m]) },
-    { title: 'Body', kind: 'main', cell: (m) => disclosure(preview(m), opened.has(m.id), () => flip(opened, m.id)) },
+    { title: 'Body', kind: 'main', cell: (m) => disclosure(preview(m), opened.has(m.copy), () => flip(opened, m.copy)) },
     { title: 'State', cell: (m) => (m.unacknowledged ? badge('Unacknowledged', 'info') : badge('Waiting')) },
     { title: 'Size', kind: 'number', cell: (m) => bytes(m.size) },
     { title: 'Age', kind: 'number', cell: (m) => h('span', { title: moment(m.timestamp) }, age(m.timestamp)) },
-  ], messages, (m) => m.id, (m) => opened.has(m.id) && messageDetail(m, () => whole(m)));
+  ], messages, (m) => m.copy, (m) => opened.has(m.copy) && messageDetail(m, () => whole(m)));
 
   const none = () => (selector
     ? empty('search', 'No message matches', 'A selector tests headers, not the body. Change it, or clear it and reload.')
     : empty('queue', 'The queue is empty', 'Send a message, and it shows here until a consumer acknowledges it.'));
 
+  function untick() {
+    ticked.clear();
+    redraw();
+  }
+
   /** @param {Destination} queue */
   function operations(queue) {
-    const ids = (pager.value?.items ?? []).map(({ id }) => id).filter((id) => ticked.has(id));
+    const copies = [...ticked];
     /** @type {[Choice, string]} */
-    const [choice, which] = ids.length ? [{ ids }, `${count(ids.length)} selected`] : selector ? [{ selector }, 'matching'] : [{}, 'all'];
+    const [choice, which] = copies.length ? [{ copies, done: untick }, `${count(copies.length)} selected`] : selector ? [{ selector }, 'matching'] : [{}, 'all'];
     /** @param {typeof move} operation */
     const start = (operation) => () => operation(queue, choice).then(() => pager.load());
     return h('div.actions', null,
       queue.dead_letters && button(`Retry ${which}`, start(retry)),
       button(`Move ${which}`, start(move)),
-      button(`Purge ${which}`, start(purge), 'danger'));
+      button(`Purge ${which}`, start(purge), 'danger'),
+      copies.length > 0 && button('Clear selection', untick));
   }
 
   return {

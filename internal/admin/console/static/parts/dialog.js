@@ -16,7 +16,7 @@ import { problem } from './widgets.js';
 /**
  * @param {object} question
  * @param {string} question.title
- * @param {Child} question.content
+ * @param {Child | (() => Child)} question.content is a function if it can change
  * @param {string} question.verb
  * @param {boolean} [question.destroys] puts the focus on Cancel
  * @param {(value: Values, report: Report) => Promise<string>} question.run returns a sentence on what it did
@@ -62,7 +62,7 @@ export function ask({ title, content, verb, destroys, run }) {
     const { done = 0, total } = progress ?? {};
     render(dialog, form('dialog', submit,
       h('h2', { id: 'dialog-title' }, title),
-      content,
+      typeof content === 'function' ? content() : content,
       running && h('div.progress', null,
         h('progress', { max: total, value: total && done, 'aria-label': 'Progress' }),
         progress && h('span', null, total ? `${count(done)} of ${count(total)}` : `${count(done)} so far`)),

@@ -1,18 +1,23 @@
 import { post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
+import { newQueueNote, previewOf, warnFirst } from './confirm.js';
 import { ask } from './dialog.js';
 import { checkbox, field, parseHeaders } from './form.js';
 import { icon } from './icons.js';
 import { button, code } from './widgets.js';
 
 /** @param {string} [to] */
-function send(to) {
+async function send(to) {
+  const warn = warnFirst('Send');
+  // If the gateway does not answer, sending will say so.
+  const note = to ? await previewOf(to).then(newQueueNote, () => '') : '';
   return ask({
     title: 'Send a message',
     verb: 'Send',
     content: [
       to ? h('p', null, 'To ', code(to))
         : field('Destination', { name: 'destination', required: true, placeholder: '/queue/jobs or /topic/plant.7.temp' }),
+      note && h('p', null, note),
       field('Body', { name: 'body', rows: 6 }),
       field('Headers', { name: 'headers', rows: 2, placeholder: 'content-type:application/json' }, 'One name:value on each line.'),
       h('div.checks', null,
@@ -22,11 +27,13 @@ function send(to) {
     ],
     async run(value) {
       const destination = to ?? value('destination');
-      await post('messages', {
+      const headers = Object.fromEntries(parseHeaders(value('headers')));
+      if (!note) warn(newQueueNote(await previewOf(destination)));
+      const sent = await post('messages', {
         destination, body: value('body'), encoding: value('base64') ? 'base64' : 'utf-8',
-        headers: Object.fromEntries(parseHeaders(value('headers'))), persistent: !!value('persistent'), retain: !!value('retain'),
+        headers, persistent: !!value('persistent'), retain: !!value('retain'),
       });
-      return `Sent to ${destination}.`;
+      return `Sent to ${destination}.${sent.new_queue ? ' That made a new queue.' : ''}`;
     },
   });
 }
