@@ -286,6 +286,9 @@ func (a *area) forTopic(topic name.Name, consumerQueues []name.Name) core.Forwar
 	if len(a.state.Graph().Edges(a.opts.Name)) == 0 {
 		return nil
 	}
+	if a.broker.Leaf != "" {
+		consumerQueues = slices.DeleteFunc(slices.Clone(consumerQueues), a.isDivided)
+	}
 	claims := a.state.Claims(topic, consumerQueues)
 	return a.table.ForTopic(topic, a.filledForPeer(consumerQueues), claims)
 }
@@ -304,6 +307,13 @@ func (a *area) filledForPeer(consumerQueues []name.Name) []name.Name {
 		_, isInside := prefix.Strip(n)
 		return !isInside
 	})
+}
+
+// isDivided reports whether a leaf has a group whose queue its link does not carry. No copy
+// at another gateway can then reach the leaf's consumers, so they need their own. The caller holds a.mu.
+func (a *area) isDivided(group name.Name) bool {
+	feed, isOwned := a.state.Mirror(group)
+	return isOwned && feed == nil
 }
 
 // forFetched returns what passes a topic's retained value on to the gateways that want it, when a hub has fetched that from another area.

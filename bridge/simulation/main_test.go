@@ -28,8 +28,16 @@ var (
 
 func TestRandomNetworks(t *testing.T) { playSeeds(t, randomPlan, sizeFactor*usualSeeds) }
 
-// The seeds 1448, 1601, 1812, 2490, 2653 and 2876 are known to fail, and so the long run has no more seeds than the short one.
+// The seeds 1601, 1812 and 2653 are known to fail, and so the long run has no more seeds than the short one.
 func TestRandomLeaves(t *testing.T) { playSeeds(t, randomLeafPlan, usualSeeds) }
+
+// In this seed a group begins at a second leaf while messages are on their way to the first, whose link does not carry the queue.
+func TestALeafOfADividedGroupMissesNothing(t *testing.T) {
+	const seed = 2006
+	if report := simulate(t, randomLeafPlan(seed), seed, (*world).playAtRandom); report != "" {
+		t.Error(report)
+	}
+}
 
 func playSeeds(t *testing.T, planOf func(seed uint64) *plan, usualCount uint64) {
 	count := cmp.Or(*seedCount, usualCount)
