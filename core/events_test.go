@@ -82,9 +82,13 @@ func TestEventsThatNobodyTakesAreBounded(t *testing.T) {
 
 func TestABridgeToAnotherBrokerMayReportOnlyItsState(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
-		c := r.connect()
-		c.bridge = "cloud"
+		carrier, c := r.connect(), r.connect()
+		carrier.bridge, c.bridge = "cloud", "cloud"
+		c.AllowBridgeState()
 		request := persistent(nil, "AMQ_SCHEDULER_ACTION", "REMOVEALL")
+		if err := carrier.Publish(addressOf(r.t, carrier, "/topic/$SYS.cloud.up"), request); !errors.Is(err, access.ErrDenied) {
+			r.t.Errorf("a peer's message under $SYS gave %v", err)
+		}
 		for topic, want := range map[string]error{
 			"/topic/$SYS.cloud.up": nil, "/topic/ActiveMQ.Advisory.Queue": access.ErrDenied, "/topic/ActiveMQ.Scheduler.Management": errManagement,
 		} {
