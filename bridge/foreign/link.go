@@ -35,7 +35,10 @@ type link struct {
 	// suspects belongs to the sender of the present connection.
 	suspects  suspects
 	crossings crossings
-	current   atomic.Pointer[connection] // is nil while the bridge is down
+	// owesRetained says that the peer has begun a new session, and the retained values have not been queued for it yet.
+	// It outlasts a connection that ends early, since the next one finds the session present. It belongs to the sender too.
+	owesRetained bool
+	current      atomic.Pointer[connection] // is nil while the bridge is down
 }
 
 // counts run from the gateway's start.
@@ -166,6 +169,7 @@ type connection struct {
 func (l *link) newConnection(conn Conn, peer string) *connection {
 	c := &connection{link: l, conn: conn, peer: peer, terms: conn.Terms(), subscribed: make(chan struct{})}
 	l.echoes.resume(c.terms.NewSession)
+	l.owesRetained = l.owesRetained || c.terms.NewSession
 	c.failed, c.fail = context.WithCancelCause(context.Background())
 	c.sender, c.receiver = newSender(c), newReceiver(c)
 	return c
@@ -215,7 +219,7 @@ func (c *connection) Subscribed() {
 	close(c.subscribed)
 	c.link.current.Store(c)
 	c.link.publishState("1")
-	c.link.log.Info().Str("peer", c.peer).Msg("a link is up")
+	c.link.log.Info().Str("peer", c.peer).Bool("new_session", c.terms.NewSession).Msg("a link is up")
 }
 
 // Received implements Handler.

@@ -123,7 +123,8 @@ func (s *sender) subscribe() error {
 	if b.PreferLocal {
 		priority = remotePriority
 	}
-	s.channel.DrainOutbound(s.terms.NewSession)
+	s.channel.DrainOutbound(s.link.owesRetained)
+	s.link.owesRetained = false
 	for _, r := range b.Routes {
 		if !r.Out || r.Match.Kind != name.Queue {
 			continue
