@@ -67,20 +67,31 @@ func Connect(ctx context.Context, b *foreign.Bridge, dial func(context.Context) 
 	c, err := l.tryLevels(ctx)
 	if err == nil && l.peerHungUp {
 		// The peer may have hung up only because it was starting. It is up now, so a second round shows what it speaks.
-		c.Close(true)
+		l.discard(c)
+		l.isSecondRound = true
 		c, err = l.tryLevels(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
+	c.terms.NewSession = c.terms.NewSession || l.beganSession
 	return c, nil
 }
 
 // A login is the attempts of one call of Connect.
 type login struct {
-	bridge     *foreign.Bridge
-	dial       func(context.Context) (net.Conn, error)
-	peerHungUp bool
+	bridge        *foreign.Bridge
+	dial          func(context.Context) (net.Conn, error)
+	peerHungUp    bool
+	isSecondRound bool
+	// beganSession says that an attempt which has been discarded found no session. The next one then finds the empty session that it left.
+	beganSession bool
+}
+
+// discard closes the connection of an attempt that has succeeded, and is not to be used.
+func (l *login) discard(c *conn) {
+	l.beganSession = l.beganSession || c.terms.NewSession
+	c.Close(true)
 }
 
 // tryLevels logs in with the best protocol level that the settings allow and the peer takes.
@@ -119,14 +130,16 @@ func mayEcho(b *foreign.Bridge) bool {
 func (l *login) checksLevel(ctx context.Context) bool {
 	c, err := l.attempt(ctx, levelUndefined, false)
 	if err == nil {
-		c.Close(true)
+		l.discard(c)
 	}
 	return refusedFor(err, packet.UnsupportedProtocolVersion)
 }
 
 // tryLevel logs in with one protocol level. It does without the state topic if the peer will not have that.
 func (l *login) tryLevel(ctx context.Context, level byte) (*conn, error) {
-	hasWill := l.bridge.StateTopic.Path != "" && !l.bridge.LocalStateOnly
+	// An attempt that is going to be discarded must not make the state go up and down.
+	isKept := !l.peerHungUp || l.isSecondRound
+	hasWill := isKept && l.bridge.StateTopic.Path != "" && !l.bridge.LocalStateOnly
 	c, err := l.attempt(ctx, level, hasWill)
 	if hasWill && mayBeAboutWill(err) {
 		return l.attempt(ctx, level, false)
