@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import secrets
 import shutil
 import zipfile
@@ -32,13 +33,14 @@ class Broker(Server):
     warmup: ClassVar[float] = 1  # seconds
     store: ClassVar[type[Database] | None] = None  # None for the broker's own files
     peer: ClassVar[bool] = True  # False for the build that is being measured
+    compared_in_full: ClassVar[bool] = False  # whether a table shows the ratio to each of its figures
 
     def __init__(self, path: str, directory: Path, workload: Workload, first_port: int) -> None:
         super().__init__(directory)
         self.path, self.workload = path, workload
         self.ports = {name: first_port + i for i, name in enumerate(("mqtt", "stomp", "aux1", "aux2"))}
         self.ports["openwire"] = self.ports["aux2"]  # no broker with OpenWire has another use for it
-        self.far: Broker | None = None  # the broker that this one bridges to
+        self.bridged_to: list[Broker] = []
         self.database: Database | None = None
         self.certificate = Certificate(directory)  # made only for TLS
 
@@ -59,12 +61,17 @@ class Broker(Server):
     @classmethod
     def runs(cls, path: str, workload: Workload) -> bool:
         spoken = cls.speaks_openwire(path) if workload.jms else {workload.pub, workload.sub} <= set(cls.protocols)
-        able = spoken and workload.needs in ("", *cls.features)
+        able = spoken and workload.needs in ("", *cls.features) and (not workload.links or "costs" in cls.features)
         return able and (cls.only is None or workload.name in cls.only)
 
     @property
+    def far(self) -> "Broker | None":
+        """The first broker that this one bridges to. Only Trestle is set up for several."""
+        return self.bridged_to[0] if self.bridged_to else None
+
+    @property
     def name(self) -> str:
-        return "near" if self.far else "bench"
+        return self.dir.name
 
     def addr(self, port: str) -> str:
         return f"{HOST}:{self.ports[port]}"
@@ -77,7 +84,7 @@ class Broker(Server):
 class Trestle(Broker):
     program, variable, install = str(ROOT / "bin/trestle"), "TRESTLE", "make build"
     protocols, peer = ("mqtt", "stomp"), False
-    features = ("bridge", "mqtt-bridge", "mqtt5", "qos2", "ws", "tls", "selectors", "users", "leaves")
+    features = ("bridge", "mqtt-bridge", "mqtt5", "qos2", "ws", "tls", "selectors", "users", "leaves", "costs")
 
     @classmethod
     def version(cls, path: str) -> str:
@@ -118,11 +125,11 @@ max_in_flight = {MOSQUITTO_IN_FLIGHT}
 match = "bench/#"
 """)]
         elif self.far:
-            flags += ["--config", self.write("trestle.toml", f"""
+            flags += ["--config", self.write("trestle.toml", "".join(f"""
 [[bridge]]
-name = "bench"
-peers = ["bridge://{self.far.addr('aux1')}"]
-""")]
+name = "{far.name}"
+peers = ["bridge://{far.addr('aux1')}"]
+""" for far in self.bridged_to))]
         if self.workload.needs == "users":
             flags += ["--listen", f"http://{self.addr('aux1')}", "--config", self.write("trestle.toml", f"""
 [[role]]
@@ -174,6 +181,44 @@ persistence {str(self.workload.durable).lower()}
 persistence_location {self.dir}/
 autosave_interval 1
 {bridge}
+"""))
+
+
+class FlashMQ(Broker):
+    program, variable, install = "flashmq", "FLASHMQ", "install the FlashMQ project's package"
+    features, compared_in_full = ("bridge", "mqtt5", "qos2", "ws", "tls"), True
+    syncs = False  # it can only write snapshots, and is set up to write none
+    only = [name for name, workload in WORKLOADS.items() if not workload.restarts and name != "sync-check"]
+
+    def bridge(self) -> str:
+        return f"""
+bridge {{
+  address {HOST}
+  port {self.far.ports['mqtt']}
+  publish bench/# 0
+}}""" if self.far else ""
+
+    def launch(self) -> None:
+        transport = {
+            "tcp": "protocol mqtt",
+            "tls": f"protocol mqtt\n  fullchain {self.certificate.file}\n  privkey {self.certificate.key}",
+            "ws": "protocol websockets",
+        }[self.workload.transport]
+        self.spawn(self.path, "-c", self.write("flashmq.conf", f"""
+allow_anonymous true
+log_level error
+rlimit_nofile {resource.getrlimit(resource.RLIMIT_NOFILE)[0]}
+client_max_write_buffer_size {64 << 20}
+max_qos_msg_pending_per_client 30000
+max_qos_bytes_pending_per_client {64 << 20}
+listen {{
+  {transport}
+  inet_protocol ip4
+  inet4_bind_address {HOST}
+  port {self.ports['mqtt']}
+  tcp_nodelay {str(self.workload.name == 'latency').lower()}
+}}
+{self.bridge()}
 """))
 
 
@@ -385,7 +430,7 @@ def on_database(broker: type[Broker], store: type[Database]) -> type[Broker]:
 
 
 DEFAULT_BROKERS: dict[str, type[Broker]] = {
-    "trestle": Trestle, "mosquitto": Mosquitto, "nats": Nats, "rabbitmq": RabbitMQ, "activemq": ActiveMQ,
+    "trestle": Trestle, "flashmq": FlashMQ, "mosquitto": Mosquitto, "nats": Nats, "rabbitmq": RabbitMQ, "activemq": ActiveMQ,
 }
 BROKERS: dict[str, type[Broker]] = {
     **DEFAULT_BROKERS,

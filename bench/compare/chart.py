@@ -12,7 +12,7 @@ BARS_AT, LONGEST_BAR, BAR_HEIGHT = 160, 380, 13
 # Middle tones, which can be read on a white page and on a black one.
 TRESTLE, PEER, TEXT = "#2f81f7", "#8b949e", "#747e8a"
 
-TITLES = {"mosquitto": "Mosquitto", "nats": "NATS", "rabbitmq": "RabbitMQ", "activemq": "ActiveMQ"}
+TITLES = {"flashmq": "FlashMQ", "mosquitto": "Mosquitto", "nats": "NATS", "rabbitmq": "RabbitMQ", "activemq": "ActiveMQ"}
 
 
 def short(rate: float) -> str:

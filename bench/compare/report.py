@@ -1,6 +1,8 @@
 """Turns runs into medians, and those into Markdown tables."""
 
+import itertools
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from brokers import BROKERS
@@ -63,16 +65,30 @@ def best_peer(row: Row, rows: list[Row]) -> Row | None:
     return peers[workload.best(peers)] if workload.best and peers else None
 
 
+def quotient(row: Row, other: Row, key: str) -> str:
+    return f"{row.median[key] / other.median[key]:.2f}" if key in row.median and other.median.get(key) else "–"
+
+
 def ratio(row: Row, rows: list[Row]) -> str:
-    lead, peer = WORKLOADS[row.workload].lead, best_peer(row, rows)
-    return f"{row.median[lead] / peer.median[lead]:.2f}" if peer and peer.median[lead] and lead in row.median else "–"
+    peer = best_peer(row, rows)
+    return quotient(row, peer, WORKLOADS[row.workload].lead) if peer else "–"
+
+
+def comparisons(rows: list[Row]) -> Iterator[tuple[str, Row, Row]]:
+    """Yields a label and two rows, for each pair in a table whose figures are all divided."""
+    for row, other in itertools.permutations(rows, 2):
+        if row.broker == other.broker and WORKLOADS[row.workload].usual == other.workload:
+            yield f"{row.broker}, larger ÷ usual", row, other
+        elif row.workload == other.workload and row.broker == "trestle" and BROKERS[other.broker].compared_in_full:
+            size = "" if WORKLOADS[row.workload].usual == row.workload else ", larger"
+            yield f"{row.broker} ÷ {other.broker}{size}", row, other
 
 
 def print_tables(rows: list[Row], versions: dict[str, str]) -> None:
-    """Prints a table for each workload, which has its tenfold size too."""
+    """Prints a table for each workload, which has its larger size too."""
     tables: dict[str, list[Row]] = {}
     for row in rows:
-        tables.setdefault(row.workload.removesuffix("-10x"), []).append(row)
+        tables.setdefault(WORKLOADS[row.workload].usual, []).append(row)
     for name, chosen in tables.items():
         print_table(WORKLOADS[name], chosen, versions)
         print_series(chosen)
@@ -88,6 +104,9 @@ def print_table(workload: Workload, rows: list[Row], versions: dict[str, str]) -
         remark = " (acks unsynced)" if workload.durable and not row.syncs else ""
         cells = [first, spread, ratio(row, rows), *rest, f"{row.counted}/{row.runs}"]
         print(f"| {row.broker} {versions[row.broker]}{remark} | {' | '.join(cells)} |")
+    for label, row, other in comparisons(rows):
+        first, *rest = (quotient(row, other, key) for key in workload.columns)
+        print(f"| {label} | {' | '.join([first, '', '', *rest, ''])} |")
     if any(row.counted < row.runs for row in rows):
         print("", *(f"- {row.broker}: {' '.join(error.split())[:200]}" for row in rows for error in row.errors), sep="\n")
 

@@ -17,7 +17,9 @@ import jms
 import leaves
 from brokers import ADMIN_NAME, ADMIN_PASSWORD, Broker, Mosquitto
 from servers import RunError, Server, free_ports
-from workloads import STORED_GROWTH, SYNC_DELAY_MS, Workload
+from workloads import DISK_BODIES, STORED_GROWTH, SYNC_DELAY_MS, Workload
+
+DISK_BLOCK = 4 << 20  # bytes between the syncs that measure the disk's own rate
 
 Run = dict[str, Any]  # loadgen's line of JSON; it has "error" if the run was faulty
 
@@ -53,7 +55,7 @@ def restart(broker: Broker) -> int:
 
 
 def count_of(workload: Workload, options: argparse.Namespace) -> int:
-    asked = {"backlog": options.backlog, "idle": options.connections}.get(workload.name)
+    asked = options.connections if workload.name.startswith("idle") else {"backlog": options.backlog}.get(workload.name)
     count: int = asked or math.ceil(workload.count * options.scale)
     if workload.many_connections:  # a broker needs descriptors for its files too
         return min(count, resource.getrlimit(resource.RLIMIT_NOFILE)[1] * 17 // 20)
@@ -72,13 +74,13 @@ class Runner:
                 return self.with_leaves(path, folder, count_of(workload, self.options))
             broker = kind(path, folder / "broker", workload, next(self.ports))
             if workload.needs == "mqtt-bridge":
-                broker.far = Mosquitto(Mosquitto.find(), folder / "far", workload, next(self.ports))
+                broker.bridged_to = [Mosquitto(Mosquitto.find(), folder / "far", workload, next(self.ports))]
             elif workload.bridged:
-                broker.far = kind(path, folder / "far", workload, next(self.ports))
+                broker.bridged_to = [kind(path, folder / f"far{i}", workload, next(self.ports)) for i in range(workload.links or 1)]
             if kind.store:
                 folder.chmod(0o711)  # the database may run as another user
                 broker.database = kind.store(folder / "database", next(self.ports))
-            servers: list[Server] = [server for server in (broker.database, broker.far, broker) if server]
+            servers: list[Server] = [server for server in (broker.database, *broker.bridged_to, broker) if server]
             try:
                 if workload.transport == "tls":
                     broker.certificate.make()
@@ -111,6 +113,14 @@ class Runner:
             return steps[workload.name](broker, count_of(workload, self.options))
         if workload.jms:
             return self.jms_load(broker)
+        if workload.columns is DISK_BODIES:
+            return self.beside_disk(broker)
+        if workload.links:
+            return {**self.plain_load(broker), "links": workload.links}
+        return self.plain_load(broker)
+
+    def plain_load(self, broker: Broker) -> Run:
+        workload = broker.workload
         warmup = broker.warmup if self.options.warmup is None else self.options.warmup
         return self.load(broker, workload.mode, "-count", count_of(workload, self.options),
                          "-warmup", f"{1 if workload.mode == 'idle' else warmup}s",
@@ -121,10 +131,11 @@ class Runner:
 
     def load_command(self, broker: Broker, mode: str, *flags: object) -> list[object]:
         timeout = self.options.timeout or broker.workload.timeout + self.duration_of(broker.workload)
+        measured = [broker] if broker.workload.links else [broker, *broker.bridged_to]
         return [
             self.loadgen, mode, "-pub-addr", broker.addr(broker.workload.pub),
-            "-sub-addr", (broker.far or broker).addr(broker.workload.sub),
-            "-pid", ",".join(str(each.pid) for each in (broker, broker.far) if each),
+            "-sub-addr", ",".join(each.addr(broker.workload.sub) for each in broker.bridged_to or [broker]),
+            "-pid", ",".join(str(each.pid) for each in measured),
             "-transport", broker.workload.transport, "-ca", broker.certificate.file, "-dir", broker.dir,
             "-size", broker.workload.size or self.options.size, "-inflight", self.options.inflight,
             "-timeout", f"{timeout}s", *flags,
@@ -143,6 +154,13 @@ class Runner:
             timeout=options.timeout or broker.workload.timeout + warmup + options.duration)
         with background(*command) as client:
             return result_of(client)
+
+    def beside_disk(self, broker: Broker) -> Run:
+        """Measures the disk first, while the broker has nothing to write, and then compares the load's rate with it."""
+        disk = checked(self.load(broker, "fsync", "-size", DISK_BLOCK, "-duration", "2s"))
+        rate = max(disk["append_syncs_per_s"], disk["overwrite_syncs_per_s"]) * DISK_BLOCK / (1 << 20)
+        run = self.plain_load(broker)
+        return {**run, "disk_mib_per_s": round(rate, 1), "over_disk": round(run.get("mib_per_s", 0) / rate, 3)}
 
     def crash(self, broker: Broker) -> Run:
         """Kills the broker in mid-stream, restarts it, and counts the acknowledged messages that are gone."""

@@ -1,5 +1,6 @@
 """What each workload asks of a broker, and which of its figures are shown. The load is in loadgen and jms."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -24,6 +25,9 @@ BACKLOG: Columns = {
 CRASH: Columns = {"lost": "lost", "acknowledged": "acknowledged", "duplicated": "duplicated"}
 SYNC: Columns = {"syncs_per_msg": "syncs/msg", "ms_per_ack": f"ms/ack with syncs slowed by {SYNC_DELAY_MS} ms"}
 BODIES: Columns = {"msgs_per_s": "msg/s", "mib_per_s": "MiB/s", **RATE}
+DISK_BODIES: Columns = {
+    "msgs_per_s": "msg/s", "mib_per_s": "MiB/s", "disk_mib_per_s": "disk's MiB/s", "over_disk": "÷ disk", **RATE,
+}
 TOPICS: Columns = {
     "msgs_per_s": "msg/s", "cached_msgs_per_s": "cached msg/s", "cached_ratio": "cached ÷ many",
     "topics": "topics reached", "changes_per_s": "subscription changes/s", **RATE,
@@ -54,6 +58,12 @@ LEAVES: Columns = {
     "leaf_cpu_ms": "leaf's CPU ms", "leaves": "leaves", "leaf_bytes_read": "bytes that a leaf reads", "leaf_anon_mib": "leaf's anon MiB",
     "hub_cpu_ms_per_leaf": "hub's CPU ms/leaf", "hub_anon_kib_per_leaf": "hub's anon KiB/leaf",
 }
+COST: Columns = {"cpu_us_per_item": "CPU µs/item", "count": "size", "items": "items", "us_per_item": "µs/item"}
+STALL: Columns = {
+    "stall_ms": "longest stall ms", "count": "sessions", "quiet_stall_ms": "longest ms with no broadcast",
+    "broadcast_ms": "ms/broadcast",
+}
+LINKS: Columns = {"cpu_us_per_msg": "CPU µs/msg", "links": "links", **RATE}
 SERIES: Columns = {"msgs_per_s_over_time": "msg/s", "disk_mib_over_time": "peak disk MiB"}  # a figure for each tenth
 
 
@@ -70,6 +80,17 @@ class Workload:
     size: int = 0  # body bytes, if they are what it is about
     count: int = 0  # of devices, connections, subscriptions or stored things
     timeout: int = 70  # seconds for one run of loadgen
+    links: int = 0  # of the one broker that is measured, if they are what it is about
+
+    @property
+    def usual(self) -> str:
+        """The name of the same workload at its usual size."""
+        return re.sub(r"-\d+x$", "", self.name)
+
+    @property
+    def restarts(self) -> bool:
+        """Whether the broker must keep its messages through a kill."""
+        return self.name == "crash" or self.columns is STORED_GROWTH
 
     @property
     def lead(self) -> str:
@@ -99,9 +120,10 @@ class Workload:
 
 
 def bodies(label: str, size: int) -> list[Workload]:
+    stored = DISK_BODIES if size >= 64 << 10 else BODIES
     return [
         Workload(f"body-{label}", "mqtt", "mqtt", BODIES, load="mqtt-qos0", size=size),
-        Workload(f"body-{label}-durable", "mqtt", "mqtt", BODIES, durable=True, load="mqtt-qos1-durable", size=size),
+        Workload(f"body-{label}-durable", "mqtt", "mqtt", stored, durable=True, load="mqtt-qos1-durable", size=size),
     ]
 
 
@@ -111,6 +133,14 @@ def growth(what: str, protocol: str, usual: int) -> list[Workload]:
         Workload(name, protocol, protocol, STORED_GROWTH if stored else GROWTH, min, durable=stored,
                  load=what if stored else "idle", count=count, timeout=1800)
         for name, count in ((what, usual), (f"{what}-10x", 10 * usual))
+    ]
+
+
+def cost(what: str, protocol: str, usual: int, larger: int) -> list[Workload]:
+    mode = f"cost-{what}"
+    return [
+        Workload(name, protocol, protocol, COST, min, durable=True, load=mode, needs="costs", count=count, timeout=300)
+        for name, count in ((mode, usual), (f"{mode}-{round(larger / usual)}x", larger))
     ]
 
 
@@ -140,6 +170,8 @@ REAL = [
     Workload("mqtt-qos2", "mqtt", "mqtt", RATE, durable=True, needs="qos2"),
     Workload("websocket", "mqtt", "mqtt", RATE, load="mqtt-qos0", needs="ws"),
     Workload("tls", "mqtt", "mqtt", RATE, load="mqtt-qos0", needs="tls"),
+    Workload("idle-websocket", "mqtt", "mqtt", IDLE, min, load="idle", needs="ws", count=10_000, timeout=180),
+    Workload("idle-tls", "mqtt", "mqtt", IDLE, min, load="idle", needs="tls", count=10_000, timeout=180),
     Workload("selectors", "stomp", "stomp", RATE, durable=True, needs="selectors"),
 ]
 GROWING = [
@@ -147,6 +179,14 @@ GROWING = [
     *growth("queues", "stomp", 10_000), *growth("stored", "stomp", 1_000_000),
     Workload("leaves", "mqtt", "mqtt", LEAVES, None, needs="leaves", count=20),
     Workload("leaves-10x", "mqtt", "mqtt", LEAVES, None, needs="leaves", count=200),
+]
+COSTS = [
+    *cost("absent", "mqtt", 1000, 30_000), *cost("backlogs", "stomp", 150, 1500),
+    *cost("ack-anywhere", "stomp", 5000, 50_000), *cost("ack-newest", "stomp", 10_000, 99_000),
+    *cost("abort", "stomp", 10_000, 99_000), *cost("close", "stomp", 1000, 10_000),
+    Workload("broadcast-stall", "mqtt", "mqtt", STALL, min, durable=True, needs="costs", count=100_000, timeout=300),
+    Workload("links", "stomp", "stomp", LINKS, min, durable=True, load="stomp-queues", needs="bridge", links=1),
+    Workload("links-4x", "stomp", "stomp", LINKS, min, durable=True, load="stomp-queues", needs="bridge", links=4),
 ]
 USERS = [
     Workload("users-memory", "mqtt", "mqtt", USERS_MEMORY, min, needs="users", count=1_000_000, timeout=300),
@@ -161,9 +201,9 @@ UNGROUPED = [
 ]
 
 WORKLOADS: dict[str, Workload] = {
-    workload.name: workload for workload in (*CORE, *REAL, *GROWING, *USERS, *UNGROUPED)
+    workload.name: workload for workload in (*CORE, *REAL, *GROWING, *COSTS, *USERS, *UNGROUPED)
 }
 GROUPS: dict[str, list[str]] = {
     group: [workload.name for workload in members]
-    for group, members in (("core", CORE), ("real", REAL), ("growth", GROWING), ("users", USERS))
+    for group, members in (("core", CORE), ("real", REAL), ("growth", GROWING), ("costs", COSTS), ("users", USERS))
 }

@@ -66,6 +66,7 @@ func (o *options) dial(p protocol, addr, clientID string, durable bool, bufSize 
 	if err != nil {
 		return nil, err
 	}
+	sock.bufSize = bufSize
 	c := &conn{socket: sock, login: o.login, buf: make([]byte, bufSize)}
 	c.Conn, err = transports[o.transport](o, sock)
 	if err == nil {

@@ -9,6 +9,8 @@ import (
 	"time"
 )
 
+const maxFileSize = 1 << 30
+
 // fsync times a write and an fdatasync, first appending to a file and then
 // overwriting it, which spares the file system a journal commit.
 func fsync(o *options, r report) error {
@@ -21,7 +23,7 @@ func fsync(o *options, r report) error {
 	block := newBody(cmp.Or(o.size, 4096), o.run, 0)
 	r["size"] = len(block)
 
-	blocks := 1 << 20
+	blocks := max(1, maxFileSize/len(block))
 	for _, phase := range []string{"append_", "overwrite_"} {
 		var took []time.Duration
 		start := now()

@@ -62,6 +62,7 @@ var modes = map[string]func(*options, report) error{
 	"stomp-topic":         stompTopic().measure,
 	"stomp-queue-durable": stompQueue("/queue/bench.durable", 16, 16, 4).measure,
 	"stomp-queue-sync1":   stompQueue("/queue/bench.sync1", 1, 1, 1).measure,
+	"stomp-queues":        stompQueues().measure,
 	"virtual-topic":       virtualTopic().measure,
 	"selectors":           selectors().measure,
 	"fleet-qos0":          measureFleet(0),
@@ -81,6 +82,13 @@ var modes = map[string]func(*options, report) error{
 	"retained-check":      retainedValues.check,
 	"queues-fill":         queues.fill,
 	"queues-check":        queues.check,
+	"cost-absent":         costOfAbsentSessions,
+	"cost-backlogs":       costOfBacklogs,
+	"cost-ack-anywhere":   costOfAckAnywhere,
+	"cost-ack-newest":     costOfAckNewestFirst,
+	"cost-abort":          costOfAbort,
+	"cost-close":          costOfClosing,
+	"broadcast-stall":     broadcastStall,
 	"users-fill":          usersFill,
 	"users-login":         usersLogin,
 	"sync-mqtt":           offline().oneByOne,
@@ -91,13 +99,13 @@ var modes = map[string]func(*options, report) error{
 func main() {
 	var o options
 	flag.StringVar(&o.pubAddr, "pub-addr", "127.0.0.1:21000", "address for publishers")
-	flag.StringVar(&o.subAddr, "sub-addr", "", "address for subscribers (default -pub-addr)")
+	flag.StringVar(&o.subAddr, "sub-addr", "", "address for subscribers (default -pub-addr); stomp-queues takes several, comma-separated")
 	flag.StringVar(&o.apiAddr, "api-addr", "127.0.0.1:8161", "address of Trestle's HTTP API, for users-fill")
 	flag.Var(&o.login, "login", "NAME:PASSWORD of every MQTT client, or of the admin in users-fill")
 	flag.StringVar(&o.transport, "transport", "tcp", "tcp, tls, or ws for MQTT over WebSocket")
 	flag.StringVar(&o.ca, "ca", "", "PEM file of the certificate authority to trust with -transport tls")
 	flag.Var(&o.pids, "pid", "broker process ids, comma-separated; their CPU time and RSS are summed")
-	flag.IntVar(&o.size, "size", 0, "body bytes (default 128; backlog 1024; fsync 4096)")
+	flag.IntVar(&o.size, "size", 0, "body bytes (default 128; backlog and cost-backlogs 1024; fsync 4096)")
 	flag.IntVar(&o.count, "count", 0, "size of the workload: the number of stored messages, connections, subscriptions, sessions, retained values, queues or users")
 	flag.IntVar(&o.inflight, "inflight", 4000, "maximum number of messages published but not yet delivered, over all publishers")
 	flag.UintVar(&o.run, "run", uint(rand.Uint32()), "run id; a -check or -drain workload needs the id that its -fill used")

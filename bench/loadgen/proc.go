@@ -3,12 +3,13 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -35,15 +36,14 @@ func (l *pidList) Set(s string) error {
 	return nil
 }
 
-// cpu returns the processes' user and system time together.
+// cpu returns the processes' user and system time together. It reads their CPU clocks, because /proc counts in ticks,
+// which are too coarse for a short load.
 func (l pidList) cpu() (total time.Duration) {
 	for _, pid := range l {
-		b, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		if f := strings.Fields(string(b[bytes.LastIndexByte(b, ')')+1:])); len(f) > 12 {
-			user, _ := strconv.Atoi(f[11])
-			system, _ := strconv.Atoi(f[12])
-			total += time.Duration(user+system) * clockTick
-		}
+		clock := int32(^pid<<3 | 2) // This is how clock_getcpuclockid(3) names a process's clock.
+		var used unix.Timespec
+		_ = unix.ClockGettime(clock, &used) // a process that has ended counts as 0
+		total += time.Duration(used.Nano())
 	}
 	return total
 }

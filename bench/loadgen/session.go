@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -86,11 +87,12 @@ func (s *session) spawn(who string, f func() error) {
 
 // startConsumers returns once every subscription is confirmed.
 func (s *session) startConsumers() error {
+	addrs := strings.Split(s.subAddr, ",")
 	for i, spec := range s.groups {
 		for j := range spec.consumers {
 			// The id repeats between runs, so that durable sessions don't pile up.
 			id := fmt.Sprintf("sub%dx%dx%t", i, j, s.durable())
-			c, err := s.dial(s.sub, s.subAddr, id, s.durable(), 128<<10)
+			c, err := s.dial(s.sub, addrs[i%len(addrs)], id, s.durable(), 128<<10)
 			if err != nil {
 				return err
 			}

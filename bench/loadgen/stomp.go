@@ -25,6 +25,8 @@ func withHeader(dest, name, value string) string { return dest + "\n" + name + "
 // stompFrame points into the connection's buffer.
 type stompFrame struct {
 	command, ack, receipt, message, body []byte
+	// head is the command and the headers.
+	head []byte
 }
 
 func (stomp) connect(c *conn, _ string, _ bool) error {
@@ -104,7 +106,7 @@ func (f *stompFrame) parse(b []byte) (int, error) {
 	if b[at+size] != 0 {
 		return 0, errMalformedSTOMP
 	}
-	f.body = b[at : at+size]
+	f.head, f.body = b[:at], b[at:at+size]
 	return at + size + 1, nil
 }
 
@@ -115,8 +117,15 @@ func header(line []byte, name string) ([]byte, bool) {
 	return line[len(name):], true
 }
 
-func (stomp) next(c *conn) (event, []byte, error) {
-	var f stompFrame
+// get returns the value of a header, still escaped.
+func (f *stompFrame) get(name string) string {
+	_, rest, _ := bytes.Cut(f.head, []byte("\n"+name+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\n"))
+	return string(value)
+}
+
+// read waits for the next frame. An ERROR frame is an error.
+func (f *stompFrame) read(c *conn) error {
 	for {
 		n, err := f.parse(c.unread())
 		if n > 0 {
@@ -127,8 +136,19 @@ func (stomp) next(c *conn) (event, []byte, error) {
 			err = c.fill()
 		}
 		if err != nil {
-			return other, nil, err
+			return err
 		}
+	}
+	if string(f.command) == "ERROR" {
+		return fmt.Errorf("broker sent ERROR: %s: %.200s", f.message, f.body)
+	}
+	return nil
+}
+
+func (stomp) next(c *conn) (event, []byte, error) {
+	var f stompFrame
+	if err := f.read(c); err != nil {
+		return other, nil, err
 	}
 	switch string(f.command) {
 	case "MESSAGE":
@@ -143,8 +163,6 @@ func (stomp) next(c *conn) (event, []byte, error) {
 		return confirmed, nil, nil
 	case "CONNECTED":
 		return connected, nil, nil
-	case "ERROR":
-		return other, nil, fmt.Errorf("broker sent ERROR: %s: %.200s", f.message, f.body)
 	}
 	return other, nil, nil
 }

@@ -32,6 +32,7 @@ type socket struct {
 	net.Conn
 	beforeRead func()
 	lastRead   int // bytes
+	bufSize    int // of the protocol's input, and so of any layer's below it
 }
 
 func (s *socket) Read(b []byte) (n int, err error) {
@@ -82,7 +83,9 @@ type batched struct {
 	held    []byte
 }
 
-func newBatched(s *socket) *batched { return &batched{Conn: s, input: bufio.NewReaderSize(s, 128<<10)} }
+func newBatched(s *socket) *batched {
+	return &batched{Conn: s, input: bufio.NewReaderSize(s, s.bufSize)}
+}
 
 func (c *batched) Read(b []byte) (int, error) { return c.input.Read(b) }
 

@@ -80,6 +80,13 @@ func stompQueue(queue string, producers, window, consumers int) workload {
 	return w
 }
 
+// stompQueues is a workload with four queues, each with a consumer of its own.
+func stompQueues() workload {
+	w := spread(stomp{}, "/queue/bench.linked.", 16, 4)
+	w.window = 16
+	return w
+}
+
 func backlogQueue() workload { return stompQueue("/queue/bench.backlog", 16, 16, 4) }
 
 // selectors is a workload with one queue, whose consumers each select one region's messages.

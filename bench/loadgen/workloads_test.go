@@ -3,6 +3,7 @@
 package main
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -43,6 +44,7 @@ func TestLoadsAreDeliveredWhole(t *testing.T) {
 		{"mqtt-qos2", "mqtt", 0},
 		{"mqtt-qos0", "ws", 200_000},
 		{"selectors", "stomp", 0},
+		{"stomp-queues", "stomp", 0},
 		{"sustained", "stomp", 0},
 	} {
 		t.Run(tc.mode+" over "+tc.scheme, func(t *testing.T) {
@@ -79,6 +81,35 @@ func TestChecksPassOnlyAfterTheirFill(t *testing.T) {
 				t.Errorf("got %v and error %v, want %d delivered", r, err, count)
 			}
 		})
+	}
+}
+
+func TestCostsAreMeasuredAndVerified(t *testing.T) {
+	t.Parallel()
+	for mode, scheme := range map[string]string{
+		"cost-absent": "mqtt", "broadcast-stall": "mqtt", "cost-backlogs": "stomp", "cost-ack-anywhere": "stomp",
+		"cost-ack-newest": "stomp", "cost-abort": "stomp", "cost-close": "stomp",
+	} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			o, r := optionsFor(gatewaytest.Start(t, ""), scheme, 12), report{}
+			o.pids = pidList{os.Getpid()}
+			if err := modes[mode](o, r); err != nil || r["cpu_us_per_item"] == nil || r["cpu_us_per_item"] == 0.0 {
+				t.Errorf("got %v and error %v, want a cost", r, err)
+			}
+		})
+	}
+}
+
+func TestMessageThatIsLeftUnexpectedlyIsAFault(t *testing.T) {
+	t.Parallel()
+	w, _, err := holdMessages(optionsFor(gatewaytest.Start(t, ""), "stomp", 0), 3)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	if err := w.expectLeft(3, func(number int) bool { return number != 1 }); err == nil {
+		t.Error("got no error, though message 1 was never acknowledged")
 	}
 }
 
