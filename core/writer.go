@@ -274,11 +274,21 @@ func (w *Writer) endBatch() {
 		return
 	}
 	w.countPublished()
+	w.deferFlushes()
 	s.YieldIfCrowded(uint32(w.nextSeq / idBlock))
 	s.Flush()
 	s.Throttle(&w.throttle)
 	w.work = nil
 	s.release()
+}
+
+func (w *Writer) deferFlushes() {
+	if w.client == nil {
+		return
+	}
+	if deferrer, ok := w.client.conn.(queue.FlushDeferrer); ok {
+		w.work.DeferFlushes(deferrer)
+	}
 }
 
 // Flush ends a batch: it submits what is to be stored, and sends what has been delivered.

@@ -57,7 +57,7 @@ func secure(ctx context.Context, socket net.Conn, peer config.Listener, settings
 	settings = settings.Clone()
 	host, _, _ := net.SplitHostPort(peer.Address)
 	settings.ServerName = cmp.Or(settings.ServerName, host)
-	secured := tls.Client(transport.UnderTLS(socket), settings)
+	secured := tls.Client(transport.Bottom(socket), settings)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		socket.Close()
 		return nil, fmt.Errorf("the TLS handshake failed: %s; check the bridge's ca and server_name, and that the peer listens with TLS", redial.Describe(err))

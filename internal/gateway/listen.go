@@ -77,6 +77,10 @@ func (g *Gateway) listenHTTP() error {
 // listen opens the listeners for clients and bridges.
 func (t *term) listen() (err error) {
 	g := t.gateway
+	t.poller, err = transport.NewPoller()
+	if err != nil {
+		return err
+	}
 	addresses := g.settings.Load().Listen
 	for i, address := range addresses {
 		first := slices.IndexFunc(addresses, address.SharesSocketWith)
@@ -201,6 +205,7 @@ func (s httpErrorLog) Write(line []byte) (int, error) {
 
 func (t *term) start(conn *transport.Conn, serve func(*transport.Conn)) {
 	conn.SetBudget(&t.gateway.budget)
+	conn.SetPoller(t.poller)
 	t.conns.start(conn, serve)
 }
 
@@ -212,6 +217,9 @@ func (g *Gateway) layer(socket *net.TCPListener, address config.Listener) net.Li
 		limited.maxSockets += httpReserve
 	}
 	var l net.Listener = limited
+	if (address.Proxy || address.TLS) && address.Scheme != protocols.HTTP.Name {
+		l = bottomListener{l}
+	}
 	if address.Proxy {
 		l = &proxyproto.Listener{
 			Listener: l, ReadHeaderTimeout: g.settings.Load().Limits.ConnectTimeout,
@@ -220,9 +228,6 @@ func (g *Gateway) layer(socket *net.TCPListener, address config.Listener) net.Li
 	}
 	if !address.TLS {
 		return l
-	}
-	if address.Scheme != protocols.HTTP.Name {
-		l = underTLSListener{l}
 	}
 	// Each handshake reads the current settings, so that a reload needs no new listener.
 	secure := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
@@ -255,15 +260,15 @@ func (l smallRecordListener) Accept() (net.Conn, error) {
 	return transport.ServeSmallRecords(nc, l.secure, l.maxSize, l.gateway.settings.Load().Limits.ConnectTimeout), nil
 }
 
-// An underTLSListener prepares each connection that it accepts for carrying TLS. See transport.UnderTLS.
-type underTLSListener struct{ net.Listener }
+// A bottomListener prepares each connection that it accepts for carrying TLS or the PROXY protocol. See transport.Bottom.
+type bottomListener struct{ net.Listener }
 
-func (l underTLSListener) Accept() (net.Conn, error) {
+func (l bottomListener) Accept() (net.Conn, error) {
 	nc, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return transport.UnderTLS(nc), nil
+	return transport.Bottom(nc), nil
 }
 
 func (g *Gateway) reportNoDescriptors() {

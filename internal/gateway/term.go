@@ -33,6 +33,7 @@ type term struct {
 	adapters  map[string]adapter
 	listeners listeners
 	conns     connections
+	poller    *transport.Poller
 
 	ended  context.Context
 	cancel context.CancelFunc
@@ -154,6 +155,9 @@ func (t *term) close() error {
 	t.cancel()
 	t.listeners.close()
 	t.conns.stop()
+	if t.poller != nil {
+		t.poller.Close()
+	}
 	t.foreign.Close()
 	t.requests.Lock()
 	defer t.requests.Unlock()

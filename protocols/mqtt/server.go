@@ -333,6 +333,9 @@ func (c *connection) Reply(b []byte) {
 // Flush implements core.Connection and queue.Sink.
 func (c *connection) Flush() { c.conn.Flush() }
 
+// FlushLater implements queue.FlushDeferrer.
+func (c *connection) FlushLater(f transport.Flusher) bool { return c.conn.FlushLater(f) }
+
 // Wake implements core.Connection.
 func (c *connection) Wake() { c.conn.Wake() }
 

@@ -1,12 +1,12 @@
 // Package transport carries bytes between sockets and protocol adapters, over TCP, TLS or WebSocket.
 // It owns a connection's buffers, its timeouts and its orderly close. It knows nothing of what the bytes mean.
 //
-// Each connection has one reader, the goroutine in [Conn.Serve] or [Conn.Run], which gives the input to a [Handler].
+// Each connection has one reader at a time, the goroutine in [Conn.Serve] or [Conn.Run], which gives the input to a [Handler].
 // Any goroutine may append to the output, and [Conn.Flush] sends that in one batch. The package promises that:
 //
 //   - No writer ever blocks on a slow peer. [Conn.Begin] refuses a message instead, and [Conn.OnRoom] says when to try again.
 //   - Output leaves in the order in which it was appended.
-//   - An idle TCP connection holds no buffer and no writer goroutine.
+//   - An idle connection holds no buffer. With a [Poller], it holds no goroutine either.
 //   - A peer cannot make its connection take unbounded memory. A [Budget] bounds the large frames of all connections together.
 package transport
 
@@ -30,22 +30,16 @@ const (
 // ErrIdle is what Serve returns when the time set by SetIdleTimeout has run out.
 var ErrIdle = errors.New("the client was silent for too long")
 
-// A stream is what a Conn reads and writes: the socket itself, or a WebSocket on top of it.
-type stream interface {
-	io.ReadWriter
-	// closeWrite tells the peer that nothing more will be written.
-	closeWrite()
-}
-
 // A Conn is one client's connection. One goroutine, its reader, reads it and closes it. Any goroutine may write.
 type Conn struct {
-	socket  *socket
-	stream  stream
-	raw     *rawSocket // is set if stream is the socket itself, and can be used without blocking
-	in      input      // belongs to the reader
-	budget  *Budget    // is nil if large frames need no budget
-	onClose func(*Conn)
-	entry   *Entry // is nil if its listener has no rules and its request no token
+	socket    *socket
+	webSocket *webSocket // is nil unless the connection is one
+	raw       *rawSocket // is set if the socket can be used without blocking
+	parking   parking
+	in        input   // belongs to the reader
+	budget    *Budget // is nil if large frames need no budget
+	onClose   func(*Conn)
+	entry     *Entry // is nil if its listener has no rules and its request no token
 
 	// waitingSince is when the reader began to wait for the peer, or 0 while it is at work.
 	waitingSince atomic.Int64
@@ -70,10 +64,17 @@ type Conn struct {
 
 // NewConn wraps a connection that has been accepted or dialled.
 func NewConn(nc net.Conn) *Conn {
-	s := newSocket(nc)
-	c := &Conn{socket: s, stream: s}
+	c := &Conn{socket: newSocket(nc)}
 	c.raw = newRawSocket(c)
 	return c
+}
+
+// stream returns what the protocol's bytes are read from.
+func (c *Conn) stream() io.Reader {
+	if c.webSocket != nil {
+		return c.webSocket
+	}
+	return c.socket
 }
 
 // RemoteAddr returns the peer's address.
@@ -89,11 +90,15 @@ func (c *Conn) RemoteIP() netip.Addr {
 
 // Interrupt makes Serve return reason. It may be called from any goroutine, and only the first reason counts.
 func (c *Conn) Interrupt(reason error) {
-	if c.interrupted.CompareAndSwap(nil, &reason) {
-		c.socket.failReads()
-		c.mu.Lock()
-		c.signalProgress()
-		c.mu.Unlock()
+	if !c.interrupted.CompareAndSwap(nil, &reason) {
+		return
+	}
+	c.socket.failReads()
+	c.mu.Lock()
+	c.signalProgress()
+	c.mu.Unlock()
+	if c.parking.wake() {
+		go c.resume(0)
 	}
 }
 
@@ -192,12 +197,15 @@ func (c *Conn) Close() {
 	giveUp := time.AfterFunc(closeTimeout, func() { c.socket.Close() })
 	c.endOutput()
 	c.stopBackgroundRead()
+	if c.webSocket != nil {
+		c.webSocket.sendClose()
+	}
 
 	// To close with input unread would reset the connection, and the peer might lose the error that says why.
 	giveUp.Reset(closeTimeout)
 	if !c.in.ended {
 		c.socket.allowReads()
-		c.stream.closeWrite()
+		c.socket.closeWrite()
 		_, _ = io.Copy(io.Discard, c.socket)
 	}
 	giveUp.Stop()

@@ -120,7 +120,7 @@ func TestLastWordsArriveThoughInputIsUnread(t *testing.T) {
 func TestBehindAProxyOnlyTheOutputIsClosedAtFirst(t *testing.T) {
 	t.Parallel()
 	plain, peer := overTCP(t)
-	c := NewConn(proxyproto.NewConn(plain.socket.Conn))
+	c := NewConn(proxyproto.NewConn(Bottom(plain.socket.Conn)))
 	defer c.socket.Close()
 	c.socket.closeWrite()
 	if _, err := peer.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {

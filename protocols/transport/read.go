@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"io"
 	"time"
 )
 
@@ -11,10 +12,6 @@ const (
 	// The size of a read follows the traffic, since thousands of connections may hold a buffer at once.
 	minReadSize = 512
 	maxReadSize = 64 << 10
-
-	// A connection is busy once it has been read busyReads times, with no pause as long as quietTime.
-	busyReads = 8
-	quietTime = time.Second
 )
 
 // ErrDone is what a Handler returns when the client has disconnected in good order.
@@ -44,37 +41,11 @@ type Handler interface {
 // Serve gives the input to the handler until that or the connection fails, and returns why.
 func (c *Conn) Serve(h Handler) error {
 	defer c.budget.release(c)
-	return c.readLoop(h, c.in.unread(), false)
-}
-
-// Run is like Serve, but passes the result to done. It may return sooner, and go on in another goroutine.
-//
-// A goroutine's stack never shrinks back to its smallest size, and is then half of what an
-// idle connection costs. So a quiet connection waits for its input in a new goroutine.
-func (c *Conn) Run(h Handler, done func(error)) { c.run(h, done, c.in.unread(), nil) }
-
-// run goes on with Run, from the result of a read.
-func (c *Conn) run(h Handler, done func(error), input []byte, err error) {
-	if err == nil {
-		err = c.readLoop(h, input, c.raw != nil)
-	}
-	if err != nil {
-		c.budget.release(c)
-		done(err)
-		return
-	}
-	c.in.release()
-	go func() {
-		c.waitingSince.Store(clock())
-		c.raw.awaitInput()
-		input, err := c.read()
-		c.run(h, done, input, err)
-	}()
+	return c.readLoop(h, c.in.unread())
 }
 
 // readLoop handles one batch of input after another, until there is an error.
-// With untilQuiet, it returns nil as soon as the connection is quiet.
-func (c *Conn) readLoop(h Handler, input []byte, untilQuiet bool) error {
+func (c *Conn) readLoop(h Handler, input []byte) error {
 	for {
 		consumed, err := h.Handle(input)
 		mustWait := errors.Is(err, ErrRetry)
@@ -93,9 +64,6 @@ func (c *Conn) readLoop(h Handler, input []byte, untilQuiet bool) error {
 		} else {
 			if err := c.budget.reserve(c); err != nil {
 				return err
-			}
-			if untilQuiet && c.in.isQuiet() {
-				return nil
 			}
 			input, err = c.read()
 		}
@@ -116,41 +84,58 @@ func (c *Conn) Peek() (byte, error) {
 
 // read waits for more input, and returns it behind whatever was not consumed. The bytes are valid until the next read.
 func (c *Conn) read() ([]byte, error) {
-	c.waitingSince.CompareAndSwap(0, clock()) // Run may have begun the wait already.
-	defer func() {
-		since := c.waitingSince.Swap(0)
-		c.in.countRead(time.Duration(clock() - since))
-	}()
-	c.awaitReplyRoom()
-	if err := c.Interrupted(); err != nil {
-		return nil, err
+	if c.waitingSince.Load() == 0 { // A connection that is resumed began to wait before it was parked.
+		c.waitingSince.Store(clock())
 	}
 	var err error
-	switch {
-	case c.in.background != nil:
-		err = c.finishBackgroundRead()
-	case c.raw != nil:
-		err = c.raw.read()
-	default:
-		err = c.readStream()
+	for held := len(c.in.unread()); err == nil && len(c.in.unread()) == held; {
+		err = c.tryRead()
 	}
+	if errors.Is(err, errParked) {
+		return nil, err
+	}
+	c.parking.countRead(time.Duration(clock() - c.waitingSince.Swap(0)))
 	if err == nil {
 		return c.in.unread(), nil
 	}
 	if reason := c.Interrupted(); reason != nil {
 		return nil, reason
 	}
-	if errors.Is(err, errTextMessage) {
+	if errors.Is(err, errWebSocket) {
 		return nil, err
 	}
 	c.in.ended = true
 	return nil, &hangupError{err}
 }
 
+// tryRead is one step of read. It may add nothing to the input, as when all that came was a WebSocket's ping.
+func (c *Conn) tryRead() error {
+	isQuiet := c.parking.recentReads < busyReads
+	if isQuiet {
+		c.clearDeadline()
+	}
+	c.awaitReplyRoom()
+	if err := c.Interrupted(); err != nil {
+		return err
+	}
+	switch {
+	case c.in.background != nil:
+		return c.finishBackgroundRead()
+	case c.raw == nil:
+		return c.readStream()
+	case !c.parking.canPark():
+		return c.raw.read(true)
+	case isQuiet:
+		return c.readOrPark()
+	default:
+		return c.readWhileBusy()
+	}
+}
+
 // readStream reads a connection that has no raw socket, and so has to hold a buffer while it waits.
 func (c *Conn) readStream() error {
 	c.in.shrink()
-	n, err := c.stream.Read(c.in.readSpace())
+	n, err := c.stream().Read(c.in.readSpace())
 	c.in.addRead(n)
 	if n > 0 {
 		return nil // The next read will return the error again.
@@ -163,14 +148,14 @@ type input struct {
 	buf      *buffer // is nil if nothing is held
 	start    int     // is where the unconsumed bytes begin in buf
 	readSize int     // is the size of the next read
-	ended    bool    // says that a read has failed, so that no more input will come
 	reserved int     // is how many bytes the connection has of its Budget
-
-	recentReads uint8 // counts up to busyReads, since the last long pause
 
 	background *backgroundRead // is under way, or done and not yet added to buf
 	readAhead  int             // counts the unconsumed bytes that were read while a frame waited
 	hungUp     bool            // says that the peer was found to have gone while a frame waited
+
+	ended     bool // says that a read has failed, so that no more input will come
+	isDrained bool // says that the last read has taken all that there was, from the socket and from the layers above it
 }
 
 func (in *input) unread() []byte {
@@ -209,10 +194,27 @@ func (in *input) readSpace() []byte {
 	return in.space(in.readSize)
 }
 
+// readFrom reads a stream that does not block, until that has no more or the buffer is nearly full.
+// TLS gives one record for each read, and all that have arrived together are to make one batch.
+func (in *input) readFrom(stream io.Reader) (n int, err error) {
+	space := in.readSpace()
+	for {
+		got, err := stream.Read(space[n:])
+		n += got
+		if got == 0 || err != nil || isNearlyFull(n, len(space)) {
+			in.addRead(n)
+			return n, err
+		}
+	}
+}
+
+// isNearlyFull allows for a WebSocket, whose reads lose the bytes of their frames' headers.
+func isNearlyFull(used, size int) bool { return used >= size-size/8 }
+
 // addRead takes in the n bytes of a read. The next read is larger if this one has filled the buffer, and smaller if it was short.
 func (in *input) addRead(n int) {
 	in.add(n)
-	if len(in.buf.b) == cap(in.buf.b) {
+	if isNearlyFull(len(in.buf.b), cap(in.buf.b)) {
 		in.readSize = min(16*in.readSize, maxReadSize)
 	} else if n < in.readSize/4 {
 		in.readSize /= 2
@@ -233,18 +235,4 @@ func (in *input) shrink() {
 func (in *input) release() {
 	in.buf.free()
 	in.buf, in.start = nil, 0
-}
-
-// countRead records a read that has ended, and how long it had to wait.
-func (in *input) countRead(waited time.Duration) {
-	if waited > quietTime {
-		in.recentReads = 0
-	} else if in.recentReads < busyReads {
-		in.recentReads++
-	}
-}
-
-// isQuiet reports whether the connection is not busy, and has no input in hand.
-func (in *input) isQuiet() bool {
-	return in.recentReads < busyReads && in.background == nil && len(in.unread()) == 0
 }

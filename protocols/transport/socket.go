@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -16,27 +17,39 @@ const (
 	writeRetryInterval = 2 * time.Second
 )
 
-// A socket is the lowest layer of every Conn. It counts the bytes that the peer takes.
+// errWouldBlock is what a read that must not block returns in place of waiting. It is temporary, so TLS can read on afterwards.
+var errWouldBlock error = syscall.EAGAIN
+
+// A socket is the connection that a Conn reads and writes. It counts the bytes that the peer takes.
 type socket struct {
 	net.Conn
-	sent    atomic.Int64
-	blocked atomic.Bool // says that a write is waiting for the peer
-	// under is the socket beneath, if Conn is TLS. That one counts and retries, because TLS cannot write again after a deadline.
+	// under is the socket beneath, if Conn is TLS or the PROXY protocol.
+	// That one counts and retries, because TLS cannot write again after a deadline.
 	under *socket
+	// nonblocking is set while the reader needs reads that do not block.
+	nonblocking *rawSocket
+	sent        atomic.Int64
+	blocked     atomic.Bool // says that a write is waiting for the peer
+	isEncrypted bool
 }
 
-// UnderTLS wraps a connection that TLS is to be spoken over, and that is then to be served as a Conn.
-func UnderTLS(nc net.Conn) net.Conn { return &socket{Conn: nc} }
+// Bottom wraps a connection that TLS or the PROXY protocol is to be spoken over, and that is then to be served as a Conn.
+func Bottom(nc net.Conn) net.Conn { return &socket{Conn: nc} }
 
+// newSocket takes a connection whose TLS handshake, if it has one, is finished before it is read.
 func newSocket(nc net.Conn) *socket {
 	s := &socket{Conn: nc}
 	if secured, ok := nc.(TLSConn); ok {
-		s.under, _ = secured.NetConn().(*socket)
+		nc, s.isEncrypted = secured.NetConn(), true
 	}
+	if proxied, ok := nc.(interface{ Raw() net.Conn }); ok {
+		nc = proxied.Raw()
+	}
+	s.under, _ = nc.(*socket)
 	return s
 }
 
-// bottom returns the socket beneath TLS, or s itself if there is none.
+// bottom returns the socket beneath TLS and the PROXY protocol, or s itself if there is none.
 func (s *socket) bottom() *socket {
 	if s.under != nil {
 		return s.under
@@ -44,12 +57,11 @@ func (s *socket) bottom() *socket {
 	return s
 }
 
-// withoutProxy returns the connection beneath the PROXY protocol, or nc itself if that is not spoken.
-func withoutProxy(nc net.Conn) net.Conn {
-	if proxied, ok := nc.(interface{ Raw() net.Conn }); ok {
-		return proxied.Raw()
+func (s *socket) Read(b []byte) (int, error) {
+	if s.nonblocking != nil {
+		return s.nonblocking.readOnce(b)
 	}
-	return nc
+	return s.Conn.Read(b)
 }
 
 func (s *socket) bytesSent() int64 { return s.bottom().sent.Load() }
@@ -81,7 +93,11 @@ func (s *socket) Write(b []byte) (written int, err error) {
 
 // closeWrite closes the socket's output, or the whole socket if that cannot be done.
 func (s *socket) closeWrite() {
-	half, ok := withoutProxy(s.Conn).(interface{ CloseWrite() error })
+	layer := s.bottom().Conn
+	if s.isEncrypted {
+		layer = s.Conn
+	}
+	half, ok := layer.(interface{ CloseWrite() error })
 	if !ok {
 		s.Close()
 		return

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// readFD, writeFD and hasInput never block, so they use raw system calls. An ordinary
+// readFD and writeFD never block, so they use raw system calls. An ordinary
 // one tells the scheduler, which would wake another thread to take over from each long call.
 
 func readFD(fd uintptr, b []byte) (int, syscall.Errno) {
@@ -20,17 +20,10 @@ func writeFD(fd uintptr, b []byte) (int, syscall.Errno) {
 	return int(n), errno
 }
 
-// hasInput reports whether a read would return at once, with bytes, the end of the input or an error.
-func hasInput(fd uintptr) bool {
-	var first byte
-	_, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&first)), 1, syscall.MSG_PEEK, 0, 0)
-	return errno != syscall.EAGAIN
-}
-
 // awaitHangup waits until the peer has closed its end, though there may be input left to read.
 // It returns false if failReads ends the wait first, or if the connection is not a real socket.
 func (s *socket) awaitHangup() bool {
-	file, ok := withoutProxy(s.bottom().Conn).(syscall.Conn)
+	file, ok := s.bottom().Conn.(syscall.Conn)
 	if !ok {
 		return false
 	}

@@ -15,12 +15,5 @@ func withErrno(n int, err error) (int, syscall.Errno) {
 	return n, errno
 }
 
-// hasInput reports whether a read would return at once, with bytes, the end of the input or an error.
-func hasInput(fd uintptr) bool {
-	var first [1]byte
-	_, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK)
-	return !errors.Is(err, syscall.EAGAIN)
-}
-
 // awaitHangup returns false at once. On this system, the peer's end shows only when a read reaches it.
 func (*socket) awaitHangup() bool { return false }

@@ -33,8 +33,11 @@ func (c *Conn) HasHungUp() bool { return c.in.hungUp }
 // awaitRetry waits for Wake, more input or the peer's end, and returns the input that has not been consumed.
 // The time does not count toward the idle timeout.
 func (c *Conn) awaitRetry() ([]byte, error) {
+	c.leaveLoop()
+	c.clearDeadline()
 	c.awaitReplyRoom()
 	in := &c.in
+	in.isDrained = false // The background read may leave input in the layers above the socket.
 	switch {
 	case in.readAhead < maxReadAhead:
 		if c.awaitWakeOr(c.startBackgroundRead()) {
@@ -86,7 +89,9 @@ func (c *Conn) startBackgroundRead() <-chan struct{} {
 		c.in.background = read
 		go func() {
 			defer close(read.done)
-			read.n, read.err = c.stream.Read(read.buf[:])
+			for read.n == 0 && read.err == nil {
+				read.n, read.err = c.stream().Read(read.buf[:])
+			}
 		}()
 	}
 	return c.in.background.done

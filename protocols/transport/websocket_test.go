@@ -161,3 +161,51 @@ func TestCloseWhileReadingAhead(t *testing.T) {
 		t.Errorf("ended with %v", err)
 	}
 }
+
+func TestFramesAreDecodedWhereverTheyAreCut(t *testing.T) {
+	t.Parallel()
+	long := strings.Repeat("0123456789", 30)
+	wire := clientFrame(firstFragment, "ab") + clientFrame(pong, "ignored") + clientFrame(lastFragment, long) +
+		clientFrame(wholeBinary, "") + "\x82\xff\x00\x00\x00\x00\x00\x00\x00\x02\x01\x02\x03\x04" + string([]byte{'y' ^ 1, 'z' ^ 2})
+	for size := 1; size <= len(wire); size++ {
+		var w webSocket
+		var got []byte
+		for piece := range slices.Chunk([]byte(wire), size) {
+			n, err := w.decode(piece)
+			must(t, err)
+			got = append(got, piece[:n]...)
+		}
+		if string(got) != "ab"+long+"yz" {
+			t.Fatalf("pieces of %d bytes gave %q", size, got)
+		}
+	}
+}
+
+func TestTheCloseFrameSaysWhy(t *testing.T) {
+	t.Parallel()
+	const closeFrame, text = 0x88, 0x81
+	for name, test := range map[string]struct {
+		wire   string
+		status uint16
+	}{
+		"the peer's own status":     {clientFrame(closeFrame, "\x03\xe9going away"), 1001},
+		"no status":                 {clientFrame(closeFrame, ""), 1000},
+		"half a status":             {clientFrame(closeFrame, "\x03"), 1002},
+		"no mask":                   {"\x82\x01x", 1002},
+		"a reserved bit":            {clientFrame(wholeBinary|0x40, "x"), 1002},
+		"a stray continuation":      {clientFrame(lastFragment, "x"), 1002},
+		"a message within another":  {clientFrame(firstFragment, "x") + clientFrame(wholeBinary, "x"), 1002},
+		"a long ping":               {clientFrame(ping, strings.Repeat("x", 126)), 1002},
+		"a length with its top bit": {"\x82\xff\x80\x00\x00\x00\x00\x00\x00\x00    ", 1002},
+		"text":                      {clientFrame(text, "x"), 1003},
+	} {
+		c, peer, in := overWebSocket(t, test.wire)
+		serve(t, c, collect(nil))
+		got, err := io.ReadAll(in)
+		peer.Close()
+		want := binary.BigEndian.AppendUint16([]byte{closeFrame, 2}, test.status)
+		if !bytes.Equal(got, want) {
+			t.Errorf("%s: got %q and error %v, want %q", name, got, err, want)
+		}
+	}
+}

@@ -168,7 +168,8 @@ func (c *Conn) Flush() {
 	batch := c.takeOutput()
 	c.mu.Unlock()
 
-	if c.raw == nil || batch.body != nil {
+	batch = c.framed(batch)
+	if !c.writesRaw() || batch.body != nil {
 		go c.writeLoop(batch, 0)
 		return
 	}
@@ -194,6 +195,17 @@ func (c *Conn) Flush() {
 	c.writing = false
 	c.signalProgress()
 }
+
+// framed returns a batch, which may be nil, as it is to be written to the socket.
+func (c *Conn) framed(batch *buffer) *buffer {
+	if c.webSocket == nil || batch == nil {
+		return batch
+	}
+	return c.webSocket.encode(batch)
+}
+
+// writesRaw reports whether the output can be written without blocking. TLS cannot take up a write that was cut short.
+func (c *Conn) writesRaw() bool { return c.raw != nil && !c.socket.isEncrypted }
 
 // takeOutput empties the output, and returns what it held, or nil. The caller holds c.mu.
 func (c *Conn) takeOutput() *buffer {
@@ -249,6 +261,7 @@ func (c *Conn) writeLoop(batch *buffer, sent int) {
 		if resume != nil {
 			resume()
 		}
+		batch = c.framed(batch)
 	}
 }
 
@@ -270,7 +283,7 @@ func (c *Conn) sendBatch(batch *buffer, sent int) error {
 
 // send blocks until the socket has taken b[sent:]. It tries without blocking first, to learn whether the socket is full.
 func (c *Conn) send(b []byte, sent int) error {
-	if c.raw != nil {
+	if c.writesRaw() {
 		if sent == 0 {
 			sent = c.raw.write(b)
 		}
@@ -281,6 +294,6 @@ func (c *Conn) send(b []byte, sent int) error {
 		c.blocked = true
 		c.mu.Unlock()
 	}
-	_, err := c.stream.Write(b[sent:])
+	_, err := c.socket.Write(b[sent:])
 	return err
 }

@@ -1,0 +1,21 @@
+package queue
+
+// A FlushDeferrer is a publisher's connection that may be read together with others, whose messages can then share each write to a subscriber.
+type FlushDeferrer interface {
+	// FlushLater reports whether it will call f's Flush, as soon as those others have been read.
+	FlushLater(f interface{ Flush() }) bool
+}
+
+// DeferFlushes leaves the sinks that the batch has to flush to the publisher's connection, as far as that takes them.
+func (s *Scratch) DeferFlushes(to FlushDeferrer) {
+	for last := len(s.unflushed) - 1; last >= 0 && to.FlushLater(s.unflushed[last]); last-- {
+		s.unflushed[last] = nil
+		s.unflushed = s.unflushed[:last]
+	}
+}
+
+// Flush sends what the sink has buffered. It is for the goroutine that owes the window a flush.
+func (w *Window) Flush() {
+	w.unflushed.Store(false)
+	w.sink.Flush()
+}

@@ -1,0 +1,215 @@
+//go:build linux
+
+package transport
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pires/go-proxyproto"
+)
+
+// oneLoop returns a Poller whose connections all share a loop.
+func oneLoop(t *testing.T) *Poller {
+	t.Helper()
+	p, err := NewPoller()
+	must(t, err)
+	t.Cleanup(p.Close)
+	return &Poller{loops: p.loops[:1]}
+}
+
+// run is serve for a connection that may be parked. It returns once that has happened for the first time.
+func run(t *testing.T, p *Poller, c *Conn, h Handler) <-chan error {
+	ended := make(chan error, 1)
+	c.SetPoller(p)
+	go c.Run(h, func(err error) {
+		c.Close()
+		ended <- err
+		close(ended)
+	})
+	t.Cleanup(func() {
+		c.Interrupt(ErrDone)
+		_ = await(t, ended)
+	})
+	awaitParked(t, c)
+	return ended
+}
+
+func awaitParked(t *testing.T, c *Conn) {
+	t.Helper()
+	deadline := time.Now().Add(testTimeout)
+	poll := time.NewTicker(time.Millisecond)
+	defer poll.Stop()
+	for c.parking.state.Load() != parked {
+		if time.Now().After(deadline) {
+			t.Fatal("the connection was not parked")
+		}
+		<-poll.C
+	}
+}
+
+// A framedPeer sends each write as a WebSocket message.
+type framedPeer struct{ net.Conn }
+
+func (p framedPeer) Write(b []byte) (int, error) {
+	return io.WriteString(p.Conn, clientFrame(wholeBinary, string(b)))
+}
+
+func overTLS(t *testing.T) (c *Conn, peer net.Conn) {
+	t.Helper()
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	plain, socket := overTCP(t)
+	server := tls.Server(Bottom(plain.socket.Conn), certified.TLS)
+	client := tls.Client(socket, &tls.Config{InsecureSkipVerify: true})
+	handshake := make(chan error, 1)
+	go func() { handshake <- client.Handshake() }()
+	must(t, server.Handshake())
+	must(t, await(t, handshake))
+	return NewConn(server), client
+}
+
+var layers = map[string]func(*testing.T) (*Conn, net.Conn){
+	"TCP": overTCP,
+	"TLS": overTLS,
+	"PROXY": func(t *testing.T) (*Conn, net.Conn) {
+		plain, peer := overTCP(t)
+		write(t, peer, "PROXY TCP4 192.0.2.1 192.0.2.2 1 2\r\n")
+		proxied := proxyproto.NewConn(Bottom(plain.socket.Conn))
+		_, err := proxied.Read(nil)
+		must(t, err)
+		return NewConn(proxied), peer
+	},
+	"WebSocket": func(t *testing.T) (*Conn, net.Conn) {
+		c, peer, _ := overWebSocket(t, "")
+		return c, framedPeer{peer}
+	},
+}
+
+func TestAConnectionIsParkedBetweenMessagesAndAfterABurst(t *testing.T) {
+	t.Parallel()
+	for name, connect := range layers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, peer := connect(t)
+			got := make(chan string, 1000)
+			run(t, oneLoop(t), c, collect(got))
+			write(t, peer, "one\ntw")
+			await(t, got)
+			awaitParked(t, c)
+			write(t, peer, "o\n")
+			if line := await(t, got); line != "two" {
+				t.Fatalf("got %q, want the line that was cut by the parking", line)
+			}
+
+			for i := range cap(got) {
+				write(t, peer, fmt.Sprintln(i, strings.Repeat("x", i)))
+			}
+			for i := range cap(got) {
+				if line := await(t, got); !strings.HasPrefix(line, fmt.Sprint(i, " ")) {
+					t.Fatalf("got %.20q as line %d of the burst", line, i)
+				}
+			}
+			awaitParked(t, c)
+			if c.in.buf != nil {
+				t.Error("the parked connection holds a buffer")
+			}
+			peer.Close()
+		})
+	}
+}
+
+func TestAnEndThatComesWithTheLastInputIsNoticed(t *testing.T) {
+	t.Parallel()
+	for name, connect := range layers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, peer := connect(t)
+			got, proceed := make(chan string, 2), make(chan struct{})
+			ended := run(t, oneLoop(t), c, lines{handle: func(line string) error {
+				got <- line
+				<-proceed
+				return nil
+			}})
+			// The handler is held, so that one short read takes the last line while the end waits behind it.
+			write(t, peer, "first\n")
+			await(t, got)
+			write(t, peer, "last\n")
+			peer.Close()
+			close(proceed)
+			err := await(t, ended)
+			if line := await(t, got); line != "last" || !IsOrderly(err) {
+				t.Errorf("got %q and ended with %v, want the last line and a hangup", line, err)
+			}
+		})
+	}
+}
+
+func TestInterruptAndTheIdleTimeoutEndAParkedConnection(t *testing.T) {
+	t.Parallel()
+	p, reason := oneLoop(t), errors.New("kicked")
+	for want, end := range map[error]func(*Conn){
+		reason:  func(c *Conn) { c.Interrupt(reason) },
+		ErrIdle: func(c *Conn) { c.SetIdleTimeout(time.Millisecond) },
+	} {
+		c, peer := overTCP(t)
+		ended := run(t, p, c, collect(nil))
+		end(c)
+		_, _ = io.ReadAll(peer)
+		peer.Close()
+		if err := await(t, ended); !errors.Is(err, want) {
+			t.Errorf("ended with %v, want %v", err, want)
+		}
+	}
+}
+
+type flushFunc func()
+
+func (f flushFunc) Flush() { f() }
+
+func TestAHandlerThatBlocksHoldsUpNeitherOthersNorItsOutput(t *testing.T) {
+	t.Parallel()
+	p := oneLoop(t)
+	flushed, proceed, got := make(chan bool, 1), make(chan struct{}), make(chan string, 1)
+	blocking, blockingPeer := overTCP(t)
+	run(t, p, blocking, lines{handle: func(string) error {
+		if !blocking.FlushLater(flushFunc(func() { flushed <- true })) {
+			flushed <- true
+		}
+		<-proceed
+		return nil
+	}})
+	other, otherPeer := overTCP(t)
+	run(t, p, other, collect(got))
+
+	write(t, blockingPeer, "blocks\n")
+	await(t, flushed)
+	write(t, otherPeer, "passes\n")
+	await(t, got)
+	close(proceed)
+	awaitParked(t, blocking)
+	blockingPeer.Close()
+	otherPeer.Close()
+}
+
+// This test counts goroutines, so it runs alone.
+func TestParkedConnectionsHoldNoGoroutine(t *testing.T) {
+	const count = 200
+	p, before := oneLoop(t), runtime.NumGoroutine()
+	for range count {
+		c, peer := overTCP(t)
+		run(t, p, c, collect(nil))
+		t.Cleanup(func() { peer.Close() })
+	}
+	if more := runtime.NumGoroutine() - before; more > count/10 {
+		t.Errorf("%d parked connections have %d goroutines", count, more)
+	}
+}
