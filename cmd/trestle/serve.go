@@ -85,6 +85,7 @@ func serve(ctx context.Context, flags config.Flags, socketPath string, cfg confi
 
 func newLogger(settings config.Log, out io.Writer) zerolog.Logger {
 	terminal := display.IsTerminal(out)
+	out = display.EscapeLog(out)
 	if settings.Format == "text" || settings.Format == "auto" && terminal {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !terminal || os.Getenv("NO_COLOR") != ""}
 	}
