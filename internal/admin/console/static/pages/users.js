@@ -2,13 +2,14 @@
 /** @import { User, UserList, UserResult } from '../lib/types.js' */
 /** @import { Values } from '../parts/form.js' */
 import { get, post } from '../lib/api.js';
-import { h, render } from '../lib/dom.js';
+import { h } from '../lib/dom.js';
 import { counted, moment } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { Resource } from '../lib/resource.js';
 import { href } from '../lib/route.js';
+import { redraw } from '../lib/screen.js';
 import { shorten } from '../lib/text.js';
-import { ask } from '../parts/dialog.js';
+import { ask, modal } from '../parts/dialog.js';
 import { checkbox, field } from '../parts/form.js';
 import { Listing } from '../parts/listing.js';
 import { table } from '../parts/table.js';
@@ -29,30 +30,31 @@ const passwordField = (hint) => field('Password', { name: 'password', type: 'pas
 /** @param {string} text */
 const csvCell = (text) => (/[",]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 
-/** Shows generated passwords until the dialog is closed. The page keeps no other copy. @param {UserResult[]} results */
-function showPasswords(results) {
-  const rows = results.flatMap(({ name, password }) => (password ? [`${csvCell(name)},${password}\n`] : []));
-  if (!rows.length) return;
-  const text = `name,password\n${rows.join('')}`;
+/**
+ * Shows generated passwords.
+ * @param {UserResult[]} results those that have one
+ * @returns {Promise<boolean>} whether the operator is done with them, and has not merely closed the dialog
+ */
+async function showPasswords(results) {
+  const text = `name,password\n${results.map(({ name, password }) => `${csvCell(name)},${password}\n`).join('')}`;
   const file = URL.createObjectURL(new Blob([text], { type: 'text/csv' }));
-  const dialog = document.body.appendChild(document.createElement('dialog'));
-  render(dialog, h('div.dialog', null,
-    h('h2', { id: 'passwords-title' }, `Save ${counted(rows.length, 'password')}`),
+  let isDone = false;
+  function finish() {
+    isDone = true;
+    dialog.close();
+  }
+  const dialog = modal(`Save ${counted(results.length, 'password')}`, (title) => h('div.dialog', null,
+    title,
     h('p', null, 'The gateway keeps only hashes, so it cannot show a password again.'),
-    field('Names and passwords', { name: 'passwords', rows: Math.min(rows.length + 3, 10), readonly: true, value: text }),
-    h('div.actions', null, h('a.button', { href: file, download: 'passwords.csv' }, 'Download as CSV'), button('Done', () => dialog.close(), 'primary'))));
-  dialog.setAttribute('aria-labelledby', 'passwords-title');
-  // A stray Escape must not lose the only copy.
-  dialog.oncancel = (event) => event.preventDefault();
-  dialog.onclose = () => {
-    URL.revokeObjectURL(file);
-    dialog.remove();
-  };
-  dialog.showModal();
+    field('Names and passwords', { name: 'passwords', rows: Math.min(results.length + 3, 10), readonly: true, value: text }),
+    h('div.actions', null, h('a.button', { href: file, download: 'passwords.csv' }, 'Download as CSV'), button('Done', finish, 'primary'))));
+  await dialog.closed;
+  URL.revokeObjectURL(file);
+  return isDone;
 }
 
 /**
- * Asks for a change of users, and then shows the passwords that it has generated.
+ * Asks for a change of users, and returns those for whom it has generated a password.
  * @param {Omit<Parameters<typeof ask>[0], 'run'>} question
  * @param {string} did @param {(value: Values) => object} request
  */
@@ -67,8 +69,9 @@ async function put(question, did, request) {
       return `${did} ${items.length === 1 ? shorten(items[0].name, 200) : counted(items.length, 'user')}.`;
     },
   });
-  // The browser may close the dialog before the answer has come. A failure has been reported already.
-  await answer?.then(({ items }) => showPasswords(items), () => {});
+  // The dialog may have been closed before the answer has come. A failure has been reported already.
+  const outcome = await answer?.catch(() => undefined);
+  return outcome?.items.filter(({ password }) => password) ?? [];
 }
 
 /** @param {string[]} roles */
@@ -131,10 +134,25 @@ export function usersPage(params, left) {
   const listing = new Listing('users', { source: stored ? 'store' : 'file' }, params, left);
   /** @type {Resource<UserList>} */
   const totals = new Resource((signal) => get('users', { limit: 1 }, signal), left);
+  /** @type {UserResult[]} are kept while the page is open, so that a stray Escape does not lose the only copy */
+  let unsaved = [];
+
+  /** @param {UserResult[]} generated */
+  async function offer(generated) {
+    if (!generated.length) return;
+    const names = new Set(generated.map(({ name }) => name));
+    unsaved = unsaved.filter(({ name }) => !names.has(name));
+    const isDone = await showPasswords(generated);
+    if (!isDone) unsaved = [...unsaved, ...generated];
+    redraw();
+  }
+
+  const reminder = () => unsaved.length > 0 && h('div.card.toolbar', null,
+    `Leaving this page discards ${counted(unsaved.length, 'generated password')}.`, button('Show again', () => offer(unsaved)));
 
   /** @param {User} user @param {string[]} roles */
   const controls = (user, roles) => h('div.actions', null,
-    !user.shadowed && [button('Roles', () => changeRoles(user, roles), 'small'), button('Password', () => changePassword(user), 'small')],
+    !user.shadowed && [button('Roles', () => changeRoles(user, roles), 'small'), button('Password', () => changePassword(user).then(offer), 'small')],
     button('Delete', () => remove(user), 'small danger'));
 
   /** @param {User[]} users */
@@ -158,7 +176,8 @@ export function usersPage(params, left) {
     view() {
       const roles = totals.value?.roles;
       return [
-        heading('Users', about(), stored && isAdmin() && roles && button('Add users', () => add(roles), 'primary')),
+        heading('Users', about(), stored && isAdmin() && roles && button('Add users', () => add(roles).then(offer), 'primary')),
+        reminder(),
         listing.view('Search by name', list, () => empty('user', 'No users',
           stored ? ['An admin can add users here, or from a file with ', code('trestle users import'), '.'] : 'The configuration lists none.')),
       ];

@@ -16,7 +16,7 @@ async function send(to) {
     verb: 'Send',
     content: [
       to ? h('p', null, 'To ', code(to))
-        : field('Destination', { name: 'destination', required: true, placeholder: '/queue/jobs or /topic/plant.7.temp' }),
+        : field('Destination', { name: 'destination', required: true, placeholder: '/queue/jobs or plant/7/temp' }),
       note && h('p', null, note),
       field('Body', { name: 'body', rows: 6 }),
       field('Headers', { name: 'headers', rows: 2, placeholder: 'content-type:application/json' }, 'One name:value on each line.'),
@@ -25,10 +25,12 @@ async function send(to) {
         !to?.startsWith('/queue/') && checkbox('Retain (topics)', 'retain', false),
         checkbox('Body is base64', 'base64', false)),
     ],
-    async run(value) {
+    async run(value, _, isWanted) {
       const destination = to ?? value('destination');
       const headers = Object.fromEntries(parseHeaders(value('headers')));
-      if (!note) warn(newQueueNote(await previewOf(destination)));
+      const warning = note ? '' : newQueueNote(await previewOf(destination));
+      if (!isWanted()) return 'Nothing was sent.';
+      warn(warning);
       const sent = await post('messages', {
         destination, body: value('body'), encoding: value('base64') ? 'base64' : 'utf-8',
         headers, persistent: !!value('persistent'), retain: !!value('retain'),
