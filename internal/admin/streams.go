@@ -18,9 +18,13 @@ import (
 
 const (
 	watchHeartbeat = 5 * time.Second
-	// A watcher is sent at most watchBacklog messages in each watchInterval, and is told how many it missed.
-	watchBacklog  = 50
+	// A watcher is sent at most watchBatch messages in each watchInterval, which bounds what a busy topic's publishers
+	// spend on it.
+	watchBatch    = 500
 	watchInterval = 100 * time.Millisecond
+	// A burst waits for its turn within these bounds. The watcher is told how many messages did not fit.
+	watchBacklog      = 10_000
+	watchBacklogBytes = 16 << 20
 )
 
 // A stream is a response that is written piece by piece.
@@ -82,22 +86,41 @@ func backup(r *request) (any, error) {
 // A watcher is a subscriber that never blocks a publisher. It drops and counts the messages that it has no room for.
 type watcher struct {
 	bodyLimit int
-	messages  chan shownMessage
-	missed    atomic.Int64
+	messages  chan *watchedMessage
+	// bytes is the sum of the waiting messages' weights.
+	bytes  atomic.Int64
+	missed atomic.Int64
+}
+
+type watchedMessage struct {
+	shownMessage
+	weight int64
 }
 
 func (w *watcher) Offer(d *queue.Delivery) queue.Outcome {
-	if len(w.messages) < cap(w.messages) {
-		item := show(d.Message, w.bodyLimit)
+	if len(w.messages) < cap(w.messages) && w.bytes.Load() < watchBacklogBytes {
+		item := &watchedMessage{shownMessage: show(d.Message, w.bodyLimit)}
 		item.Retain = d.Retained
+		item.weight = weigh(&item.shownMessage)
 		select {
 		case w.messages <- item:
+			w.bytes.Add(item.weight)
 			return queue.Accepted
 		default:
 		}
 	}
 	w.missed.Add(1)
 	return queue.Accepted
+}
+
+// weigh estimates the memory that the parts of a message take whose size its sender has chosen.
+func weigh(m *shownMessage) int64 {
+	const perHeader = 32
+	weight := len(m.ID) + len(m.Destination) + len(m.MQTTTopic) + len(m.Body)
+	for _, header := range m.Headers {
+		weight += perHeader + len(header[0]) + len(header[1])
+	}
+	return int64(weight)
 }
 
 func (*watcher) Flush()   {}
@@ -119,7 +142,7 @@ func watch(r *request) (any, error) {
 	if err := errors.Join(err, selectorErr, bodyErr); err != nil {
 		return nil, err
 	}
-	w := &watcher{bodyLimit: bodyLimit, messages: make(chan shownMessage, watchBacklog)}
+	w := &watcher{bodyLimit: bodyLimit, messages: make(chan *watchedMessage, watchBacklog)}
 	client := r.Broker.Connect(httpConnection{r.RemoteAddr})
 	defer client.Close()
 	sub := &core.Subscription{ConsumerOptions: queue.ConsumerOptions{Name: topic, MaxQoS: 2, Selector: condition}, Retained: r.query("retained") == "true"}
@@ -146,9 +169,10 @@ func (r *request) relay(w *watcher, s *stream) {
 			// The login is checked again, since a reload may have removed the user.
 			err = errors.Join(r.admit(admin), encoder.Encode(watchEvent{Missed: w.missed.Load()}))
 		}
-		for count := len(w.messages); count > 0 && err == nil; count-- {
+		for count := min(len(w.messages), watchBatch); count > 0 && err == nil; count-- {
 			m := <-w.messages
-			err = encoder.Encode(watchEvent{&m, w.missed.Load()})
+			w.bytes.Add(-m.weight)
+			err = encoder.Encode(watchEvent{&m.shownMessage, w.missed.Load()})
 		}
 		err = errors.Join(err, s.controller.Flush())
 		if r.Method == http.MethodHead {

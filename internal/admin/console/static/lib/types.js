@@ -6,10 +6,10 @@
  */
 
 /**
- * @typedef {{ name: string, version: string, store: string, started: number, now: number, user: string, admin: boolean }} About
+ * @typedef {{ name: string, version: string, store: string, started: number, now: number, user: string, admin: boolean, logged_in: boolean }} About
  * @typedef {{ kind: string, subject: string, text: string }} Trouble
  * @typedef {About & {
- *   role: 'active', connections: Record<string, number>, queues: number, sessions: number, retained: number,
+ *   role: 'active', connections: Record<string, number>, queues: number, sessions: number, retained: number, scheduled: number,
  *   published: number, delivered: number, expired: number, dead_lettered: number,
  *   dropped: Record<string, number>, refused: Record<string, number>,
  *   backlog_messages: number, backlog_bytes: number, disk_free: number | null, troubles: Trouble[],
@@ -22,7 +22,7 @@
  *   collects?: string, consumer_queues?: string[], dead_letters?: boolean, mark?: string,
  * }} Destination
  * @typedef {{
- *   id: string, destination: string, timestamp: number, expires: number, priority: number, persistent: boolean, retain: boolean,
+ *   id: string, destination: string, mqtt_topic?: string, timestamp: number, expires: number, priority: number, persistent: boolean, retain: boolean,
  *   headers: [string, string][], size: number, body: string, encoding: 'utf-8' | 'base64', truncated: boolean,
  *   deliveries: number, unacknowledged: boolean,
  * }} Message
@@ -30,6 +30,9 @@
  * @typedef {{ destination: string, new_queue: boolean, warning: string }} Preview
  * @typedef {{ count: number, left: number, discarded?: number, dropped?: number }} Outcome
  * @typedef {{ topic: string, bytes: number, timestamp: number, expires: number, copy: boolean }} Retained
+ * @typedef {{
+ *   id: string, destination: string, mqtt_topic?: string, due: number, period: number, repeats: number, cron?: string, size: number, user: string,
+ * }} Scheduled
  *
  * @typedef {{
  *   id: string, client_id: string, protocol: string, user: string, unacknowledged: number, dropped: number,
