@@ -27,10 +27,46 @@ type scheduled struct {
 	User        string `json:"user"`
 }
 
+// A scheduledKey names one row of the list. An ID is not enough, because a message that was sent to several
+// destinations has the same ID at each.
+type scheduledKey struct {
+	id          message.ID
+	destination name.Name
+}
+
+// A scheduledItem is a scheduledKey as a request gives it.
+type scheduledItem struct {
+	ID          string `json:"id"`
+	Destination string `json:"destination"`
+}
+
+func (item scheduledItem) key(r *request) (key scheduledKey, err error) {
+	key.id, err = parseScheduledID(item.ID)
+	if err != nil {
+		return key, err
+	}
+	// What the list has shown is read exactly, since its destination need not exist yet.
+	if name.HasPrefix(item.Destination) {
+		key.destination = name.Parse(item.Destination)
+		return key, nil
+	}
+	key.destination, err = r.parseName("an item's destination", item.Destination)
+	return key, err
+}
+
+func parseScheduledID(text string) (message.ID, error) {
+	id, ok := message.ParseID(text)
+	if !ok {
+		return id, fmt.Errorf("%.100q is not the ID of a scheduled message; copy one from the list of scheduled messages, or from a scheduledJobId header", text)
+	}
+	return id, nil
+}
+
 // A scheduleFilter selects the scheduled messages that meet all of its conditions. The zero value selects every
 // message.
 type scheduleFilter struct {
 	ids         map[message.ID]bool
+	items       map[scheduledKey]bool
 	destination name.Name
 	selector    *selector.Selector
 }
@@ -40,9 +76,9 @@ func (r *request) parseScheduleFilter(ids []string, destination, condition strin
 		f.ids = map[message.ID]bool{}
 	}
 	for _, text := range ids {
-		id, ok := message.ParseID(text)
-		if !ok {
-			return f, fmt.Errorf("%.100q is not the ID of a scheduled message; copy one from the list of scheduled messages, or from a scheduledJobId header", text)
+		id, err := parseScheduledID(text)
+		if err != nil {
+			return f, err
 		}
 		f.ids[id] = true
 	}
@@ -66,6 +102,7 @@ func (r *request) parseScheduleFilter(ids []string, destination, condition strin
 // with $, so that /topic/> selects every topic.
 func (f scheduleFilter) matches(s *schedule.Job) bool {
 	return (f.ids == nil || f.ids[s.ID]) &&
+		(f.items == nil || f.items[scheduledKey{s.ID, s.Dest}]) &&
 		(f.destination.Path == "" || f.destination.Covers(s.Dest.Unhidden(f.destination))) &&
 		s.Matches(f.selector)
 }
@@ -97,15 +134,15 @@ func listScheduled(r *request) (any, error) {
 	}
 	result, matchesSearch := page[scheduled]{Items: []scheduled{}}, r.searcher()
 	// A message that repeats during the scan comes up again under its next due time, but is listed only once.
-	listed := map[[2]string]bool{}
+	listed := map[scheduledKey]bool{}
 	r.clearWriteDeadline()
 	err := r.Broker.Admin().Scheduled(r.Context(), due, serial, func(s *schedule.Job) bool {
 		if !filter.matches(s) {
 			return true
 		}
 		item := scheduled{s.ID.String(), s.Dest.String(), mqttTopic(s.Dest), s.Due, s.Period, s.Repeats, s.Cron, len(s.Body), s.User}
-		key := [2]string{item.ID, item.Destination}
-		if listed[key] || !matchesSearch(item.ID, item.Destination, s.Dest.Path, item.User) {
+		key := scheduledKey{s.ID, s.Dest}
+		if listed[key] || !matchesSearch(item.ID, item.Destination, s.Dest.MQTT(), item.User) {
 			return true
 		}
 		if len(result.Items) == pageSize {
@@ -122,10 +159,11 @@ func listScheduled(r *request) (any, error) {
 // A cancellation is a request to cancel scheduled messages. Its fields are pointers, to tell an empty value from an
 // absent one.
 type cancellation struct {
-	ID          *string  `json:"id"`
-	IDs         []string `json:"ids"`
-	Destination *string  `json:"destination"`
-	Selector    string   `json:"selector"`
+	ID          *string         `json:"id"`
+	IDs         []string        `json:"ids"`
+	Destination *string         `json:"destination"`
+	Selector    string          `json:"selector"`
+	Items       []scheduledItem `json:"items"`
 }
 
 // filter validates the request. It refuses empty values, because an unset variable in a script must not widen the
@@ -139,14 +177,28 @@ func (c cancellation) filter(r *request) (scheduleFilter, error) {
 		destination = *c.Destination
 	}
 	switch {
-	case len(ids) == 0 && destination == "":
-		return scheduleFilter{}, errors.New("the request names nothing to cancel; give id, ids, or a destination such as /queue/jobs or /queue/>")
+	case len(c.Items) == 0 && c.Items != nil:
+		return scheduleFilter{}, errors.New("items is empty; list the messages to cancel, or leave it out")
+	case len(ids) == 0 && destination == "" && c.Items == nil:
+		return scheduleFilter{}, errors.New("the request names nothing to cancel; give id, ids, items, or a destination such as /queue/jobs or /queue/>")
 	case len(ids) == 0 && c.IDs != nil:
 		return scheduleFilter{}, errors.New("ids is empty; leave it out to cancel by destination alone")
 	case destination == "" && c.Destination != nil:
 		return scheduleFilter{}, errors.New("destination is empty; leave it out to cancel by id alone")
 	}
-	return r.parseScheduleFilter(ids, destination, c.Selector)
+	filter, err := r.parseScheduleFilter(ids, destination, c.Selector)
+	if err != nil || c.Items == nil {
+		return filter, err
+	}
+	filter.items = map[scheduledKey]bool{}
+	for _, item := range c.Items {
+		key, err := item.key(r)
+		if err != nil {
+			return filter, err
+		}
+		filter.items[key] = true
+	}
+	return filter, nil
 }
 
 func cancelScheduled(r *request) (any, error) {
@@ -163,7 +215,7 @@ func cancelScheduled(r *request) (any, error) {
 	switch {
 	case err != nil && count > 0:
 		err = fmt.Errorf("stopped after %d messages: %w", count, err)
-	case err == nil && count == 0 && filter.ids != nil:
+	case err == nil && count == 0 && (filter.ids != nil || filter.items != nil):
 		err = statusError(http.StatusNotFound, "no such message is scheduled; it may have been published or cancelled already")
 	}
 	return map[string]int{"count": count}, err

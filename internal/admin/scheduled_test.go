@@ -186,3 +186,18 @@ func TestMonitorSeesSchedulesButNotTheirContent(t *testing.T) {
 	has(t, boss.post(cancel, object{"destination": "q"}), object{"count": 1})
 	g.AwaitLog(`"user":"boss"`, "POST /api/v1/scheduled/cancel", "asked for a change")
 }
+
+func TestCancellingAnItemLeavesTheOtherDestinationsOfItsMessage(t *testing.T) {
+	g, o := start(t, "")
+	g.STOMP().Send("/queue/a,/topic/plant.7,/queue/c", "later", "AMQ_SCHEDULED_DELAY:3600000")
+	same(t, "a search in MQTT's spelling", o.column("destination", "scheduled", "search", "plant/7"), []string{"/topic/plant.7"})
+	var items []object
+	for _, destination := range []string{"/queue/a", "plant/7"} {
+		items = append(items, object{"id": o.column("id", "scheduled", "destination", destination)[0], "destination": destination})
+	}
+	o.refused("scheduled/cancel", object{"items": []object{}, "destination": "/queue/>"}, 400, "items is empty")
+	o.refused("scheduled/cancel", object{"items": []object{{"id": items[0]["id"]}}}, 400, "destination is missing")
+	has(t, o.post("scheduled/cancel", object{"items": items}), object{"count": 2})
+	o.refused("scheduled/cancel", object{"items": items}, 404, "no such message")
+	same(t, "what is left", o.column("destination", "scheduled"), []string{"/queue/c"})
+}

@@ -9,6 +9,7 @@ const paths = {
   queue: 'M3 5v10M7 5v10M11 5v10M14.5 7l3 3-3 3',
   topic: `${circle(4.5, 10, 2)}M6.5 10H17M7 9l9-5M7 11l9 5`,
   retained: 'M5.5 3h9v14L10 13.5 5.5 17z',
+  schedule: 'M3.5 4.5h13v12h-13zM3.5 8.5h13M7 2.5v4M13 2.5v4',
   client: 'M7 2.5V6M13 2.5V6M4.5 6h11v3a5.5 5.5 0 0 1-11 0zM10 14.5V18',
   session: `${circle(10, 10, 7)}M10 6v4l3 2`,
   user: `${circle(10, 6.5, 3.2)}M3.5 17a6.5 5 0 0 1 13 0`,
