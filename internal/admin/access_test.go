@@ -20,6 +20,7 @@ func TestOpenAPIHasJustTheRoutes(t *testing.T) {
 	}
 	got, want := map[string]string{}, admin.Rights()
 	want["GET /healthz"], want["GET /readyz"], want["GET /metrics"] = "", "", "monitor"
+	want["POST /api/v1/login"], want["POST /api/v1/logout"] = "", ""
 	for path, item := range doc.Paths.Map() {
 		for method, operation := range item.Operations() {
 			got[method+" "+path], _ = operation.Extensions["x-needs"].(string)

@@ -1,8 +1,9 @@
 // Package admin is the HTTP side of a gateway: health checks, the JSON API, the metrics and the console. It owns the
 // routes and their JSON, which docs/openapi.json describes, and leaves the work to core.Admin and the bridges.
 //
-// Every request except a health check is authenticated, and checked for cross-site use, before its handler runs. A
-// monitor reads no message and changes nothing. No request, however slow its client, delays a gateway's stop.
+// Every request except a health check is checked for cross-site use before its handler runs. It is also authenticated,
+// unless it logs in or out, or fetches one of the console's files.
+// A monitor reads no message and changes nothing. No request, however slow its client, delays a gateway's stop.
 package admin
 
 import (
@@ -33,6 +34,8 @@ type API struct {
 	CanTakeOver func() bool
 	// Operator authenticates a request. Its error wraps access.ErrBadLogin or access.ErrBusy.
 	Operator func(*http.Request) (Operator, error)
+	// Sessions may be nil, and then there is no route to log in.
+	Sessions LoginSessions
 	Origins  func() transport.Origins
 	// Profiling reports whether the configuration currently allows profiles to be served.
 	Profiling func() bool
@@ -76,6 +79,8 @@ type Operator struct {
 	Admin bool
 	// Recheck says why the operator has lost these rights since, or returns nil. It may be nil.
 	Recheck func() error
+
+	hasSession bool
 }
 
 // A request is an HTTP request, with the operator who made it and the gateway that it is for.
@@ -149,16 +154,21 @@ func (a *API) Handler() http.Handler {
 	for _, r := range routes {
 		mux.Handle(r.pattern, a.guard(r))
 	}
-	for pattern, handler := range map[string]http.Handler{"GET /metrics": a.Metrics, "GET /{$}": a.Console, "GET /console/": a.Console} {
-		if handler != nil {
-			mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-				if a.admitted(w, r, anyRole) != nil {
-					// Forbidding frames prevents clickjacking.
-					w.Header().Set("X-Frame-Options", "DENY")
-					handler.ServeHTTP(w, r)
-				}
-			})
-		}
+	if a.Sessions != nil {
+		mux.Handle("POST /api/v1/login", a.withoutLogin(logIn))
+		mux.Handle("POST /api/v1/logout", a.withoutLogin(logOut))
+	}
+	if a.Console != nil {
+		mux.Handle("GET /{$}", a.withoutLogin(serveConsole))
+		mux.Handle("GET /console/", a.withoutLogin(serveConsole))
+	}
+	if a.Metrics != nil {
+		mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+			if a.admitted(w, r, anyRole) != nil {
+				w.Header().Set("X-Frame-Options", "DENY")
+				a.Metrics.ServeHTTP(w, r)
+			}
+		})
 	}
 	return mux
 }
@@ -188,15 +198,20 @@ func (a *API) admitted(w http.ResponseWriter, r *http.Request, needs need) *requ
 	if err == nil {
 		return req
 	}
-	// A browser's first request never has a login, so that refusal is not worth a log line.
+	// A browser's first request never has a login, and an open console keeps asking after its session has ended.
+	// Neither refusal is worth a log line.
 	if statusOf(err) != http.StatusUnauthorized || r.Header.Get("Authorization") != "" {
-		a.Log.Warn().Str("client", r.RemoteAddr).Err(err).Msg("refused a request")
-		if req.Active != nil {
-			req.Broker.Refusals.Note(err)
-		}
+		req.logRefusal(err)
 	}
-	fail(w, err)
+	fail(w, r, err)
 	return nil
+}
+
+func (r *request) logRefusal(err error) {
+	r.api.Log.Warn().Str("client", r.RemoteAddr).Err(err).Msg("refused a request")
+	if r.Active != nil {
+		r.Broker.Refusals.Note(err)
+	}
 }
 
 // guard returns the handler of a route. It checks each request, runs it, and logs it if it asks for a change.
@@ -211,7 +226,7 @@ func (a *API) guard(route route) http.HandlerFunc {
 			a.Log.Info().Str("client", r.RemoteAddr).Str("user", req.operator.User).Str("route", route.pattern).Err(err).Msg("an operator asked for a change")
 		}
 		if err != nil {
-			fail(w, err)
+			fail(w, r, err)
 		} else if body != nil {
 			answer(w, http.StatusOK, body)
 		}
@@ -241,19 +256,31 @@ func (r *request) run(route route) (any, error) {
 
 // admit refuses requests from the pages of other sites, and from users who lack the role that is needed.
 func (r *request) admit(needs need) (err error) {
-	origins := r.api.Origins()
-	if err := errors.Join(origins.CheckHost(r.Request), origins.CheckOrigin(r.Request)); err != nil {
-		return statusError(http.StatusForbidden, "%v", err)
+	if err := r.checkSite(); err != nil {
+		return err
 	}
-	r.operator, err = r.api.Operator(r.Request)
+	r.operator, err = r.identify()
 	if err != nil {
-		return limit.Login.Mark(err)
+		return err
 	}
 	if needs >= admin && !r.operator.Admin {
 		return limit.Grant.Mark(statusError(http.StatusForbidden, "user %.100q is a monitor, and may not read messages or make changes; log in as an admin", r.operator.User))
 	}
-	// This check is the CSRF defence. A form cannot send application/json, and a cross-origin script needs a CORS
-	// preflight, which is never granted.
+	return r.checkContentType()
+}
+
+// checkSite refuses requests from the pages of other sites.
+func (r *request) checkSite() error {
+	origins := r.api.Origins()
+	if err := errors.Join(origins.CheckHost(r.Request), origins.CheckOrigin(r.Request)); err != nil {
+		return statusError(http.StatusForbidden, "%v", err)
+	}
+	return nil
+}
+
+// checkContentType is the CSRF defence, also against the pages at other ports, whose requests carry the session cookie.
+// A form cannot send application/json, and a cross-origin script needs a CORS preflight, which is never granted.
+func (r *request) checkContentType() error {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if r.Method == http.MethodPost && mediaType != "application/json" {
 		return statusError(http.StatusUnsupportedMediaType, "a POST request needs the header Content-Type: application/json")
@@ -311,7 +338,7 @@ func (a *API) profile(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
 	switch {
 	case !a.Profiling():
-		fail(w, statusError(http.StatusNotFound, "profiling is off; set profiling = true, and reload the configuration"))
+		fail(w, r, statusError(http.StatusNotFound, "profiling is off; set profiling = true, and reload the configuration"))
 	case name == "profile":
 		pprof.Profile(w, r)
 	case name == "trace":

@@ -202,10 +202,10 @@ func statusOf(err error) int {
 	return http.StatusBadRequest
 }
 
-func fail(w http.ResponseWriter, err error) {
+func fail(w http.ResponseWriter, r *http.Request, err error) {
 	code := statusOf(err)
 	if code == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Trestle", charset="UTF-8"`)
+		w.Header().Set("WWW-Authenticate", challenge(r))
 	}
 	answer(w, code, map[string]string{"error": err.Error()})
 }

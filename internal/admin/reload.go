@@ -88,10 +88,10 @@ func reloadWith(reread func() ([]string, error)) (any, error) {
 // permissions decide who may use it.
 func ReloadHandler(reread func() (needRestart []string, err error)) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /api/v1/reload", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("POST /api/v1/reload", func(w http.ResponseWriter, r *http.Request) {
 		body, err := reloadWith(reread)
 		if err != nil {
-			fail(w, err)
+			fail(w, r, err)
 			return
 		}
 		answer(w, http.StatusOK, body)

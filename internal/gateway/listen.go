@@ -58,10 +58,11 @@ func (g *Gateway) listenHTTP() error {
 		if address.Scheme != protocols.HTTP.Name {
 			continue
 		}
+		logins := &operators{gateway: g, rules: address.Rules}
 		api := &admin.API{
 			About: g.about, Active: g.serving, Metrics: g.metrics, Log: rateLimited(g.log),
-			Operator: func(r *http.Request) (admin.Operator, error) { return authority{g}.operator(r, address.Rules) },
-			Origins:  func() transport.Origins { return g.origins(address) }, Console: console.Handler(),
+			Operator: logins.authenticate, Sessions: logins,
+			Origins: func() transport.Origins { return g.origins(address) }, Console: console.Handler(),
 			Profiling: func() bool { return g.settings.Load().Profiling },
 			Reload:    g.Reread, Upkeep: g.upkeep,
 			CanTakeOver: func() bool { return g.group != nil && g.group.CanTakeOver() },

@@ -123,7 +123,7 @@ func TestHTTPNeedsAnAdminOrAMonitor(t *testing.T) {
 		check(t, err)
 		return status
 	}
-	for _, route := range []string{"GET /healthz", "GET /readyz"} {
+	for _, route := range []string{"GET /healthz", "GET /readyz", "GET /", "GET /console/main.js"} {
 		equal(t, route, answer(route, ""), http.StatusOK)
 	}
 	guarded := func(route string, monitorGets int) {
@@ -132,7 +132,7 @@ func TestHTTPNeedsAnAdminOrAMonitor(t *testing.T) {
 		}
 		equal(t, route+" for a monitor", answer(route, "watcher"), monitorGets)
 	}
-	for _, path := range []string{"/", "/metrics", "/api/v1/status", "/api/v1/destinations", "/api/v1/clients", "/api/v1/retained"} {
+	for _, path := range []string{"/metrics", "/api/v1/status", "/api/v1/destinations", "/api/v1/clients", "/api/v1/retained"} {
 		guarded("GET "+path, http.StatusOK)
 		equal(t, path+" for an admin", answer("GET "+path, "root"), http.StatusOK)
 	}

@@ -14,16 +14,29 @@ export function queryString(query) {
   return text && `?${text}`;
 }
 
+/** A LoginError says that the gateway has answered, and wants a login. */
+export class LoginError extends Error {
+  /** @param {string} reason @param {boolean} hadLogin whether the request had one, which was refused */
+  constructor(reason, hadLogin) {
+    super(reason);
+    this.hadLogin = hadLogin;
+  }
+}
+
 /** @param {string} route @param {RequestInit} init */
 async function request(route, init) {
   // A relative address would inherit the login of a page opened as http://user:password@host/, which fetch refuses.
   const root = location.origin + location.pathname.replace(/[^/]*$/, '');
-  const response = await fetch(`${root}api/v1/${route}`, init).catch(() => {
+  // This header keeps the gateway from asking for Basic, which would open the browser's own dialog.
+  const headers = { ...init.headers, 'X-Requested-With': 'fetch' };
+  const response = await fetch(`${root}api/v1/${route}`, { ...init, headers }).catch(() => {
     throw new Error('the gateway does not answer');
   });
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({}));
-  throw new Error(answer.error ?? `the answer was ${response.status} ${response.statusText}`);
+  const reason = answer.error ?? `the answer was ${response.status} ${response.statusText}`;
+  if (response.status !== 401) throw new Error(reason);
+  throw new LoginError(reason, response.headers.get('WWW-Authenticate')?.includes('error=') ?? false);
 }
 
 /** @param {string} route @param {Query} [query] @param {AbortSignal} [signal] @returns {Promise<any>} */

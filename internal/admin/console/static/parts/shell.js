@@ -1,12 +1,14 @@
 // This module draws what surrounds every page: the gateway's name and role, and the navigation.
 /** @import { Page } from '../lib/screen.js' */
 /** @import { IconName } from './icons.js' */
+import { explain } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { compact, sum, timeOfDay } from '../lib/format.js';
-import { gateway } from '../lib/gateway.js';
+import { gateway, logOut } from '../lib/gateway.js';
 import { href } from '../lib/route.js';
+import { toast } from './dialog.js';
 import { icon } from './icons.js';
-import { badge, loading, problem } from './widgets.js';
+import { badge, button, loading, problem } from './widgets.js';
 
 /** @param {string | undefined} current */
 function navigation(current) {
@@ -20,6 +22,7 @@ function navigation(current) {
     entry('queues', 'queue', 'Queues', status.queues),
     entry('topics', 'topic', 'Topics'),
     entry('retained', 'retained', 'Retained', status.retained),
+    entry('scheduled', 'schedule', 'Scheduled', status.scheduled),
     entry('clients', 'client', 'Clients', sum(status.connections)),
     entry('sessions', 'session', 'Sessions', status.sessions),
     entry('users', 'user', 'Users'),
@@ -29,8 +32,14 @@ function navigation(current) {
   ];
 }
 
-/** @param {Page | undefined} page @param {number} visit changes with the page, so that no field is carried over */
-export function shell(page, visit) {
+const leave = () => logOut().catch((error) => toast(`You are still logged in. ${explain(error)}`));
+
+/**
+ * @param {Page | undefined} page
+ * @param {number} visit changes with the page, so that no field is carried over
+ * @param {() => void} offerLogin
+ */
+export function shell(page, visit, offerLogin) {
   const { status, error } = gateway;
   const role = error ? badge('Unreachable', 'bad') : status && (status.role === 'active' ? badge('Active', 'good') : badge('Standby', 'info'));
   return [
@@ -43,6 +52,7 @@ export function shell(page, visit) {
       h('nav', { 'aria-label': 'Main' }, navigation(page?.section)),
       status && h('footer', null,
         status.user && h('p', null, h('span.name', null, status.user), badge(status.admin ? 'Admin' : 'Monitor')),
+        status.logged_in ? button('Log out', leave, 'small') : !status.admin && button('Log in', offerLogin, 'small'),
         h('p', null, `Version ${status.version}`))),
     h('main', { tabindex: -1 },
       problem(error && `${error} Trying again${status ? `; this is how it was at ${timeOfDay(status.now)}` : ''}.`),
