@@ -61,6 +61,10 @@ func TestTableAgreesWithNaiveMatcher(t *testing.T) {
 			},
 			"remove what is absent": func(t *rapid.T) { table.Remove(anyFilter.Draw(t, "filter"), -1) },
 			"": func(t *rapid.T) {
+				all := slices.Sorted(table.All())
+				if !slices.Equal(all, slices.Sorted(maps.Keys(filters))) {
+					t.Fatalf("the table holds %v, want the keys of %v", all, filters)
+				}
 				for _, path := range rapid.SliceOfN(anyPath, 5, 5).Draw(t, "paths") {
 					want := []int{0}
 					for _, value := range slices.Sorted(maps.Keys(filters)) {
@@ -83,7 +87,7 @@ func TestTableAgreesWithNaiveMatcher(t *testing.T) {
 		for value, filter := range filters {
 			table.Remove(filter, value)
 		}
-		if len(table.exact)+len(table.root.children)+table.root.below.Len() > 0 || table.root.anyLevel != nil {
+		if len(table.exact)+len(table.root.listed)+len(table.root.mapped)+table.root.below.Len() > 0 || !table.root.anyLevel.isEmpty() {
 			t.Fatalf("an emptied table still holds %+v", table)
 		}
 	})
