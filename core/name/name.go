@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/trestle-mq/trestle/core/field"
 )
 
 // Kind tells topics from queues.
@@ -85,6 +87,10 @@ func (n Name) CheckFilter() error {
 
 // CheckPublish returns an error that says why a message cannot be sent to n, or nil if it can be.
 func (n Name) CheckPublish() error {
+	// NUL, the wildcards and $ all come before the hyphen, so most names need no other check.
+	if n.Path != "" && len(n.Path) <= MaxLength && field.IsASCIIFrom(n.Path, '-') {
+		return nil
+	}
 	if n.IsShare() || n.IsBridge() {
 		return fmt.Errorf("queue %.100q is filled by the gateway alone; choose another first level", n)
 	}

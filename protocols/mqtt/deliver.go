@@ -73,9 +73,9 @@ func (c *connection) appendV5Head(out []byte, flags byte, topic string, id uint1
 	p, aliases := &c.v5.outbound, &c.v5.outboundAliases
 	defer p.Release()
 	if d.Expires != 0 {
-		p.SetFrom(d.Message, time.Now().UnixMilli())
+		p.Encode(d.Message, time.Now().UnixMilli())
 	} else if len(d.Headers) > 0 {
-		p.SetFrom(d.Message, 0)
+		p.Encode(d.Message, 0)
 	}
 	if d.Options == nil {
 		p.SubscriptionIDs = append(p.SubscriptionIDs, d.SubscriptionIDs...)

@@ -27,11 +27,10 @@ func (in *inbound) release() {
 	if in == nil {
 		return
 	}
-	in.packet.Properties.Reset()
-	user, headers := in.packet.Properties.User, in.message.Headers
+	headers := in.message.Headers
 	*in = inbound{}
-	if cap(user) <= properties.MaxKeptUser && cap(headers) <= maxKeptHeaderBytes {
-		in.packet.Properties.User, in.message.Headers = user, headers
+	if cap(headers) <= maxKeptHeaderBytes {
+		in.message.Headers = headers
 	}
 }
 
@@ -49,25 +48,17 @@ func (c *connection) publish(flags byte, body []byte) error {
 		c.inbound = new(inbound)
 	}
 	p, m := &c.inbound.packet, &c.inbound.message
-	p.MaxPropertyBytes = c.limits.MaxHeaderSize
 	if err := p.Decode(c.encoder.Version, flags, body); err != nil {
-		reason, _ := reasonFor(err)
-		if reason == packet.QuotaExceeded {
-			return limit.HeaderSize.Mark(err)
-		}
 		return err
 	}
 	topic := p.Topic
 	m.Timestamp, m.Expires, m.Headers = 0, 0, m.Headers[:0]
 	m.Priority, m.QoS, m.Retain, m.Body = message.DefaultPriority, p.QoS, p.Retain, p.Payload
-	if p.HasProperties {
+	if len(p.PropertyBlock) > 0 {
 		var err error
-		topic, err = c.v5.inboundAliases.resolve(p.Properties.TopicAlias, p.Topic, c.limits)
+		topic, err = c.readProperties(m, p)
 		if err != nil {
 			return err
-		}
-		if lifetime := c.v5.inboundProperties.Read(m, &p.Properties); lifetime != 0 {
-			m.Expires = c.client.Now() + lifetime
 		}
 	}
 	if p.QoS == 2 && c.session.HasHandshake(core.Inbound, p.ID) {
@@ -107,6 +98,26 @@ func (c *connection) publish(flags byte, body []byte) error {
 		return nil
 	}
 	return c.answerPublish(p, err)
+}
+
+// readProperties gives m the properties of a PUBLISH. It returns the topic, for which one of those may be an alias.
+func (c *connection) readProperties(m *message.Message, p *packet.Publish) (topic []byte, err error) {
+	// This check comes first, because decoded properties take ten times as much memory as they do on the wire.
+	if len(p.PropertyBlock) > c.limits.MaxHeaderSize {
+		return nil, limit.HeaderSize.Mark(packet.Errorf(packet.QuotaExceeded,
+			"PUBLISH has %d bytes of properties; send at most %d, or raise limits.max_header_size", len(p.PropertyBlock), c.limits.MaxHeaderSize))
+	}
+	if c.v5.decoder == nil {
+		c.v5.decoder = new(properties.Decoder)
+	}
+	alias, lifetime, err := c.v5.decoder.Decode(m, p.PropertyBlock)
+	if err != nil {
+		return nil, err
+	}
+	if lifetime != 0 {
+		m.Expires = c.client.Now() + lifetime
+	}
+	return c.v5.inboundAliases.resolve(alias, p.Topic, c.limits)
 }
 
 // checkReceiveMaximum holds the client to the Receive Maximum that it was told. A publish that waits only

@@ -90,15 +90,15 @@ type connection struct {
 
 // version5 is the state that only an MQTT 5 connection needs.
 type version5 struct {
-	hasSessionExpiry  bool        // says that CONNECT asked for a session that outlasts the connection
-	connackSent       atomic.Bool // says that a DISCONNECT may be sent now
-	inboundProperties properties.Reader
-	inboundAliases    inboundAliases
-	awaitingPubrel    int // counts the QoS 2 publishes of this connection that are not released yet
+	hasSessionExpiry bool                // says that CONNECT asked for a session that outlasts the connection
+	connackSent      atomic.Bool         // says that a DISCONNECT may be sent now
+	decoder          *properties.Decoder // is made by the first PUBLISH that has properties
+	inboundAliases   inboundAliases
+	awaitingPubrel   int // counts the QoS 2 publishes of this connection that are not released yet
 
 	// The lock of the connection's output guards these.
 	outboundAliases outboundAliases
-	outbound        properties.Outbound
+	outbound        properties.Encoder
 }
 
 // Serve speaks MQTT on conn until that ends, and closes it. It may return sooner, as Conn.Run does.

@@ -52,8 +52,8 @@ func drawMessageProperties(t *rapid.T) PublishProperties {
 	return p
 }
 
-func drawPublish(t *rapid.T, v Version) Publish {
-	p := Publish{
+func drawPublish(t *rapid.T, v Version) wholePublish {
+	p := wholePublish{
 		QoS: anyQoS.Draw(t, "QoS"), Retain: coin(t, "retain"),
 		Topic: []byte(anyTopic.Draw(t, "topic")), Payload: anyBytes.Draw(t, "payload"),
 	}
@@ -107,6 +107,6 @@ func drawUnsubscribe(t *rapid.T) Unsubscribe {
 	return Unsubscribe{ID: anyID.Draw(t, "id"), Filters: rapid.SliceOfN(anyText, 1, 5).Draw(t, "filters")}
 }
 
-func encodePublish(v Version, p *Publish) []byte {
+func encodePublish(v Version, p *wholePublish) []byte {
 	return AppendPublish(nil, v, PublishFlags(p.QoS, p.Dup, p.Retain), string(p.Topic), p.ID, &p.Properties, p.Payload)
 }

@@ -91,7 +91,7 @@ func decode(v Version, packet []byte) (any, error) {
 	case TypeConnect:
 		return DecodeConnect(body)
 	case TypePublish:
-		var p Publish
+		var p wholePublish
 		err := p.Decode(v, h.Flags, body)
 		return p, err
 	case TypePuback, TypePubrec, TypePubrel, TypePubcomp:
@@ -165,4 +165,24 @@ func runRejections(t *testing.T, cases []rejection) {
 			wantError(t, err, tc.reason, tc.cause)
 		})
 	}
+}
+
+// A wholePublish is a Publish with its properties decoded too.
+type wholePublish struct {
+	Dup, Retain    bool
+	QoS            byte
+	ID             uint16
+	Topic, Payload []byte
+	HasProperties  bool
+	Properties     PublishProperties
+}
+
+func (w *wholePublish) Decode(v Version, flags byte, body []byte) error {
+	var p Publish
+	if err := p.Decode(v, flags, body); err != nil {
+		return err
+	}
+	w.Dup, w.Retain, w.QoS, w.ID, w.Topic, w.Payload = p.Dup, p.Retain, p.QoS, p.ID, p.Topic, p.Payload
+	w.HasProperties = len(p.PropertyBlock) > 0
+	return w.Properties.Decode(p.PropertyBlock)
 }

@@ -100,9 +100,10 @@ type propertyReader struct {
 
 // properties takes a block of properties, with its length, from r.
 func (r *reader) properties(allowed propertySet) propertyReader {
-	block := r.take(r.varint("property length"), "property block")
-	return propertyReader{reader: reader{packet: r.packet, rest: block}, allowed: allowed}
+	return propertyReader{reader: reader{packet: r.packet, rest: r.propertyBlock()}, allowed: allowed}
 }
+
+func (r *reader) propertyBlock() []byte { return r.take(r.varint("property length"), "property block") }
 
 // skipProperties checks a block of properties that the server has no use for.
 func (r *reader) skipProperties(allowed propertySet) {
@@ -176,6 +177,19 @@ type PublishProperties struct {
 
 	SubscriptionIDs []uint32       // are only sent by a server, and each is 1 to 268,435,455
 	User            []UserProperty // keep their order, and a key may repeat
+
+	// Encoded are more properties to be sent, which Append has encoded earlier.
+	Encoded []byte
+}
+
+// Decode replaces p with the properties in a Publish.PropertyBlock, which it aliases.
+func (p *PublishProperties) Decode(block []byte) error {
+	p.Reset()
+	props := propertyReader{reader: reader{packet: TypePublish, rest: block}, allowed: publishProperties}
+	for props.next() {
+		p.set(&props)
+	}
+	return props.err
 }
 
 // Reset removes every property and keeps the capacity of the two lists.
@@ -209,9 +223,9 @@ func (p *PublishProperties) set(from *propertyReader) {
 	}
 }
 
-// size returns the number of bytes that appendTo writes.
+// size returns the number of bytes that Append writes.
 func (p *PublishProperties) size() int {
-	n := 0
+	n := len(p.Encoded)
 	if p.HasPayloadFormat {
 		n += 1 + 1
 	}
@@ -239,7 +253,8 @@ func (p *PublishProperties) size() int {
 	return n
 }
 
-func (p *PublishProperties) appendTo(dst []byte) []byte {
+// Append appends the properties, without their length.
+func (p *PublishProperties) Append(dst []byte) []byte {
 	if p.HasPayloadFormat {
 		dst = append(dst, propPayloadFormat, p.PayloadFormat)
 	}
@@ -265,5 +280,5 @@ func (p *PublishProperties) appendTo(dst []byte) []byte {
 		dst = appendPrefixed(append(dst, propUser), p.User[i].Key)
 		dst = appendPrefixed(dst, p.User[i].Value)
 	}
-	return dst
+	return append(dst, p.Encoded...)
 }

@@ -6,11 +6,8 @@ type Publish struct {
 	QoS            byte
 	ID             uint16 // is 0 at QoS 0
 	Topic, Payload []byte
-	HasProperties  bool
-	Properties     PublishProperties // are left over from an earlier packet unless HasProperties
-
-	// MaxPropertyBytes, unless it is 0, is a limit that Decode applies. Decoded properties take ten times as much memory as they do on the wire.
-	MaxPropertyBytes int
+	// PropertyBlock is the properties as they came, which PublishProperties.Decode reads and checks.
+	PropertyBlock []byte
 }
 
 // Decode replaces p with the packet that has these header flags and this body.
@@ -37,7 +34,7 @@ func (p *Publish) Decode(v Version, flags byte, body []byte) error {
 	if end > len(body) {
 		return publishCutShort("topic name")
 	}
-	p.Topic, p.ID, p.HasProperties = body[2:end:end], 0, false
+	p.Topic, p.ID, p.PropertyBlock = body[2:end:end], 0, nil
 	rest := body[end:len(body):len(body)]
 	if qos > 0 {
 		if len(rest) < 2 {
@@ -51,7 +48,7 @@ func (p *Publish) Decode(v Version, flags byte, body []byte) error {
 	}
 	if v == V5 {
 		if len(rest) == 0 || rest[0] != 0 {
-			return p.decodePropertiesAndPayload(rest)
+			return p.cutPropertyBlock(rest)
 		}
 		rest = rest[1:]
 	}
@@ -63,18 +60,9 @@ func publishCutShort(field string) error {
 	return Errorf(MalformedPacket, "PUBLISH %s is cut short; check the remaining length", field)
 }
 
-func (p *Publish) decodePropertiesAndPayload(rest []byte) error {
-	p.HasProperties = true
-	p.Properties.Reset()
+func (p *Publish) cutPropertyBlock(rest []byte) error {
 	r := reader{packet: TypePublish, rest: rest}
-	props := r.properties(publishProperties)
-	if p.MaxPropertyBytes != 0 && len(props.rest) > p.MaxPropertyBytes {
-		return Errorf(QuotaExceeded, "PUBLISH has %d bytes of properties; send at most %d, or raise limits.max_header_size", len(props.rest), p.MaxPropertyBytes)
-	}
-	for props.next() {
-		p.Properties.set(&props)
-	}
-	r.setError(props.err)
+	p.PropertyBlock = r.propertyBlock()
 	p.Payload = r.rest
 	return r.err
 }
@@ -130,7 +118,7 @@ func AppendPublishHead(dst []byte, v Version, flags byte, topic string, id uint1
 		dst = appendUint16(dst, id)
 	}
 	if propsSize > 0 {
-		dst = props.appendTo(appendVarint(dst, propsSize))
+		dst = props.Append(appendVarint(dst, propsSize))
 	} else if v == V5 {
 		dst = append(dst, 0)
 	}

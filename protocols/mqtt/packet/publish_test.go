@@ -19,17 +19,17 @@ var (
 
 var publishAcceptances = []acceptance{
 	{"no identifier at QoS 0 [MQTT-2.2.1-2]", V311, frame(0x31, "t", 0, 1),
-		Publish{Retain: true, Topic: []byte("t"), Payload: []byte{0, 1}}},
+		wholePublish{Retain: true, Topic: []byte("t"), Payload: []byte{0, 1}}},
 	{"empty payload", V31, frame(0x3c, "t", 1, 0),
-		Publish{Dup: true, QoS: 2, ID: 256, Topic: []byte("t"), Payload: []byte{}}},
+		wholePublish{Dup: true, QoS: 2, ID: 256, Topic: []byte("t"), Payload: []byte{}}},
 	{"no properties [MQTT-2.2.2-1]", V5, frame(0x32, "t", 0, 1, block(), 7),
-		Publish{QoS: 1, ID: 1, Topic: []byte("t"), Payload: []byte{7}}},
+		wholePublish{QoS: 1, ID: 1, Topic: []byte("t"), Payload: []byte{7}}},
 	{"topic is left to CheckTopic", V311, frame(0x30, "#\xff"),
-		Publish{Topic: []byte("#\xff"), Payload: []byte{}}},
+		wholePublish{Topic: []byte("#\xff"), Payload: []byte{}}},
 	{"every property, users in order [MQTT-3.3.2-18]", V5, frame(0x30, "", everyPublishProperty, 7),
-		Publish{Topic: []byte{}, Payload: []byte{7}, HasProperties: true, Properties: everyPublishPropertyDecoded}},
+		wholePublish{Topic: []byte{}, Payload: []byte{7}, HasProperties: true, Properties: everyPublishPropertyDecoded}},
 	{"zero and empty are not absent", V5, frame(0x30, "t", block(0x01, 0, 0x02, 0, 0, 0, 0, 0x03, "", 0x09, "")),
-		Publish{Topic: []byte("t"), Payload: []byte{}, HasProperties: true, Properties: PublishProperties{
+		wholePublish{Topic: []byte("t"), Payload: []byte{}, HasProperties: true, Properties: PublishProperties{
 			HasPayloadFormat: true, HasMessageExpiry: true, ContentType: []byte{}, CorrelationData: []byte{},
 		}}},
 }
@@ -64,11 +64,11 @@ func TestPublishAccepted(t *testing.T) { runAcceptances(t, publishAcceptances) }
 func TestPublishRejected(t *testing.T) { runRejections(t, publishRejections) }
 
 func TestReusedPublishForgetsTheLastPacket(t *testing.T) {
-	var p Publish
+	var p wholePublish
 	wantEqual(t, p.Decode(V5, 0x0d, wire("t", 0, 1, everyPublishProperty, 7)), nil)
 
 	wantEqual(t, p.Decode(V5, 0, wire("u", block(0x23, 0, 1))), nil)
-	wantEqual(t, p, Publish{
+	wantEqual(t, p, wholePublish{
 		Topic: []byte("u"), Payload: []byte{}, HasProperties: true,
 		Properties: PublishProperties{TopicAlias: 1, User: []UserProperty{}},
 	})
@@ -81,7 +81,7 @@ func TestReusedPublishForgetsTheLastPacket(t *testing.T) {
 func TestPublishAliasesItsBodyWithoutSpareCapacity(t *testing.T) {
 	for _, properties := range [][]byte{block(), block(0x09, "c")} {
 		body := slices.Grow(wire("t", properties, 7), 16)
-		var p Publish
+		var p wholePublish
 		wantEqual(t, p.Decode(V5, 0, body), nil)
 		fields := [][]byte{p.Topic, p.Payload}
 		if p.HasProperties {

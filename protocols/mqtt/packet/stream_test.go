@@ -51,7 +51,7 @@ func TestStreamCutAtEveryByte(t *testing.T) {
 
 func TestOnlyPublishAliasesItsInput(t *testing.T) {
 	for _, tc := range allAcceptances {
-		if _, aliases := tc.want.(Publish); aliases {
+		if _, aliases := tc.want.(wholePublish); aliases {
 			continue
 		}
 		buffer := bytes.Clone(tc.packet)
@@ -80,7 +80,7 @@ func checkAnyPacket(t tester, v Version, packet []byte) {
 		}
 		return
 	}
-	if p, ok := got.(Publish); ok {
+	if p, ok := got.(wholePublish); ok {
 		wantDecoded(t, v, encodePublish(v, &p), p)
 	}
 }

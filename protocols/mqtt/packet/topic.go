@@ -4,12 +4,18 @@ import (
 	"bytes"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/trestle-mq/trestle/core/field"
 )
 
 // CheckTopic returns an error unless topic is a valid topic name. The reason is
 // ProtocolError for an empty name, MalformedPacket for one that is not an MQTT
 // string, and TopicNameInvalid for one with a wildcard.
 func CheckTopic(topic []byte) error {
+	// NUL and the wildcards come before the hyphen, so most topics need no other check.
+	if len(topic) > 0 && len(topic) <= maxStringLength && field.IsASCIIFrom(topic, '-') {
+		return nil
+	}
 	if fault := textFault(topic); fault != "" {
 		return Errorf(MalformedPacket, "topic name %s", fault)
 	}
@@ -54,6 +60,8 @@ func textFault(b []byte) string {
 	switch {
 	case len(b) > maxStringLength:
 		return "is too long; the limit is 65535 bytes"
+	case field.IsASCIIFrom(b, 1):
+		return ""
 	case !utf8.Valid(b):
 		return "is not well-formed UTF-8"
 	case bytes.IndexByte(b, 0) >= 0:

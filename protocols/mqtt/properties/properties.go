@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/protocols/mqtt/packet"
@@ -16,11 +17,13 @@ import (
 
 const maxStringLength = math.MaxUint16
 
-// MaxKeptUser is the most user properties whose memory is kept for the next message.
-const MaxKeptUser = 16
+// maxKeptUser is the most user properties whose memory is kept for the next message.
+const maxKeptUser = 16
 
 // isIllegalString reports whether an MQTT string cannot hold b as it is, so that message.Wrap must encode it.
-func isIllegalString(b []byte) bool { return !utf8.Valid(b) || bytes.IndexByte(b, 0) >= 0 }
+func isIllegalString(b []byte) bool {
+	return !field.IsASCIIFrom(b, 1) && (!utf8.Valid(b) || bytes.IndexByte(b, 0) >= 0)
+}
 
 // A Reader reads the properties of one publisher's messages. Its zero value is ready for use.
 type Reader struct {
@@ -80,19 +83,29 @@ type Outbound struct {
 }
 
 // Release removes every property, and lets go of the memory that an unusually large message took.
-func (p *Outbound) Release() {
+func (p *Outbound) Release() { release(&p.PublishProperties) }
+
+func release(p *packet.PublishProperties) {
 	p.Reset()
-	if cap(p.User) > MaxKeptUser {
+	if cap(p.User) > maxKeptUser {
 		p.User = nil
 	}
 }
 
 // SetFrom sets the properties that stand for m's headers. One that is too long for MQTT is left out.
 func (p *Outbound) SetFrom(m *message.Message, now int64) {
+	p.setHeaders(m.Headers)
+	p.setExpiry(m, now)
+}
+
+func (p *Outbound) setExpiry(m *message.Message, now int64) {
 	if m.Expires != 0 {
 		p.MessageExpiry, p.HasMessageExpiry = uint32(min(max(m.Expires-now+500, 0)/1000, math.MaxUint32)), true
 	}
-	for h := range m.Headers.All() {
+}
+
+func (p *Outbound) setHeaders(headers message.Headers) {
+	for h := range headers.All() {
 		switch h.Role {
 		case message.User:
 			p.addUser(h.Key, h.Value)
