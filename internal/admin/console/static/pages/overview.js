@@ -77,6 +77,10 @@ function tally(title, causes, name, otherwise) {
 
 /** @param {ActiveStatus} status */
 const totals = (status) => h('div.columns.totals', null,
+  card('Held now', facts(
+    ['Scheduled messages', h('a', { href: href('scheduled') }, count(status.scheduled))],
+    ['Retained values', h('a', { href: href('retained') }, count(status.retained))],
+    ['Sessions', h('a', { href: href('sessions') }, count(status.sessions))])),
   card('Since the start', facts(
     ['Published', figure(status.published)], ['Delivered', figure(status.delivered)],
     ['Expired', figure(status.expired)], ['Dead-lettered', figure(status.dead_lettered)])),
