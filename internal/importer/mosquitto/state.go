@@ -127,14 +127,19 @@ func convertMessage(stored *storedMessage, mount name.Mount) (*message.Message, 
 		return m, nil
 	}
 	const anyTopic = "\x00\x01t"
-	p := packet.Publish{MaxPropertyBytes: len(stored.properties)}
-	if err := p.Decode(packet.V5, 0, append([]byte(anyTopic), stored.properties...)); err != nil {
+	var p packet.Publish
+	var decoded packet.PublishProperties
+	err := p.Decode(packet.V5, 0, append([]byte(anyTopic), stored.properties...))
+	if err == nil {
+		err = decoded.Decode(p.PropertyBlock)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("a message of the topic %.100q has damaged properties: %w", stored.topic, err)
 	}
-	if p.Properties.ResponseTopic != nil {
-		p.Properties.ResponseTopic = append([]byte(mount), p.Properties.ResponseTopic...)
+	if decoded.ResponseTopic != nil {
+		decoded.ResponseTopic = append([]byte(mount), decoded.ResponseTopic...)
 	}
-	new(properties.Reader).Read(m, &p.Properties)
+	new(properties.Reader).Read(m, &decoded)
 	return m, nil
 }
 
