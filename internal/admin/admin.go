@@ -23,6 +23,7 @@ import (
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/internal/auth"
 	"github.com/trestle-mq/trestle/protocols/transport"
+	"github.com/trestle-mq/trestle/storage/sql"
 )
 
 // API serves one listener.
@@ -30,8 +31,8 @@ type API struct {
 	About About
 	// Active returns nil while the gateway is a standby.
 	Active func() *Active
-	// CanTakeOver reports whether a standby is in touch with its database.
-	CanTakeOver func() bool
+	// Group is nil for a gateway with a local store.
+	Group *sql.Group
 	// Operator authenticates a request. Its error wraps access.ErrBadLogin or access.ErrBusy.
 	Operator func(*http.Request) (Operator, error)
 	// Sessions may be nil, and then there is no route to log in.
@@ -180,7 +181,7 @@ type health struct {
 func (a *API) ready(w http.ResponseWriter, r *http.Request) {
 	active := a.Active()
 	switch {
-	case active == nil && r.URL.Query().Get("standby") == "true" && a.CanTakeOver():
+	case active == nil && r.URL.Query().Get("standby") == "true" && a.Group != nil && a.Group.CanTakeOver():
 		answer(w, http.StatusOK, health{"standby"})
 	case active == nil:
 		answer(w, http.StatusServiceUnavailable, health{"standby"})

@@ -78,12 +78,14 @@ func StartFrom(source Source, cfg config.Config, log zerolog.Logger) (*Gateway, 
 		return nil, err
 	}
 	g.group = group
+	g.metrics.AddDatabase(group.CanTakeOver)
 	if err := g.listenHTTP(); err != nil {
 		return nil, err
 	}
 	for _, address := range g.httpListeners.addresses() {
 		log.Info().Stringer("address", address).Msg("listening")
 	}
+	group.SetConsole(consoleURL(g.httpListeners.addresses()))
 	g.run(func(ctx context.Context) error { return g.serveInGroup(ctx, group) })
 	return g, nil
 }
@@ -148,8 +150,10 @@ func (g *Gateway) run(serve func(context.Context) error) {
 }
 
 // serving returns the parts of the current term that the HTTP API uses, or nil on a standby.
+// A member that wakes from a freeze is a standby at once, although its term takes a moment to end.
 func (g *Gateway) serving() *admin.Active {
-	if t := g.active.Load(); t != nil {
+	t := g.active.Load()
+	if t != nil && (g.group == nil || g.group.Standing().State == sql.Self) {
 		return &admin.Active{
 			Broker: t.broker, Network: t.network.Load(), Foreign: t.foreign, Users: t.users, Backup: t.store.Write, Enter: t.enter,
 			MaxMessageSize: g.settings.Load().Limits.MaxMessageSize,

@@ -65,7 +65,7 @@ func (g *Gateway) listenHTTP() error {
 			Origins: func() transport.Origins { return g.origins(address) }, Console: console.Handler(),
 			Profiling: func() bool { return g.settings.Load().Profiling },
 			Reload:    g.Reread, Upkeep: g.upkeep,
-			CanTakeOver: func() bool { return g.group != nil && g.group.CanTakeOver() },
+			Group: g.group,
 		}
 		if err := g.open(&g.httpListeners, address, g.serveHTTP(api.Handler(), true)); err != nil {
 			g.httpListeners.close()

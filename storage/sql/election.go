@@ -26,9 +26,9 @@ const (
 func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 	c := candidate{Group: g}
 	defer c.disconnect()
+	g.find(Standing{State: Unknown})
 	for {
 		store, err := c.attempt(ctx)
-		g.canTakeOver.Store(err == nil)
 		if store != nil {
 			g.options.Log.Info().Int64("epoch", store.epoch).Msg("this member is active")
 			return store, nil
@@ -40,6 +40,7 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 		if err != nil {
 			c.disconnect()
 			err = g.explain(err)
+			g.find(Standing{State: Unreachable, Err: err})
 			if err := g.fatal(err); err != nil {
 				return nil, fmt.Errorf("cannot use the database %s: %w", g, err)
 			}
@@ -56,9 +57,6 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 	}
 }
 
-// CanTakeOver reports whether Acquire reached the database when it last tried.
-func (g *Group) CanTakeOver() bool { return g.canTakeOver.Load() }
-
 // numbers matches ports, session ids and the like, which differ between errors that have one cause.
 var numbers = regexp.MustCompile(`[0-9]+`)
 
@@ -71,7 +69,8 @@ type candidate struct {
 
 	holder      int64 // holder is the session that was last seen with the lock.
 	holderSince time.Time
-	announced   bool // announced is set once the log has named that session's member.
+	announced   bool     // announced is set once the log has named that session's member.
+	active      Standing // active describes that member, once it is announced.
 }
 
 // causeChanged records the reason for waiting, and reports whether it is new and so worth logging.
@@ -97,7 +96,11 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 		return nil, err
 	}
 	if !won {
-		return nil, c.watch(bounded)
+		standing, err := c.watch(bounded)
+		if err == nil {
+			c.find(standing)
+		}
+		return nil, err
 	}
 	risks, err := c.checkServer(bounded)
 	if err != nil {
@@ -111,6 +114,7 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 	err = store.connect(bounded, c.schema)
 	if err == nil {
 		// The lease runs from here on, so the claim can wait out a table lock or a long rollback.
+		c.latest.Store(&finding{Standing: standingOf(c.holderText(), Self), store: store})
 		err = store.claim(ctx)
 	}
 	if err != nil {
@@ -155,53 +159,58 @@ func (c *candidate) checkServer(ctx context.Context) (risks []string, err error)
 	return c.checkSync(ctx, c.conn)
 }
 
-// watch ends the session that has the lock, if its lease has run out.
-func (c *candidate) watch(ctx context.Context) error {
+// watch finds out who is active. It ends the session that has the lock, if its lease has run out.
+func (c *candidate) watch(ctx context.Context) (Standing, error) {
+	vacant := Standing{State: Vacant}
 	var holder, named int64
 	err := c.conn.row(ctx, c.dialect.lockHolder).Scan(&holder)
 	if err != nil || holder == 0 {
-		return err
+		return vacant, err
 	}
 	if holder != c.holder {
 		c.holder, c.holderSince, c.announced = holder, time.Now(), false
 	}
 	var leased bool
 	if err := c.conn.row(ctx, c.dialect.leaseHeld, holder).Scan(&leased); err != nil {
-		return err
+		return vacant, err
 	}
 	if leased && c.announced {
-		return nil
+		return c.active, nil
 	}
 	// Older releases take no lock for their lease, so the row's expiry counts too.
 	member, expired := "", true
 	err = c.conn.row(ctx, c.dialect.lease).Scan(&named, &member, &expired)
 	if err != nil && !c.tablesMissing(err) {
-		return err
+		return vacant, err
 	}
 	if leased || !expired {
 		c.hasJoined.Store(true)
 		c.announced = holder == named
-		if c.announced && c.causeChanged("active "+member) {
-			c.options.Log.Info().Str("active", member).Msg("standing by")
+		if !c.announced {
+			return vacant, nil
 		}
-		return nil
+		c.active = standingOf(member, Other)
+		if c.causeChanged("active " + member) {
+			c.options.Log.Info().Str("active", c.active.Member).Msg("standing by")
+		}
+		return c.active, nil
 	}
 	if holder != named {
 		// The holder has just won. It gets as long to put its name in the row as this member would take.
 		if time.Since(c.holderSince) < max(c.options.Lease, minAttemptTime) {
-			return nil
+			return vacant, nil
 		}
 		member = "unknown"
 	}
 	// The session may have just ended, or be another user's. Then the server's own timeouts are left to do it.
 	err = c.conn.exec(ctx, fmt.Sprintf(c.dialect.terminate, holder))
 	if err != nil && c.dialect.classify(err) == kindConnection {
-		return err
+		return vacant, err
 	}
 	if c.causeChanged(fmt.Sprint("expired ", holder)) {
 		c.options.Log.Warn().Err(err).Str("active", member).Msg("the active member's lease has run out; ending its session")
 	}
-	return nil
+	return vacant, nil
 }
 
 // checkSync rejects a database that may confirm a commit before it is on disk, unless the options allow that.

@@ -53,8 +53,10 @@ type Group struct {
 	// hasJoined is set once the database has let this member in. From then on a
 	// refused login is more likely a temporary state of the database than a wrong URL.
 	hasJoined atomic.Bool
-	// canTakeOver is whether the latest attempt to become active went without an error.
-	canTakeOver atomic.Bool
+	// console is the URL that SetConsole was given.
+	console string
+	// latest is what the latest attempt to become active has found out. It is nil before the first.
+	latest atomic.Pointer[finding]
 }
 
 // Open checks the URL and the options. It does not connect, and no error shows the password.
@@ -64,8 +66,7 @@ func Open(rawURL string, options Options) (*Group, error) {
 		return nil, fmt.Errorf("a lease of %s is out of range; choose one from %s to %s", options.Lease, MinLease, MaxLease)
 	}
 	if options.Member == "" {
-		host, _ := os.Hostname() // Without a host name, the process id still helps.
-		options.Member = fmt.Sprintf("%s (process %d)", host, os.Getpid())
+		options.Member = fmt.Sprintf("%s%d)", localMemberPrefix(), os.Getpid())
 	}
 	g := &Group{options: options}
 	if err := g.parse(rawURL); err != nil {

@@ -101,7 +101,7 @@ func (s *Store) claim(ctx context.Context) error {
 	g := s.group
 	s.extended = time.Now()
 	err := s.run(s.writer, func() error {
-		if err := s.writer.exec(ctx, g.dialect.claim, g.options.Member, g.options.Lease.Microseconds()); err != nil {
+		if err := s.writer.exec(ctx, g.dialect.claim, g.holderText(), g.options.Lease.Microseconds()); err != nil {
 			return err
 		}
 		if err := s.writer.row(ctx, selectEpoch).Scan(&s.epoch); err != nil {

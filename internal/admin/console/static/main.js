@@ -5,6 +5,7 @@ import { gateway, logIn, refreshStatus } from './lib/gateway.js';
 import { currentRoute } from './lib/route.js';
 import { connect, redraw } from './lib/screen.js';
 import { plain } from './lib/text.js';
+import { watchForSilence } from './lib/watchdog.js';
 import { clientsPage } from './pages/clients.js';
 import { destinationPage } from './pages/destination.js';
 import { queuesPage, topicsPage } from './pages/destinations.js';
@@ -127,5 +128,6 @@ async function logInFromAddress() {
 }
 
 connect(draw, refresh);
+watchForSilence();
 // If that login fails, the login page asks for another.
 logInFromAddress().then(poll, poll);
