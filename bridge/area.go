@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,10 @@ type area struct {
 	stored    storedIDs
 	exports   map[*routing.Interest]export
 	forgotten string // is the gateway that is being forgotten
+	histories map[string]*history
+
+	// retirements is signalled when a peer has retired a gateway.
+	retirements chan struct{}
 
 	// mu is taken to change state, besides changing. A reader needs only one of the two.
 	mu    sync.RWMutex
@@ -72,6 +77,7 @@ func (n *Network) newArea(leaf string) *area {
 	a := &area{network: n, opts: &n.opts, logged: &n.logged, links: map[string]*linkState{}, exports: map[*routing.Interest]export{}}
 	a.broker.Leaf = leaf
 	a.env.Host, a.env.Log, a.env.Gateway = host{a}, n.opts.Log, n.opts.Name
+	a.histories, a.retirements = map[string]*history{}, make(chan struct{}, 1)
 	a.gaps.init()
 	a.demand.init()
 	a.backfills.init()
@@ -86,6 +92,7 @@ func (a *area) open(broker core.Federation, epoch uint64, stored *storedArea) {
 	broker.Leaf = a.broker.Leaf
 	a.broker, a.env.Broker, a.env.Epoch, a.writer = broker, broker, epoch, broker.NewWriter()
 	a.restoreLinks(stored.links)
+	maps.Copy(a.histories, stored.histories)
 	a.state = routing.New(a.opts.Name, broker.Identity(), epoch, broker.FeedOf)
 	a.table = forward.NewTable(broker, a.opts.Name, a.network.hasLeaf, a.opts.Log)
 	a.setRoutes()
@@ -100,6 +107,9 @@ func (a *area) open(broker core.Federation, epoch uint64, stored *storedArea) {
 func (a *area) start() {
 	a.running.Go(a.run)
 	a.running.Go(a.sendBackfills)
+	if a.broker.Leaf == "" {
+		a.running.Go(a.forgetRetired)
+	}
 	for _, d := range a.dialers {
 		a.running.Go(d.Run)
 	}
@@ -173,6 +183,7 @@ func (a *area) routeProbed(event routingEvent, gateway string, echo *link.Echo) 
 		return
 	}
 	a.saveWork(&work)
+	a.noteRuns(&work)
 	groupEnd := core.GroupEnded
 	if a.forgotten != "" {
 		groupEnd = core.OwnerForgotten
@@ -242,8 +253,9 @@ func (a *area) tidyLinks() {
 	}
 }
 
-// updateReach keeps inReachSince up to date. The caller holds a.changing.
+// updateReach keeps inReachSince and the histories up to date. The caller holds a.changing.
 func (a *area) updateReach() {
+	a.noteReach()
 	graph := a.state.Graph()
 	inReach := graph.AllLive()
 	for _, l := range a.links {

@@ -8,9 +8,7 @@ import (
 
 	"github.com/trestle-mq/trestle/bridge/forward"
 	"github.com/trestle-mq/trestle/bridge/routing"
-	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/core"
-	"github.com/trestle-mq/trestle/core/name"
 )
 
 // These are the reasons for which Forget refuses.
@@ -19,20 +17,18 @@ var (
 	ErrGatewayIsUp    = errors.New("a link to it is up; stop that gateway or remove its bridge first")
 )
 
-// forgetCounts say what has become of the messages that waited for a forgotten gateway.
-type forgetCounts struct{ returned, removed, inDoubt int }
-
 // Forget drops a gateway that is gone for good: its demand, its edges and the links to it. Queue messages that wait for it go
 // back to their queues, topic messages that wait only for it are removed, and those in doubt are dead-lettered.
-// If it is cut short nothing is lost, and it can be called again.
-func (n *Network) Forget(ctx context.Context, gateway string) error {
+// The other gateways are asked to do the same. If it is cut short nothing is lost, and it can be called again.
+func (n *Network) Forget(ctx context.Context, gateway string) (Effects, error) {
 	if leaf := n.leaf(gateway); leaf != nil {
 		return n.forgetLeaf(ctx, leaf)
 	}
-	return n.main.forget(ctx, gateway)
+	return n.main.forget(ctx, gateway, n.main.retire)
 }
 
-func (a *area) forget(ctx context.Context, gateway string) error {
+// forget calls begin under a.changing once it has found that the gateway may be forgotten, and goes on unless that fails.
+func (a *area) forget(ctx context.Context, gateway string, begin func(gateway string) error) (effects Effects, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	unwatch := context.AfterFunc(a.stopped, cancel)
@@ -40,39 +36,60 @@ func (a *area) forget(ctx context.Context, gateway string) error {
 	a.forgetting.Lock()
 	defer a.forgetting.Unlock()
 
-	var err error
-	a.change(func() { err = a.beginForgetting(gateway) })
+	a.change(func() {
+		err = a.checkForgettable(gateway)
+		if err == nil {
+			err = begin(gateway)
+		}
+		if err == nil {
+			a.forgotten = gateway // its links stay down from now on
+			effects = a.effectsBeyondMessages(gateway)
+		}
+	})
 	if err != nil {
-		return fmt.Errorf("cannot forget %.100q: %w", gateway, err)
+		return effects, fmt.Errorf("cannot forget %.100q: %w", gateway, err)
 	}
 	defer a.change(func() { a.forgotten = "" })
 
-	// Queue messages go back first, so that those of a group that ends with the gateway are dead-lettered with the rest.
-	var counts forgetCounts
-	err = a.drainWaiting(ctx, gateway, &counts)
+	// Queue messages go back first, so that those of a group that ends with the gateway share the fate of the rest.
+	err = a.drainWaiting(ctx, gateway, &effects)
 	if err == nil {
-		err = a.dropGateway(ctx, gateway, &counts)
+		err = a.dropGateway(ctx, gateway, &effects)
 	}
-	a.opts.Log.Warn().Str("gateway", gateway).Int("returned_to_queues", counts.returned).Int("topic_messages_removed", counts.removed).
-		Int("dead_lettered", counts.inDoubt).Err(err).Msg("forgot a gateway")
+	a.opts.Log.Warn().Str("gateway", gateway).Int64("returned_to_queues", effects.Returned).Int64("topic_messages_removed", effects.Removed).
+		Int64("dead_lettered", effects.InDoubt).Int("groups_ended", len(effects.Groups)).Err(err).Msg("forgot a gateway")
+	return effects, err
+}
+
+// checkForgettable says why a gateway must not be forgotten, or returns nil. The caller holds a.changing.
+func (a *area) checkForgettable(gateway string) error {
+	graph := a.state.Graph()
+	isConnected := slices.ContainsFunc(a.linksTo(gateway), func(l *linkState) bool { return l.conn != nil })
+	if isConnected || graph.Unfiltered().Reaches(gateway) {
+		return ErrGatewayIsUp
+	}
+	if a.hasRemains(gateway) {
+		return nil
+	}
+	// Only the edges of other gateways may still name it.
+	err := ErrUnknownGateway
+	for _, e := range a.reportedEdges() {
+		if e.To == gateway && e.State == Up {
+			return ErrGatewayIsUp
+		}
+		if e.To == gateway {
+			err = nil
+		}
+	}
 	return err
 }
 
-// beginForgetting keeps a gateway's links down from now on, unless it must not be forgotten. The caller holds a.changing.
-func (a *area) beginForgetting(gateway string) error {
-	links := a.linksTo(gateway)
-	isConnected := slices.ContainsFunc(links, func(l *linkState) bool { return l.conn != nil })
-	if isConnected || a.state.Graph().Unfiltered().Reaches(gateway) {
-		return ErrGatewayIsUp
-	}
-	if !a.state.Describes(gateway) && len(links) == 0 && len(a.table.Waiting(forward.To, gateway)) == 0 {
-		return ErrUnknownGateway
-	}
-	a.forgotten = gateway
-	return nil
+// hasRemains reports whether this gateway holds anything for another. The caller holds a.changing.
+func (a *area) hasRemains(gateway string) bool {
+	return a.state.Describes(gateway) || len(a.linksTo(gateway)) > 0 || len(a.table.Waiting(forward.To, gateway)) > 0
 }
 
-func (a *area) dropGateway(ctx context.Context, gateway string, counts *forgetCounts) error {
+func (a *area) dropGateway(ctx context.Context, gateway string, effects *Effects) error {
 	var links []*linkState
 	a.change(func() {
 		links = a.linksTo(gateway)
@@ -87,11 +104,11 @@ func (a *area) dropGateway(ctx context.Context, gateway string, counts *forgetCo
 	if err := a.awaitRerouting(ctx, gateway); err != nil {
 		return err
 	}
-	if err := a.drainWaiting(ctx, gateway, counts); err != nil {
+	if err := a.drainWaiting(ctx, gateway, effects); err != nil {
 		return err
 	}
 	for _, l := range links {
-		if err := a.dropLink(ctx, l, counts); err != nil {
+		if err := a.dropLink(ctx, l, effects); err != nil {
 			return err
 		}
 	}
@@ -115,28 +132,10 @@ func (a *area) awaitRerouting(ctx context.Context, gateway string) error {
 	}
 }
 
-// destOf returns where a waiting message was going, and whether it has been taken from a queue, here or elsewhere.
-func destOf(m *core.BrowsedMessage) (dest name.Name, fromQueue bool) {
-	envelope, err := wire.ReadEnvelope(m.Envelope)
-	if err != nil || envelope.Queue == "" {
-		return m.Dest, false
-	}
-	return envelope.Dest(m.Dest), true
-}
-
 // drainWaiting empties the store-and-forward queues whose messages are only for a gateway.
-func (a *area) drainWaiting(ctx context.Context, gateway string, counts *forgetCounts) error {
-	decide := func(m *core.BrowsedMessage) core.Disposition {
-		dest, fromQueue := destOf(m)
-		if !fromQueue {
-			counts.removed++
-			return core.Disposition{}
-		}
-		counts.returned++
-		return core.Disposition{Dest: dest}
-	}
+func (a *area) drainWaiting(ctx context.Context, gateway string, effects *Effects) error {
 	for _, q := range a.table.Waiting(forward.To, gateway) {
-		if err := a.broker.Drain(ctx, q, decide); err != nil {
+		if err := a.broker.Drain(ctx, q, effects.dispose); err != nil {
 			return err
 		}
 	}
@@ -144,11 +143,11 @@ func (a *area) drainWaiting(ctx context.Context, gateway string, counts *forgetC
 }
 
 // dropLink dead-letters what a link's outbox holds, and deletes the link.
-func (a *area) dropLink(ctx context.Context, l *linkState, counts *forgetCounts) error {
+func (a *area) dropLink(ctx context.Context, l *linkState, effects *Effects) error {
 	cause := fmt.Sprintf("it was on its way to gateway %s, which has been forgotten; it may have arrived there", l.Peer)
 	decide := func(m *core.BrowsedMessage) core.Disposition {
 		dest, _ := destOf(m)
-		counts.inDoubt++
+		effects.InDoubt++
 		return core.Disposition{Dest: dest, Cause: cause}
 	}
 	// One drain may not be enough, since a publisher may have chosen the outbox before the link went down.

@@ -72,9 +72,10 @@ func (n *Network) addLeaf(c *link.Conn, hello *wire.Hello, who *access.Principal
 }
 
 // forgetLeaf is Forget for a leaf, and removes its area.
-func (n *Network) forgetLeaf(ctx context.Context, a *area) error {
-	if err := a.forget(ctx, a.broker.Leaf); err != nil {
-		return err
+func (n *Network) forgetLeaf(ctx context.Context, a *area) (Effects, error) {
+	effects, err := a.forget(ctx, a.broker.Leaf, a.retire)
+	if err != nil {
+		return effects, err
 	}
 	n.adding.Lock()
 	defer n.adding.Unlock()
@@ -86,14 +87,14 @@ func (n *Network) forgetLeaf(ctx context.Context, a *area) error {
 		}
 	})
 	if isBack {
-		return nil
+		return effects, nil
 	}
 	n.leaves.Delete(a.broker.Leaf)
 	n.exchange.setScope(a, nil)
 	a.close()
 	n.broker.Reroute()
 	// If the leaf comes back, its new area counts the hub's descriptions from 1 again, and the leaf must not take them for stale.
-	return n.beginEpoch()
+	return effects, n.beginEpoch()
 }
 
 // checkPrefix refuses a leaf's prefix if its user has no grant under that. The grants then bound what crosses, as on any link.

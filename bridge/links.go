@@ -117,6 +117,7 @@ func (h host) Release(c *link.Conn, why error) {
 	h.change(func() {
 		l := h.links[c.Link().ID]
 		l.conn, l.downReason = nil, link.Describe(why)
+		h.noteReach()
 		if l.login.expiry != nil {
 			l.login.expiry.Stop()
 		}
@@ -239,6 +240,7 @@ func (a *area) attach(c *link.Conn, hello *wire.Hello, who *access.Principal) (e
 		a.route(func(s *routing.State) routing.Work { return s.AddNeighbor(l.ID, l.Peer, settings.TTL) })
 	})
 	a.updateEdges()
+	a.tellRetirements(l)
 	return nil, nil
 }
 

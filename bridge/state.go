@@ -22,6 +22,7 @@ const (
 	stateProgress = 3 // how far the messages from a link's peer have been stored
 	stateEdges    = 4 // the edges of another gateway
 	stateDemand   = 5 // one durable demand of another gateway
+	stateHistory  = 6 // when another gateway was last in reach, and last retired
 )
 
 // storedIDs has the ids of the records about other gateways. Its maps are nil until those have been restored.
@@ -95,6 +96,10 @@ func (a *area) saveEdges(gateway string) {
 	a.writer.SaveState(id, wire.AppendEdges(field.Writer{stateEdges}.Text(gateway), edges))
 }
 
+func (a *area) saveHistory(gateway string, h *history) {
+	a.writer.SaveState(h.stateID, field.Writer{stateHistory}.Text(gateway).Uint(h.epoch).Uint(uint64(h.seen)).Uint(uint64(h.retired)))
+}
+
 // A storedGateway is what the records say of one other gateway.
 type storedGateway struct {
 	edges     []routing.Edge
@@ -105,8 +110,9 @@ type storedGateway struct {
 
 // A storedArea is what the records say of one area.
 type storedArea struct {
-	links    []*linkState
-	gateways map[string]*storedGateway
+	links     []*linkState
+	gateways  map[string]*storedGateway
+	histories map[string]*history
 }
 
 // readState reads the last run's epoch, and returns the areas by the names of their leaves. The main area's name is "".
@@ -119,7 +125,7 @@ func (n *Network) readState() (map[string]*storedArea, error) {
 		return gateways[gateway]
 	}
 	n.epochID = n.broker.NewStateID()
-	byProgressID := map[uint64]*linkState{}
+	byProgressID, histories := map[uint64]*linkState{}, map[string]*history{}
 	err := n.broker.States(func(id uint64, value []byte) error {
 		r := field.Read(value)
 		kind := r.Uint()
@@ -140,12 +146,17 @@ func (n *Network) readState() (map[string]*storedArea, error) {
 			g := gatewayNamed(r.Text())
 			g.demand = append(g.demand, wire.ReadChange(&r))
 			g.demandIDs = append(g.demandIDs, id)
+		case stateHistory:
+			gateway := r.Text()
+			histories[gateway] = &history{stateID: id, epoch: r.Uint(), seen: int64(r.Uint()), retired: int64(r.Uint())}
 		default:
 			return fmt.Errorf("unknown kind of bridge record %d", kind)
 		}
 		return r.Err()
 	})
-	return divideIntoAreas(byProgressID, gateways), err
+	areas := divideIntoAreas(byProgressID, gateways)
+	areas[""].histories = histories
+	return areas, err
 }
 
 func divideIntoAreas(links map[uint64]*linkState, gateways map[string]*storedGateway) map[string]*storedArea {

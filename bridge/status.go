@@ -32,6 +32,16 @@ type Status struct {
 	Backlog, InDoubt int64
 	// Refused counts the messages that have been dead-lettered because the peer does not take them.
 	Refused int64
+	// Routes are those of a bridge to another maker's broker.
+	Routes []Route
+	// Include, Exclude and Static are the filters of a link between gateways. Exclude has the deny rules of the link's user too.
+	Include, Exclude, Static []name.Name
+}
+
+// A Route is a filter of the messages that cross to or from another maker's broker, as each end names it.
+type Route struct {
+	Local, Remote name.Name
+	In, Out       bool
 }
 
 // Links returns the status of every link, in the order of their bridges' names, and then of their peers.
@@ -70,7 +80,7 @@ func (a *area) linkStatuses() (list []Status) {
 	for _, d := range unlinked {
 		list = append(list, Status{
 			Name: d.Bridge.Name, Dialled: true, Duplex: d.Bridge.Duplex, Sends: true, Receives: d.Bridge.Duplex, Reason: d.Failure(),
-			Leaf: d.Bridge.Leaf, Prefix: d.Bridge.Prefix,
+			Leaf: d.Bridge.Leaf, Prefix: d.Bridge.Prefix, Include: d.Bridge.Include, Exclude: d.Bridge.Exclude, Static: d.Bridge.Static,
 		})
 	}
 	return list
@@ -84,29 +94,12 @@ func (l *linkState) status(waiting int64) Status {
 		Sends: l.Sends(&l.settings), Receives: l.Receives(&l.settings), Leaf: l.settings.Leaf, Prefix: l.settings.Prefix,
 		Up: l.conn != nil && l.conn.IsUp(), Reason: l.downReason,
 		MessagesOut: l.MessagesOut.Load(), MessagesIn: l.MessagesIn.Load(), Backlog: inDoubt + waiting, InDoubt: inDoubt,
+		Include: l.settings.Include, Exclude: l.settings.Exclude, Static: l.settings.Static,
 	}
 	if l.retired {
 		s.Reason = "its bridge is no longer configured, and only its return can settle what is in doubt"
 	}
 	return s
-}
-
-// An Edge is one direction of a link, anywhere in the network.
-type Edge struct {
-	Bridge, From, To string
-	Live             bool
-}
-
-// Edges returns those that this gateway knows: its own, and those of the gateways that its messages can reach.
-// Those of its leaves are left out, since Links has them.
-func (n *Network) Edges() (list []Edge) {
-	graph := n.main.table.Graph()
-	for _, from := range append(graph.Gateways(), n.opts.Name) {
-		for _, e := range graph.Edges(from) {
-			list = append(list, Edge{bridgeOf(&e), from, e.To, e.Live})
-		}
-	}
-	return list
 }
 
 // bridgeOf returns the name of an edge's bridge, with which its link.ID begins.

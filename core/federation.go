@@ -158,6 +158,20 @@ func (f Federation) Drain(ctx context.Context, q *queue.Queue, decide func(*Brow
 	})
 }
 
+// Browse shows visit the messages of a store-and-forward queue, and changes nothing.
+func (f Federation) Browse(ctx context.Context, q *queue.Queue, visit func(*BrowsedMessage)) error {
+	_, err := f.broker.scan(ctx, destinationOf(q), Selection{}, false, func(_ *Writer, messages []BrowsedMessage) (int, error) {
+		for i := range messages {
+			visit(&messages[i])
+		}
+		return len(messages), nil
+	})
+	if q.IsDeleted() {
+		return nil
+	}
+	return err
+}
+
 // AwaitEmpty waits until a durable queue holds no message, and none is on its way there.
 func (f Federation) AwaitEmpty(ctx context.Context, q *queue.Queue) error {
 	return f.awaitEmpty(ctx, q, func() error { return nil })

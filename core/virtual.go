@@ -185,9 +185,32 @@ const (
 	OwnerOutOfReach MirrorEnd = iota
 	// GroupEnded deletes those of a shared subscription, as its last member's gateway does, and dead-letters those of a consumer queue.
 	GroupEnded
-	// OwnerForgotten dead-letters them.
+	// OwnerForgotten leaves those of a consumer queue for its next consumer, and dead-letters those of a shared subscription,
+	// which does not outlive its members.
 	OwnerForgotten
 )
+
+// DeadLetters reports whether the messages that a mirror still has after this end become dead letters.
+func (why MirrorEnd) DeadLetters(mirror name.Name) bool {
+	return why == GroupEnded || why == OwnerForgotten && mirror.IsShare()
+}
+
+// MirrorBacklog returns the depth of a group's queue, and whether the group would go on here after Unmirror.
+func (f Federation) MirrorBacklog(n name.Name) (depth int64, goesOn bool) {
+	b := f.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d, ok := b.named.Get(n.Path)
+	if !ok {
+		return 0, false
+	}
+	goesOn = d.owned
+	for area := range d.mirroredFor {
+		goesOn = goesOn || area != f.Leaf
+	}
+	depth, _ = d.Depth()
+	return depth, goesOn
+}
 
 // Unmirror ends a Mirror.
 func (f Federation) Unmirror(n name.Name, why MirrorEnd) {
@@ -213,5 +236,5 @@ func (f Federation) Unmirror(n name.Name, why MirrorEnd) {
 		b.unbind(w, bound)
 	}
 	d.feeds = nil
-	d.SetAbandoned(why != OwnerOutOfReach)
+	d.SetAbandoned(why.DeadLetters(n))
 }

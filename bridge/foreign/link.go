@@ -112,6 +112,7 @@ func (l *link) status() bridge.Status {
 	}
 	var queues []name.Name
 	for _, r := range b.Routes {
+		s.Routes = append(s.Routes, bridge.Route{Local: r.Local(), Remote: r.Remote(), In: r.In, Out: r.Out})
 		s.Sends, s.Receives = s.Sends || r.Out, s.Receives || r.In
 		if r.Out && r.Match.Kind == name.Queue {
 			queues = append(queues, r.Local())

@@ -192,6 +192,8 @@ func (c *Conn) handleFrame(t wire.Type, payload []byte) error {
 
 	case t == wire.TypeFetched && c.link != nil:
 		c.probes.finish(r.Uint())
+	case t == wire.TypeRetire && c.link != nil:
+		return c.takeRetirement(payload)
 	case (t == wire.TypeBeat || t >= wire.Optional) && c.link != nil:
 	default:
 		return fmt.Errorf("a frame of type %d is not expected here", t)
@@ -332,6 +334,14 @@ func (c *Conn) takeUpdate(payload []byte) error {
 	c.update, c.updateBytes, c.nextProbe = routing.Update{}, 0, 0
 	c.env.Host.Apply(c.link, c.in.update(&update), echo)
 	return nil
+}
+
+func (c *Conn) takeRetirement(payload []byte) error {
+	r, err := wire.ReadRetirement(payload)
+	if err == nil {
+		c.env.Host.Retire(c.link, r)
+	}
+	return err
 }
 
 // Replace ends an attached connection, and waits until another can take its link.

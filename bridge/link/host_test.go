@@ -128,11 +128,13 @@ func (*testHost) SaveProgress(w *core.BridgeWriter, l *Link) {
 	w.SaveState(l.ProgressID, l.Progress.Append(field.Writer{}.Uint(l.Outbox.ID())))
 }
 
-func (*testHost) DialledBridges() []string                 { return nil }
-func (*testHost) Up(*Link)                                 {}
-func (*testHost) Down(*Link)                               {}
-func (*testHost) Apply(*Link, *routing.Update, *Echo)      {}
-func (*testHost) NewRelay(name.Name, wire.Envelope) Relay  { return nil }
+func (*testHost) DialledBridges() []string                { return nil }
+func (*testHost) Up(*Link)                                {}
+func (*testHost) Down(*Link)                              {}
+func (*testHost) Apply(*Link, *routing.Update, *Echo)     {}
+func (*testHost) NewRelay(name.Name, wire.Envelope) Relay { return nil }
+func (*testHost) Retire(*Link, wire.Retirement)           {}
+
 func (*testHost) AfterArrival(_ wire.Barrier, task func()) { task() }
 
 // A oneHop is a core.Forwarder that gives every message the same hop.

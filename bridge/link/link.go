@@ -34,6 +34,8 @@ type Host interface {
 
 	// Apply takes an update that a link's peer has sent. If echo is not nil, the peer waits to hear that the update has taken effect.
 	Apply(l *Link, update *routing.Update, echo *Echo)
+	// Retire takes a retirement that a link's peer has sent.
+	Retire(l *Link, r wire.Retirement)
 	// NewRelay returns what carries messages that are passing through on to the targets of their envelope.
 	// A connection also calls it from the goroutine of its flow control.
 	NewRelay(dest name.Name, envelope wire.Envelope) Relay

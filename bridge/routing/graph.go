@@ -218,11 +218,17 @@ const (
 // Obstacle explains why a live route is missing. It names the least that would have to change.
 func (g *Graph) Obstacle(dest name.Name, gateway string) Obstacle {
 	feed := g.localFeed(dest)
-	carries := func(e *Edge) bool { return e.carries(dest, feed) }
+	return g.obstacle(gateway, func(e *Edge) bool { return e.carries(dest, feed) })
+}
+
+// Outage is Obstacle for a gateway that no destination's messages can reach.
+func (g *Graph) Outage(gateway string) Obstacle { return g.obstacle(gateway, anyEdge) }
+
+func (g *Graph) obstacle(gateway string, carries func(*Edge) bool) Obstacle {
 	isDown := func(e *Edge) bool { return !e.Live }
 	obstacle, hasPath := g.firstBlockingEdge(gateway, carries, isDown)
 	if hasPath {
-		if obstacle.Edge == nil || !g.For(dest).knows(gateway) {
+		if obstacle.Edge == nil || !g.view(carries).knows(gateway) {
 			return Obstacle{Kind: TooFar}
 		}
 		obstacle.Kind = Down

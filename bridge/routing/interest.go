@@ -128,6 +128,21 @@ func (s *State) Mirror(group name.Name) (feed *policy.Feed, owned bool) {
 	return nil, len(owners) > 0
 }
 
+// SoleGroups returns the groups that one other gateway owns and no third does, in no order.
+func (s *State) SoleGroups(gateway string) (groups []name.Name) {
+	isElsewhere := func(owner *Interest) bool { return owner.Gateway != gateway }
+	for i := range s.Interests(gateway) {
+		if i.Kind != demand.Group {
+			continue
+		}
+		owners := s.index.byGroup[i.Name]
+		if owners[0] == i && !slices.ContainsFunc(owners, isElsewhere) {
+			groups = append(groups, i.Name)
+		}
+	}
+	return groups
+}
+
 // A Claim is one reason to send a topic's messages to a gateway.
 type Claim struct {
 	Gateway  string

@@ -226,6 +226,24 @@ func (s *State) DoubtVersions() {
 // Describes reports whether anything is known of another gateway.
 func (s *State) Describes(gateway string) bool { return gateway != s.self && s.known[gateway] != nil }
 
+// Described returns the other gateways that have demand or edges, in no order.
+func (s *State) Described() (gateways []string) {
+	for gateway, d := range s.known {
+		if gateway != s.self && len(d.demand)+len(d.edges) > 0 {
+			gateways = append(gateways, gateway)
+		}
+	}
+	return gateways
+}
+
+// Epoch returns the run of a gateway that its description is from, or 0 if the gateway has not been heard from.
+func (s *State) Epoch(gateway string) uint64 {
+	if s.known[gateway] == nil {
+		return 0
+	}
+	return s.known[gateway].version.Epoch
+}
+
 // Forget drops all that is known of another gateway.
 func (s *State) Forget(gateway string) (w Work) {
 	if s.Describes(gateway) {

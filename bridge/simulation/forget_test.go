@@ -13,15 +13,17 @@ import (
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
-// forget has one gateway forget another, and releases the oracle from all that was promised to the other's subscribers.
+// forget retires a gateway, and releases the oracle from all that was promised to that gateway's subscribers.
 func (w *world) forget(at, gone *gateway) error {
 	for _, s := range w.subscribers {
 		if s.at == gone {
 			s.expected, s.known = nil, false
 		}
 	}
-	maps.DeleteFunc(w.numbered, func(c crossing, _ int) bool { return c.from == at.index && c.bridge.to == gone.index })
-	err := at.network.Forget(context.Background(), gone.name)
+	maps.DeleteFunc(w.numbered, func(c crossing, _ int) bool {
+		return c.from != gone.index && (c.bridge.to == gone.index || c.bridge.from == gone.index)
+	})
+	_, err := at.network.Forget(context.Background(), gone.name)
 	w.wait()
 	return err
 }
@@ -37,7 +39,7 @@ func TestForgetRefusesWhatIsUpOrUnknown(t *testing.T) {
 		for gateway, want := range map[string]error{
 			"A": bridge.ErrUnknownGateway, "Z": bridge.ErrUnknownGateway, "B": bridge.ErrGatewayIsUp, "C": bridge.ErrGatewayIsUp, "D": bridge.ErrGatewayIsUp,
 		} {
-			if err := at[0].network.Forget(context.Background(), gateway); !errors.Is(err, want) {
+			if _, err := at[0].network.Forget(context.Background(), gateway); !errors.Is(err, want) {
 				w.fail("forgetting %s: got %v, want %v", gateway, err, want)
 			}
 		}
@@ -70,7 +72,8 @@ func (w *world) expectForgotten(a *gateway) {
 		}
 	}
 	w.expect("links to it", slices.ContainsFunc(a.network.Links(), func(s bridge.Status) bool { return s.Peer == "B" }), false)
-	w.expect("forgetting it again", errors.Is(a.network.Forget(context.Background(), "B"), bridge.ErrUnknownGateway), true)
+	_, err := a.network.Forget(context.Background(), "B")
+	w.expect("forgetting it again", errors.Is(err, bridge.ErrUnknownGateway), true)
 }
 
 var middle = []string{"AB", "BC", "DA"}
@@ -78,6 +81,9 @@ var middle = []string{"AB", "BC", "DA"}
 func TestForgetSettlesAllThatWaits(t *testing.T) {
 	scenario(t, middle, func(w *world, at []*gateway) {
 		w.loseMiddle(at)
+		preview, err := at[0].network.PreviewForget(context.Background(), "B")
+		w.must(err)
+		w.expect("the preview", []int64{preview.Returned, preview.Removed, preview.InDoubt}, []int64{3, 11, 2})
 		w.must(w.forget(at[0], at[1]))
 		w.expectLog(`"gateway":"B","returned_to_queues":3,"topic_messages_removed":11,"dead_lettered":2`)
 		w.expectForgotten(at[0])
@@ -100,7 +106,10 @@ func TestForgetSurvivesAKillAtEveryCommit(t *testing.T) {
 				at[0].commitsToLive.Store(commit + 1)
 				if w.forget(at[0], at[1]) != nil {
 					w.start(at[0])
-					w.must(w.forget(at[0], at[1]))
+					w.wait()
+					if knows(at[0], "B") { // the kill came before the retirement was stored
+						w.must(w.forget(at[0], at[1]))
+					}
 				}
 				w.safely(at[0], func() { w.expectForgotten(at[0]) })
 			})

@@ -40,6 +40,7 @@ const (
 	TypeHeard   Type = 130
 	TypeFetched Type = 131
 	TypeBarrier Type = 132
+	TypeRetire  Type = 133
 )
 
 const (

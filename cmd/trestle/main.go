@@ -65,7 +65,7 @@ func rootCommand() *cobra.Command {
 	group("Set up and run", serveCommand(), checkCommand(), reloadCommand(), importCommand(), passwdCommand(), backupCommand(), restoreCommand(), salvageCommand())
 	group("Send and receive", pubCommand(), subCommand())
 	group("Inspect", statusCommand(), destinationsCommand(), clientsCommand(), sessionsCommand(), retainedCommand(), scheduledCommand(),
-		bridgesCommand(), browseCommand(), traceCommand())
+		bridgesCommand(), networkCommand(), browseCommand(), traceCommand())
 	group("Manage", usersCommand(), moveCommand(), retryCommand(), purgeCommand(), deleteCommand(), kickCommand(), forgetCommand())
 	root.AddCommand(versionCommand())
 	return root

@@ -141,6 +141,7 @@ var routes = []route{
 	{"POST /api/v1/scheduled/cancel", admin, cancelScheduled},
 	{"GET /api/v1/bridges", monitor, listBridges},
 	{"GET /api/v1/network", monitor, getNetwork},
+	{"GET /api/v1/forget/preview", admin, previewForget},
 	{"POST /api/v1/forget", admin, forget},
 	{"POST /api/v1/reload", adminInAnyRole, reload},
 	{"GET /api/v1/backup", admin, backup},

@@ -38,6 +38,8 @@ func TestBacklogOfAGatewayThatIsGone(t *testing.T) {
 	}})
 	a.api.refused("forget", object{"gateway": "b"}, 409, "is up")
 	a.api.refused("forget", object{"gateway": "z"}, 404, "known")
+	a.api.refused("forget/preview?gateway=b", nil, 409, "is up")
+	a.api.refused("forget/preview", nil, 400, "gateway is missing")
 	b.Stop()
 	a.awaitTrace(t, "/topic/t", "b", false, "link_down")
 
@@ -51,7 +53,9 @@ func TestBacklogOfAGatewayThatIsGone(t *testing.T) {
 	sender.Send("/topic/t", "waits anew")
 	same(t, "what waits after a deletion", a.api.bodies(holding), []string{"waits anew"})
 
-	a.api.post("forget", object{"gateway": "b"})
+	effects := object{"gateway": "b", "returned": 0, "removed": 1, "dead_lettered": 0, "spreads": true}
+	has(t, get[object](a.api, "forget/preview", "gateway", "b"), effects)
+	has(t, a.api.post("forget", object{"gateway": "b"}), effects)
 	sender.Send("/topic/t", "for nobody")
 	has(t, get[object](a.api, "status"), object{"backlog_messages": 1})
 	has(t, get[object](a.api, "network"), object{"gateways": []string{"a"}})

@@ -105,9 +105,11 @@ func TestBridgesAndForget(t *testing.T) {
 	gatewaytest.Until(t, "the link's end", func() bool { return near.Link("wan").State == "down" })
 	g.STOMP().Send("/topic/news", "x")
 	g.trestle("status").ok("alert wan: The link to dc2 is down")
-	g.trestle("forget", "dc2").fails("--yes")
+	g.trestle("network").ok("dc2 unreachable 1", "the link from dc1 to dc2 is down")
+	g.trestle("forget", "dc2", "--dry-run").ok("Topic messages deleted: 1", "only those of dc1", "The bridge wan goes on dialling")
+	g.trestle("forget", "dc2").fails("Topic messages deleted: 1", "--yes")
 	equal(t, "the backlog", near.Link("wan").Backlog, 1)
-	g.trestle("forget", "dc2", "--yes").ok("Forgot dc2.")
+	g.trestle("forget", "dc2", "--yes").ok("Forgot dc2.", "Topic messages deleted: 1")
 	equal(t, "the backlog", near.Link("wan").Backlog, 0)
 }
 

@@ -104,7 +104,7 @@ func TestAGatewayTakesAKeptExchange(t *testing.T) {
 		watcher.Expect("21.5")
 
 		east := exchange(t, west, kept, "resume", "preamble", "hello")
-		for _, label := range []string{"resume", "update", "update-in-two-frames", "synced", "window", "window-revoked", "pause", "beat", "optional", "refusal"} {
+		for _, label := range []string{"resume", "update", "update-in-two-frames", "synced", "window", "window-revoked", "pause", "beat", "optional", "retire", "refusal"} {
 			_, err := east.Write(kept[label])
 			must(t, err)
 		}

@@ -116,6 +116,7 @@ var frames = map[string]any{
 	"heard":   numbers{wire.TypeHeard, []uint64{77}},
 	"fetched": numbers{wire.TypeFetched, []uint64{77}},
 	"barrier": wire.Barrier{ID: 77, Gateway: "north", Topic: name.Parse("/topic/plant.8"), Hops: 2},
+	"retire":  wire.Retirement{Gateway: "north", Epoch: 300, Time: 1_700_000_000_004_005},
 	"update-with-size": routing.Update{
 		Gateway: "east", Identity: eastIdentity, Version: routing.Version{Epoch: 300, Seq: 11},
 		Changes: []routing.Change{change(demand.Demand{Kind: demand.Queue, Name: name.Parse("/queue/small"), MaxSize: 512, Exact: true}, 1, 20, 11)},
@@ -150,6 +151,8 @@ func encode(value any) []byte {
 	case wire.Hello:
 		return v.Append(nil)
 	case wire.Barrier:
+		return v.Append(nil)
+	case wire.Retirement:
 		return v.Append(nil)
 	case refusal:
 		return wire.AppendRefusal(nil, string(v))
@@ -196,6 +199,8 @@ func decodePayload(frame wire.Type, payload []byte) (any, error) {
 		return wire.ReadHello(payload, false)
 	case wire.TypeBarrier:
 		return wire.ReadBarrier(payload)
+	case wire.TypeRetire:
+		return wire.ReadRetirement(payload)
 	case wire.TypeRefusal:
 		return refusal(r.Text()), r.Err()
 	case wire.TypeWindow:

@@ -45,9 +45,16 @@
  *   name: string, peer: string, protocol: string, leaf: boolean, prefix?: string, state: string, reason?: string, stalled?: string,
  *   dialled: boolean, duplex: boolean, sends: boolean, receives: boolean,
  *   messages_out: number, messages_in: number, backlog: number, in_doubt: number, refused: number,
+ *   routes?: { direction: 'in' | 'out' | 'both', local: string, remote: string }[], include?: string[], exclude?: string[], static?: string[],
  * }} Link
  * @typedef {{ bridge: string, from: string, to: string, state: string }} Edge
- * @typedef {{ self: string, gateways: string[], brokers: string[], edges: Edge[] }} Network
+ * @typedef {{ name: string, state: string, reason?: string, waiting: number, leaf: boolean, forgettable: boolean }} OtherGateway
+ * @typedef {{
+ *   gateway: string, returned: number, removed: number, dead_lettered: number, spreads: boolean, notes: string[],
+ *   groups: { queue: string, messages: number, dead_lettered: boolean }[],
+ * }} Forgetting
+ * @typedef {{ state: string, active_member?: string, active_console?: string, error?: string, text: string }} Failover
+ * @typedef {{ self: string, gateways: string[], others: OtherGateway[], brokers: string[], edges: Edge[] }} Network
  * @typedef {{ kind: string, name: string, gets: boolean, reason: string, detail: string }} Stop
  * @typedef {{ allowed: boolean, reason: string }} Permission
  * @typedef {{ destination: string, items: Stop[], more: number, access?: { publish: Permission, subscribe: Permission } }} Trace

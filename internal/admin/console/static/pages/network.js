@@ -1,32 +1,16 @@
 /** @import { PageMaker } from '../lib/screen.js' */
-/** @import { Link, Network } from '../lib/types.js' */
+/** @import { Link, Network, OtherGateway } from '../lib/types.js' */
 /** @import { Span } from '../parts/map.js' */
-import { get, post } from '../lib/api.js';
+import { get } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { count, rate } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { Resource } from '../lib/resource.js';
 import { History } from '../lib/series.js';
-import { ask } from '../parts/dialog.js';
+import { forget } from '../parts/forget.js';
 import { networkMap } from '../parts/map.js';
 import { table } from '../parts/table.js';
-import { badge, button, card, code, empty, figure, heading, loading, problem, quiet } from '../parts/widgets.js';
-
-/** @param {string} gateway */
-const forget = (gateway) => ask({
-  title: 'Forget the gateway?',
-  verb: 'Forget',
-  destroys: true,
-  content: [
-    h('p', null, 'Do this only if ', code(gateway), ' is gone for good.'),
-    h('p', null, 'Its demand is dropped, and so are the topic messages that wait for it. Queue messages go back to their queues, '
-      + 'and those in doubt become dead letters.'),
-  ],
-  async run() {
-    await post('forget', { gateway });
-    return `Forgot ${gateway}.`;
-  },
-});
+import { badge, button, card, empty, figure, heading, loading, problem, quiet } from '../parts/widgets.js';
 
 /** @param {Link} link */
 const keyOf = ({ name, peer, dialled }) => JSON.stringify([name, peer, dialled]);
@@ -67,16 +51,37 @@ function stateBadge(link) {
 /** @param {Link[]} links @param {(link: Link) => number} figureOf */
 const total = (links, figureOf) => links.reduce((sum, link) => sum + figureOf(link), 0);
 
-/** The gateways that a chain of working links joins to this one. @param {Network} network */
-function joined({ self, edges }) {
-  const found = new Set([self]);
-  for (let before = 0; found.size > before;) {
-    before = found.size;
-    for (const { from, to, state } of edges) {
-      if (state === 'up' && (found.has(from) || found.has(to))) found.add(from).add(to);
-    }
-  }
-  return found;
+/** Lists what a link carries, if that is not everything. @param {Link} link */
+function carried({ routes = [], include = [], exclude = [], static: pushed = [] }) {
+  const arrows = { in: '←', out: '→', both: '↔' };
+  const lines = [
+    ...routes.map(({ direction, local, remote }) => [`Route ${direction}`, local === remote ? local : `${local} here ${arrows[direction]} ${remote} there`]),
+    ['Only', include.join(', ')], ['Never', exclude.join(', ')], ['Without demand', pushed.join(', ')],
+  ];
+  return lines.map(([what, filters]) => filters && h('p.name', null, h('small', null, `${what}: ${filters}`)));
+}
+
+/** @param {Network} network */
+function gatewayTable({ self, others, edges }) {
+  /** @type {Map<string, Set<string>>} */
+  const targets = new Map();
+  for (const { from, to, state } of edges) targets.set(from, (targets.get(from) ?? new Set()).add(state === 'up' ? to : `${to} (${state})`));
+  /** @type {OtherGateway} */
+  const own = { name: self, state: 'reachable', waiting: 0, leaf: false, forgettable: false };
+  const unreachableFirst = others.toSorted((a, b) => Number(a.state === 'reachable') - Number(b.state === 'reachable'));
+  return table([
+    {
+      title: 'Gateway', kind: 'main',
+      cell: (g) => [
+        h('div.tagged', null, h('span.name', null, g.name), g === own && badge('This gateway', 'info'), g.leaf && badge('Leaf')),
+        g.reason && h('p.quiet.name', null, g.reason),
+      ],
+    },
+    { title: 'Sends to', cell: (g) => h('span.wraps', null, [...targets.get(g.name) ?? []].join(', ') || quiet('–')) },
+    { title: 'State', cell: (g) => (g.state === 'reachable' ? badge('Reachable', 'good') : badge('Unreachable', 'bad')) },
+    { title: 'Waiting here', kind: 'number', cell: (g) => (g === own ? quiet('–') : h('strong', null, figure(g.waiting))) },
+    isAdmin() && { title: 'Actions', kind: 'controls', cell: (g) => g.forgettable && button('Forget', () => forget(g.name), 'small danger') },
+  ], [own, ...unreachableFirst], (g) => g.name);
 }
 
 /** @type {PageMaker} */
@@ -111,37 +116,39 @@ export function networkPage(_, left) {
     const peerOf = (/** @type {Link} */ link) => link.peer || `? (${link.name})`;
     /** @type {Span[]} */
     const spans = drawn.map((link) => ({
-      name: link.name, duplex: link.duplex, up: link.state === 'up', stalled: Boolean(link.stalled), figures: figuresOf([link]),
+      name: link.name, duplex: link.duplex, state: link.state === 'up' && link.stalled ? 'stalled' : link.state, figures: figuresOf([link]),
       ...(link.sends ? { from: self, to: peerOf(link) } : { from: peerOf(link), to: self }),
     }));
     for (const { bridge: name, from, to, state } of network.edges) {
       if (groupedNames.has(from) || groupedNames.has(to)) continue;
       const known = spans.find((span) => span.name === name && [span.from, span.to].every((end) => end === from || end === to));
-      if (!known) spans.push({ name, from, to, duplex: false, up: state === 'up', figures: [] });
-      else if (known.from !== from) Object.assign(known, { duplex: true, up: known.up && (state === 'up' || known.figures.length > 0) });
+      if (!known) spans.push({ name, from, to, duplex: false, state, figures: [] });
+      else if (known.from !== from) Object.assign(known, { duplex: true, state: state === 'up' || known.figures.length ? known.state : state });
     }
     const boxes = [...network.gateways.filter((name) => !groupedNames.has(name)), ...drawn.map(peerOf)];
     const group = `${count(grouped.length)} leaves`;
     const leavesDown = grouped.filter((link) => link.state !== 'up').length;
     if (grouped.length) {
       boxes.push(group);
-      spans.push({ name: 'leaves', from: self, to: group, duplex: true, up: leavesDown < grouped.length, figures: figuresOf(grouped) });
+      spans.push({ name: 'leaves', from: self, to: group, duplex: true, state: leavesDown < grouped.length ? 'up' : 'down', figures: figuresOf(grouped) });
     }
-    const reachable = joined(network);
+    const states = new Map(network.others.map(({ name, state }) => [name, state]));
     return networkMap({ self, gateways: boxes }, spans, (name) => {
       if (name === self) return { tone: 'self', text: 'this gateway' };
       if (name === group) return leavesDown ? { tone: 'down', text: `${count(leavesDown)} unreachable` } : { tone: 'up', text: 'all reachable' };
-      const tone = reachable.has(name) ? 'up' : 'down';
       const link = drawn.find(({ peer }) => peer === name);
-      if (link && goesToBroker(link)) return { tone, text: roleOf(link), title: name.replace(/^.*?:\/\//, '') };
-      const state = reachable.has(name) ? 'reachable' : network.gateways.includes(name) ? 'unreachable' : 'never reached';
-      return { tone, text: link?.leaf ? `${roleOf(link)}, ${state}` : state };
+      if (link && goesToBroker(link)) return { tone: link.state, text: roleOf(link), title: name.replace(/^.*?:\/\//, '') };
+      const state = states.get(name) ?? 'not reached';
+      return { tone: state === 'reachable' ? 'up' : 'down', text: link?.leaf ? `${roleOf(link)}, ${state}` : state };
     });
   }
 
   /** @param {Link[]} links */
   const linkTable = (links) => table([
-    { title: 'Bridge', kind: 'main', cell: (l) => [h('span.name', null, l.name), (l.reason || l.stalled) && h('p.quiet.name', null, l.reason || l.stalled)] },
+    {
+      title: 'Bridge', kind: 'main',
+      cell: (l) => [h('span.name', null, l.name), (l.reason || l.stalled) && h('p.quiet.name', null, l.reason || l.stalled), carried(l)],
+    },
     { title: 'Peer', cell: (l) => (l.peer ? h('span.wraps', null, l.peer) : quiet('unknown')) },
     { title: 'State', cell: stateBadge },
     { title: 'Kind', cell: kindOf },
@@ -152,23 +159,10 @@ export function networkPage(_, left) {
     links.some(goesToBroker) && { title: 'Refused', kind: 'number', cell: (l) => figure(l.refused) },
   ], links, keyOf);
 
-  /** @param {Network} network */
-  function gatewayTable(network) {
-    const reachable = joined(network);
-    /** @param {string} name */
-    const targets = (name) => [...new Set(network.edges.filter(({ from }) => from === name).map(({ to }) => to))].join(', ');
-    return table([
-      { title: 'Gateway', kind: 'main', cell: (name) => h('div.tagged', null, h('span.name', null, name), name === network.self && badge('This gateway', 'info')) },
-      { title: 'Sends to', cell: (name) => h('span.wraps', null, targets(name) || quiet('–')) },
-      { title: 'State', cell: (name) => (reachable.has(name) ? badge('Reachable', 'good') : badge('Unreachable', 'bad')) },
-      isAdmin() && { title: 'Actions', kind: 'controls', cell: (name) => !reachable.has(name) && button('Forget', () => forget(name), 'small danger') },
-    ], network.gateways, (name) => name);
-  }
-
   /** @param {{ network: Network, links: Link[] }} value */
   const content = ({ network, links }) => (links.length || network.gateways.length > 1
     ? [h('section.card', null, map(network, links)), links.length > 0 && card('Links of this gateway', linkTable(links)), card('Gateways', gatewayTable(network))]
-    : h('section.card', null, empty('network', 'This gateway stands alone', 'To join it to another, give each a name of its own, add this to the configuration of one, and restart it:',
+    : h('section.card', null, empty('network', 'This gateway stands alone', 'To join it to another, give each a name of its own, add this to the configuration of one, and reload it:',
       h('pre', null, '[[bridge]]\nname = "dc1-dc2"\npeers = ["bridge://dc2:61616"]'))));
 
   return {
@@ -176,7 +170,7 @@ export function networkPage(_, left) {
     section: 'network',
     refresh: () => resource.refresh(),
     view: () => [
-      heading('Network', 'The gateways and brokers that this gateway knows of. Rates and backlogs are those of its own links.'),
+      heading('Network', 'The gateways and brokers that this gateway knows of. Rates and backlogs are those of its own links, and totals count from its start.'),
       problem(resource.error),
       resource.value ? content(resource.value) : !resource.error && loading(),
     ],

@@ -4,8 +4,8 @@ import { h } from '../lib/dom.js';
 import { shorten } from '../lib/text.js';
 
 /**
- * One bridge. Only this gateway's own bridges have counters.
- * @typedef {{ name: string, from: string, to: string, duplex: boolean, up: boolean, stalled?: boolean, figures: string[] }} Span
+ * One bridge. Only this gateway's own bridges have counters. Its state is up, stalled, down or unknown.
+ * @typedef {{ name: string, from: string, to: string, duplex: boolean, state: string, figures: string[] }} Span
  * @typedef {{ x: number, y: number }} Place
  */
 
@@ -70,7 +70,7 @@ function drawSpan(span, from, to, bow, at) {
   /** @param {'x' | 'y'} axis */
   const along = (axis) => (1 - at) ** 2 * start[axis] + 2 * at * (1 - at) * control[axis] + at ** 2 * end[axis];
   const middle = { x: along('x'), y: along('y') };
-  const state = !span.up ? 'down' : span.stalled ? 'stalled' : 'up';
+  const { state } = span;
   const lines = [shorten(span.name, 16), ...(state === 'up' ? [] : [state]), ...span.figures];
   const [width, height] = [Math.max(...lines.map((line) => line.length)) * 6 + 14, lines.length * 15 + 8];
   return {

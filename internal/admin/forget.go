@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/trestle-mq/trestle/bridge"
+	"github.com/trestle-mq/trestle/core"
+)
+
+// A forgetting is what forgetting a gateway would do, or has done.
+type forgetting struct {
+	Gateway      string       `json:"gateway"`
+	Returned     int64        `json:"returned"`
+	Removed      int64        `json:"removed"`
+	DeadLettered int64        `json:"dead_lettered"`
+	Groups       []endedGroup `json:"groups"`
+	Spreads      bool         `json:"spreads"`
+	// Notes say in sentences what the counts leave out.
+	Notes []string `json:"notes"`
+}
+
+type endedGroup struct {
+	Queue        string `json:"queue"`
+	Messages     int64  `json:"messages"`
+	DeadLettered bool   `json:"dead_lettered"`
+}
+
+func previewForget(r *request) (any, error) {
+	gateway := r.query("gateway")
+	if gateway == "" {
+		return nil, errors.New("gateway is missing; give the name of the gateway to forget")
+	}
+	return r.forgetWith((*bridge.Network).PreviewForget, gateway)
+}
+
+func forget(r *request) (any, error) {
+	var want struct {
+		Gateway string `json:"gateway"`
+	}
+	if err := r.decode(&want, maxRequestBytes); err != nil {
+		return nil, err
+	}
+	return r.forgetWith((*bridge.Network).Forget, want.Gateway)
+}
+
+func (r *request) forgetWith(do func(*bridge.Network, context.Context, string) (bridge.Effects, error), gateway string) (any, error) {
+	if isBroker(gateway) {
+		return nil, fmt.Errorf("gateway: %w, because that is a broker's URL; to retire a broker, remove its [[bridge]], reload, and delete /queue/$bridge.out.NAME", core.ErrNotFound)
+	}
+	if r.Network == nil {
+		return nil, fmt.Errorf("gateway %.100q: %w, because this gateway has no bridges to gateways", gateway, core.ErrNotFound)
+	}
+	r.clearWriteDeadline()
+	effects, err := do(r.Network, r.Context(), gateway)
+	if err != nil {
+		return nil, err
+	}
+	f := forgetting{
+		Gateway: gateway, Returned: effects.Returned, Removed: effects.Removed, DeadLettered: effects.InDoubt,
+		Groups: []endedGroup{}, Spreads: effects.Spreads, Notes: notesOn(&effects, r.api.About.Name, gateway),
+	}
+	for _, g := range effects.Groups {
+		f.Groups = append(f.Groups, endedGroup{g.Queue.String(), g.Messages, g.DeadLettered})
+	}
+	return f, nil
+}
+
+func notesOn(effects *bridge.Effects, self, gateway string) []string {
+	notes := []string{fmt.Sprintf("These counts are only those of %s.", self)}
+	if effects.Spreads {
+		notes[0] += fmt.Sprintf(" The other gateways are asked to forget %s too, and do the same with the messages that they hold for it.", gateway)
+	}
+	if effects.IsLeaf && len(effects.Groups) > 0 {
+		notes = append(notes, "Other gateways take a leaf's groups for its hub's. When one ends, they dead-letter what they have collected for it, "+
+			"or delete that if it is a shared subscription. To keep a group, subscribe to it first.")
+	}
+	for _, name := range effects.Bridges {
+		notes = append(notes, fmt.Sprintf("The bridge %s goes on dialling %s until you remove it from the configuration.", name, gateway))
+	}
+	return notes
+}
+
+// isBroker reports whether a peer is the URL of another maker's broker. No gateway's name can look like one.
+func isBroker(peer string) bool { return strings.Contains(peer, "://") }
