@@ -19,6 +19,8 @@ type status struct {
 	Now     int64  `json:"now"`
 	User    string `json:"user"`
 	Admin   bool   `json:"admin"`
+	// LoggedIn says that the request belongs to a login session.
+	LoggedIn bool `json:"logged_in"`
 	// Alerts is left out on a standby that has none.
 	Alerts []alert `json:"troubles,omitzero"`
 	*Figures
@@ -64,7 +66,7 @@ func getStatus(r *request) (any, error) {
 	about := r.api.About
 	s := status{
 		Name: about.Name, Version: about.Version, Role: "standby", Store: about.Store, Started: about.Started.UnixMilli(), Now: now(),
-		User: r.operator.User, Admin: r.operator.Admin, Alerts: r.api.upkeepAlerts(),
+		User: r.operator.User, Admin: r.operator.Admin, LoggedIn: r.operator.hasSession, Alerts: r.api.upkeepAlerts(),
 	}
 	if r.Active == nil {
 		return s, nil
