@@ -58,8 +58,8 @@ func costOfBacklogs(o *options, r report) error {
 	return err
 }
 
-// costOfAckAnywhere acknowledges by message-id alone, on a connection with many subscriptions. Each has a second
-// message waiting, whose arrival shows that the right one was acknowledged.
+// costOfAckAnywhere acknowledges by message-id alone, on a connection with many subscriptions. Each has a prefetch
+// of 1, so the arrival of its next message shows that the right one was acknowledged.
 func costOfAckAnywhere(o *options, r report) error {
 	count := cmp.Or(o.count, 5000)
 	w, err := newWorker(o)
@@ -70,7 +70,6 @@ func costOfAckAnywhere(o *options, r report) error {
 	err = w.each(count, func(queue int) {
 		w.subscribe(queue, queue, 1)
 		w.publish(queue, 0)
-		w.publish(queue, 1)
 	})
 	if err != nil {
 		return err
@@ -86,6 +85,9 @@ func costOfAckAnywhere(o *options, r report) error {
 		w.add("ACK\nmessage-id:%s", d.messageID)
 	})
 	if err != nil {
+		return err
+	}
+	if err := w.each(count, func(queue int) { w.publish(queue, 1) }); err != nil {
 		return err
 	}
 	seconds, err := w.take(done)
