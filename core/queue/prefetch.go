@@ -107,7 +107,7 @@ func (w *Window) Holds(tag uint64) bool {
 func (w *Window) Count(first, last uint64) (count int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for i := w.search(first); i < len(w.unacked) && w.unacked[i].tag <= last; i++ {
+	for i := w.searchHeld(first); i < len(w.unacked) && w.unacked[i].tag <= last; i++ {
 		if !isHole(w.unacked[i]) {
 			count++
 		}
@@ -119,7 +119,7 @@ func (w *Window) Count(first, last uint64) (count int) {
 func (w *Window) MarkSeen(last uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for i := w.search(w.seenTo + 1); i < len(w.unacked) && w.unacked[i].tag <= last; i++ {
+	for i := w.searchHeld(w.seenTo + 1); i < len(w.unacked) && w.unacked[i].tag <= last; i++ {
 		u := &w.unacked[i]
 		if !isHole(*u) && !u.placeless {
 			u.placeless = true

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/trestle-mq/trestle/core/name"
@@ -86,11 +85,10 @@ func (r *Recipient) ResumeWindows(s *Scratch) {
 func (w *Window) Oldest() (oldest Unacked, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	at := slices.IndexFunc(w.unacked, func(u Unacked) bool { return !isHole(u) })
-	if at < 0 {
+	if len(w.unacked) == 0 {
 		return Unacked{}, false
 	}
-	return w.unacked[at], true
+	return w.unacked[w.first], true
 }
 
 // Before reports whether u was delivered before another delivery to the same Recipient.

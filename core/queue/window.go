@@ -30,9 +30,9 @@ const maxAdvertisedWindow = 1000
 type Window struct {
 	recipient    *Recipient
 	sink         Sink
-	mode         AckMode
 	advertised   int
 	maxSize      int
+	mode         AckMode
 	freesExpired bool
 
 	paused   atomic.Bool  // changes under mu
@@ -44,16 +44,19 @@ type Window struct {
 	// These belong to the Recipient's goroutine.
 	resumeDue, closed bool
 
-	mu      sync.Mutex
-	credit  int
-	pauses  int
-	lastTag uint64
-	seenTo  uint64 // is the tag up to which the client's program has seen the deliveries
+	mu     sync.Mutex
+	credit int
+	pauses int32
 	// pulls says that the window has no places, and gets credit only from a Pull. pull numbers those.
 	pulls   bool
 	pull    uint64
+	lastTag uint64
+	seenTo  uint64    // is the tag up to which the client's program has seen the deliveries
 	unacked []Unacked // in the order of their tags; one without a ref is a hole
 	holes   int
+	// first is the index of the oldest that is no hole. To cut the holes off instead would make unacked grow anew, again and again.
+	first   int
+	indexes *windowIndexes // is nil until a search by message id needs one
 	// These consumers have a message for the window. Each list is in the order in which they are to be tried.
 	needRoom, needCredit []*Consumer
 	earliestExpiry       int64 // among unacked, if it freesExpired
@@ -186,6 +189,9 @@ func (w *Window) addUnacked(d *Delivery) {
 		w.earliestExpiry = sooner(w.earliestExpiry, d.Expires)
 	}
 	w.unacked = append(w.unacked, u)
+	if w.indexes != nil {
+		w.indexes.add(&u)
+	}
 }
 
 // Pause holds deliveries back until the matching Unpause.
@@ -263,18 +269,6 @@ func (w *Window) ForgetWaiting(options *ConsumerOptions) {
 	w.needCredit = slices.DeleteFunc(w.needCredit, func(c *Consumer) bool { return c.options == options })
 }
 
-// Find returns the tag of the oldest unacknowledged delivery of a message, or 0.
-func (w *Window) Find(id message.ID) uint64 {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, u := range w.unacked {
-		if !isHole(u) && u.id == id {
-			return u.tag
-		}
-	}
-	return 0
-}
-
 // Ack settles a delivery, and with cumulative all earlier ones, when the Recipient's batch ends. An unknown tag is ignored.
 func (w *Window) Ack(tag uint64, cumulative bool) { w.AckRange(RangeTo(tag, cumulative)) }
 
@@ -307,7 +301,7 @@ func (w *Window) take(taken []Unacked, r Range, refund bool) []Unacked {
 	}
 	first := last
 	if r.First != r.Last {
-		first = w.search(r.First)
+		first = w.searchHeld(r.First)
 	}
 	places := 0
 	for i := first; i <= last; i++ {
@@ -319,8 +313,7 @@ func (w *Window) take(taken []Unacked, r Range, refund bool) []Unacked {
 			places++
 		}
 		taken = append(taken, *u)
-		u.ref = ref{}
-		w.holes++
+		w.makeHole(u)
 	}
 	if refund {
 		w.credit += places
@@ -339,6 +332,9 @@ func (w *Window) indexOf(tag uint64) int {
 	return at
 }
 
+// searchHeld is search that skips the holes ahead of the oldest delivery.
+func (w *Window) searchHeld(tag uint64) int { return max(w.first, w.search(tag)) }
+
 // search returns the first index in unacked whose tag is not below this one. The caller holds w.mu.
 func (w *Window) search(tag uint64) int {
 	if len(w.unacked) == 0 || tag <= w.unacked[0].tag {
@@ -349,26 +345,39 @@ func (w *Window) search(tag uint64) int {
 	if guess < uint64(len(w.unacked)) && w.unacked[guess].tag == tag {
 		return int(guess)
 	}
-	at, _ := slices.BinarySearchFunc(w.unacked, tag, func(u Unacked, tag uint64) int { return cmp.Compare(u.tag, tag) })
+	return searchTag(w.unacked, tag)
+}
+
+func searchTag(sorted []Unacked, tag uint64) int {
+	at, _ := slices.BinarySearchFunc(sorted, tag, func(u Unacked, tag uint64) int { return cmp.Compare(u.tag, tag) })
 	return at
 }
 
-// closeHoles needs w.mu.
+// makeHole takes a delivery out of unacked. The caller holds w.mu, and calls closeHoles afterwards.
+func (w *Window) makeHole(u *Unacked) {
+	if w.indexes != nil {
+		w.indexes.remove(u)
+	}
+	u.ref = ref{}
+	w.holes++
+}
+
+// closeHoles compacts unacked once most of it is holes, so that a delivery is moved about once. The caller holds w.mu.
 func (w *Window) closeHoles() {
-	if w.holes == len(w.unacked) {
-		w.unacked, w.holes = w.unacked[:0], 0
-		return
-	}
-	for isHole(w.unacked[0]) {
-		w.unacked = w.unacked[1:]
-		w.holes--
-	}
-	if w.holes > 64 && w.holes > len(w.unacked)/2 {
-		w.unacked, w.holes = slices.DeleteFunc(w.unacked, isHole), 0
+	const fewHoles = 8
+	switch {
+	case w.holes == len(w.unacked):
+		w.unacked, w.holes, w.first = w.unacked[:0], 0, 0
+	case w.holes > fewHoles && w.holes > len(w.unacked)/2:
+		w.unacked, w.holes, w.first = slices.DeleteFunc(w.unacked, isHole), 0, 0
+	default:
+		for isHole(w.unacked[w.first]) {
+			w.first++
+		}
 	}
 }
 
-// PutBack undoes a Take. If the window has been closed since, the deliveries are requeued.
+// PutBack undoes a Take. If the window has been closed since, the deliveries are requeued. It overwrites deliveries.
 func (w *Window) PutBack(s *Scratch, deliveries []Unacked) {
 	if w.closed {
 		Requeue(s, deliveries)
@@ -376,13 +385,37 @@ func (w *Window) PutBack(s *Scratch, deliveries []Unacked) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.unacked, w.holes = append(slices.DeleteFunc(w.unacked, isHole), deliveries...), 0
-	slices.SortFunc(w.unacked, func(a, b Unacked) int { return cmp.Compare(a.tag, b.tag) })
-	for i := range deliveries {
-		if !deliveries[i].placeless {
+	withoutHole := deliveries[:0]
+	for _, u := range deliveries {
+		if !u.placeless {
 			w.credit--
 		}
+		if w.indexes != nil {
+			w.indexes.add(&u)
+		}
+		// A delivery's hole is mostly still there, so that an abort costs nothing for the rest of the window.
+		at := w.search(u.tag)
+		if at == len(w.unacked) || w.unacked[at].tag != u.tag {
+			withoutHole = append(withoutHole, u)
+			continue
+		}
+		w.unacked[at], w.first = u, min(w.first, at)
+		w.holes--
 	}
+	w.merge(withoutHole)
+}
+
+// merge inserts deliveries into unacked, and moves each of the others at most once. The caller holds w.mu.
+func (w *Window) merge(deliveries []Unacked) {
+	slices.SortFunc(deliveries, func(a, b Unacked) int { return cmp.Compare(a.tag, b.tag) })
+	end := len(w.unacked)
+	w.unacked = append(w.unacked, deliveries...)
+	for i, u := range slices.Backward(deliveries) {
+		at := searchTag(w.unacked[:end], u.tag)
+		copy(w.unacked[at+i+1:], w.unacked[at:end])
+		w.unacked[at+i], end = u, at
+	}
+	w.first = min(w.first, end)
 }
 
 // Occupy takes a place in the window, for a QoS 2 handshake that an earlier connection left unfinished.
@@ -413,7 +446,11 @@ func (w *Window) Close(s *Scratch) {
 	w.Pause()
 	w.mu.Lock()
 	unacked := slices.DeleteFunc(w.unacked, isHole)
-	w.unacked, w.holes, w.needRoom, w.needCredit, w.closed = nil, 0, nil, nil, true
+	for i := 0; i < len(unacked) && w.indexes != nil; i++ {
+		w.indexes.remove(&unacked[i])
+	}
+	w.unacked, w.holes, w.first = nil, 0, 0
+	w.needRoom, w.needCredit, w.closed = nil, nil, true
 	if w.expiryTimer != nil {
 		w.expiryTimer.Stop()
 	}
@@ -436,18 +473,19 @@ func (w *Window) freeExpired() {
 	defer s.Release()
 	var expired []Unacked
 	w.mu.Lock()
-	w.expiryTimer, w.earliestExpiry, w.holes = nil, 0, 0
-	w.unacked = slices.DeleteFunc(w.unacked, func(u Unacked) bool {
+	w.expiryTimer, w.earliestExpiry = nil, 0
+	for i := range w.unacked {
+		u := &w.unacked[i]
 		switch {
-		case isHole(u):
+		case isHole(*u):
 		case u.expires != 0 && u.expires <= s.Now:
-			expired = append(expired, u)
+			expired = append(expired, *u)
+			w.makeHole(u)
 		default:
 			w.earliestExpiry = sooner(w.earliestExpiry, u.expires)
-			return false
 		}
-		return true
-	})
+	}
+	w.closeHoles()
 	w.credit += len(expired)
 	if w.credit <= 0 {
 		w.watchExpiries(s.Now)

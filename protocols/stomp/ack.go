@@ -7,12 +7,16 @@ import (
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 )
 
 // An ack id is the subscription's serial and the delivery's tag, in hexadecimal and with
 // ackSeparator between them. A message id looks the same, but has a hyphen between its numbers.
 const ackSeparator = '_'
+
+// maxSearchedSubscriptions is how many subscriptions findMessage asks one by one.
+const maxSearchedSubscriptions = 8
 
 // acknowledge handles ACK and NACK.
 func (c *connection) acknowledge(f *frame.Frame) error {
@@ -131,6 +135,9 @@ func (c *connection) findMessage(id message.ID, subscriptionID []byte) (*subscri
 		}
 		return s, s.channel.Find(id)
 	}
+	if c.holders != nil || len(c.byID) > maxSearchedSubscriptions {
+		return c.findInIndex(id)
+	}
 	for _, s := range c.byID {
 		tag := s.channel.Find(id)
 		if tag != 0 {
@@ -138,6 +145,22 @@ func (c *connection) findMessage(id message.ID, subscriptionID []byte) (*subscri
 		}
 	}
 	return nil, 0
+}
+
+// findInIndex is findMessage for a connection with many subscriptions. Only a client that needs the index pays for it.
+func (c *connection) findInIndex(id message.ID) (*subscription, uint64) {
+	if c.holders == nil {
+		c.holders = new(queue.SharedIndex)
+		for serial, s := range c.bySerial {
+			c.holders.Include(s.channel.Window, serial)
+		}
+	}
+	serial, found := c.holders.Find(id)
+	if !found {
+		return nil, 0
+	}
+	s := c.bySerial[serial]
+	return s, s.channel.Find(id)
 }
 
 // cutNumbers reads two hexadecimal numbers with a separator between them.

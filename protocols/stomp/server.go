@@ -24,6 +24,7 @@ import (
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/protocols/stomp/frame"
 	"github.com/trestle-mq/trestle/protocols/transport"
 )
@@ -59,8 +60,12 @@ type connection struct {
 	conn      *transport.Conn
 	client    *core.Client
 	parser    frame.Parser
-	connected bool // says that CONNECT has been accepted
 	clientID  string
+	connected bool // says that CONNECT has been accepted
+
+	// These are for the frames behind one that waits. See lookAhead.
+	disconnectAhead bool // says that a DISCONNECT is among them
+	lookedAhead     int  // is how many bytes of the unconsumed input lookAhead has been through
 
 	connectTimer *time.Timer
 	beats        *heartBeats // is nil unless the client wants heart-beats
@@ -68,13 +73,10 @@ type connection struct {
 	// Subscriptions are found by the client's id for them, and by the serial that begins their ack ids.
 	byID     map[string]*subscription
 	bySerial map[uint64]*subscription
+	holders  *queue.SharedIndex // gives the serial for a message id; it is nil until findMessage needs it
 	senders  transport.Senders
 
 	transactions map[string]*core.Transaction
-
-	// These are for the frames behind one that waits. See lookAhead.
-	lookedAhead     int  // is how many bytes of the unconsumed input lookAhead has been through
-	disconnectAhead bool // says that a DISCONNECT is among them
 
 	message       message.Message // is the one that a SEND is publishing
 	scratch       []byte          // is where receipts are encoded

@@ -77,6 +77,9 @@ func (c *connection) subscribe(f *frame.Frame) error {
 		c.byID, c.bySerial = map[string]*subscription{}, map[uint64]*subscription{}
 	}
 	c.byID[s.id], c.bySerial[s.serial] = s, s
+	if c.holders != nil {
+		c.holders.Include(s.channel.Window, s.serial)
+	}
 	if err := s.start(o, names); err != nil {
 		return err
 	}

@@ -76,6 +76,36 @@ func TestAckOfASharedMessageIdNamesItsSubscription(t *testing.T) {
 	drain(t, g, b)
 }
 
+func TestMessageIdAloneIsFoundAmongManySubscriptions(t *testing.T) {
+	g := start(t)
+	c := g.STOMP("accept-version:1.1")
+	receive := func(id string) (messageID string) {
+		c.Subscribe(id, "/queue/many."+id, individual).Send("/queue/many."+id, id)
+		return "message-id:" + c.Expect(id).Get("message-id")
+	}
+	held := map[string]string{}
+	for _, id := range numbers(0, 12) {
+		held[id] = receive(id)
+	}
+	c.Request("ACK", "", held["7"])
+	c.Request("ACK", "", held["7"])
+	c.Request("ACK", "", receive("later"))
+	c.Unsubscribe("1")
+	c.Request("ACK", "", held["1"])
+	c.Request("BEGIN", "", "transaction:t")
+	c.Request("ACK", "", held["2"], "transaction:t")
+	c.Request("ACK", "", held["3"], "transaction:t")
+	c.Request("ABORT", "", "transaction:t")
+	c.Request("ACK", "", held["3"])
+	c.Disconnect()
+	for _, settled := range []string{"7", "later", "3"} {
+		drain(t, g, "/queue/many."+settled)
+	}
+	for _, left := range []string{"0", "1", "2"} {
+		drain(t, g, "/queue/many."+left, left)
+	}
+}
+
 func TestRepeatedAckOrNackIsIgnored(t *testing.T) {
 	g := start(t)
 	eachVersion(t, g, func(t *testing.T, c *client, queue string) {
