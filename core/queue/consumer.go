@@ -2,7 +2,6 @@ package queue
 
 import (
 	"math"
-	"slices"
 
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/record"
@@ -10,7 +9,7 @@ import (
 )
 
 // browserRank puts browsers first, so that they see what the consumers are about to take.
-const browserRank = math.MaxInt
+const browserRank = math.MaxInt32
 
 // ConsumerOptions say how a subscription takes messages. All its consumers share one value, which never changes.
 type ConsumerOptions struct {
@@ -39,16 +38,17 @@ type ConsumerOptions struct {
 
 // A consumerSet is the consumers of a queue.
 type consumerSet struct {
-	consumers []*Consumer // by rank, and then by whose turn it is
-	exclusive *Consumer
-	cursor    cursor // is shared by all consumers that take every message
-	groups    *groups
-	// gates counts the pages of retained values in the commit log, which new messages must not overtake.
-	gates          int
+	consumers      []*Consumer // in no order
+	rota           *rota       // is nil unless there are several
+	exclusive      *Consumer
+	cursor         cursor // is shared by all consumers that take every message
+	groups         *groups
 	afterDelivered *deliveredTask
 	vacatedAt      int64 // when a local consumer last left
-	hadLocal       bool  // it has had a local consumer
-	selectorAware  bool
+	// gates counts the pages of retained values in the commit log, which new messages must not overtake.
+	gates         int32
+	hadLocal      bool // it has had a local consumer
+	selectorAware bool
 	// dispatchAgain says that a consumer has gone back to messages that it had passed over.
 	dispatchAgain bool
 }
@@ -59,11 +59,16 @@ type Consumer struct {
 	window   *Window
 	options  *ConsumerOptions // nil for the one consumer of a session's topics
 	selector *selector.Selector
-	rank     int    // higher ranks are filled first
 	serial   uint64 // orders the exclusive consumers by arrival; it is 0 for others
+	rank     int32  // higher ranks are filled first
 
 	// The rest is guarded by Queue.mu.
-	cursor *cursor // the queue's, or its own once it passes over a message
+	waiting   bool // its window will wake it when it can take more
+	detached  bool
+	suspended bool    // its client's ACL does not cover the queue
+	hasGroups bool    // it may own message groups
+	seat      *seat   // is nil unless the queue has a rota
+	cursor    *cursor // the queue's, or its own once it passes over a message
 	// unwanted has, for each band, a run ahead of the cursor in which the consumer has found nothing for itself. Without it,
 	// each redelivery near the head would send a selector through the whole backlog again, and it might never reach the tail.
 	unwanted *spans
@@ -71,10 +76,6 @@ type Consumer struct {
 	skipped   *spans
 	browser   *browser
 	delivered int64
-	waiting   bool // its window will wake it when it can take more
-	detached  bool
-	suspended bool // its client's ACL does not cover the queue
-	hasGroups bool // it may own message groups
 }
 
 // spans has a span for each band.
@@ -92,16 +93,12 @@ func (q *Queue) Attach(w *Window, options *ConsumerOptions) *Consumer {
 	case options.Browse != nil:
 		c.beginBrowsing()
 	case q.config.Shared:
-		c.selector, c.rank = options.Selector, options.Priority
+		c.selector, c.rank = options.Selector, int32(min(max(options.Priority, math.MinInt32), browserRank-1))
 		if options.Exclusive {
 			c.serial = q.env.ids.Next()
 		}
 	}
-	at := len(q.consumers)
-	for at > 0 && q.consumers[at-1].rank < c.rank {
-		at--
-	}
-	q.consumers = slices.Insert(q.consumers, at, c)
+	q.addConsumer(c)
 	if c.serial != 0 && q.exclusive == nil && !c.suspended {
 		q.exclusive = c
 	}
@@ -121,9 +118,9 @@ func (c *Consumer) Detach(s *Scratch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	c.detached = true
-	if at := slices.Index(q.consumers, c); at >= 0 {
-		q.consumers = slices.Delete(q.consumers, at, at+1)
-	}
+	q.removeConsumer(c)
+	// A dispatch may have to ask every consumer that has a selector, so it is left out if no other consumer can gain.
+	isMissed := q.rota == nil || q.rota.proxies > 0 || c.hasGroups || c.serial != 0
 	if q.exclusive == c {
 		q.chooseExclusive()
 	}
@@ -133,7 +130,9 @@ func (c *Consumer) Detach(s *Scratch) {
 	}
 	q.consumersChanged()
 	q.activity.lastUsed = s.Now
-	q.dispatch(s)
+	if isMissed {
+		q.dispatch(s)
+	}
 }
 
 // Suspend stops the consumer's deliveries without holding up any other consumer, or lets them go on.
@@ -149,6 +148,7 @@ func (c *Consumer) Suspend(s *Scratch, suspended bool) {
 		return
 	}
 	c.suspended = suspended
+	c.awaitTurn()
 	q.chooseExclusive()
 	q.releaseGroups(c)
 	q.consumersChanged()
@@ -163,6 +163,7 @@ func (c *Consumer) Wake(s *Scratch) {
 	defer q.mu.Unlock()
 	c.waiting = false
 	if !c.detached {
+		c.awaitTurn()
 		q.dispatch(s)
 	}
 }
@@ -235,6 +236,9 @@ func (c *Consumer) selects(s *Scratch, e *record.Entry, deliveries uint16) bool 
 func (c *Consumer) passOver(r ref) {
 	if !c.hasOwnCursor() {
 		c.cursor = new(c.queue.cursor)
+		if c.seat != nil {
+			c.queue.rota.ownCursors.Add(c)
+		}
 	}
 	c.cursor.pass(r)
 }

@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"slices"
-
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/record"
@@ -49,8 +47,8 @@ func (q *Queue) rewindToRequeued() {
 			continue
 		}
 		q.cursor[b.priority] = min(q.cursor[b.priority], b.requeued.from)
-		for _, c := range q.consumers {
-			if c.browser == nil && c.hasOwnCursor() {
+		for _, c := range q.withOwnCursors() {
+			if c.browser == nil {
 				c.rewind(b.priority, b.requeued)
 			}
 		}
@@ -83,45 +81,42 @@ func (q *Queue) isCaughtUp(c *cursor) bool {
 
 // dispatchByRank fills the consumers of each rank before those of the next.
 func (q *Queue) dispatchByRank(s *Scratch) {
-	if q.exclusive != nil && !q.exclusive.waiting {
-		for q.deliverOne(s, q.exclusive) {
-		}
+	if len(q.consumers) == 1 {
+		q.fill(s, q.consumers[0])
 	}
-	for rest := q.consumers; len(rest) > 0; {
-		count := 1
-		for count < len(rest) && rest[count].rank == rest[0].rank {
-			count++
-		}
-		equals := rest[:count]
-		rest = rest[count:]
-		if equals[0].browser == nil && q.exclusive == nil {
-			q.roundRobin(s, equals)
-			continue
-		}
-		for _, c := range equals {
-			if c.browser != nil && !c.waiting {
-				q.browse(s, c)
+	if q.rota == nil {
+		return
+	}
+	if q.exclusive != nil {
+		q.fill(s, q.exclusive)
+	}
+	for _, r := range q.rota.ranks {
+		switch {
+		case r.value == browserRank:
+			for st := r.ring.next; st != &r.ring; st = st.next {
+				q.fill(s, st.consumer)
 			}
+		case q.exclusive == nil:
+			q.roundRobin(s, r)
 		}
 	}
 }
 
-// roundRobin gives each of the consumers a message in turn, for as long as any takes one.
-// It leaves them in the order of their next turns.
-func (q *Queue) roundRobin(s *Scratch, consumers []*Consumer) {
-	ready, wasLoading := s.ready[:0], q.cache.loading
-	var last *Consumer
-	for _, c := range consumers {
-		if c.waiting || c.suspended {
-			continue
-		}
-		if q.deliverOne(s, c) {
-			ready = append(ready, c)
-		} else if q.cache.loading && !wasLoading {
-			// The queue has one load at a time, so the next load is for another consumer.
-			last, wasLoading = c, true
+// fill gives one consumer or browser all that it takes.
+func (q *Queue) fill(s *Scratch, c *Consumer) {
+	switch {
+	case c.waiting:
+	case c.browser != nil:
+		q.browse(s, c)
+	case !c.suspended:
+		for q.deliverOne(s, c) {
 		}
 	}
+}
+
+// roundRobin gives each consumer of a rank a message in turn, for as long as any takes one.
+func (q *Queue) roundRobin(s *Scratch, r *rank) {
+	ready, last := q.firstRound(s, r)
 	s.ready = ready
 	for len(ready) > 0 {
 		last = ready[len(ready)-1]
@@ -135,16 +130,35 @@ func (q *Queue) roundRobin(s *Scratch, consumers []*Consumer) {
 		ready = ready[:kept]
 	}
 	clear(s.ready)
-	if last != nil && len(consumers) > 1 {
-		rotate(consumers, slices.Index(consumers, last)+1)
+	if last != nil {
+		r.continueAfter(last.seat)
 	}
 }
 
-// rotate moves the first count consumers to the end.
-func rotate(consumers []*Consumer, count int) {
-	slices.Reverse(consumers[:count])
-	slices.Reverse(consumers[count:])
-	slices.Reverse(consumers)
+// firstRound returns the consumers that have taken a message, and the one that has begun a load, if any has.
+// The queue has one load at a time, so the next load should be for another consumer.
+func (q *Queue) firstRound(s *Scratch, r *rank) (ready []*Consumer, loader *Consumer) {
+	ready, wasLoading := s.ready[:0], q.cache.loading
+	for next := r.ring.next; next != &r.ring; {
+		c := next.consumer
+		next = next.next
+		if c.waiting || c.suspended {
+			c.seat.unlink()
+			continue
+		}
+		if q.deliverOne(s, c) {
+			ready = append(ready, c)
+			continue
+		}
+		if q.cache.loading && !wasLoading {
+			loader, wasLoading = c, true
+		}
+		// The rest would find nothing either, if no message is available or if they all look in the same place.
+		if !c.waiting && (q.depth == q.acquired || q.rota.ownCursors.Len() == 0) {
+			break
+		}
+	}
+	return ready, loader
 }
 
 // deliverOne gives a consumer its next message, and reports whether there was one that it took.

@@ -97,8 +97,8 @@ func (c *Consumer) foundTooLarge(r ref) bool {
 
 // offerToProxiesAgain is for a message that the proxies may have left for a local consumer, which has now declined it.
 func (q *Queue) offerToProxiesAgain(r ref) {
-	for _, c := range q.consumers {
-		if c.isProxy() && c.hasOwnCursor() {
+	for _, c := range q.withOwnCursors() {
+		if c.isProxy() {
 			c.rewind(r.priority(), r.span())
 			q.dispatchAgain = true
 		}
@@ -108,8 +108,11 @@ func (q *Queue) offerToProxiesAgain(r ref) {
 // vacate notes that a consumer has left, so that the proxies look again at what was kept for it.
 func (q *Queue) vacate(now int64) {
 	q.vacatedAt = now
-	for _, c := range q.consumers {
-		if c.isProxy() && c.hasOwnCursor() {
+	if q.rota != nil && q.rota.proxies == 0 {
+		return
+	}
+	for _, c := range q.withOwnCursors() {
+		if c.isProxy() {
 			*c.cursor, c.unwanted = cursor{}, nil
 		}
 	}
