@@ -39,7 +39,9 @@ type chunk struct {
 
 	bodies [][]byte    // by slot, for the entries whose bodies are external
 	held   []*heldBody // those of the bodies that other buffers may share
-	weight int         // of Data and bodies
+	// excerpt, if it is not nil, has a copy of some consecutive messages in place of Data.
+	excerpt *chunk
+	weight  int // of Data and bodies, or of the excerpt
 
 	unsettled   int
 	available   int
@@ -69,11 +71,31 @@ func (ch *chunk) setBody(index int, body []byte) {
 	ch.weight += len(body)
 }
 
-// read decodes the entry at an index, with its body. The chunk's data must be in memory.
+// body returns the external body of the entry at an index, or nil if it has none in memory.
+func (ch *chunk) body(index int) []byte {
+	if index < len(ch.bodies) {
+		return ch.bodies[index]
+	}
+	return nil
+}
+
+// isCached reports whether any of the chunk's messages is in memory.
+func (ch *chunk) isCached() bool { return ch.Data != nil || ch.excerpt != nil }
+
+// isReadable reports whether the message is in memory.
+func (r ref) isReadable() bool {
+	excerpt := r.chunk.excerpt
+	return r.chunk.Data != nil || excerpt != nil && excerpt.First <= r.position() && r.position() < excerpt.End()
+}
+
+// read decodes the entry at an index, with its body. The message must be in memory.
 func (ch *chunk) read(index int, e *record.Entry) {
+	if ch.excerpt != nil {
+		ch, index = ch.excerpt, index-int(ch.excerpt.First-ch.First)
+	}
 	_ = ch.ReadEntry(index, e) // entries are checked when they are loaded
-	if e.External.ID != 0 && index < len(ch.bodies) {
-		e.Message.Body = ch.bodies[index]
+	if e.External.ID != 0 {
+		e.Message.Body = ch.body(index)
 	}
 }
 
@@ -232,7 +254,7 @@ func (b *band) seek(position *uint64, acquiredToo bool) (ref, seekResult) {
 			if state == record.Settled || state == record.Acquired && !acquiredToo {
 				continue
 			}
-			if ch.Data == nil {
+			if !r.isReadable() {
 				b.queue.load(b, span{ch.First, ch.End()}, ch)
 				return ref{}, onDisk
 			}

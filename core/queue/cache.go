@@ -17,9 +17,11 @@ const (
 	// cacheBudget is shared by all durable queues, for the messages that wait near a consumer. One queue gets at most maxQueueCache of it.
 	cacheBudget   = 32 << 20
 	maxQueueCache = 2 << 20
-	// One read of the store fetches about loadSize bytes. One that has failed is tried again after loadRetry.
-	loadSize  = 512 << 10
-	loadRetry = 10 * time.Second
+	// One read of the store fetches about loadSize bytes, or as few as minLoadSize if many queues share the budget.
+	// One that has failed is tried again after loadRetry.
+	minLoadSize = 4 << 10
+	loadSize    = 512 << 10
+	loadRetry   = 10 * time.Second
 	// minTrackedBody is the length from which an external body is looked for in memory before it is read.
 	minTrackedBody = 64 << 10
 )
@@ -29,6 +31,11 @@ type memory struct {
 	cached   atomic.Int64 // bytes in durable queues
 	caching  atomic.Int64 // durable queues that have any
 	buffered atomic.Int64 // bytes in buffers
+}
+
+// allowance returns one durable queue's part of the budget.
+func (m *memory) allowance() int {
+	return int(min(maxQueueCache, cacheBudget/max(m.caching.Load(), 1)))
 }
 
 // A cache is the state of the part of a backlog that is in memory.
@@ -59,19 +66,19 @@ func (q *Queue) addCached(weight int) {
 
 // dropData frees a chunk's messages, and keeps the state of their slots.
 func (q *Queue) dropData(ch *chunk) {
-	if ch.Data == nil {
+	if !ch.isCached() {
 		return
 	}
 	q.addCached(-ch.weight)
 	for _, body := range ch.held {
 		q.env.memory.release(body)
 	}
-	ch.Data, ch.bodies, ch.held, ch.weight = nil, nil, nil, 0
+	ch.Data, ch.bodies, ch.held, ch.excerpt, ch.weight = nil, nil, nil, nil, 0
 }
 
 // forgetIfIdle takes a chunk without data out of memory, once the store knows all that it does.
 func (q *Queue) forgetIfIdle(ch *chunk) {
-	if ch.Data == nil && !ch.dirty && ch.writes == 0 && ch.available == ch.unsettled && ch != q.cache.reloading {
+	if !ch.isCached() && !ch.dirty && ch.writes == 0 && ch.available == ch.unsettled && ch != q.cache.reloading {
 		ch.band.forget(ch)
 	}
 }
@@ -85,10 +92,10 @@ func (q *Queue) trimCache() {
 		q.trimSpilled()
 	case len(q.consumers) == 0 && !q.activity.dropping, m.cached.Load() > 2*cacheBudget:
 		q.evict(0, nil)
-	default:
-		allowed := int(min(maxQueueCache, cacheBudget/max(m.caching.Load(), 1)))
-		if q.cache.weight > allowed {
-			q.evict(allowed, q.hasCursorIn)
+	case q.cache.weight > m.allowance():
+		q.evict(m.allowance(), q.hasCursorIn)
+		if m.cached.Load() > cacheBudget*3/2 {
+			q.keepExcerpts(m.allowance())
 		}
 	}
 }
@@ -98,7 +105,7 @@ func (q *Queue) evict(weight int, keep func(*chunk) bool) {
 	for _, b := range slices.Backward(q.bands) {
 		for i := len(b.chunks) - 1; i >= 0 && q.cache.weight > weight; i-- {
 			ch := b.chunks[i]
-			if ch.Data != nil && ch.stored && (keep == nil || !keep(ch)) {
+			if ch.isCached() && ch.stored && (keep == nil || !keep(ch)) {
 				q.dropData(ch)
 				q.forgetIfIdle(ch)
 			}
@@ -108,10 +115,12 @@ func (q *Queue) evict(weight int, keep func(*chunk) bool) {
 
 // hasCursorIn reports whether a consumer is about to take from the chunk. Its cursor may still stand in the empty range before that.
 func (q *Queue) hasCursorIn(ch *chunk) bool {
-	return slices.ContainsFunc(q.consumers, func(c *Consumer) bool {
-		position := c.cursor[ch.band.priority]
-		return ch.emptyFrom <= position && position < ch.End()
-	})
+	isInChunk := func(c *cursor) bool { return ch.emptyFrom <= c[ch.band.priority] && c[ch.band.priority] < ch.End() }
+	own := q.withOwnCursors()
+	if len(own) < len(q.consumers) && isInChunk(&q.cursor) {
+		return true
+	}
+	return slices.ContainsFunc(own, func(c *Consumer) bool { return isInChunk(c.cursor) })
 }
 
 // load reads a gap of a band in the background, or if reload is not nil, the data of that chunk.
@@ -129,7 +138,12 @@ func (q *Queue) load(b *band, positions span, reload *chunk) {
 	q.env.host.Go(func() {
 		var page chunkPage
 		var err error
-		q.env.LimitReads(func() { page, err = q.readWithBodies(b.priority, positions, size, reload != nil) })
+		q.env.LimitReads(func() {
+			if q.config.Durable { // What is read beyond the queue's allowance would only be evicted, and read again.
+				size = min(size, max(q.env.memory.allowance()/2, minLoadSize))
+			}
+			page, err = q.readWithBodies(b.priority, positions, size, reload != nil)
+		})
 		s := NewScratch()
 		defer s.Release()
 		q.mu.Lock()
@@ -145,6 +159,7 @@ func (q *Queue) load(b *band, positions span, reload *chunk) {
 			return
 		case reload != nil:
 			loaded := page.chunks[0]
+			q.dropData(reload)
 			reload.Data, reload.bodies, reload.weight = loaded.Data, loaded.bodies, loaded.weight
 			q.addCached(reload.weight)
 		default:

@@ -45,9 +45,11 @@ type host struct {
 type flakyStore struct {
 	*memory.Store
 	unreadable atomic.Bool
+	reads      atomic.Int64
 }
 
 func (s *flakyStore) Read(first, last storage.Key, limit int) ([]storage.Record, error) {
+	s.reads.Add(1)
 	if s.unreadable.Load() {
 		return nil, storage.ErrDamaged
 	}

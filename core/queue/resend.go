@@ -82,7 +82,7 @@ func (q *Queue) needsRecordAhead(r ref, e *record.Entry) bool {
 func (q *Queue) recordAhead(c *Consumer, r ref) {
 	state := q.ensureResend()
 	var e record.Entry
-	for free := c.window.free(); free > 0 && r.index < len(r.chunk.Slots); r.index++ {
+	for free := c.window.free(); free > 0 && r.index < len(r.chunk.Slots) && r.isReadable(); r.index++ {
 		slot := r.slot()
 		if slot.State != record.Available {
 			continue
