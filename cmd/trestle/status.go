@@ -12,7 +12,13 @@ import (
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
+type failover struct {
+	Text    string
+	Console string `json:"active_console"`
+}
+
 type status struct {
+	Failover                      failover
 	Name, Version, Role, Store    string
 	Started, Now                  int64
 	Connections, Dropped, Refused map[string]int64
@@ -44,6 +50,12 @@ func statusCommand() *cobra.Command {
 func (s status) describe(t *display.Table) {
 	t.Row("name", s.Name)
 	t.Row("role", s.Role)
+	if s.Failover.Text != "" {
+		t.Row("failover", s.Failover.Text)
+	}
+	if s.Failover.Console != "" {
+		t.Row("active console", s.Failover.Console)
+	}
 	t.Row("version", s.Version)
 	t.Row("store", s.Store)
 	t.Row("uptime", formatDuration(time.Duration(s.Now-s.Started)*time.Millisecond))

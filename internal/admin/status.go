@@ -21,6 +21,8 @@ type status struct {
 	Admin   bool   `json:"admin"`
 	// LoggedIn says that the request belongs to a login session.
 	LoggedIn bool `json:"logged_in"`
+	// Failover is nil for a gateway with a local store.
+	Failover *failover `json:"failover,omitempty"`
 	// Alerts is left out on a standby that has none.
 	Alerts []alert `json:"troubles,omitzero"`
 	*Figures
@@ -68,6 +70,8 @@ func getStatus(r *request) (any, error) {
 		Name: about.Name, Version: about.Version, Role: "standby", Store: about.Store, Started: about.Started.UnixMilli(), Now: now(),
 		User: r.operator.User, Admin: r.operator.Admin, LoggedIn: r.operator.hasSession, Alerts: r.api.upkeepAlerts(),
 	}
+	s.Failover = r.failover()
+	s.Alerts = append(s.Failover.alerts(), s.Alerts...)
 	if r.Active == nil {
 		return s, nil
 	}
@@ -98,7 +102,9 @@ func (r *request) alerts(stats core.Stats) []alert {
 	if stats.DiskLow {
 		list = append(list, alert{"disk", "disk", "It has less than limits.disk_reserve free, so messages that would be stored are refused."})
 	}
-	for _, l := range r.Links() {
+	links := r.Links()
+	list = append(list, r.unreachableAlerts(links)...)
+	for _, l := range links {
 		if !l.Up {
 			text := fmt.Sprintf("The link to %s is down: %s. Messages waiting: %d.", cmp.Or(l.Peer, "its peer"), l.Reason, l.Backlog)
 			list = append(list, alert{"link_down", l.Name, text})

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
 // browser is shared by the tests, each of which has a window of its own.
@@ -23,6 +25,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer stop()
+	defer gatewaytest.RemoveBinary()
 	m.Run()
 }
 

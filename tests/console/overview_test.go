@@ -61,7 +61,7 @@ func TestStandby(t *testing.T) {
 	t.Cleanup(server.Close)
 	b := newTab(t).load(server.URL + "/#/queues")
 	b.sees(".brand", "dc1", "Standby")
-	b.sees("main", "standby member of a failover group", "Open the active member’s console")
+	b.sees("main", "standby member of a failover group", "A standby takes no clients")
 	b.counts("main button, [role=alert]", 0)
 }
 

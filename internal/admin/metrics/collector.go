@@ -74,6 +74,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			s.add("stored_users", int64(active.Users.Stored.Count()), "Users in the store, without those of the configuration file.")
 			s.queues(ended, active.Broker)
 			s.links(active.Links())
+			s.gateways(active.Topology().Gateways)
 			serving = true
 		}
 	}

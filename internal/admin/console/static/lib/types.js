@@ -14,7 +14,7 @@
  *   dropped: Record<string, number>, refused: Record<string, number>,
  *   backlog_messages: number, backlog_bytes: number, disk_free: number | null, troubles: Trouble[],
  * }} ActiveStatus
- * @typedef {ActiveStatus | About & { role: 'standby' }} Status
+ * @typedef {ActiveStatus | About & { role: 'standby', failover?: Failover, troubles?: Trouble[] }} Status
  *
  * @typedef {{
  *   name: string, depth: number, unacknowledged: number, bytes: number, max_bytes?: number, oldest?: number,

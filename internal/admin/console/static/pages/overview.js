@@ -18,7 +18,7 @@ export function about() {
 }
 
 /** @param {Trouble} trouble */
-function troubleLine({ kind, subject, text }) {
+export function troubleLine({ kind, subject, text }) {
   const queue = subject.startsWith('/queue/') ? href('destination', { name: subject }) : undefined;
   /** @type {Record<string, [string, 'warn' | 'bad', string?]>} */
   const kinds = {
@@ -26,6 +26,8 @@ function troubleLine({ kind, subject, text }) {
     reload_failed: ['Reload failed', 'bad'],
     certificate_expiring: ['Certificate expiring', 'warn'],
     link_down: ['Link down', 'bad', href('network')],
+    gateway_unreachable: ['Unreachable', 'bad', href('network')],
+    database_unreachable: ['No database', 'bad'],
     link_stalled: ['Link stalled', 'warn', href('network')],
     unreadable: ['Unreadable', 'bad', queue],
     full_queue: ['Queue full', 'bad', queue],
@@ -104,6 +106,7 @@ export function overviewPage() {
           troubles.length > fewTroubles && button(showAll ? 'Show fewer' : 'Show all', toggle, 'small')),
         h('ul', null, troubles.slice(0, showAll ? undefined : fewTroubles).map(troubleLine)));
     }
+    if (gateway.error) return undefined;
     if (published + queues + sum(connections) === 0) {
       return h('section.card', null, empty('send', 'Ready for a first message', 'Connect a STOMP, MQTT or JMS client, or try this in a terminal:',
         code('trestle pub stomp://localhost:61613 /queue/jobs hello')));
