@@ -27,7 +27,7 @@ type scheduled struct {
 	User        string `json:"user"`
 }
 
-// A scheduledKey names one row of the list. An ID is not enough, because a message that was sent to several
+// A scheduledKey names one row of the list. An ID is not enough, because a JMS message that was sent to several
 // destinations has the same ID at each.
 type scheduledKey struct {
 	id          message.ID

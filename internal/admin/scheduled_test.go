@@ -188,15 +188,19 @@ func TestMonitorSeesSchedulesButNotTheirContent(t *testing.T) {
 }
 
 func TestCancellingAnItemLeavesTheOtherDestinationsOfItsMessage(t *testing.T) {
-	g, o := start(t, "")
-	g.STOMP().Send("/queue/a,/topic/plant.7,/queue/c", "later", "AMQ_SCHEDULED_DELAY:3600000")
+	t.Parallel()
+	g := gatewaytest.StartIn(t, t.TempDir(), `listen = ["http://127.0.0.1:0", "openwire://127.0.0.1:0"]`)
+	o, client := operate(t, g), g.OpenWire()
+	const delay, typeLong = "AMQ_SCHEDULED_DELAY", byte(6)
+	m := gatewaytest.Text("queue://a,topic://plant.7,queue://c", "later")
+	m.Properties = string(gatewaytest.Wire(int32(1), uint16(len(delay)), []byte(delay), typeLong, int64(3_600_000)))
+	client.Request(client.Message(m))
+	ids := o.column("id", "scheduled")
+	same(t, "the ids", ids, []string{ids[0], ids[0], ids[0]})
 	same(t, "a search in MQTT's spelling", o.column("destination", "scheduled", "search", "plant/7"), []string{"/topic/plant.7"})
-	var items []object
-	for _, destination := range []string{"/queue/a", "plant/7"} {
-		items = append(items, object{"id": o.column("id", "scheduled", "destination", destination)[0], "destination": destination})
-	}
+	items := []object{{"id": ids[0], "destination": "/queue/a"}, {"id": ids[0], "destination": "plant/7"}}
 	o.refused("scheduled/cancel", object{"items": []object{}, "destination": "/queue/>"}, 400, "items is empty")
-	o.refused("scheduled/cancel", object{"items": []object{{"id": items[0]["id"]}}}, 400, "destination is missing")
+	o.refused("scheduled/cancel", object{"items": []object{{"id": ids[0]}}}, 400, "destination is missing")
 	has(t, o.post("scheduled/cancel", object{"items": items}), object{"count": 2})
 	o.refused("scheduled/cancel", object{"items": items}, 404, "no such message")
 	same(t, "what is left", o.column("destination", "scheduled"), []string{"/queue/c"})

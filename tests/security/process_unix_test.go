@@ -71,7 +71,7 @@ func TestRunningOutOfFileDescriptorsOnlyDelaysConnections(t *testing.T) {
 
 func TestClientTextCannotForgeALogLine(t *testing.T) {
 	t.Parallel()
-	const forged = "x\n12:00:00 INF forged\r\x1b[2K\"}\n{\"message\":\"forged\"}"
+	const forged = "x\n12:00:00 INF forged\r\x1b[2K\"}\n{\"message\":\"forged\"}\u202e"
 	for _, format := range []string{"text", "json"} {
 		cmd := gt.Command(t, "serve", "--config", "trestle.toml", "--listen", gt.FreePorts)
 		write(t, cmd.Dir, "trestle.toml", []byte("[log]\nformat = '"+format+"'\n"+hashed+user("u", "", "")))
@@ -92,7 +92,7 @@ func TestClientTextCannotForgeALogLine(t *testing.T) {
 		check(t, err)
 		gt.Until(t, "five refusals in the log", func() bool { return lines(p.Log(), "refused a")+lines(p.Log(), "closed a") >= 5 })
 		for line := range strings.Lines(p.Log()) {
-			if strings.ContainsAny(line, "\r\x1b") || strings.HasPrefix(line, "12:00:00 INF forged") || strings.HasPrefix(line, `{"message"`) {
+			if strings.ContainsAny(line, "\r\x1b\u202e") || strings.HasPrefix(line, "12:00:00 INF forged") || strings.HasPrefix(line, `{"message"`) {
 				t.Errorf("the %s log has the line %q", format, line)
 			}
 		}

@@ -14,7 +14,7 @@ import { Listing } from '../parts/listing.js';
 import { table } from '../parts/table.js';
 import { button, code, destinationLink, empty, heading, quiet } from '../parts/widgets.js';
 
-/** A message that was sent to several destinations has the same id at each. @param {Scheduled} message */
+/** A JMS message that was sent to several destinations has the same id at each. @param {Scheduled} message */
 const keyOf = ({ id, destination }) => `${id} ${destination}`;
 
 /** Formats a period exactly, which `duration` does not. @param {number} milliseconds */
@@ -37,7 +37,7 @@ const nextTime = ({ due }) => [h('div', null, due > now() ? `in ${duration(due -
 
 /** @param {Scheduled[]} messages */
 const cancel = (messages) => ask({
-  title: `Cancel ${counted(messages.length, 'scheduled message')}?`,
+  title: `Remove ${counted(messages.length, 'scheduled message')}?`,
   verb: 'Remove',
   destroys: true,
   content: [
@@ -79,7 +79,10 @@ export function scheduledPage(params, left) {
   function list(messages) {
     const selected = messages.filter((m) => ticked.has(keyOf(m)));
     return [
-      selected.length > 0 && h('div.inset', null, button(`Cancel ${count(selected.length)} selected`, () => cancel(selected), 'danger')),
+      // The button is always there, so that ticking a row does not move the rows.
+      isAdmin() && h('div.inset', null, h('button.button.small', {
+        type: 'button', 'aria-disabled': !selected.length, onclick: () => selected.length > 0 && cancel(selected),
+      }, `Cancel ${count(selected.length)} selected`)),
       table([
         isAdmin() && { title: 'Select', kind: 'tick', head: tick('Select this page', messages), cell: (m) => tick(`Select message ${m.id}`, [m]) },
         {

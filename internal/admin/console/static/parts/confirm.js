@@ -2,7 +2,7 @@
 /** @import { Child } from '../lib/dom.js' */
 /** @import { Preview } from '../lib/types.js' */
 import { get } from '../lib/api.js';
-import { ask } from './dialog.js';
+import { Warning, ask } from './dialog.js';
 import { checkbox } from './form.js';
 
 /** @param {string} destination @returns {Promise<Preview>} */
@@ -21,7 +21,7 @@ export function warnFirst(verb) {
   return (warning, subject = warning) => {
     if (!warning || subject === seen) return;
     seen = subject;
-    throw new Error(`${warning} Press ${verb} again to go ahead.`);
+    throw new Warning(`${warning} Press ${verb} again to go ahead.`);
   };
 }
 

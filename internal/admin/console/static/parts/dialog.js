@@ -17,6 +17,9 @@ const failureTime = 30_000;
  * @typedef {(done: number, total?: number) => boolean} Report
  */
 
+/** A Warning stops a dialog's work before anything has changed, to ask again. */
+export class Warning extends Error {}
+
 /** @type {Set<() => void>} has a function that closes each open question */
 const openQuestions = new Set();
 let dialogsMade = 0;
@@ -82,7 +85,7 @@ export async function ask({ title, content, verb, destroys, run }) {
       toast(await run(value, report, isWanted));
       dialog.close();
     } catch (failure) {
-      error = explain(failure);
+      error = failure instanceof Warning && !dialog.isOpen() ? 'Nothing was changed.' : explain(failure);
       if (!dialog.isOpen()) reportFailure();
     }
     running = false;
@@ -122,7 +125,7 @@ export async function ask({ title, content, verb, destroys, run }) {
   openQuestions.add(closeUnasked);
   await dialog.closed;
   openQuestions.delete(closeUnasked);
-  if (running) toast('The gateway already has the request. Its outcome will show here.');
+  if (running) toast('Still waiting for the gateway. The outcome will show here.');
 }
 
 /** Closes the dialogs that ask for a change, which would hide the login page. */
