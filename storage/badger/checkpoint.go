@@ -6,6 +6,7 @@ import (
 	"time"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
+	"github.com/tidwall/btree"
 
 	"github.com/trestle-mq/trestle/storage"
 	"github.com/trestle-mq/trestle/storage/badger/internal/fsutil"
@@ -17,6 +18,8 @@ const (
 	markInterval = time.Second
 	// segmentAge is the age at which a quiet segment is sealed, so that its deletions reach Badger and free their space.
 	segmentAge = 5 * time.Second
+	// A checkpoint begins once the next segment has used up one part in checkpointAtNth of its room, or at the next markInterval.
+	checkpointAtNth = 3
 	// badgerHeadroom is the disk space that must be left over after any work that Badger is given.
 	// Badger maps sparse files, so a write to a full disk kills the process with SIGBUS.
 	badgerHeadroom = 32 << 20
@@ -38,7 +41,7 @@ func (s *Store) checkpointLoop() {
 		case <-committed:
 			committed = nil
 			due = time.After(markInterval)
-		case <-s.rotated:
+		case <-s.checkpointDue:
 			err = s.checkpoint()
 		case <-due:
 			if s.journalEmpty() {
@@ -76,7 +79,20 @@ func (s *Store) maintainJournal() error {
 	if err := s.mark.write(s.lastCommit.Load()); err != nil {
 		return err
 	}
-	return s.checkpoint()
+	if err := s.checkpoint(); err != nil {
+		return err
+	}
+	return s.shrinkIfEmpty()
+}
+
+// shrinkIfEmpty gives back the room that large messages have taken in a journal that is now empty.
+func (s *Store) shrinkIfEmpty() error {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	if s.active.end > 0 || s.sealedSegment() != nil {
+		return nil
+	}
+	return errors.Join(s.active.shrink(segmentSize), s.spare.shrink(segmentSize))
 }
 
 // setDiskFull wakes a waiting Commit, and reports whether the state changed.
@@ -121,7 +137,12 @@ func (s *Store) checkpoint() error {
 
 // copyToBadger applies a segment's changes to Badger. That need not be atomic: until the checkpoint's
 // number is written at the end, a restart replays the whole segment over whatever part got through.
+// It leaves out a record that the active segment has deleted since.
 func (s *Store) copyToBadger(seg *segment) error {
+	newer, err := s.markNewerChanges()
+	if err != nil {
+		return err
+	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	txn, err := s.db.NewTransaction()
@@ -131,7 +152,10 @@ func (s *Store) copyToBadger(seg *segment) error {
 	w := writer{db: s.db, txn: txn}
 	defer func() { w.txn.Discard() }()
 	seg.index.Scan(func(at location) bool {
-		err = s.copyChange(&w, seg, at)
+		next, hasChanged := newer.Get(at)
+		if !hasChanged || !next.deleted() {
+			err = s.copyChange(&w, seg, at)
+		}
 		return err == nil
 	})
 	if err != nil {
@@ -147,6 +171,16 @@ func (s *Store) copyToBadger(seg *segment) error {
 		return err
 	}
 	return s.writeMeta(meta{salt: s.salt, checkpoint: seg.last})
+}
+
+// markNewerChanges returns a copy of the active segment's index. It first has the mark cover those
+// changes, so that a start notices if the journal loses a deletion on which a checkpoint has relied.
+func (s *Store) markNewerChanges() (*btree.BTreeG[location], error) {
+	s.indexMu.Lock()
+	index := s.active.index.Copy()
+	last := s.lastCommit.Load()
+	s.indexMu.Unlock()
+	return index, s.mark.write(last)
 }
 
 func (s *Store) copyChange(w *writer, seg *segment, at location) error {

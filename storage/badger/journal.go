@@ -16,6 +16,10 @@ import (
 const (
 	// segmentSize is the size at which a segment is sealed.
 	segmentSize = 16 << 20
+	// A segment whose changes average largeChange bytes is sealed at largeSegmentSize instead. Otherwise a few
+	// hundred large messages would fill it before their consumers had answered, and would all be written twice.
+	largeChange      = 16 << 10
+	largeSegmentSize = 64 << 20
 	// segmentRecords bounds the index's memory when records are tiny.
 	segmentRecords = 100_000
 	// growthStep is how far a new file grows ahead of its commits.
@@ -39,6 +43,7 @@ type segment struct {
 	file    *os.File
 	size    int64     // size is the length of the file.
 	end     int64     // end is where the commits end. What follows is left from an earlier turn.
+	changes int64     // changes counts those in its commits.
 	last    uint64    // last is the number of the newest commit.
 	started time.Time // started is the time of the first commit.
 	index   *btree.BTreeG[location]
@@ -86,7 +91,16 @@ func (g *segment) liveBytes() (size int64) {
 	return size
 }
 
-func (g *segment) full() bool { return g.end >= segmentSize || g.index.Len() >= segmentRecords }
+func (g *segment) full() bool { return g.hasFilled(1) }
+
+// hasFilled reports whether the segment has used up one nth of its room.
+func (g *segment) hasFilled(nth int) bool {
+	size := segmentSize
+	if g.end >= g.changes*largeChange {
+		size = largeSegmentSize
+	}
+	return g.end >= int64(size/nth) || g.index.Len() >= segmentRecords/nth
+}
 
 // commitChecksum returns the checksum of a commit. The salt is the store's secret,
 // so that no message body left from an earlier turn can pass for a commit.
@@ -142,6 +156,7 @@ func (g *segment) advance(number uint64, end int64) {
 // addToIndex indexes a batch that starts at offset in the file.
 func (g *segment) addToIndex(batch []byte, offset int64) {
 	for change := range storage.Changes(batch) {
+		g.changes++
 		now := location{change.Key, offset + int64(change.Offset), uint32(len(change.Sealed)), change.Op == storage.OpInsert}
 		if change.Op == storage.OpDelete {
 			// A record that only this segment has held needs no tombstone.
@@ -210,6 +225,7 @@ func (g *segment) replay(after uint64, salt uint32) (uint64, error) {
 		// A checkpoint that was cut short has put some of these keys into Badger, so none counts as new.
 		start := g.end + commitHeaderSize
 		for change := range storage.Changes(batch) {
+			g.changes++
 			g.index.Set(location{key: change.Key, offset: start + int64(change.Offset), size: uint32(len(change.Sealed))})
 		}
 		g.advance(number, start+int64(len(batch)))
@@ -236,13 +252,19 @@ func (g *segment) sealedValue(at location) ([]byte, error) {
 	return sealed, nil
 }
 
-// reset empties the segment for another turn, and shrinks a file that has grown far past its usual size.
+// reset empties the segment for another turn. It keeps the room that this turn has needed.
 func (g *segment) reset() error {
+	used := min(g.end, largeSegmentSize)
 	g.index.Clear()
-	g.end = 0
-	if g.size <= 2*segmentSize {
+	g.end, g.changes = 0, 0
+	return g.shrink(max(used, segmentSize))
+}
+
+// shrink cuts the file of an empty segment back to a size, if it has grown far past that.
+func (g *segment) shrink(size int64) error {
+	if g.size <= 2*size {
 		return nil
 	}
-	g.size = segmentSize
+	g.size = size
 	return g.file.Truncate(g.size)
 }

@@ -37,7 +37,7 @@ func Open(dir string, log zerolog.Logger) (*Store, error) {
 	}
 	s := &Store{
 		dir: dir, log: log, closing: make(chan struct{}),
-		committed: newSignal(), rotated: newSignal(), checkpointed: newSignal(),
+		committed: newSignal(), checkpointDue: newSignal(), checkpointed: newSignal(),
 	}
 	s.canRotate = sync.NewCond(&s.commitMu)
 	if err := s.open(); err != nil {

@@ -50,12 +50,12 @@ type Store struct {
 	failure    atomic.Pointer[error]
 	located    sync.Map // located maps the key of each damaged record to the file that holds it.
 
-	committed    signal // committed wakes an idle checkpointLoop.
-	rotated      signal // rotated tells checkpointLoop that there is a sealed segment.
-	checkpointed signal // checkpointed wakes an idle reclaimLoop.
-	closing      chan struct{}
-	closeOnce    sync.Once
-	workers      sync.WaitGroup
+	committed     signal // committed wakes an idle checkpointLoop.
+	checkpointDue signal // checkpointDue has checkpointLoop move the sealed segment, without waiting for its timer.
+	checkpointed  signal // checkpointed wakes an idle reclaimLoop.
+	closing       chan struct{}
+	closeOnce     sync.Once
+	workers       sync.WaitGroup
 }
 
 var _ storage.Store = (*Store)(nil)
@@ -90,8 +90,13 @@ func (s *Store) Commit(batch *storage.Batch) error {
 	}
 	s.indexMu.Lock()
 	s.active.addToIndex(batch.Bytes(), offset)
-	s.indexMu.Unlock()
+	// The checkpoint is put off for a while, since it can leave out the messages that are consumed meanwhile.
+	isDue := s.sealed != nil && s.active.hasFilled(checkpointAtNth) && !s.diskFull
 	s.lastCommit.Store(number)
+	s.indexMu.Unlock()
+	if isDue {
+		s.checkpointDue.notify()
+	}
 	s.committed.notify()
 	return nil
 }
@@ -104,6 +109,7 @@ func (s *Store) waitForRoom() {
 		if rotated || s.diskFull {
 			return
 		}
+		s.checkpointDue.notify()
 		s.canRotate.Wait()
 	}
 }
@@ -116,7 +122,6 @@ func (s *Store) rotate() bool {
 		return false
 	}
 	s.sealed, s.active, s.spare = s.active, s.spare, nil
-	s.rotated.notify()
 	return true
 }
 

@@ -46,8 +46,10 @@ func (s *Store) seal() {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	for s.active.end > 0 && s.err() == nil && !s.rotate() {
+		s.checkpointDue.notify()
 		s.canRotate.Wait()
 	}
+	s.checkpointDue.notify()
 }
 
 // checkpointAll returns once Badger holds all commits so far, or the store has failed.
@@ -176,6 +178,62 @@ func TestShortLivedRecordsNeverReachBadger(t *testing.T) {
 	if writes != 1 {
 		t.Fatalf("Badger took %d writes, want only the checkpoint's number", writes)
 	}
+}
+
+func TestACheckpointLeavesOutWhatHasBeenDeletedSince(t *testing.T) {
+	t.Parallel()
+	dir, model := t.TempDir(), storagetest.Model{}
+	s := mustOpen(t, dir)
+	fill(t, s, model, 0, 1, 100)
+	s.checkpointAll()
+	// The checkpoints are stopped, so that the test decides when the next one runs.
+	close(s.closing)
+	s.workers.Wait()
+	s.closing = make(chan struct{})
+
+	model.Commit(t, s, func(b *storage.Batch) { b.Put(seq(0), []byte("overwritten")) })
+	fill(t, s, model, 1, 4, 100)
+	s.seal()
+	model.Commit(t, s, func(b *storage.Batch) {
+		b.Delete(seq(0))
+		b.Delete(seq(1))
+		b.Put(seq(2), []byte("changed"))
+	})
+	must(t, s.checkpoint())
+	err := s.db.View(func(txn *badgerdb.Txn) error {
+		_, err := txn.Get(seq(1).Append(nil))
+		return err
+	})
+	if !errors.Is(err, badgerdb.ErrKeyNotFound) {
+		t.Errorf("Badger has been given a deleted record: %v", err)
+	}
+	marked, err := readMark(filepath.Join(dir, markFile))
+	if err != nil || marked != s.lastCommit.Load() {
+		t.Errorf("the mark names commit %d, with error %v, and does not cover the deletion", marked, err)
+	}
+	storagetest.Expect(t, s, model)
+	must(t, s.Close())
+	s = mustOpen(t, dir)
+	storagetest.Expect(t, s, model)
+	s.checkpointAll()
+	storagetest.Expect(t, s, model)
+}
+
+func TestTheRoomForLargeRecordsIsGivenBack(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := mustOpen(t, dir)
+	for n := range 3 * segmentSize >> 20 {
+		var batch storage.Batch
+		batch.Insert(seq(n), make([]byte, 1<<20))
+		batch.Delete(seq(n))
+		must(t, s.Commit(&batch))
+	}
+	s.checkpointAll()
+	eventually(t, "the journal has shrunk", func() bool {
+		info, err := os.Stat(filepath.Join(dir, journalFiles[0]))
+		return err == nil && info.Size() <= 2*segmentSize
+	})
 }
 
 func TestACommitWakesAnIdleStore(t *testing.T) {
