@@ -43,6 +43,8 @@ export function destinationPage(params, left) {
     /** @param {string} name @returns {Promise<Destination[]>} */
     const find = async (name) => (name ? (await get('destinations', { name }, signal)).items : []);
     const found = (await find(name)).at(0);
+    // The address may have another spelling, and the rest of this page goes by the listed one.
+    if (found && found.name !== name) location.replace(href('destination', { name: found.name }));
     if (found) {
       history.add(found);
       browser?.follow(found);
