@@ -101,7 +101,7 @@ func (t *tracer) match(gateway string) demandMatch {
 	case m.Dest.IsTemporary():
 		return demandMatch{wanted: t.owner == gateway, waits: t.owner == gateway && m.Persistent()}
 	case m.Dest.Kind == name.Queue:
-		return t.matchQueue(gateway)
+		return t.matchQueue(gateway, m.Dest)
 	default:
 		return t.matchTopic(gateway)
 	}
@@ -132,8 +132,7 @@ func (t *tracer) matchTopic(gateway string) (match demandMatch) {
 	return match
 }
 
-func (t *tracer) matchQueue(gateway string) (match demandMatch) {
-	dest := t.message.Dest
+func (t *tracer) matchQueue(gateway string, dest name.Name) (match demandMatch) {
 	for i := range t.state.Interests(gateway) {
 		if i.Kind != demand.Queue || i.Exact && i.Name != dest || !i.Name.Covers(dest) {
 			continue
@@ -188,6 +187,11 @@ func (t *tracer) stopBehindQueue(gateway string, consumerQueue name.Name) core.S
 	}
 	if !graph.For(consumerQueue).Reaches(gateway) {
 		return stopAtObstacle(graph.Obstacle(consumerQueue, gateway), true)
+	}
+	match := t.matchQueue(gateway, consumerQueue)
+	if !match.wanted && match.unmatched != "" {
+		detail := fmt.Sprintf("it takes from %.200s here, and its selector %.200q does not match", title, match.unmatched)
+		return core.Stop{Reason: "selector", Detail: detail}
 	}
 	return core.Stop{Gets: true, Reason: "queue", Detail: fmt.Sprintf("it would fill %.200s here, which that gateway's consumers share", title)}
 }

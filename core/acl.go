@@ -135,13 +135,26 @@ func (c *Client) checkReservedName(n name.Name) error {
 
 // MayReceive reports whether the client's ACL allows all that a topic filter matches, or lets it take from a queue.
 // It may take from a queue that topics fill even if it is allowed only some of those. It may be called from anywhere.
-func (c *Client) MayReceive(n name.Name) bool {
-	acl := c.acl.Load()
+func (c *Client) MayReceive(n name.Name) bool { return c.broker.mayReceive(c.acl.Load(), n) }
+
+func (b *Broker) mayReceive(acl *access.ACL, n name.Name) bool {
 	if acl == nil || n.IsTemporary() { // only its owner can have subscribed to a temporary destination
 		return true
 	}
-	decision, about := c.broker.decideSubscription(acl, n)
+	decision, about := b.decideSubscription(acl, n)
 	return decision.Verdict == access.Granted || decision.Verdict == access.Partial && about.Kind != n.Kind
+}
+
+// explainDenial says why an ACL, which may be nil, does not cover a subscription that exists. It returns "" if it does.
+func (b *Broker) explainDenial(acl *access.ACL, who *access.Principal, n name.Name) string {
+	if acl == nil || n.IsTemporary() {
+		return ""
+	}
+	decision, _ := b.decideSubscription(acl, n)
+	if decision.Verdict != access.Denied {
+		return ""
+	}
+	return decision.Explain(access.Subscribe, who)
 }
 
 // needsChecks reports whether the messages of a subscription have to be checked one by one.
@@ -179,15 +192,21 @@ func (d *destination) setScreen(acl *access.ACL) {
 
 // screenForOwner is screen for a session or a durable subscription that has no client. The caller holds Broker.mu.
 func (d *destination) screenForOwner() {
+	acl, isKnown := d.ownersACL()
+	if isKnown {
+		d.setScreen(acl)
+	}
+}
+
+// ownersACL returns the ACL that the owner of a session or a durable subscription would get if it logged in now. The caller holds Broker.mu.
+func (d *destination) ownersACL() (_ *access.ACL, isKnown bool) {
 	authority := d.broker.opts.Authority
 	if authority == nil || !d.principal().IsKnown() {
-		return
+		return nil, false
 	}
 	clientID, _ := d.belongsTo()
 	acl, err := authority.ACL(d.owner, strings.TrimPrefix(clientID, string(d.owner.Mount)))
-	if err == nil {
-		d.setScreen(acl)
-	}
+	return acl, err == nil
 }
 
 // screensOut reports whether the messages of a topic are to be kept out of the destination. It may be called from anywhere.

@@ -56,8 +56,11 @@ func (b *Broker) countDropped(reason error) {
 	}
 }
 
-// Stats are a snapshot of a gateway. Its counters run from the gateway's start.
+// Stats are a snapshot of a gateway.
 type Stats struct {
+	// Since is when the gateway became active, and its counters began.
+	Since int64
+
 	Connections map[string]int // by protocol
 	Queues      int
 	Sessions    int // persistent sessions and durable subscriptions
@@ -78,7 +81,7 @@ type Stats struct {
 func (a Admin) Stats() Stats {
 	b, t := a.broker, &a.broker.queues.Totals
 	s := Stats{
-		Retained: b.retained.Usage().Values, Scheduled: b.scheduler.Count(),
+		Since: b.opened, Retained: b.retained.Usage().Values, Scheduled: b.scheduler.Count(),
 		Published: b.totals.published.Load(), Delivered: t.Delivered.Load(), Expired: t.Expired.Load(), DeadLettered: t.DeadLettered.Load(),
 		Dropped:         map[string]int64{"ended_destination": b.totals.droppedForEnded.Load(), "forward": b.totals.droppedUnselected.Load()},
 		BacklogMessages: t.BacklogMessages.Load(), BacklogBytes: t.BacklogBytes.Load(),
@@ -106,6 +109,8 @@ type DestinationInfo struct {
 	MaxBytes                     int64 // is 0 if no policy sets it
 	// Consumers includes RemoteConsumers.
 	Consumers, RemoteConsumers int
+	// GroupConsumers counts the consumers of a topic's consumer queues, at any gateway. They are not among its Consumers.
+	GroupConsumers int
 	// Collects is the topic filter that fills a consumer queue, and ConsumerQueues are the queues that a topic fills.
 	Collects       name.Name
 	ConsumerQueues []name.Name
@@ -161,7 +166,7 @@ func (d *destination) snapshot() DestinationInfo {
 	return info
 }
 
-// countSubscribers counts the subscriptions that match a topic, and lists its consumer queues apart.
+// countSubscribers counts the subscriptions that match a topic, and lists its consumer queues and counts their consumers apart.
 func (b *Broker) countSubscribers(topic *DestinationInfo) {
 	if b.network() != nil {
 		topic.RemoteConsumers = b.network().Subscribers(topic.Name)
@@ -173,7 +178,10 @@ func (b *Broker) countSubscribers(topic *DestinationInfo) {
 		d := bound.dest
 		if !d.collectsForGroup() || d.Name().IsShare() {
 			topic.Consumers++
-		} else if len(topic.ConsumerQueues) < maxListedQueues {
+			continue
+		}
+		topic.GroupConsumers += d.Status().Consumers
+		if len(topic.ConsumerQueues) < maxListedQueues {
 			topic.ConsumerQueues = append(topic.ConsumerQueues, d.Name())
 		}
 	}

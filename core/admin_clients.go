@@ -15,7 +15,8 @@ const maxListedSubscriptions = 100
 
 // A SubscriptionList is a snapshot of the subscriptions of a client or a session.
 type SubscriptionList struct {
-	Count int
+	// Count includes those that are Denied.
+	Count, Denied int
 	// First has some of them, in the order of their names.
 	First []SubscriptionInfo
 }
@@ -24,12 +25,17 @@ type SubscriptionList struct {
 type SubscriptionInfo struct {
 	Name     name.Name
 	Selector string
+	// Denial says why its owner's grants do not cover it, or is empty.
+	Denial string
 }
 
-func (l *SubscriptionList) add(n name.Name, selector string) {
+func (l *SubscriptionList) add(n name.Name, selector, denial string) {
 	l.Count++
+	if denial != "" {
+		l.Denied++
+	}
 	if len(l.First) < maxListedSubscriptions {
-		l.First = append(l.First, SubscriptionInfo{n, selector})
+		l.First = append(l.First, SubscriptionInfo{n, selector, denial})
 	}
 }
 
@@ -51,6 +57,8 @@ type ClientInfo struct {
 	// Waiting counts the messages of topics that are for it alone, and have not been sent.
 	Waiting int64
 	Dropped int64
+	// Slow says that some of Dropped went because it did not keep up.
+	Slow bool
 }
 
 // Clients returns up to limit clients, in the order of their serials, from one on. If wanted is not nil, it picks among them.
@@ -74,7 +82,9 @@ func (c *Client) snapshot() ClientInfo {
 		status := d.Status()
 		info.Waiting += status.Depth - status.Unacked
 		info.Dropped += status.Dropped
+		info.Slow = info.Slow || status.Overflowed > 0
 	}
+	denial := func(n name.Name) string { return c.broker.explainDenial(c.acl.Load(), c.login.principal, n) }
 	c.broker.mu.RLock()
 	defer c.broker.mu.RUnlock()
 	if s := c.session; s != nil && s.client == c {
@@ -82,13 +92,13 @@ func (c *Client) snapshot() ClientInfo {
 		countBacklog(s.dest)
 		for filter := range s.subscriptions {
 			if filter.Kind == name.Topic { // those to queues are among the client's own
-				info.Subscriptions.add(filter, "")
+				info.Subscriptions.add(filter, "", denial(filter))
 			}
 		}
 	}
 	for _, sub := range c.subscriptions.Items() {
 		windows[sub.window] = struct{}{}
-		info.Subscriptions.add(sub.Name, sub.Selector.String())
+		info.Subscriptions.add(sub.Name, sub.Selector.String(), denial(sub.Name))
 		if sub.Name.Kind == name.Queue {
 			continue
 		}
@@ -170,17 +180,24 @@ func (d *destination) sessionSnapshot() SessionInfo {
 		Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, Dropped: status.Dropped,
 	}
 	info.ClientID, info.User = d.belongsTo()
+	acl, isKnown := d.ownersACL()
+	denial := func(n name.Name) string {
+		if !isKnown {
+			return ""
+		}
+		return d.broker.explainDenial(acl, d.principal(), n)
+	}
 	if s := d.session; s != nil {
 		if s.leftAt != 0 {
 			info.LeftAt, info.ExpiresAt = s.leftAt, s.expiresAt()
 		}
 		for filter := range s.subscriptions {
-			info.Subscriptions.add(filter, "")
+			info.Subscriptions.add(filter, "", denial(filter))
 		}
 	} else {
 		info.Durable, info.Protocol = d.durable.name, d.durable.protocol
 		for _, filter := range d.durable.filters {
-			info.Subscriptions.add(filter, d.durable.selector.String())
+			info.Subscriptions.add(filter, d.durable.selector.String(), denial(filter))
 		}
 	}
 	info.Subscriptions.sort()

@@ -19,17 +19,18 @@ type Preview struct {
 	DropsPast, Bytes int64
 }
 
-// Preview describes a destination, which need not exist. It changes nothing.
-func (a Admin) Preview(to name.Name) (p Preview) {
+// Preview describes a destination, which need not exist. isMove says that the messages are not new, so that no Forward acts on them.
+// It changes nothing.
+func (a Admin) Preview(to name.Name, isMove bool) (p Preview) {
 	b := a.broker
-	if to.Kind != name.Queue || b.isElsewhere(to) {
+	if to.Kind != name.Queue || b.isElsewhere(to) || !isMove && !b.compositeOf(to, nil).keeps() {
 		return p
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	d, exists := b.named.Get(to.Path)
 	if !exists {
-		d, _ = b.traceNewQueue(&message.Message{Dest: to})
+		d = b.trialQueue(to)
 		p.NewQueue = !to.IsTemporary() && !to.IsShare()
 	}
 	status := d.Status()

@@ -27,6 +27,7 @@ import (
 	"github.com/trestle-mq/trestle/core/commitlog"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/match"
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/policy"
 	"github.com/trestle-mq/trestle/core/queue"
@@ -109,6 +110,7 @@ type Broker struct {
 	joined        atomic.Pointer[Network]
 	store         storage.Store
 	identity      uint64
+	opened        int64 // is when its counters began
 	ids           record.IDs
 
 	log       *commitlog.Log[*batch]
@@ -166,6 +168,7 @@ type namespace struct {
 // Open loads a broker from a store, which must stay open until Close has returned.
 func Open(store storage.Store, opts Options, settings Settings) (*Broker, error) {
 	b := newBroker(store, opts)
+	b.opened = message.Now()
 	b.setSettings(settings)
 	wills, err := b.restore()
 	if err != nil {

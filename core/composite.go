@@ -81,20 +81,20 @@ func (w *Writer) yieldCopies(r *route, m *message.Message, reached map[name.Name
 		}
 		reached[to.dest] = true
 		w.freshen(&to.route)
-		if !w.yieldCopies(&to.route, w.copyFor(&to.route, m), reached, yield) {
+		if !w.yieldCopies(&to.route, to.copyOf(m, w.Now()), reached, yield) {
 			return false
 		}
 	}
 	return true
 }
 
-// copyFor returns a message as if it had been sent to a route's destination.
-func (w *Writer) copyFor(r *route, m *message.Message) *message.Message {
+// copyOf returns a message as if it had been sent to the route's destination.
+func (r *copyRoute) copyOf(m *message.Message, now int64) *message.Message {
 	copied := *m
 	copied.Dest = r.dest
 	copied.Retain = m.Retain && r.dest.Kind == name.Topic
 	if !isClearing(&copied) {
-		copied.Expires = r.lifetime.Expiry(m.Expires, w.Now())
+		copied.Expires = r.lifetime.Expiry(m.Expires, now)
 	}
 	return &copied
 }

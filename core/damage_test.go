@@ -140,7 +140,7 @@ func TestATraceSaysThatAQueueIsHeldUp(t *testing.T) {
 		subscribe(t, r.connect(), group, "", 1)
 		pass(time.Second)
 		for _, dest := range []string{group, "/topic/VirtualTopic.Orders"} {
-			trace, err := r.Admin().Trace(&message.Message{Dest: name.Parse(dest), QoS: 1})
+			trace, err := r.Admin().Trace(&message.Message{Dest: name.Parse(dest), QoS: 1}, nil)
 			if err != nil || len(trace.Stops) == 0 || trace.Stops[0].Detail != verdictStops[queue.HeldUp].Detail {
 				t.Errorf("the trace of %s is %+v and %v, want it to say that the queue is held up", dest, trace.Stops, err)
 			}
@@ -182,7 +182,8 @@ func TestOperatorsAreToldOfAQueueThatCannotBeRead(t *testing.T) {
 			}
 		}
 		pass(3 * alertLife)
-		got, want := r.Admin().Alerts(), []Alert{{Unreadable, "/queue/jobs", 1}}
+		got, _ := r.Admin().Alerts()
+		want := []Alert{{Unconsumed, "/queue/jobs", 1}, {Unreadable, "/queue/jobs", 1}}
 		if !slices.Equal(got, want) {
 			t.Errorf("the alerts are %v, want %v", got, want)
 		}
@@ -191,8 +192,9 @@ func TestOperatorsAreToldOfAQueueThatCannotBeRead(t *testing.T) {
 		in := subscribe(t, r.connect(), "/queue/jobs", "", 1)
 		pass(time.Second)
 		delivered := in.take()
-		if len(delivered) != 1 || len(r.Admin().Alerts()) != 0 {
-			t.Errorf("once it could be read, %d messages came, and the alerts are %v", len(delivered), r.Admin().Alerts())
+		left, _ := r.Admin().Alerts()
+		if len(delivered) != 1 || len(left) != 0 {
+			t.Errorf("once it could be read, %d messages came, and the alerts are %v", len(delivered), left)
 		}
 	})
 }

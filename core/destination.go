@@ -39,8 +39,7 @@ type destination struct {
 	rules   atomic.Pointer[policy.Rules]
 	screen  atomic.Pointer[access.ACL] // is nil unless it keeps some topics out, as acl.go describes
 	replays replays
-	// warnedBytes is the size of an absent client's backlog when that was last logged. It belongs to the sweeper.
-	warnedBytes int64
+	alerts  alertState
 
 	// Broker.mu guards the rest.
 	owner         *access.Principal        // is who a session or durable subscription belongs to, or nil
@@ -114,6 +113,7 @@ func (b *Broker) deleteDestination(w *Writer, d *destination, why string) {
 		b.opts.Log.Info().Stringer("queue", d).Int64("messages", depth).Msg("discarded a backlog: " + why)
 	}
 	b.stored.Delete(d.ID())
+	b.alerts.retire(d)
 	if d.isPrivate() {
 		b.privateCount--
 	}

@@ -132,6 +132,12 @@ type mountedView struct {
 
 var mountedViews = sync.Pool{New: func() any { return new(mountedView) }}
 
+// Hides implements queue.HidingSink.
+func (s mountedSink) Hides(n name.Name) bool {
+	_, isVisible := s.client.unmounted(n)
+	return n.Path != "" && !isVisible
+}
+
 // Offer implements queue.Sink.
 func (s mountedSink) Offer(d *queue.Delivery) queue.Outcome {
 	c, view := s.client, mountedViews.Get().(*mountedView)

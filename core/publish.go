@@ -134,7 +134,7 @@ func (w *Writer) deliverRun() {
 // admit claims room for a message in its route's queues, and adds it to the batch. With a nil turn, no limit refuses it.
 func (w *Writer) admit(r *route, m *message.Message, turn *queue.Turn) error {
 	b, retains := w.broker, r.retains(m)
-	if turn != nil && b.queues.DiskLow.Load() && (m.QoS >= r.storesFrom || m.Retain && len(m.Body) > 0) {
+	if turn != nil && b.queues.DiskLow.Load() && r.usesDisk(m) {
 		return b.noRoomOnDisk(r.dest)
 	}
 	if turn != nil && retains {

@@ -150,6 +150,11 @@ type route struct {
 // variesFor reports whether a message's targets have to be worked out for it alone.
 func (r *route) variesFor(m *message.Message) bool { return r.varies || m.Retain && r.forwarder != nil }
 
+// usesDisk reports whether a message is refused while the disk is below its reserve.
+func (r *route) usesDisk(m *message.Message) bool {
+	return m.QoS >= r.storesFrom || m.Retain && len(m.Body) > 0
+}
+
 // refresh works the route out again.
 func (r *route) refresh(w *Writer) {
 	b, before := w.broker, r.targets
@@ -174,6 +179,11 @@ func (r *route) refresh(w *Writer) {
 		r.err = nil
 		r.discard(b)
 	}
+	r.summarise()
+}
+
+// summarise works out what a publish needs to know of the route's targets as a whole.
+func (r *route) summarise() {
 	r.storesFrom, r.reserves, r.varies = queue.NeverStored, false, false
 	if r.forwarder != nil && r.forwarder.HasDemand() {
 		r.storesFrom, r.varies = 1, true
@@ -256,6 +266,9 @@ func (r *route) discard(b *Broker) {
 }
 
 // reaches reports whether the writer's messages go to a binding. A no-local binding excludes its own client's.
-func (w *Writer) reaches(bound *binding) bool {
-	return bound.excludes == nil || w.client == nil || !bound.excludes(w.client)
+func (w *Writer) reaches(bound *binding) bool { return bound.takesFrom(w.client) }
+
+// takesFrom is Writer.reaches for a publisher, which is nil if it is not a client.
+func (bound *binding) takesFrom(publisher *Client) bool {
+	return bound.excludes == nil || publisher == nil || !bound.excludes(publisher)
 }

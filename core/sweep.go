@@ -11,7 +11,8 @@ import (
 
 const (
 	sweepInterval = time.Second
-	// One sweep visits maxSwept destinations, and the next goes on from there. It flushes after each sweepBatch of them.
+	// One sweep visits maxSwept named queues and as many other destinations, and the next goes on from there.
+	// The two take turns apart, so that a million sessions do not delay a queue's alerts. It flushes after each sweepBatch of them.
 	maxSwept   = 50_000
 	sweepBatch = 500
 )
@@ -21,7 +22,11 @@ func (b *Broker) sweepLoop() {
 	w := b.newWriter()
 	tick := time.NewTicker(sweepInterval)
 	defer tick.Stop()
-	var next uint64
+	b.surveyQueues()
+	var (
+		nextQueue string
+		nextOther uint64
+	)
 	for {
 		select {
 		case <-b.stopping:
@@ -32,31 +37,66 @@ func (b *Broker) sweepLoop() {
 		b.checkDisk()
 		b.topics.Sweep(now)
 		b.sweepRetained(now)
-		b.alerts.sweep(now)
+		b.alerts.sweepBuffers(now)
 		b.sweepBacklogs()
-		next = b.sweepDestinations(w, next)
+		nextQueue = b.sweepQueues(w, nextQueue)
+		nextOther = b.sweepOthers(w, nextOther)
 		_ = w.Flush() // a failed commit stops the whole gateway
 	}
 }
 
-// sweepDestinations visits the durable destinations from an id on. It returns the id to go on from, or 0 after the last.
-func (b *Broker) sweepDestinations(w *Writer, from uint64) (next uint64) {
+// surveyQueues raises the alerts of the backlogs that a start has found, so that they do not wait for the first sweep.
+func (b *Broker) surveyQueues() {
+	now := message.Now()
+	for d := range scan.Unlocked(b.mu.RLocker(), &b.named, "") {
+		d.updateAlerts(&queue.SweepReport{Status: d.Status()}, now)
+	}
+}
+
+// sweepQueues visits the named queues from a Path on. It returns the Path to go on from, or "" after the last.
+func (b *Broker) sweepQueues(w *Writer, from string) (next string) {
 	count := 0
-	for d := range scan.Unlocked(b.mu.RLocker(), &b.stored, from) {
-		if count == maxSwept || count%sweepBatch == 0 && w.Flush() != nil {
-			return d.ID()
+	for d := range scan.Unlocked(b.mu.RLocker(), &b.named, from) {
+		if !mayGoOnSweeping(w, count) {
+			return d.Name().Path
 		}
 		count++
-		report := d.Sweep(w.scratch().Scratch)
-		d.raiseAlerts(&report, w.Now())
-		switch {
-		case d.session != nil:
-			b.endIfExpired(w, d.session)
-		case d.isNamed() && d.isIdle(&report, w.Now()):
+		report := d.sweep(w)
+		if d.isIdle(&report, w.Now()) {
 			b.removeIfUnused(w, d, report.Depth)
 		}
 	}
+	return ""
+}
+
+// sweepOthers visits the other durable destinations from an id on. It returns the id to go on from, or 0 after the last.
+func (b *Broker) sweepOthers(w *Writer, from uint64) (next uint64) {
+	count := 0
+	for d := range scan.Unlocked(b.mu.RLocker(), &b.stored, from) {
+		if d.isNamed() {
+			continue
+		}
+		if !mayGoOnSweeping(w, count) {
+			return d.ID()
+		}
+		count++
+		d.sweep(w)
+		if d.session != nil {
+			b.endIfExpired(w, d.session)
+		}
+	}
 	return 0
+}
+
+// mayGoOnSweeping is asked before each visit, with the number of those before it. It flushes if that is due.
+func mayGoOnSweeping(w *Writer, visited int) bool {
+	return visited < maxSwept && (visited%sweepBatch != 0 || w.Flush() == nil)
+}
+
+func (d *destination) sweep(w *Writer) queue.SweepReport {
+	report := d.Sweep(w.scratch().Scratch)
+	d.updateAlerts(&report, w.Now())
+	return report
 }
 
 // endIfExpired ends a session whose time is up. It takes the write lock only then, since it runs for each session.

@@ -11,6 +11,7 @@ import (
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
 	"github.com/trestle-mq/trestle/core/record"
+	"github.com/trestle-mq/trestle/core/scan"
 	"github.com/trestle-mq/trestle/core/selector"
 )
 
@@ -22,7 +23,9 @@ type Stop struct {
 	// Kind is "queue", "consumer", "consumer_queue", "share", "subscriber", "session", "durable_subscription", "forward", "gateway" or "bridge".
 	Kind string
 	Name string
-	Gets bool
+	// Queue is the queue that a consumer takes from.
+	Queue string
+	Gets  bool
 	// Reason is a word for programs: why the message would not get there, or what is special if it would. Detail is a sentence for people.
 	Reason, Detail string
 }
@@ -30,6 +33,8 @@ type Stop struct {
 // A Trace is where a message would go at this gateway.
 type Trace struct {
 	Stops []Stop
+	// Refusal is why the whole publish would wait or fail, so that no stop of any leg would get the message. It may be nil.
+	Refusal error
 
 	// The rest is for the bridges' part of the trace.
 
@@ -48,14 +53,17 @@ var verdictStops = map[queue.Verdict]Stop{
 	queue.NoConsumerSelects: {Reason: "selector", Detail: "it is selector_aware, and no connected consumer's selector matches"},
 	queue.Offline:           {Reason: "offline", Detail: "nobody is connected, and only persistent messages are kept for it"},
 	queue.NoRoom:            {Reason: "full", Detail: "it is at its policy's max_bytes, so the whole publish would wait or fail"},
-	queue.DiskLow:           {Reason: "full", Detail: "the disk has less than limits.disk_reserve free, so the whole publish would fail"},
 	queue.HeldUp:            {Gets: true, Reason: "waits", Detail: "it would keep the message behind others that cannot be read; the log says why"},
 	queue.NoConsumer:        {Gets: true, Reason: "waits", Detail: "it would keep the message until a consumer comes"},
-	queue.Suspended:         {Reason: "grant", Detail: "its grant has been withdrawn"},
-	queue.Denied:            {Reason: "grant", Detail: "its ACL does not allow the topic"},
+	queue.Suspended:         {Reason: "grant", Detail: "denied: its grant has been withdrawn"},
+	queue.Denied:            {Reason: "grant", Detail: "denied: its grants do not cover the topic"},
+	queue.DeniedToAll:       {Reason: "grant", Detail: "denied: no member's grants cover the topic, so it would drop the message"},
+	queue.Hidden:            {Reason: "mount", Detail: "the name lies outside its listener's mount"},
 	queue.NotExclusive:      {Reason: "exclusive", Detail: "an exclusive consumer has the queue"},
 	queue.GroupOfAnother:    {Reason: "exclusive", Detail: "another consumer has the message's group"},
 	queue.WindowFull:        {Gets: true, Reason: "waits", Detail: "its window is full, so it gets nothing until it acknowledges"},
+	queue.Outranked:         {Reason: "priority", Detail: "a consumer with a higher priority has room for the message"},
+	queue.PassedOver:        {Reason: "window_full", Detail: "its window is full, and another consumer has room for the message"},
 }
 
 func newStop(kind, title string, verdict queue.Verdict, condition *selector.Selector) Stop {
@@ -102,109 +110,244 @@ func (b *Broker) appendLegs(legs []Leg, leg Leg, reached map[name.Name]bool) []L
 			continue
 		}
 		reached[to.dest] = true
-		copied := *m
-		copied.Dest = to.dest
 		stop := Stop{Kind: "forward", Name: to.dest.String(), Gets: true, Detail: fmt.Sprintf("it gets a copy from %.200s", m.Dest)}
-		legs = b.appendLegs(legs, Leg{Stops: []Stop{stop}, Message: &copied}, reached)
+		legs = b.appendLegs(legs, Leg{Stops: []Stop{stop}, Message: to.copyOf(m, message.Now())}, reached)
 	}
 	return legs
 }
 
-// Trace says what would become of m at its Dest now, which is a leg of TraceForwards. It changes nothing.
-func (a Admin) Trace(m *message.Message) (Trace, error) {
-	b, fields := a.broker, &selector.MessageFields{Message: m}
-	t := Trace{Fields: fields}
-	if b.isElsewhere(m.Dest) {
-		return t, nil
-	}
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	if m.Dest.Kind == name.Queue {
-		t.traceQueue(b, fields)
-	} else {
-		t.traceTopic(b, fields)
-	}
-	return t, b.checkTemporary(m.Dest)
-}
+// A Sender is a connected client, in whose name a message is traced.
+type Sender struct{ client *Client }
 
-// traceTopic needs b.mu.
-func (t *Trace) traceTopic(b *Broker, f *selector.MessageFields) {
-	targets := b.matchTargets(nil, f.Dest, func(*binding) bool { return true })
-	t.ConsumerQueues = consumerQueuesOf(targets)
-	for _, target := range targets {
-		d := destinationOf(target.Queue)
-		kind := kindNames[d.kind]
-		switch {
-		case d.outbound != nil:
-			continue // the bridge says itself what it would do with the message
-		case d.Name().IsShare():
-			kind = "share"
-		case d.isNamed():
-			kind = "consumer_queue"
-		}
-		var condition *selector.Selector
-		if target.Filter != nil {
-			condition = target.Filter.Selector
-		}
-		t.Stops = append(t.Stops, newStop(kind, d.String(), target.Trace(f), condition))
-	}
-	t.traceScreens(b, f.Dest)
-	slices.SortFunc(t.Stops, func(a, b Stop) int { return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name)) })
-}
-
-// traceScreens adds the subscribers whose filters match a topic, and whose ACLs keep it from them. The caller holds b.mu.
-func (t *Trace) traceScreens(b *Broker, topic name.Name) {
-	seen := map[*destination]bool{}
-	for _, bound := range b.bindings.Match(nil, topic.Path) {
-		d := bound.dest
-		if seen[d] || !d.screensOut(topic) {
+// FindSender returns the one connected client that has a client id or an address.
+func (a Admin) FindSender(text string) (*Sender, error) {
+	var found *Sender
+	clients := &a.broker.clients
+	for c := range scan.Unlocked(&clients.mu, &clients.bySerial, 0) {
+		if c.login.ID != text && c.login.Address != text {
 			continue
 		}
-		seen[d] = true
-		stop := newStop(kindNames[d.kind], d.String(), queue.Denied, nil)
-		if decision := d.screen.Load().Decide(access.Subscribe, topic); decision.IsByDenyRule() {
-			stop.Detail = decision.Explain(access.Subscribe, d.principal())
+		if found != nil {
+			return nil, fmt.Errorf("several clients have the client id %.100q; give the address of the one that you mean", text)
 		}
-		t.Stops = append(t.Stops, stop)
+		found = &Sender{c}
 	}
+	if found == nil {
+		return nil, fmt.Errorf("a connected client with the client id or address %.100q: %w", text, ErrNotFound)
+	}
+	return found, nil
 }
 
-// traceQueue needs b.mu.
-func (t *Trace) traceQueue(b *Broker, f *selector.MessageFields) {
-	var consumers []queue.ConsumerVerdict
-	d, exists := b.named.Get(f.Dest.Path)
-	waits := "no consumer here wants the message, so it would wait"
-	if exists {
-		consumers, t.Exclusive = d.TraceConsumers(f.Message)
-	} else {
-		d, consumers = b.traceNewQueue(f.Message)
-		waits = "the queue does not exist yet, and would be made"
+// CheckPublish says why the sender may not publish to a whole name. It may be called on nil.
+func (s *Sender) CheckPublish(n name.Name) error {
+	if s == nil {
+		return nil
 	}
-	t.Stops = make([]Stop, 1, 1+len(consumers))
-	for _, c := range consumers {
-		t.Stops = append(t.Stops, newStop("consumer", c.Client.String(), c.Verdict, c.Selector))
+	c := s.client
+	if _, isVisible := c.unmounted(n); !isVisible {
+		return fmt.Errorf("%.200s lies outside the sender's mount %.200q", n, name.AppendDotted(nil, string(c.login.principal.Mount)))
 	}
-	verdict := new(d.target()).Trace(f)
-	stop := newStop("queue", f.Dest.String(), verdict, nil)
+	return c.broker.checkPublisher(c.acl.Load(), c.login.principal, n)
+}
+
+// Trace says what would become of m at its Dest now, which is a leg of TraceForwards. The sender may be nil. It changes nothing.
+func (a Admin) Trace(m *message.Message, sender *Sender) (Trace, error) {
+	b := a.broker
+	t := tracer{broker: b, fields: &selector.MessageFields{Message: m}, route: route{dest: m.Dest}}
+	t.Fields = t.fields
+	if sender != nil {
+		t.route.sender = sender.client
+	}
+	b.mu.RLock()
+	err := b.checkTemporary(m.Dest)
+	b.mu.RUnlock()
 	switch {
-	case verdict != queue.Gets && verdict != queue.NoConsumer:
-	case slices.ContainsFunc(t.Stops, func(s Stop) bool { return s.Gets }):
-		stop.Reason, stop.Detail = "", "one of its consumers would get the message"
+	case b.isElsewhere(m.Dest):
+		return t.Trace, nil
+	case m.Dest.Kind == name.Queue:
+		t.traceQueue()
 	default:
-		stop.Reason, stop.Detail = "waits", waits
+		t.traceTopic()
 	}
-	t.Stops[0] = stop
+	t.route.summarise()
+	if b.queues.DiskLow.Load() && t.route.usesDisk(m) {
+		t.Refusal = b.noRoomOnDisk(m.Dest)
+	}
+	return t.Trace, err
 }
 
-// traceNewQueue returns the queue that a message would make, outside the name space, and the verdicts of the wildcard consumers that it would get.
-func (b *Broker) traceNewQueue(m *message.Message) (d *destination, consumers []queue.ConsumerVerdict) {
-	d = &destination{broker: b, kind: record.KindNamed}
-	d.Init(b.queues, queue.Config{Properties: propertiesOf[d.kind], Name: m.Dest, Owner: d})
-	d.applyPolicy()
-	for _, sub := range b.wildcardConsumers.Match(nil, m.Dest.Path) {
-		if sub.Proxy == nil && sub.Name.Covers(m.Dest) {
-			consumers = append(consumers, d.TraceAttached(sub.window, &sub.ConsumerOptions, m))
+// A tracer makes a Trace. It holds Broker.mu only to find the targets, since a topic may have a million.
+type tracer struct {
+	Trace
+	broker *Broker
+	fields *selector.MessageFields
+	// route is as refresh would make it, except that it makes no queue.
+	route route
+}
+
+func (t *tracer) traceTopic() {
+	b, r := t.broker, &t.route
+	noLocal := map[*destination]bool{}
+	b.mu.RLock()
+	r.targets = b.matchTargets(nil, r.dest, func(bound *binding) bool {
+		if bound.excludes != nil {
+			noLocal[bound.dest] = true
+		}
+		return bound.takesFrom(r.sender)
+	})
+	matches := b.bindings.Match(nil, r.dest.Path)
+	b.mu.RUnlock()
+	t.ConsumerQueues = consumerQueuesOf(r.targets)
+	if b.network() != nil {
+		r.forwarder = b.network().Forwarder(r.dest, t.ConsumerQueues)
+	}
+
+	var groups [][]Stop // each has a destination's stop, and then those of its consumers
+	seen := map[*destination]bool{}
+	for i := range r.targets {
+		d := destinationOf(r.targets[i].Queue)
+		seen[d] = true
+		stops := t.traceTarget(&r.targets[i])
+		if r.sender == nil && noLocal[d] && stops[0].Gets && stops[0].Detail == "" {
+			stops[0].Detail = "it has a no-local subscription, which leaves out what it publishes itself"
+		}
+		if d.outbound == nil { // a bridge says itself what it would do with the message
+			groups = append(groups, stops)
 		}
 	}
-	return d, consumers
+	for _, bound := range matches {
+		d := bound.dest
+		switch {
+		case seen[d], d.outbound != nil:
+		case d.screensOut(r.dest):
+			groups = append(groups, []Stop{t.deniedStop(d, d.screen.Load())})
+		case noLocal[d]:
+			stop := Stop{Kind: d.stopKind(), Name: d.String(), Reason: "no_local", Detail: "it is the sender, and its subscription is no-local"}
+			groups = append(groups, []Stop{stop})
+		}
+		seen[d] = true
+	}
+	slices.SortFunc(groups, func(a, b []Stop) int {
+		return cmp.Or(strings.Compare(a[0].Kind, b[0].Kind), strings.Compare(a[0].Name, b[0].Name))
+	})
+	t.Stops = slices.Concat(groups...)
+}
+
+// stopKind is the Kind of a destination that a topic fills.
+func (d *destination) stopKind() string {
+	switch {
+	case d.Name().IsShare():
+		return "share"
+	case d.isNamed():
+		return "consumer_queue"
+	}
+	return kindNames[d.kind]
+}
+
+// traceTarget returns the stop of a target, followed by those of its consumers.
+func (t *tracer) traceTarget(target *queue.Target) []Stop {
+	d, found := destinationOf(target.Queue), target.Trace(t.fields)
+	var condition *selector.Selector
+	if target.Filter != nil {
+		condition = target.Filter.Selector
+	}
+	stop := newStop(d.stopKind(), d.String(), found.Verdict, condition)
+	if t.route.dest.Kind == name.Queue {
+		stop.Kind, t.Exclusive = "queue", found.Exclusive
+	}
+	if found.Verdict == queue.NoRoom {
+		t.Refusal = d.NoRoomFor(int64(t.fields.Size()))
+	}
+	if found.Verdict == queue.NoConsumer && d.isPrivate() {
+		stop = t.absentStop(d)
+	}
+	consumers := consumerStops(d, found.Consumers)
+	switch {
+	case !d.isNamed(), found.Verdict != queue.Gets:
+	case slices.ContainsFunc(consumers, func(s Stop) bool { return s.Gets }):
+		stop.Detail = "one of its consumers would get the message"
+	case d.Status().RemoteConsumers > 0:
+		stop.Reason, stop.Detail = "waits", "no consumer here wants the message, so it would wait for one at another gateway"
+	default:
+		stop.Reason, stop.Detail = "waits", "no consumer here wants the message, so it would wait"
+	}
+	return append([]Stop{stop}, consumers...)
+}
+
+func consumerStops(d *destination, consumers []queue.ConsumerVerdict) (stops []Stop) {
+	takers := 0
+	for _, c := range consumers {
+		if c.Verdict == queue.Gets {
+			takers++
+		}
+	}
+	for _, c := range consumers {
+		stop := newStop("consumer", c.Client.String(), c.Verdict, c.Selector)
+		stop.Queue = d.String()
+		if c.Verdict == queue.Gets && takers > 1 {
+			stop.Detail = fmt.Sprintf("it is one of %d consumers that take turns, and only one gets the message", takers)
+		}
+		stops = append(stops, stop)
+	}
+	return stops
+}
+
+// absentStop is for a session or a durable subscription that would keep the message. It applies what its client will meet on its return.
+func (t *tracer) absentStop(d *destination) Stop {
+	b, topic := t.broker, t.route.dest
+	b.mu.RLock()
+	acl, isKnown := d.ownersACL()
+	_, isVisible := b.unmounted(d.principal().Mount, topic)
+	b.mu.RUnlock()
+	switch {
+	case isKnown && !b.mayReceive(acl, topic):
+		stop := t.deniedStop(d, acl)
+		stop.Detail += "; it would keep the message, but deliver it only if that is granted again"
+		return stop
+	case !isVisible:
+		return newStop(d.stopKind(), d.String(), queue.Hidden, nil)
+	}
+	return newStop(d.stopKind(), d.String(), queue.NoConsumer, nil)
+}
+
+// deniedStop is for a destination whose ACL, which may be nil by now, keeps the topic from it.
+func (t *tracer) deniedStop(d *destination, acl *access.ACL) Stop {
+	stop := newStop(d.stopKind(), d.String(), queue.Denied, nil)
+	if acl == nil {
+		return stop
+	}
+	decision := acl.Decide(access.Subscribe, t.route.dest)
+	if decision.IsByDenyRule() {
+		stop.Detail = decision.Explain(access.Subscribe, nil)
+	}
+	return stop
+}
+
+func (t *tracer) traceQueue() {
+	b, r := t.broker, &t.route
+	b.mu.RLock()
+	d, exists := b.named.Get(r.dest.Path)
+	if !exists {
+		d, t.Refusal = b.trialQueue(r.dest), b.roomForQueue(r.dest)
+	}
+	b.mu.RUnlock()
+	r.targets = []queue.Target{d.target()}
+	t.Stops = t.traceTarget(&r.targets[0])
+	if !exists && t.Stops[0].Reason == "waits" {
+		t.Stops[0].Detail = "the queue does not exist yet, and would be made"
+	}
+}
+
+// trialQueue returns the queue that a message would make, with the consumers that it would get by wildcard.
+// It is outside the name space, and its consumers' windows know nothing of it. The caller holds b.mu.
+func (b *Broker) trialQueue(n name.Name) *destination {
+	d := &destination{broker: b, kind: record.KindNamed}
+	d.Init(b.queues, queue.Config{Properties: propertiesOf[d.kind], Name: n, Owner: d})
+	d.applyPolicy()
+	for _, sub := range b.wildcardConsumers.Match(nil, n.Path) {
+		if sub.Name.Covers(n) && (sub.admits == nil || sub.admits(n)) {
+			d.Attach(sub.window, &sub.ConsumerOptions)
+		}
+	}
+	return d
 }

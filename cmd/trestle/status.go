@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,12 +26,16 @@ type status struct {
 	Queues, Sessions, Retained    int
 	Scheduled                     int64
 	Published, Delivered, Expired int64
-	DeadLettered                  int64                            `json:"dead_lettered"`
-	BacklogMessages               int64                            `json:"backlog_messages"`
-	BacklogBytes                  int64                            `json:"backlog_bytes"`
-	DiskFree                      *int64                           `json:"disk_free"`
-	Alerts                        []struct{ Subject, Text string } `json:"troubles"`
+	DeadLettered                  int64          `json:"dead_lettered"`
+	BacklogMessages               int64          `json:"backlog_messages"`
+	BacklogBytes                  int64          `json:"backlog_bytes"`
+	DiskFree                      *int64         `json:"disk_free"`
+	Alerts                        []alert        `json:"troubles"`
+	AlertCounts                   map[string]int `json:"trouble_counts"`
+	CountedSince                  int64          `json:"counted_since"`
 }
+
+type alert struct{ Kind, Subject, Text string }
 
 func statusCommand() *cobra.Command {
 	return apiCommand(&cobra.Command{
@@ -62,8 +67,15 @@ func (s status) describe(t *display.Table) {
 	if s.Role == "active" {
 		s.describeFigures(t)
 	}
-	for _, alert := range s.Alerts {
-		t.Row("alert", alert.Subject+": "+alert.Text)
+	listed := map[string]int{}
+	for _, a := range s.Alerts {
+		t.Row("alert", a.Subject+": "+a.Text)
+		listed[a.Kind]++
+	}
+	for _, kind := range slices.Sorted(maps.Keys(s.AlertCounts)) {
+		if listed[kind] < s.AlertCounts[kind] {
+			t.Row("more alerts", fmt.Sprintf("%s: the worst %d of %d are listed", kind, listed[kind], s.AlertCounts[kind]))
+		}
 	}
 }
 
@@ -74,6 +86,8 @@ func (s status) describeFigures(t *display.Table) {
 	t.Row("retained", s.Retained)
 	t.Row("scheduled", s.Scheduled)
 	t.Row("backlog", messages(s.BacklogMessages)+", "+byteSize(s.BacklogBytes))
+	// A gateway of the first release does not say when it became active.
+	t.Row("counted since", formatTime(cmp.Or(s.CountedSince, s.Started))+", when the gateway became active:")
 	t.Row("published", s.Published)
 	t.Row("delivered", s.Delivered)
 	t.Row("expired", s.Expired)

@@ -11,12 +11,12 @@ import (
 )
 
 type trace struct {
-	Destination string
-	More        int
-	Access      *struct{ Publish, Subscribe permission }
-	Items       []struct {
-		Kind, Name, Reason, Detail string
-		Gets                       bool
+	Destination, Refusal string
+	More                 int
+	Access               *struct{ Publish, Subscribe permission }
+	Items                []struct {
+		Kind, Name, Queue, Reason, Detail string
+		Gets                              bool
 	}
 }
 
@@ -27,9 +27,9 @@ type permission struct {
 
 func traceCommand() *cobra.Command {
 	var (
-		headers, roles     []string
-		userName, clientID string
-		persistent         bool
+		headers, roles             []string
+		userName, clientID, sender string
+		persistent                 bool
 	)
 	cmd := apiCommand(&cobra.Command{
 		Use:   "trace DESTINATION",
@@ -48,6 +48,9 @@ func traceCommand() *cobra.Command {
 		}
 		query := url.Values{"destination": {destinationName(args[0])}, "persistent": {strconv.FormatBool(persistent)}}
 		query["user"], query["client_id"], query["role"] = []string{userName}, []string{clientID}, roles
+		if sender != "" {
+			query.Set("sender", sender)
+		}
 		for _, h := range parsed {
 			query.Add("header", h[0]+":"+h[1])
 		}
@@ -55,6 +58,7 @@ func traceCommand() *cobra.Command {
 	}, destinations)
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "give the message a header for selectors, as `NAME:VALUE`; may be repeated")
 	cmd.Flags().BoolVar(&persistent, "persistent", true, "trace a persistent message; --persistent=false traces a transient one (QoS 0)")
+	cmd.Flags().StringVar(&sender, "sender", "", "trace a message from the connected `CLIENT` that has this client id or address")
 	cmd.Flags().StringVar(&userName, "user", "", "check the rights of the user with this `NAME`")
 	cmd.Flags().StringVar(&clientID, "client-id", "", "the client `ID` that fills %c in the rules")
 	cmd.Flags().StringArrayVar(&roles, "role", nil, "a `ROLE` from a token or a listener; without --user, check an anonymous client; may be repeated")
@@ -69,13 +73,22 @@ func (t trace) describe(o *operator) error {
 			return err
 		}
 	}
+	if t.Refusal != "" {
+		if err := o.say("The publish would wait or fail: %s", t.Refusal); err != nil {
+			return err
+		}
+	}
 	if len(t.Items) == 0 {
 		return o.say("Nobody would get a message to %s: nothing subscribes to it.", t.Destination)
 	}
 	o.note("A message to %s:", t.Destination)
 	table := display.NewTable(o.cmd.OutOrStdout(), "GETS", "KIND", "NAME", "REASON", "DETAIL")
 	for _, stop := range t.Items {
-		table.Row(either(stop.Gets, "yes", "no"), stop.Kind, stop.Name, stop.Reason, stop.Detail)
+		title := stop.Name
+		if stop.Queue != "" && stop.Queue != t.Destination {
+			title += " on " + stop.Queue
+		}
+		table.Row(either(stop.Gets, "yes", "no"), stop.Kind, title, stop.Reason, stop.Detail)
 	}
 	err := table.Flush()
 	if t.More > 0 {

@@ -108,6 +108,7 @@ func (q *Queue) bufferAdmits(s *Scratch, size int, qos uint8) bool {
 	}
 	if !admitted {
 		q.count(Dropped)
+		q.counts.Overflowed++
 		return false
 	}
 	if len(s.congested) < maxCongested && q.isCongested(size) && !slices.Contains(s.congested, q) {

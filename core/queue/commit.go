@@ -198,6 +198,7 @@ func (q *Queue) storesTransient() bool {
 	}
 	if q.size >= most {
 		q.count(Dropped)
+		q.counts.Overflowed++
 		return false
 	}
 	return true

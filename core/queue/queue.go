@@ -96,6 +96,8 @@ type Rules struct {
 // Counts are what has happened to a queue's messages since the gateway started.
 type Counts struct {
 	Enqueued, Dequeued, Expired, Dropped int64
+	// Overflowed is the part of Dropped that went at the queue's bound, and not because its consumer may not or cannot take it.
+	Overflowed int64
 }
 
 // A Queue is an ordered backlog and the consumers that take from it.
@@ -379,6 +381,7 @@ func (q *Queue) dropOldest(maxBytes int64) {
 		switch result {
 		case found:
 			q.remove(r, Dropped)
+			q.counts.Overflowed++
 			q.activity.dropping = true
 		case exhausted:
 			i--

@@ -85,6 +85,7 @@ func (q *Queue) Memory() Memory {
 // A SweepReport is a queue's Status, and what has happened to the queue since the sweep before.
 type SweepReport struct {
 	Status
+	// Lost says that it has dropped messages at its bound.
 	Grew, Lost bool
 	// LastUsed is about when a message was last taken from it, or a consumer left.
 	LastUsed int64
@@ -98,7 +99,7 @@ func (q *Queue) Sweep(s *Scratch) SweepReport {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	a := &q.activity
-	report := SweepReport{Grew: q.counts.Enqueued > a.reported.Enqueued, Lost: q.counts.Dropped > a.reported.Dropped}
+	report := SweepReport{Grew: q.counts.Enqueued > a.reported.Enqueued, Lost: q.counts.Overflowed > a.reported.Overflowed}
 	if q.isBoundByShare() && q.size > q.share {
 		q.dispatch(s)
 	}

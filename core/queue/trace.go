@@ -1,7 +1,10 @@
 package queue
 
 import (
+	"slices"
+
 	"github.com/trestle-mq/trestle/core/message"
+	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/core/selector"
 )
@@ -17,36 +20,30 @@ const (
 	NoConsumerSelects
 	Offline // the message is not persistent, and nobody is connected
 	NoRoom
-	DiskLow
 	HeldUp // it would wait behind a record that cannot be read
 	NoConsumer
 	Suspended
-	Denied // the consumer's ACL does not allow the message's topic
+	Denied      // the consumer's ACL does not allow the message's topic
+	DeniedToAll // that is so for every member of a shared subscription, which therefore drops the message
+	Hidden      // the consumer's sink declines the message for its name
 	NotExclusive
 	GroupOfAnother
 	WindowFull
+	Outranked  // a consumer of a higher priority has room for the message
+	PassedOver // the consumer's window is full, and another's is not
 )
 
-// Trace returns what would become of a message that was published to the target now. It changes nothing.
-func (t *Target) Trace(f *selector.MessageFields) Verdict {
-	q, m := t.Queue, f.Message
-	verdict := t.Judge(f)
-	stored := m.QoS >= t.StoresFrom()
-	switch {
-	case verdict != Gets:
-		return verdict
-	case q.config.Durable && !stored && !q.HasConsumer():
-		return Offline
-	case stored && q.env.DiskLow.Load():
-		return DiskLow
-	case t.ClaimsRoom(m) && q.Room() < int64(m.Size()):
-		return NoRoom
-	case q.Status().Unreadable != nil:
-		return HeldUp
-	case !q.HasConsumer():
-		return NoConsumer
-	}
-	return Gets
+// A HidingSink is a Sink that declines every delivery whose destination or queue has a name that it Hides.
+type HidingSink interface {
+	Hides(name.Name) bool
+}
+
+// A Trace is what would become of a message at one target.
+type Trace struct {
+	Verdict
+	// Consumers has the local consumers of a shared queue, and Exclusive says that one of them has the queue to itself.
+	Consumers []ConsumerVerdict
+	Exclusive bool
 }
 
 // A ConsumerVerdict is what would become of a message at one consumer.
@@ -56,35 +53,104 @@ type ConsumerVerdict struct {
 	Selector *selector.Selector
 }
 
-// TraceConsumers returns a verdict for each local consumer of a shared queue, and whether one of them is exclusive. It changes nothing.
-func (q *Queue) TraceConsumers(m *message.Message) (verdicts []ConsumerVerdict, exclusive bool) {
+// Trace returns what would become of a message that was published to the target now. It changes nothing.
+func (t *Target) Trace(f *selector.MessageFields) Trace {
+	q := t.Queue
+	trace := Trace{Verdict: t.traceAdmission(f)}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.config.Shared {
+		trace.Consumers, trace.Exclusive = q.traceConsumers(f.Message), q.exclusive != nil
+	}
+	if trace.Verdict == Gets {
+		trace.Verdict = q.traceDispatch(f.Message, trace.Consumers)
+	}
+	return trace
+}
+
+// traceAdmission returns Gets if the message would enter the target's queue.
+func (t *Target) traceAdmission(f *selector.MessageFields) Verdict {
+	q, m := t.Queue, f.Message
+	verdict := t.Judge(f)
+	switch {
+	case verdict != Gets:
+		return verdict
+	case q.config.Durable && m.QoS < t.StoresFrom() && !q.HasConsumer():
+		return Offline
+	case t.ClaimsRoom(m) && q.Room() < int64(m.Size()):
+		return NoRoom
+	}
+	return Gets
+}
+
+// traceDispatch returns the verdict for a message that has entered the queue.
+func (q *Queue) traceDispatch(m *message.Message, consumers []ConsumerVerdict) Verdict {
+	isDenied := func(c ConsumerVerdict) bool { return c.Verdict == Denied }
+	if slices.ContainsFunc(consumers, isDenied) && q.isDeniedToAllMembers(m.Dest) {
+		return DeniedToAll
+	}
+	verdict := Gets
+	if len(q.consumers) == 0 {
+		verdict = NoConsumer
+	} else if !q.config.Shared {
+		verdict = q.consumers[0].traceOffer(m)
+	}
+	if q.cache.err != nil && (verdict == Gets || verdict == NoConsumer) {
+		return HeldUp
+	}
+	return verdict
+}
+
+// traceOffer returns Gets unless the consumer's window or sink would decline a message.
+func (c *Consumer) traceOffer(m *message.Message) Verdict {
+	if m.Dest.Kind == name.Topic && c.window.recipient.denies(m.Dest) {
+		return Denied
+	}
+	sink, hides := c.window.sink.(HidingSink)
+	if hides && (sink.Hides(m.Dest) || sink.Hides(c.queue.Name())) {
+		return Hidden
+	}
+	return Gets
+}
+
+// traceConsumers goes through the consumers by rank, as dispatchByRank does.
+func (q *Queue) traceConsumers(m *message.Message) (verdicts []ConsumerVerdict) {
+	var first *Consumer // is the first that would take the message at once
+	scratch := new(Scratch)
 	for _, c := range q.consumers {
-		if c.browser == nil && !c.isProxy() {
-			verdicts = append(verdicts, q.traceConsumer(c, m))
+		if c.browser != nil || c.isProxy() {
+			continue
+		}
+		verdict := q.traceConsumer(scratch, c, m)
+		if verdict == Gets && first == nil {
+			first = c
+		} else if verdict == Gets && c.rank < first.rank {
+			verdict = Outranked
+		}
+		verdicts = append(verdicts, ConsumerVerdict{verdict, c.window.recipient.Client, c.selector})
+	}
+	for i := range verdicts {
+		if first != nil && verdicts[i].Verdict == WindowFull {
+			verdicts[i].Verdict = PassedOver
 		}
 	}
-	return verdicts, q.exclusive != nil
+	return verdicts
 }
 
-// TraceAttached returns the verdict for a consumer that would be attached to a shared queue, which has none yet. It changes nothing.
-func (q *Queue) TraceAttached(w *Window, options *ConsumerOptions, m *message.Message) ConsumerVerdict {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.traceConsumer(&Consumer{queue: q, window: w, selector: options.Selector, suspended: !w.recipient.mayReceive(q.Name())}, m)
-}
-
-func (q *Queue) traceConsumer(c *Consumer, m *message.Message) ConsumerVerdict {
-	verdict, _ := q.judge(new(Scratch), c, &record.Entry{Message: *m}, 0)
+func (q *Queue) traceConsumer(s *Scratch, c *Consumer, m *message.Message) Verdict {
+	verdict, _ := q.judge(s, c, &record.Entry{Message: *m}, 0)
+	if verdict == Gets {
+		verdict = c.traceOffer(m)
+	}
 	switch {
 	case c.suspended:
-		verdict = Suspended
+		return Suspended
 	case verdict != Gets:
+		return verdict
 	case q.exclusive != nil && q.exclusive != c:
-		verdict = NotExclusive
-	case c.window.free() == 0:
-		verdict = WindowFull
+		return NotExclusive
+	case c.window.wantsAck(c.qos(m.QoS)) && c.window.free() == 0:
+		return WindowFull
 	}
-	return ConsumerVerdict{verdict, c.window.recipient.Client, c.selector}
+	return Gets
 }

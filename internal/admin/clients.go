@@ -15,17 +15,19 @@ type subscription struct {
 	Destination string `json:"destination"`
 	MQTTTopic   string `json:"mqtt_topic,omitempty"`
 	Selector    string `json:"selector,omitempty"`
+	Denied      string `json:"denied,omitempty"`
 }
 
 type subscriptions struct {
-	Count int            `json:"subscription_count"`
-	First []subscription `json:"subscriptions"`
+	Count  int            `json:"subscription_count"`
+	Denied int            `json:"denied_subscriptions"`
+	First  []subscription `json:"subscriptions"`
 }
 
 func subscriptionsOf(s core.SubscriptionList) subscriptions {
-	list := subscriptions{s.Count, make([]subscription, len(s.First))}
+	list := subscriptions{s.Count, s.Denied, make([]subscription, len(s.First))}
 	for i, sub := range s.First {
-		list.First[i] = subscription{sub.Name.String(), mqttTopic(sub.Name), sub.Selector}
+		list.First[i] = subscription{sub.Name.String(), mqttTopic(sub.Name), sub.Selector, sub.Denial}
 	}
 	return list
 }
@@ -43,6 +45,7 @@ type client struct {
 	WindowFull     bool  `json:"window_full"`
 	Waiting        int64 `json:"waiting"`
 	Dropped        int64 `json:"dropped"`
+	Slow           bool  `json:"slow"`
 }
 
 // serial formats a serial number as text, because JavaScript's numbers cannot hold every uint64.
@@ -70,7 +73,7 @@ func listClients(r *request) (any, error) {
 	return paged(found, limit, func(c core.ClientInfo) client {
 		return client{
 			serial(c.Serial), c.ID, c.Protocol, c.Version, c.Address, c.User, c.Since,
-			subscriptionsOf(c.Subscriptions), c.Unacknowledged, c.WindowFull, c.Waiting, c.Dropped,
+			subscriptionsOf(c.Subscriptions), c.Unacknowledged, c.WindowFull, c.Waiting, c.Dropped, c.Slow,
 		}
 	}, func(c core.ClientInfo) string { return serial(c.Serial) }), nil
 }

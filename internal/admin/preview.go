@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -25,7 +27,11 @@ func getPreview(r *request) (any, error) {
 	if err := to.CheckPublish(); err != nil {
 		return nil, err
 	}
-	found := r.Broker.Admin().Preview(to)
+	action := cmp.Or(r.query("action"), "send")
+	if action != "send" && action != "move" {
+		return nil, errors.New("action must be send or move")
+	}
+	found := r.Broker.Admin().Preview(to, action == "move")
 	p := preview{Destination: to.String(), NewQueue: found.NewQueue}
 	switch {
 	case found.DropsPast > 0:
@@ -42,7 +48,7 @@ func getPreview(r *request) (any, error) {
 // hasSubscriber reports whether anything here or beyond a bridge might take a topic's messages.
 func (r *request) hasSubscriber(topic name.Name) bool {
 	m := &message.Message{Dest: topic, QoS: 1, Priority: message.DefaultPriority}
-	local, err := r.Broker.Admin().Trace(m)
+	local, err := r.Broker.Admin().Trace(m, nil)
 	if err != nil {
 		return false
 	}
@@ -50,8 +56,10 @@ func (r *request) hasSubscriber(topic name.Name) bool {
 	if r.Network != nil {
 		remote = append(remote, r.Network.Trace(m, local)...)
 	}
-	mightGet := func(s core.Stop) bool { return s.Gets || s.Reason == "selector" || s.Reason == "link_down" }
-	return len(local.Stops) > 0 || slices.ContainsFunc(remote, mightGet)
+	mightGet := func(s core.Stop) bool {
+		return s.Gets || s.Reason == "selector" || s.Reason == "link_down" || s.Reason == "full"
+	}
+	return slices.ContainsFunc(local.Stops, mightGet) || slices.ContainsFunc(remote, mightGet)
 }
 
 // watchForQueue returns a function that reports whether n is a queue which has been made since this call.

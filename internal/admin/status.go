@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"maps"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/limit"
@@ -25,6 +26,8 @@ type status struct {
 	Failover *failover `json:"failover,omitempty"`
 	// Alerts is left out on a standby that has none.
 	Alerts []alert `json:"troubles,omitzero"`
+	// AlertCounts has the number of alerts of each kind that has any, which may be more than Alerts lists.
+	AlertCounts map[string]int `json:"trouble_counts,omitzero"`
 	*Figures
 }
 
@@ -36,6 +39,8 @@ type Figures struct {
 	Retained    int            `json:"retained"`
 	Scheduled   int64          `json:"scheduled"`
 
+	// CountedSince is when the counts below began.
+	CountedSince int64            `json:"counted_since"`
 	Published    int64            `json:"published"`
 	Delivered    int64            `json:"delivered"`
 	Expired      int64            `json:"expired"`
@@ -56,7 +61,8 @@ type alert struct {
 }
 
 var alertTexts = map[core.AlertKind]string{
-	core.Unconsumed:     "It is growing and has no consumer. Messages waiting: %d.",
+	core.Unconsumed:     "It has no consumer. Messages waiting: %d.",
+	core.PilingUp:       "It has a consumer that is stuck or too slow, so it is piling up. Messages waiting: %d.",
 	core.Unreadable:     "Its next messages cannot be read, and the log says why. Messages waiting: %d.",
 	core.DeadLetters:    "It holds dead letters: %d.",
 	core.FullQueue:      "It has reached its policy's max_bytes, so its producers are held back. Messages waiting: %d.",
@@ -72,19 +78,38 @@ func getStatus(r *request) (any, error) {
 	}
 	s.Failover = r.failover()
 	s.Alerts = append(s.Failover.alerts(), s.Alerts...)
-	if r.Active == nil {
-		return s, nil
+	if r.Active != nil {
+		r.describeActive(&s)
 	}
+	s.countAlerts()
+	return s, nil
+}
+
+// countAlerts counts the kinds of alert that are listed in full.
+func (s *status) countAlerts() {
+	if s.Alerts == nil {
+		return
+	}
+	listed := map[string]int{}
+	for _, a := range s.Alerts {
+		listed[a.Kind]++
+	}
+	maps.Copy(listed, s.AlertCounts)
+	s.AlertCounts = listed
+}
+
+func (r *request) describeActive(s *status) {
 	stats := r.Broker.Admin().Stats()
 	s.Role = "active"
 	s.Figures = &Figures{
 		Connections: map[string]int{},
 		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
-		Published: stats.Published, Delivered: stats.Delivered, Expired: stats.Expired, DeadLettered: stats.DeadLettered,
+		CountedSince: stats.Since, Published: stats.Published, Delivered: stats.Delivered, Expired: stats.Expired, DeadLettered: stats.DeadLettered,
 		Dropped: stats.Dropped, Refused: map[string]int64{},
 		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes,
 	}
-	s.Alerts = append(r.alerts(stats), s.Alerts...)
+	ofQueues, counts := r.queueAlerts()
+	s.Alerts, s.AlertCounts = append(append(r.alerts(stats), ofQueues...), s.Alerts...), counts
 	for _, p := range protocols.All {
 		s.Connections[p.Name] = stats.Connections[p.Name]
 	}
@@ -94,7 +119,6 @@ func getStatus(r *request) (any, error) {
 	if stats.DiskFree != storage.Unlimited {
 		s.DiskFree = &stats.DiskFree
 	}
-	return s, nil
 }
 
 func (r *request) alerts(stats core.Stats) []alert {
@@ -113,8 +137,20 @@ func (r *request) alerts(stats core.Stats) []alert {
 			list = append(list, alert{"link_stalled", l.Name, text})
 		}
 	}
-	for _, t := range r.Broker.Admin().Alerts() {
-		list = append(list, alert{string(t.Kind), t.Subject, fmt.Sprintf(alertTexts[t.Kind], t.Messages)})
-	}
 	return list
+}
+
+// queueAlerts returns the worst alerts about queues and subscribers, and the whole number of each kind that has any.
+func (r *request) queueAlerts() (list []alert, counts map[string]int) {
+	worst, all := r.Broker.Admin().Alerts()
+	for _, a := range worst {
+		list = append(list, alert{a.Kind.String(), a.Subject, fmt.Sprintf(alertTexts[a.Kind], a.Messages)})
+	}
+	counts = map[string]int{}
+	for kind, count := range all {
+		if count > 0 {
+			counts[kind.String()] = count
+		}
+	}
+	return list, counts
 }

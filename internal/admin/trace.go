@@ -1,12 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/access"
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
@@ -15,9 +17,19 @@ import (
 type traceItem struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
+	Queue  string `json:"queue,omitempty"`
 	Gets   bool   `json:"gets"`
 	Reason string `json:"reason"`
 	Detail string `json:"detail"`
+}
+
+type traceResult struct {
+	Destination string      `json:"destination"`
+	Items       []traceItem `json:"items"`
+	More        int         `json:"more"`
+	// Refusal says why the whole publish would wait or fail.
+	Refusal string       `json:"refusal,omitempty"`
+	Access  *traceAccess `json:"access,omitempty"`
 }
 
 // maxTraceItems bounds the response for a topic with very many subscribers.
@@ -43,44 +55,67 @@ func trace(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	stops, more, err := r.traceStops(&m)
-	if err != nil {
+	var sender *core.Sender
+	if r.query("sender") != "" {
+		sender, err = r.Broker.Admin().FindSender(r.query("sender"))
+		if err != nil {
+			return nil, err
+		}
+	}
+	result := traceResult{Destination: m.Dest.String(), Items: []traceItem{}, Access: rights}
+	if err := r.traceLegs(&result, &m, sender); err != nil {
 		return nil, err
 	}
-	items := make([]traceItem, len(stops))
-	for i, s := range stops {
-		items[i] = traceItem(s)
-	}
-	return struct {
-		Destination string       `json:"destination"`
-		Items       []traceItem  `json:"items"`
-		More        int          `json:"more"`
-		Access      *traceAccess `json:"access,omitempty"`
-	}{m.Dest.String(), items, more, rights}, nil
+	return result, nil
 }
 
-// traceStops returns the stops of a message and of its copies, and how many it has left out.
-func (r *request) traceStops(m *message.Message) (stops []core.Stop, more int, err error) {
-	room := maxTraceItems
+// traceLegs adds the stops of a message and of its copies.
+func (r *request) traceLegs(result *traceResult, m *message.Message, sender *core.Sender) error {
+	room, refusal := maxTraceItems, sender.CheckPublish(m.Dest)
 	for _, leg := range r.Broker.Admin().TraceForwards(m) {
-		stops = append(stops, leg.Stops...)
+		result.add(leg.Stops)
 		if leg.Message == nil {
 			continue
 		}
-		local, err := r.Broker.Admin().Trace(leg.Message)
+		local, err := r.Broker.Admin().Trace(leg.Message, sender)
 		if err != nil {
-			return nil, 0, err
+			return err
 		}
+		refusal = cmp.Or(refusal, local.Refusal)
 		shown := min(len(local.Stops), room)
-		stops = append(stops, local.Stops[:shown]...)
+		result.add(local.Stops[:shown])
 		room -= shown
-		more += len(local.Stops) - shown
+		result.More += len(local.Stops) - shown
 		if r.Network != nil {
-			stops = append(stops, r.Network.Trace(leg.Message, local)...)
+			result.add(r.Network.Trace(leg.Message, local))
 		}
-		stops = append(stops, r.Foreign.Trace(leg.Message)...)
+		result.add(r.Foreign.Trace(leg.Message))
 	}
-	return stops, more, nil
+	if refusal != nil {
+		result.refuse(refusal)
+	}
+	return nil
+}
+
+func (t *traceResult) add(stops []core.Stop) {
+	for _, stop := range stops {
+		t.Items = append(t.Items, traceItem(stop))
+	}
+}
+
+// refuse takes the message from every stop, since a publish reaches all of them or none.
+func (t *traceResult) refuse(refusal error) {
+	t.Refusal = refusal.Error()
+	reason := "grant"
+	if errors.Is(refusal, limit.ErrFull) {
+		reason = "full"
+	}
+	for i := range t.Items {
+		item := &t.Items[i]
+		if item.Gets {
+			item.Gets, item.Reason, item.Detail = false, reason, "the whole publish would wait or fail"
+		}
+	}
 }
 
 // A traceAccess says what the client that a trace names may do at the destination.

@@ -107,12 +107,9 @@ func (s scrape) broker(b *core.Broker) {
 	if stats.DiskFree != storage.Unlimited {
 		s.add("disk_free_bytes", stats.DiskFree, "Free space where the store lives.")
 	}
-	alerts := map[core.AlertKind]int64{core.Unconsumed: 0, core.DeadLetters: 0, core.FullQueue: 0, core.SlowSubscriber: 0, core.AbsentBacklog: 0, core.Unreadable: 0}
-	for _, t := range b.Admin().Alerts() {
-		alerts[t.Kind]++
-	}
+	_, alerts := b.Admin().Alerts()
 	for kind, count := range alerts {
-		s.with("kind", string(kind)).add("troubles", count, "Alerts about queues and subscribers, up to 50 of each kind.")
+		s.with("kind", kind.String()).add("troubles", int64(count), "Queues and subscribers that have an alert.")
 	}
 }
 
