@@ -21,10 +21,12 @@ type Reloads struct {
 	Failures int64
 }
 
-// A Certificate is one that the gateway presents. Its times are those of the member of its chain that expires first.
+// A Certificate is one that the gateway presents or trusts. Its times are those of the member of its file that expires first.
 type Certificate struct {
 	// Name says where the configuration names it.
-	Name                string
+	Name string
+	// Authority is the subject of a certificate that the gateway trusts. It is empty for one that it presents.
+	Authority           string
 	NotBefore, NotAfter time.Time
 }
 
@@ -55,7 +57,11 @@ func (a *API) upkeepAlerts() (list []alert) {
 		if c.NotAfter.Before(time.Now()) {
 			verb = "expired"
 		}
-		text := fmt.Sprintf("It %s on %s. Replace the certificate.", verb, c.NotAfter.UTC().Format("2006-01-02 at 15:04 MST"))
+		end := c.NotAfter.UTC().Format("2006-01-02 at 15:04 MST")
+		text := fmt.Sprintf("It %s on %s. Replace the certificate.", verb, end)
+		if c.Authority != "" {
+			text = fmt.Sprintf("Its authority %.200q %s on %s. Renew that certificate, or remove it if nothing depends on it.", c.Authority, verb, end)
+		}
 		list = append(list, alert{Kind: "certificate_expiring", Subject: c.Name, Text: text})
 	}
 	return list

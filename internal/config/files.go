@@ -21,8 +21,10 @@ type Files struct {
 	// BridgeAuthorities and BridgeCertificates are keyed by the name of the bridge.
 	BridgeAuthorities  map[string]*x509.CertPool
 	BridgeCertificates map[string]*tls.Certificate
-	TokenKeys          []auth.Key
-	TokenAuthorities   *x509.CertPool
+	// Trusted has the certificates in each file of authorities, by the setting that names the file.
+	Trusted          map[string][]*x509.Certificate
+	TokenKeys        []auth.Key
+	TokenAuthorities *x509.CertPool
 }
 
 // ReadFiles reads every file that the configuration names, and reports all that are wrong.
@@ -60,7 +62,31 @@ func (c *Config) ReadFiles() (Files, error) {
 		u := &c.Users[i]
 		note(readPassword(&u.Password, u.PasswordFile, "user", u.Name))
 	}
+	if len(problems) == 0 {
+		f.Trusted, err = c.readTrusted()
+		note(err)
+	}
 	return f, errors.Join(problems...)
+}
+
+// readTrusted reads the authorities' certificates one by one, since a pool does not give them back.
+func (c *Config) readTrusted() (map[string][]*x509.Certificate, error) {
+	files := []pemFile{{"tls.ca", c.TLS.CA}, {"jwt.ca", c.JWT.CA}}
+	for _, b := range c.Bridges {
+		files = append(files, pemFile{"bridge." + b.Name + ".ca", b.CA})
+	}
+	trusted := map[string][]*x509.Certificate{}
+	for _, file := range files {
+		if file.path == "" {
+			continue
+		}
+		certificates, err := file.parseCertificates()
+		if err != nil {
+			return nil, err
+		}
+		trusted[file.key] = certificates
+	}
+	return trusted, nil
 }
 
 // filePaths returns the keys that name a file, whether or not they are set.

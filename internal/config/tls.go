@@ -182,14 +182,23 @@ func (f pemFile) blocks(kinds ...string) (blocks []*pem.Block, err error) {
 
 // certificates returns the file's certificates as PEM, after checking that each can be parsed.
 func (f pemFile) certificates() (encoded []byte, err error) {
-	blocks, err := f.blocks("CERTIFICATE")
-	for i, block := range blocks {
-		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return nil, fmt.Errorf("%s has an error in certificate %d (%w); remove that certificate, or have it issued again", f, i+1, err)
-		}
-		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})...)
+	parsed, err := f.parseCertificates()
+	for _, c := range parsed {
+		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw})...)
 	}
 	return encoded, err
+}
+
+func (f pemFile) parseCertificates() (parsed []*x509.Certificate, err error) {
+	blocks, err := f.blocks("CERTIFICATE")
+	for i, block := range blocks {
+		c, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, fmt.Errorf("%s has an error in certificate %d (%w); remove that certificate, or have it issued again", f, i+1, err)
+		}
+		parsed = append(parsed, c)
+	}
+	return parsed, err
 }
 
 func (f pemFile) privateKey() ([]byte, error) {

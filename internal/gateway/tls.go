@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/trestle-mq/trestle/core/access"
@@ -98,7 +100,7 @@ func clientAuth(l config.Listener, all config.TLS) tls.ClientAuthType {
 	}
 }
 
-// setCertificates notes when each certificate that the gateway presents expires.
+// setCertificates notes when each certificate that the gateway presents or trusts expires.
 func (s *settings) setCertificates(files *config.Files) {
 	note := func(name string, chain *tls.Certificate) {
 		if chain == nil {
@@ -117,4 +119,22 @@ func (s *settings) setCertificates(files *config.Files) {
 	for _, b := range s.Bridges {
 		note("bridge."+b.Name+".cert", files.BridgeCertificates[b.Name])
 	}
+	for _, key := range slices.Sorted(maps.Keys(files.Trusted)) {
+		first := firstToExpire(files.Trusted[key])
+		s.certificates = append(s.certificates, admin.Certificate{
+			Name: key, Authority: first.Subject.String(), NotBefore: first.NotBefore, NotAfter: first.NotAfter,
+		})
+	}
+}
+
+// firstToExpire picks among some authorities. It passes over a certificate that has been renewed with the same name and key.
+func firstToExpire(authorities []*x509.Certificate) *x509.Certificate {
+	isRenewed := func(old *x509.Certificate) bool {
+		return slices.ContainsFunc(authorities, func(c *x509.Certificate) bool {
+			isSame := bytes.Equal(c.RawSubject, old.RawSubject) && bytes.Equal(c.RawSubjectPublicKeyInfo, old.RawSubjectPublicKeyInfo)
+			return isSame && c.NotAfter.After(old.NotAfter)
+		})
+	}
+	current := slices.DeleteFunc(slices.Clone(authorities), isRenewed)
+	return slices.MinFunc(current, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 }

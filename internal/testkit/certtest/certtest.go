@@ -53,6 +53,13 @@ func NewAuthority() *Authority {
 	return &Authority{encode("CERTIFICATE", der), must(x509.ParseCertificate(der)), key}
 }
 
+// Expiring returns another certificate of the authority as PEM, which has one hour left of a long life.
+func (a *Authority) Expiring() []byte {
+	c := *a.certificate
+	c.NotBefore, c.NotAfter = time.Now().AddDate(-1, 0, 0), time.Now().Add(time.Hour)
+	return encode("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, &c, &c, &a.key.PublicKey, a.key)))
+}
+
 // Issue returns a certificate that is valid for a client with this name, and for a server with this name or on
 // 127.0.0.1.
 func (a *Authority) Issue(name string) Pair {
