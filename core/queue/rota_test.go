@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/trestle-mq/trestle/core/queue"
@@ -50,6 +51,21 @@ func TestSuspendedConsumerHasItsTurnAgainAfterwards(t *testing.T) {
 		other.expect("a")
 		h.inBatch(func(s *queue.Scratch) { suspended.consumer.Suspend(s, false) })
 		suspended.expect("b")
+	})
+}
+
+func TestTraceRanksConsumersWhateverTheOrderOfTheirArrival(t *testing.T) {
+	run(t, func(h *host) {
+		q := h.newQueue(named)
+		h.consume(q, 1, plain)
+		h.consume(q, 1, queue.ConsumerOptions{Priority: 1})
+		var got []queue.Verdict
+		for _, c := range targetsOf(q)[0].Trace(&selector.MessageFields{Message: newMessage("a")}).Consumers {
+			got = append(got, c.Verdict)
+		}
+		if !slices.Equal(got, []queue.Verdict{queue.Gets, queue.Outranked}) {
+			h.Errorf("the verdicts are %v, want the higher priority first, and the other outranked", got)
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trestle-mq/trestle/core/message"
@@ -117,7 +118,8 @@ func (c *Consumer) traceOffer(m *message.Message) Verdict {
 func (q *Queue) traceConsumers(m *message.Message) (verdicts []ConsumerVerdict) {
 	var first *Consumer // is the first that would take the message at once
 	scratch := new(Scratch)
-	for _, c := range q.consumers {
+	byRank := slices.SortedStableFunc(slices.Values(q.consumers), func(a, b *Consumer) int { return cmp.Compare(b.rank, a.rank) })
+	for _, c := range byRank {
 		if c.browser != nil || c.isProxy() {
 			continue
 		}
