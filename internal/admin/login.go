@@ -152,7 +152,8 @@ func logIn(r *request) (any, error) {
 
 func logOut(r *request) (any, error) {
 	id := r.sessionID()
-	if operator, err := r.api.Sessions.Resume(id); err == nil {
+	operator, err := r.api.Sessions.Resume(id)
+	if err == nil {
 		r.api.Log.Info().Str("client", r.RemoteAddr).Str("user", operator.User).Msg("an operator logged out")
 	}
 	r.api.Sessions.End(id)

@@ -8,7 +8,7 @@ import (
 func TestWatchShowsAWholeBurstInOrder(t *testing.T) {
 	g, o := start(t, "")
 	next, end := o.watch("topic", " plant/# ")
-	defer end()
+	defer func() { _ = end() }()
 	bodies := numbers(0, 3000)
 	g.STOMP().SendAll("/topic/plant.7", bodies)
 	for len(bodies) > 0 {
@@ -27,7 +27,7 @@ func TestWatchCountsWhatItCannotHold(t *testing.T) {
 	const sent = 64
 	g, o := start(t, "")
 	next, end := o.watch("topic", "plant/#", "body_bytes", "1048576")
-	defer end()
+	defer func() { _ = end() }()
 	// Nothing is read meanwhile, and this is more than the watch and the sockets hold.
 	client, large := g.STOMP(), strings.Repeat("x", 1<<20)
 	for range sent {

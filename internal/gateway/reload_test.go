@@ -36,7 +36,7 @@ func TestAutoReloadDecidesWhatIsPickedUp(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer g.Stop()
+			t.Cleanup(func() { _ = g.Stop() })
 
 			write("secret", "a new one")
 			write("trestle.toml", toml+"[[user]]\nname = 'bob'\npassword = 'b'\n")
