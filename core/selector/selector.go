@@ -33,8 +33,20 @@ type Fields interface {
 }
 
 // Parse compiles text. Blank text gives a nil Selector and no error. An error
-// gives the position of the fault, in characters from 1, and what was expected.
+// gives the position of the fault, in characters from 1, and what was expected. It ends with any Hint.
 func Parse(text string) (*Selector, error) {
+	s, err := parse(text)
+	if err == nil {
+		return s, nil
+	}
+	hint := Hint(text)
+	if hint == "" {
+		return nil, err
+	}
+	return nil, fmt.Errorf("%w; %s", err, hint)
+}
+
+func parse(text string) (*Selector, error) {
 	if len(text) > maxSourceBytes {
 		return nil, fmt.Errorf("the selector has %d bytes, and may have %d; shorten it", len(text), maxSourceBytes)
 	}
