@@ -107,6 +107,8 @@ type DestinationInfo struct {
 	// Depth and Bytes include the messages that are Unacknowledged.
 	Depth, Unacknowledged, Bytes int64
 	MaxBytes                     int64 // is 0 if no policy sets it
+	// Rate is the messages a second that have arrived at a queue lately.
+	Rate float64
 	// Consumers includes RemoteConsumers.
 	Consumers, RemoteConsumers int
 	// GroupConsumers counts the consumers of a topic's consumer queues, at any gateway. They are not among its Consumers.
@@ -156,7 +158,7 @@ func (d *destination) snapshot() DestinationInfo {
 	info := DestinationInfo{
 		Name: d.Name(), Counts: status.Counts, Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, MaxBytes: status.MaxBytes,
 		Consumers: status.Consumers, RemoteConsumers: status.RemoteConsumers, DeadLetters: b.limits().policies.IsDeadLetterQueue(d.Name()),
-		Mark: d.mark(status),
+		Mark: d.mark(status), Rate: status.Rate,
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()

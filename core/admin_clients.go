@@ -145,19 +145,26 @@ type SessionInfo struct {
 	Subscriptions     SubscriptionList
 
 	Depth, Unacknowledged, Bytes, Dropped int64
+	// Rate is the messages a second that have arrived lately.
+	Rate float64
 	// Mark stands for the messages that Depth counts.
 	Mark Mark
 }
 
 // Sessions returns up to limit persistent sessions and durable subscriptions, in the order of their serials, from one on.
 // If wanted is not nil, it picks among them.
-func (a Admin) Sessions(from uint64, limit int, wanted func(clientID, user string) bool) (list []SessionInfo) {
+func (a Admin) Sessions(from uint64, limit int, wanted func(clientID, user string) bool) []SessionInfo {
+	return a.SessionsByName(from, limit, func(clientID, user, _ string) bool { return wanted == nil || wanted(clientID, user) })
+}
+
+// SessionsByName is Sessions for a caller that also picks by the name of a durable subscription.
+func (a Admin) SessionsByName(from uint64, limit int, wanted func(clientID, user, durable string) bool) (list []SessionInfo) {
 	b := a.broker
 	for _, d := range scan.Locked(b.mu.RLocker(), &b.stored, from) {
 		if len(list) >= limit {
 			break
 		}
-		if d.isPrivate() && (wanted == nil || wanted(d.belongsTo())) {
+		if d.isPrivate() && wanted(d.sessionNames()) {
 			list = append(list, d.sessionSnapshot())
 		}
 	}
@@ -176,7 +183,7 @@ func (d *destination) belongsTo() (clientID, user string) {
 func (d *destination) sessionSnapshot() SessionInfo {
 	status := d.Status()
 	info := SessionInfo{
-		Serial: d.ID(), Connected: d.HasConsumer(), Mark: d.mark(status),
+		Serial: d.ID(), Connected: d.HasConsumer(), Mark: d.mark(status), Rate: status.Rate,
 		Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, Dropped: status.Dropped,
 	}
 	info.ClientID, info.User = d.belongsTo()

@@ -46,6 +46,8 @@ type Moved struct {
 	Count, Discarded int
 	// Dropped is how many messages the receiving queues dropped at their limits while the move ran.
 	Dropped int64
+	// Undeliverable is for a retry.
+	Undeliverable Undeliverable
 }
 
 // losses counts what one move destroys.

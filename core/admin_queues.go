@@ -1,38 +1,17 @@
 package core
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
+	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/queue"
-	"github.com/trestle-mq/trestle/core/selector"
 )
-
-// A scan gathers at most scanMessages messages, or about scanBytes of them, for one commit.
-const (
-	scanMessages = 4096
-	scanBytes    = 4 << 20
-)
-
-// A Selection picks among the messages that a queue holds when an operator's request begins.
-type Selection struct {
-	Queue    name.Name
-	Selector *selector.Selector
-	// IDs picks the first copy of each of these messages, and Copies picks exactly these copies. Each is nil for any.
-	IDs    map[message.ID]bool
-	Copies map[Copy]bool
-	// Counted, unless it is nil, leaves out the messages that have arrived since that Mark.
-	Counted *Mark
-	// After is where an earlier request stopped, or the zero Bookmark for the start.
-	After queue.Bookmark
-	Limit int // is 0 for none
-}
 
 // A BrowsedMessage is a copy of a message that a queue holds.
 type BrowsedMessage struct {
@@ -43,8 +22,12 @@ type BrowsedMessage struct {
 	Acquired bool
 	// Envelope is set for a message that waits for a bridge, or has come over one.
 	Envelope []byte
+	// Scanned is how many messages the request has looked at, up to and with this one.
+	Scanned int
 
 	unacked queue.Unacked
+	// stays is set by a scan's handler that passes the message over.
+	stays bool
 }
 
 // Copy returns the name of this stored copy.
@@ -63,42 +46,67 @@ func (a Admin) Browse(ctx context.Context, s Selection, visit func(*BrowsedMessa
 	return err
 }
 
+// Count returns how many messages Purge would remove.
+func (a Admin) Count(ctx context.Context, s Selection) (int, error) {
+	s.onlyWaiting = true
+	return a.scanNamed(ctx, s, false, handleAll)
+}
+
+func handleAll(_ *Writer, messages []BrowsedMessage) (int, error) { return len(messages), nil }
+
 // Purge removes the selected messages that no consumer has, and returns how many. It may be interrupted at any point.
 func (a Admin) Purge(ctx context.Context, s Selection) (int, error) {
-	count, err := a.scanNamed(ctx, s, true, func(_ *Writer, messages []BrowsedMessage) (int, error) { return len(messages), nil })
+	count, err := a.scanNamed(ctx, s, true, handleAll)
 	a.broker.opts.Log.Info().Stringer("queue", s.Queue).Int("messages", count).Msg("an operator purged messages")
 	return count, err
 }
 
 // Move is Purge, and publishes each message to another destination in the same commit. A message keeps its id.
-// With the zero Name, each must be a dead letter, and goes back to where it came from.
+// The zero Name asks for a retry, in which each dead letter goes back to where it came from. A retry leaves ordinary
+// messages and undeliverable dead letters where they are, and fails if the selection has nothing else.
 func (a Admin) Move(ctx context.Context, s Selection, to name.Name) (Moved, error) {
 	lost := losses{droppedBefore: map[*queue.Queue]int64{}}
+	var undeliverable Undeliverable
+	isRetry := to.Path == ""
+	s.onlyDeadLetters = isRetry
+	s.Progress = cmp.Or(s.Progress, new(Progress))
 	count, err := a.scanNamed(ctx, s, true, func(w *Writer, messages []BrowsedMessage) (int, error) {
 		for i := range messages {
-			if err := w.republish(messages[i].Message, s.Queue, to); err != nil {
+			m := messages[i].Message
+			r, err := w.moveRoute(&m, s.Queue, to)
+			if err == nil {
+				err = r.err
+			}
+			if err != nil && isRetry && !errors.Is(err, limit.ErrFull) {
+				undeliverable.note(&messages[i], err)
+				continue
+			}
+			if err == nil {
+				err = w.republish(m, r, isRetry)
+			}
+			if err != nil {
 				return i, err
 			}
 			lost.note(&messages[i].Message, w.batch.ops[len(w.batch.ops)-1].targets)
 		}
 		return len(messages), nil
 	})
-	moved := Moved{Count: count, Discarded: lost.discarded, Dropped: lost.dropped(ctx)}
+	isWholeQueue := s.After == queue.Bookmark{} && s.Progress.Next == queue.Bookmark{}
+	if err == nil && count == 0 && isWholeQueue {
+		err = undeliverable.Reason
+		if err == nil && s.Progress.Ordinary > 0 {
+			err = errNoDeadLetter
+		}
+	}
+	moved := Moved{Count: count, Undeliverable: undeliverable, Discarded: lost.discarded, Dropped: lost.dropped(ctx)}
 	a.broker.opts.Log.Info().Stringer("queue", s.Queue).Int("messages", count).Int("discarded", moved.Discarded).Int64("dropped", moved.Dropped).
 		Msg("an operator moved messages")
 	return moved, err
 }
 
-func (w *Writer) republish(m message.Message, from, to name.Name) error {
-	r, err := w.moveRoute(&m, from, to)
-	if err != nil {
-		return err
-	}
-	if r.err != nil {
-		return r.err
-	}
+func (w *Writer) republish(m message.Message, r *route, isRetry bool) error {
 	m.Dest, m.Retain = r.dest, false
-	if to.Path == "" { // a retry starts a new life, and not what is left of that in the dead-letter queue
+	if isRetry { // a retry starts a new life, and not what is left of that in the dead-letter queue
 		m.Expires = r.lifetime.Expiry(0, w.Now())
 	}
 	return w.admit(r, &m, new(queue.Turn))
@@ -179,7 +187,7 @@ func (a Admin) scanNamed(ctx context.Context, s Selection, removes bool, handle 
 
 // scan gives handle the selected messages of a destination, a batch at a time, and returns how many it was done with.
 // If the scan removes, it sees only messages that no consumer has. Those that handle is done with then leave
-// the queue in the same commit as whatever handle has staged, and the rest are requeued.
+// the queue in the same commit as whatever handle has staged. The rest are requeued, as are those that it has marked to stay.
 func (b *Broker) scan(ctx context.Context, d *destination, s Selection, removes bool, handle scanHandler) (total int, err error) {
 	browse := &queue.BrowseOptions{After: s.After, Acquire: removes}
 	if s.Counted != nil {
@@ -188,30 +196,31 @@ func (b *Broker) scan(ctx context.Context, d *destination, s Selection, removes 
 		}
 		browse.Before = &s.Counted.tails
 	}
-	w, sink := b.newWriter(), &scanSink{selection: s, removes: removes, taken: map[message.ID]bool{}, wake: make(chan struct{}, 1)}
+	w, sink := b.newWriter(), newScanSink(s, removes)
 	window := w.recipient.NewWindow(sink, queue.AckNone, 0)
-	sub := &Subscription{ConsumerOptions: queue.ConsumerOptions{
-		Name: d.Name(), MaxQoS: 2, Selector: s.Selector, Browse: browse,
-	}}
+	sub := &Subscription{ConsumerOptions: queue.ConsumerOptions{Name: d.Name(), MaxQoS: 2, Browse: browse}}
 	b.mu.Lock()
 	sub.begin(window)
 	sub.attach(d)
 	b.mu.Unlock()
 
 	var left []BrowsedMessage
-	for ended := false; !ended && err == nil; {
+	for err == nil && !sink.isDrained() {
 		window.Resume()
 		err = b.awaitScan(ctx, d, sink)
-		left, ended = sink.take()
+		left = sink.take()
 		if err != nil {
 			break
 		}
 		var done int
 		done, err = handle(w, left)
+		handled, stayed := splitStaying(left[:done])
 		if removes {
-			w.settleInCommit(unackedOfBrowsed(left[:done]), queue.Consumed)
+			w.settleInCommit(handled, queue.Consumed)
+			queue.Requeue(w.scratch().Scratch, stayed)
 		}
-		total, left = total+done, left[done:]
+		sink.noteStayed(len(stayed))
+		total, left = total+len(handled), left[done:]
 		err = errors.Join(err, w.Sync())
 	}
 
@@ -220,9 +229,9 @@ func (b *Broker) scan(ctx context.Context, d *destination, s Selection, removes 
 	b.detach(w, sub)
 	b.mu.Unlock()
 	if removes {
-		late, _ := sink.take()
-		queue.Requeue(w.scratch().Scratch, unackedOfBrowsed(append(left, late...)))
+		queue.Requeue(w.scratch().Scratch, unackedOfBrowsed(append(left, sink.take()...)))
 	}
+	sink.reportProgress()
 	w.endBatch()
 	return total, err
 }
@@ -251,68 +260,21 @@ func (b *Broker) awaitScan(ctx context.Context, d *destination, sink *scanSink) 
 	}
 }
 
+func splitStaying(messages []BrowsedMessage) (handled, stayed []queue.Unacked) {
+	for i := range messages {
+		if messages[i].stays {
+			stayed = append(stayed, messages[i].unacked)
+		} else {
+			handled = append(handled, messages[i].unacked)
+		}
+	}
+	return handled, stayed
+}
+
 func unackedOfBrowsed(messages []BrowsedMessage) []queue.Unacked {
 	deliveries := make([]queue.Unacked, len(messages))
 	for i := range messages {
 		deliveries[i] = messages[i].unacked
 	}
 	return deliveries
-}
-
-// A scanSink is the queue.Sink of a scan. It copies messages until it has a batch.
-type scanSink struct {
-	selection Selection
-	removes   bool
-	wake      chan struct{}
-
-	mu    sync.Mutex
-	batch []BrowsedMessage
-	bytes int                 // in batch
-	count int                 // in all batches
-	taken map[message.ID]bool // has those of the selection's IDs that it has found
-	ended bool
-}
-
-func (s *scanSink) Offer(d *queue.Delivery) queue.Outcome {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ids, copies := s.selection.IDs, s.selection.Copies
-	switch {
-	case s.ended || len(s.batch) >= scanMessages || s.bytes >= scanBytes:
-		return queue.Full
-	case d.EndOfBrowse:
-		s.ended = true
-		return queue.Accepted
-	case copies != nil && !copies[Copy{d.Bookmark(), d.ID}], ids != nil && (!ids[d.ID] || s.taken[d.ID]):
-		return queue.Declined
-	case ids != nil:
-		s.taken[d.ID] = true
-	}
-	m := BrowsedMessage{Bookmark: d.Bookmark(), History: d.History(), Acquired: d.IsAcquired(), Envelope: bytes.Clone(d.Envelope)}
-	_ = m.Decode(d.Append(nil)) // this makes a copy, which cannot fail
-	if s.removes {
-		m.unacked = d.Keep()
-	}
-	s.batch = append(s.batch, m)
-	s.bytes += d.Size()
-	s.count++
-	s.ended = s.count == s.selection.Limit || s.count == len(ids) || s.count == len(copies)
-	return queue.Accepted
-}
-
-func (s *scanSink) Flush() { signal(s.wake) }
-func (*scanSink) Lagging() {}
-
-func (s *scanSink) isReady() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.batch) > 0 || s.ended
-}
-
-// take returns the messages that have been gathered, and whether they are the last.
-func (s *scanSink) take() (batch []BrowsedMessage, ended bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	batch, s.batch, s.bytes = s.batch, nil, 0
-	return batch, s.ended
 }

@@ -122,6 +122,8 @@ type listing[T any] struct {
 	// headings are separated by spaces. The text empty is printed instead of a table that has no rows.
 	headings, empty string
 	rows            func(*display.Table, T)
+	// progress shows how many entries the gateway has looked at.
+	progress display.Progress
 }
 
 // print prints every page of the list. In JSON, the pages are joined into one.
@@ -133,20 +135,21 @@ func (l listing[T]) print(o *operator) error {
 		return l.printJSON(o)
 	}
 	table, seen := display.NewTable(o.cmd.OutOrStdout(), strings.Fields(l.headings)...), false
-	next, err := o.List(o.cmd.Context(), l.route, l.query, l.limit, func(raw json.RawMessage) error {
+	next, err := o.Search(o.cmd.Context(), l.route, l.query, l.limit, func(raw json.RawMessage) error {
 		return present(o, raw, func(item T) error {
 			seen = true
 			l.rows(table, item)
 			return nil
 		})
-	})
+	}, l.progress.Set)
+	l.progress.Clear()
 	err = errors.Join(err, table.Flush())
 	switch {
 	case err != nil:
 		return err
 	case next != "":
 		o.note("There are more; only the first %d are shown.", l.limit)
-	case !seen && l.query.Get("search")+l.query.Get("selector")+l.query.Get("destination") != "":
+	case !seen && l.query.Get("search")+l.query.Get("selector")+l.query.Get("body")+l.query.Get("destination") != "":
 		o.note("Nothing matches.")
 	case !seen:
 		o.note("%s", l.empty)
@@ -175,15 +178,25 @@ func (l listing[T]) printJSON(o *operator) error {
 
 // listCommand turns cmd into a command that prints a searchable list.
 func listCommand[T any](cmd *cobra.Command, l listing[T]) *cobra.Command {
-	search := cmd.Flags().String("search", "", "list only entries that contain this `TEXT`")
+	search := cmd.Flags().String("search", "", "list only entries that contain this `TEXT`, or match it as a pattern")
 	cmd.Flags().IntVar(&l.limit, "limit", 0, "list at most `N` entries (default all)")
 	return apiCommand(cmd, func(o *operator, _ []string) error {
 		l.query = url.Values{"search": {*search}}
-		if kind := cmd.Flags().Lookup("kind"); kind != nil {
-			l.query.Set("kind", kind.Value.String())
+		for _, key := range []string{"kind", "sort", "reverse"} {
+			if cmd.Flags().Changed(key) {
+				l.query.Set(key, cmd.Flags().Lookup(key).Value.String())
+			}
 		}
 		return l.print(o)
 	})
+}
+
+// addSort gives a listCommand the flags that have the gateway sort its list.
+func addSort(cmd *cobra.Command) {
+	cmd.Flags().String("sort", "", "sort by this `KEY`: name, depth, age or rate")
+	cmd.Flags().Bool("reverse", false, "reverse the order")
+	keys := cobra.FixedCompletions([]string{"name", "depth", "age", "rate"}, cobra.ShellCompDirectiveNoFileComp)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("sort", keys))
 }
 
 const (

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/selector"
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
@@ -66,6 +66,16 @@ func (o *operator) findQueue(text string) (destination, error) {
 	return page.Items[0], nil
 }
 
+// noteHint points out a selector that is valid, and probably does not mean what was meant.
+// For one that is not valid, the gateway's error has the hint.
+func noteHint(cmd *cobra.Command, text string) {
+	hint := selector.Hint(text)
+	if _, err := selector.Parse(text); err == nil && hint != "" {
+		// There is nowhere to report that standard error has failed.
+		_ = display.Line(cmd.ErrOrStderr(), "Check the selector: %s", hint)
+	}
+}
+
 // An outcome is how many messages a change affected, and how many their queue still holds.
 type outcome struct {
 	Count int64 `json:"count"`
@@ -74,6 +84,18 @@ type outcome struct {
 	Discarded int64 `json:"discarded,omitempty"`
 	Dropped   int64 `json:"dropped,omitempty"`
 	NewQueue  bool  `json:"new_queue,omitempty"`
+	// A retry leaves these in the queue.
+	Ordinary      int64 `json:"ordinary,omitempty"`
+	Undeliverable int64 `json:"undeliverable,omitempty"`
+}
+
+func (o *outcome) add(step outcome) {
+	o.Count += step.Count
+	o.Left = step.Left
+	o.Discarded += step.Discarded
+	o.Dropped += step.Dropped
+	o.Undeliverable += step.Undeliverable
+	o.NewQueue = o.NewQueue || step.NewQueue
 }
 
 // losses returns a sentence for each way in which a move has destroyed messages.
@@ -92,17 +114,24 @@ type queueOperation struct {
 	Queue    string   `json:"queue"`
 	To       string   `json:"to,omitempty"`
 	Selector string   `json:"selector,omitempty"`
+	Body     string   `json:"body,omitempty"`
 	IDs      []string `json:"ids,omitempty"`
 	Copies   []string `json:"copies,omitempty"`
 	Mark     string   `json:"mark,omitempty"`
 	Limit    int64    `json:"limit"`
+	After    string   `json:"after,omitempty"`
+	Scan     int      `json:"scan,omitempty"`
 
+	isRetry bool
 	// initial is the state of the queue when the command started.
 	initial destination
+	// counted is set for a retry, and for an operation that has a filter.
+	counted tally
 }
 
 func (t *queueOperation) addFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&t.Selector, "selector", "", "process only messages whose headers match this `CONDITION`")
+	cmd.Flags().StringVar(&t.Body, "body", "", "process only messages whose bodies contain this `TEXT`, ignoring case")
 	cmd.Flags().StringArrayVar(&t.IDs, "id", nil, "process only the message with this `ID`; may be repeated")
 	cmd.Flags().StringArrayVar(&t.Copies, "copy", nil, "process only this stored `COPY` of a message, from 'browse --full'; may be repeated")
 	cmd.Flags().Int64Var(&t.Limit, "limit", 0, "process at most `N` messages (default all)")
@@ -116,42 +145,31 @@ func (t *queueOperation) plan(o *operator, queue string) (total int64, err error
 	if flags := o.cmd.Flags(); flags.Changed("limit") && t.Limit < 1 || flags.Changed("selector") && strings.TrimSpace(t.Selector) == "" {
 		return 0, errors.New("--limit must be above 0, and --selector must not be empty; leave them out to process every message")
 	}
+	if o.cmd.Flags().Changed("body") && strings.TrimSpace(t.Body) == "" {
+		return 0, errors.New("--body must not be empty; leave it out to process every message")
+	}
 	t.initial, err = o.findQueue(queue)
 	if err != nil {
 		return 0, err
 	}
 	t.Queue, t.Mark = t.initial.Name, t.initial.Mark
 	total = t.initial.Depth - t.initial.Unacknowledged
-	if t.Selector != "" || t.IDs != nil || t.Copies != nil {
-		total, err = t.countMatches(o)
+	isByName := t.IDs != nil || t.Copies != nil
+	if t.isRetry || isByName || t.Selector != "" || t.Body != "" {
+		noteHint(o.cmd, t.Selector)
+		t.counted, err = t.count(o)
 		if err != nil {
 			return 0, err
 		}
+		total, t.Scan = t.counted.Count, scanSize
+	}
+	if isByName && total+t.counted.Ordinary+t.counted.Undeliverable == 0 {
+		return 0, errors.New("the queue has no such message, or a consumer holds it; see 'trestle browse'")
 	}
 	if t.Limit > 0 {
 		total = min(total, t.Limit)
 	}
 	return total, nil
-}
-
-func (t *queueOperation) countMatches(o *operator) (count int64, err error) {
-	scanLimit := t.initial.Depth
-	if t.Limit > 0 {
-		scanLimit = min(scanLimit, t.Limit+t.initial.Unacknowledged)
-	}
-	query := url.Values{"queue": {t.Queue}, "selector": {t.Selector}, "id": t.IDs, "copy": t.Copies, "body_bytes": {"0"}}
-	_, err = o.List(o.cmd.Context(), "messages", query, int(max(scanLimit, 1)), func(raw json.RawMessage) error {
-		var m browsed
-		err := json.Unmarshal(raw, &m)
-		if !m.Unacknowledged {
-			count++
-		}
-		return err
-	})
-	if err == nil && count == 0 && (t.IDs != nil || t.Copies != nil) {
-		err = errors.New("the queue has no such message, or a consumer holds it; see 'trestle browse'")
-	}
-	return count, err
 }
 
 // run processes up to total messages by calling a route, and reports the result with a verb such as "Moved".
@@ -169,10 +187,12 @@ func (t *queueOperation) run(o *operator, route string, total int64, verb, suffi
 	if t.initial.Unacknowledged > 0 {
 		o.note("Skipped %s held by consumers or waiting for redelivery. 'trestle kick' returns a consumer's messages to the queue.", messages(t.initial.Unacknowledged))
 	}
+	// The batches end at the last message that they are for, so only the count has seen those behind it.
+	done.Ordinary, done.Undeliverable = t.counted.Ordinary, max(done.Undeliverable, t.counted.Undeliverable)
 	if o.json {
 		return printJSON(o.cmd.OutOrStdout(), done)
 	}
-	return o.say("%s %s from %s%s; %d left.%s", verb, messages(done.Count), t.Queue, suffix, done.Left, done.losses())
+	return o.say("%s %s from %s%s; %d left.%s%s", verb, messages(done.Count), t.Queue, suffix, done.Left, done.losses(), done.leftBehind())
 }
 
 func (t *queueOperation) inBatches(o *operator, route string, total int64, progress display.Progress) (outcome, error) {
@@ -184,16 +204,20 @@ func (t *queueOperation) inBatches(o *operator, route string, total int64, progr
 			return done, context.Cause(ctx)
 		}
 		batch.Limit = min(batchSize, total-done.Count)
-		var step outcome
+		var step struct {
+			outcome
+			Next string
+		}
 		// Ctrl-C does not cancel a call that has started, so that the reported count is accurate.
 		if err := o.Post(context.WithoutCancel(ctx), route, batch, &step); err != nil {
 			return done, err
 		}
-		done = outcome{done.Count + step.Count, step.Left, done.Discarded + step.Discarded, done.Dropped + step.Dropped, done.NewQueue || step.NewQueue}
+		done.add(step.outcome)
 		progress.Set(done.Count)
-		if step.Count < batch.Limit {
+		if step.Count < batch.Limit && step.Next == "" {
 			break
 		}
+		batch.After = step.Next
 	}
 	return done, nil
 }

@@ -67,6 +67,7 @@ func (f *scheduleFilter) read(cmd *cobra.Command, ids []string) error {
 			return fmt.Errorf("%q is not the ID of a scheduled message; if it is a destination, put --destination before it", id)
 		}
 	}
+	noteHint(cmd, f.Selector)
 	f.IDs = slices.Compact(slices.Sorted(slices.Values(ids)))
 	if f.Destination != "" {
 		f.Destination = destinationName(f.Destination)

@@ -32,6 +32,7 @@ func sessionsCommand() *cobra.Command {
 				s.Depth, s.Unacknowledged, byteSize(s.Bytes), s.Dropped, s.summary())
 		},
 	})
+	addSort(cmd)
 	cmd.AddCommand(addYes(apiCommand(&cobra.Command{
 		Use:     "delete ID",
 		Short:   "Delete a session or a durable subscription, with its messages",

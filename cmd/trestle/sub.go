@@ -57,6 +57,7 @@ func (f *subFlags) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("count") && f.count < 1 || f.wait < 0 {
 		return errors.New("--count and --wait must be above 0; leave them out for no limit")
 	}
+	noteHint(cmd, f.selector)
 	// A closed pipe must not kill the process before it has acknowledged what it printed.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx := cmd.Context()

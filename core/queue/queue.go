@@ -167,6 +167,7 @@ type activity struct {
 	reported Counts // as of the last line in the log
 	lastUsed int64
 	lastGrew int64
+	arrivals rateMeter
 	busy     bool // a message has been acquired since the last sweep
 	dropping bool // a message has been dropped since the queue was last caught up, or swept
 }
@@ -178,6 +179,7 @@ const deletedReservation = math.MinInt64 / 2
 func (q *Queue) Init(env *Env, config Config) {
 	q.env, q.config = env, config
 	q.activity.lastUsed = message.Now()
+	q.activity.arrivals = newRateMeter(q.activity.lastUsed)
 	q.vacatedAt = q.activity.lastUsed
 }
 

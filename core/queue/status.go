@@ -11,6 +11,8 @@ type Status struct {
 	Counts
 	// Depth and Bytes include the messages that are Unacked.
 	Depth, Unacked, Bytes int64
+	// Rate is the messages a second that have arrived lately, as of the last Sweep.
+	Rate float64
 	// MaxBytes is the bound in its Rules, or its share if that is lower.
 	MaxBytes int64
 	// DropsOldest says that it keeps to MaxBytes by dropping messages.
@@ -37,7 +39,7 @@ func (q *Queue) status() Status {
 	s := Status{
 		Counts: q.counts, Depth: q.depth, Unacked: q.acquired, Bytes: q.size, MaxBytes: q.maxBytes(),
 		Unreadable: q.cache.err, Retrying: q.cache.retrying, Dropping: q.activity.dropping, Deleted: q.deleted,
-		DropsOldest: q.dropsOldest(), Tails: Tails(q.tails()),
+		DropsOldest: q.dropsOldest(), Tails: Tails(q.tails()), Rate: q.activity.arrivals.perSecond,
 	}
 	for _, c := range q.consumers {
 		if c.isLocal() {
@@ -112,6 +114,7 @@ func (q *Queue) Sweep(s *Scratch) SweepReport {
 		q.evict(0, nil)
 	}
 	a.busy = false
+	a.arrivals.note(q.counts.Enqueued, s.Now)
 	if report.Grew {
 		a.lastGrew = s.Now
 	}

@@ -122,6 +122,8 @@ var routes = []route{
 	{"GET /api/v1/trace", monitor, trace},
 	{"GET /api/v1/messages", admin, browse},
 	{"POST /api/v1/messages", admin, send},
+	{"GET /api/v1/messages/count", admin, countMessages},
+	{"GET /api/v1/selector", monitor, checkSelector},
 	{"GET /api/v1/watch", admin, watch},
 	{"GET /api/v1/preview", monitor, getPreview},
 	{"POST /api/v1/move", admin, move},

@@ -51,31 +51,32 @@ type client struct {
 // serial formats a serial number as text, because JavaScript's numbers cannot hold every uint64.
 func serial(n uint64) string { return strconv.FormatUint(n, 10) }
 
-// serialPage reads ?limit= and ?after= for a list that is ordered by serial number.
-func (r *request) serialPage() (from uint64, limit int, err error) {
-	if after := r.query("after"); after != "" {
-		from, err = strconv.ParseUint(after, 10, 63)
-		if err != nil {
-			return 0, 0, errBadAfter
-		}
+// serialAfter reads the cursor of a list that is ordered by serial number, and returns the first number of the page.
+func serialAfter(after string) (uint64, error) {
+	last, err := strconv.ParseUint(cmp.Or(after, "0"), 10, 63)
+	if err != nil {
+		return 0, errBadAfter
 	}
-	limit, err = r.limit()
-	return from + 1, limit, err
+	return last + 1, nil
 }
 
 func listClients(r *request) (any, error) {
-	from, limit, err := r.serialPage()
-	if err != nil {
-		return nil, err
+	find := func(s search, after string, limit int) ([]hit[core.ClientInfo], error) {
+		from, err := serialAfter(after)
+		if err != nil {
+			return nil, err
+		}
+		wanted := func(who core.Identity, user string) bool {
+			return s.matchesText(who.ID, who.Address, who.Protocol, user)
+		}
+		return hits(r.Broker.Admin().Clients(from, limit, wanted), func(c core.ClientInfo) string { return serial(c.Serial) }), nil
 	}
-	matches := r.searcher()
-	found := r.Broker.Admin().Clients(from, limit+1, func(who core.Identity, user string) bool { return matches(who.ID, who.Address, who.Protocol, user) })
-	return paged(found, limit, func(c core.ClientInfo) client {
+	return searched(r, find, func(c core.ClientInfo) client {
 		return client{
 			serial(c.Serial), c.ID, c.Protocol, c.Version, c.Address, c.User, c.Since,
 			subscriptionsOf(c.Subscriptions), c.Unacknowledged, c.WindowFull, c.Waiting, c.Dropped, c.Slow,
 		}
-	}, func(c core.ClientInfo) string { return serial(c.Serial) }), nil
+	})
 }
 
 func kick(r *request) (any, error) {
@@ -115,30 +116,49 @@ type session struct {
 	Left      int64  `json:"left,omitempty"`
 	Expires   int64  `json:"expires,omitempty"`
 	subscriptions
-	Depth          int64  `json:"depth"`
-	Unacknowledged int64  `json:"unacknowledged"`
-	Bytes          int64  `json:"bytes"`
-	Dropped        int64  `json:"dropped"`
-	Mark           string `json:"mark"`
+	Depth          int64   `json:"depth"`
+	Unacknowledged int64   `json:"unacknowledged"`
+	Bytes          int64   `json:"bytes"`
+	Dropped        int64   `json:"dropped"`
+	Mark           string  `json:"mark"`
+	Oldest         int64   `json:"oldest,omitempty"`
+	Rate           float64 `json:"rate,omitempty"`
 }
 
-func listSessions(r *request) (any, error) {
-	from, limit, err := r.serialPage()
+func listSessions(r *request) (any, error) { return searched(r, r.findSessions, r.describeSession) }
+
+func (r *request) findSessions(s search, after string, limit int) ([]hit[core.SessionInfo], error) {
+	wanted := func(clientID, user, durable string) bool { return s.matchesText(clientID, user, durable) }
+	if r.isSorted() {
+		order, err := r.sort(after, limit)
+		if err != nil {
+			return nil, err
+		}
+		r.clearWriteDeadline()
+		found, err := r.Broker.Admin().SortedSessions(r.Context(), order, wanted)
+		return rankedHits(found), err
+	}
+	from, err := serialAfter(after)
 	if err != nil {
 		return nil, err
 	}
-	matches := r.searcher()
-	found := r.Broker.Admin().Sessions(from, limit+1, func(clientID, user string) bool { return matches(clientID, user) })
-	return paged(found, limit, func(s core.SessionInfo) session {
-		protocol := protocols.MQTT.Name
-		if s.Durable != "" {
-			protocol = cmp.Or(s.Protocol, protocols.STOMP.Name)
-		}
-		return session{
-			serial(s.Serial), s.ClientID, protocol, s.Durable, s.User, s.Connected, s.LeftAt, s.ExpiresAt,
-			subscriptionsOf(s.Subscriptions), s.Depth, s.Unacknowledged, s.Bytes, s.Dropped, s.Mark.String(),
-		}
-	}, func(s core.SessionInfo) string { return serial(s.Serial) }), nil
+	return hits(r.Broker.Admin().SessionsByName(from, limit, wanted), func(s core.SessionInfo) string { return serial(s.Serial) }), nil
+}
+
+func (r *request) describeSession(s core.SessionInfo) session {
+	protocol := protocols.MQTT.Name
+	if s.Durable != "" {
+		protocol = cmp.Or(s.Protocol, protocols.STOMP.Name)
+	}
+	var oldest int64
+	// OldestOfSession may read the store, which a stop should not have to wait for.
+	if s.Depth > 0 && r.Context().Err() == nil {
+		oldest = r.Broker.Admin().OldestOfSession(s.Serial)
+	}
+	return session{
+		serial(s.Serial), s.ClientID, protocol, s.Durable, s.User, s.Connected, s.LeftAt, s.ExpiresAt,
+		subscriptionsOf(s.Subscriptions), s.Depth, s.Unacknowledged, s.Bytes, s.Dropped, s.Mark.String(), oldest, roundRate(s.Rate),
+	}
 }
 
 func deleteSession(r *request) (any, error) {

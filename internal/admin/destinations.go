@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/trestle-mq/trestle/core"
-	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
-	"github.com/trestle-mq/trestle/core/selector"
 )
 
 type destination struct {
@@ -26,6 +25,7 @@ type destination struct {
 	Dequeued        int64    `json:"dequeued"`
 	Expired         int64    `json:"expired"`
 	Dropped         int64    `json:"dropped"`
+	Rate            float64  `json:"rate,omitempty"`
 	Consumers       int      `json:"consumers"`
 	RemoteConsumers int      `json:"remote_consumers"`
 	Collects        string   `json:"collects,omitempty"`
@@ -34,45 +34,76 @@ type destination struct {
 	Mark            string   `json:"mark,omitempty"`
 }
 
+func roundRate(perSecond float64) float64 { return math.Round(10*perSecond) / 10 }
+
 func now() int64 { return time.Now().UnixMilli() }
 
 func listDestinations(r *request) (any, error) {
-	limit, err := r.limit()
+	only, kind := r.query("name"), r.query("kind")
+	if only != "" {
+		return r.oneDestination(only)
+	}
+	if kind != "" && kind != "queue" && kind != "topic" {
+		return nil, errors.New("kind must be queue or topic")
+	}
+	if r.isSorted() {
+		return searchedNames(r, r.findSortedDestinations, r.describe)
+	}
+	return searchedNames(r, r.findDestinations, r.describe)
+}
+
+func (r *request) oneDestination(text string) (any, error) {
+	_, limitErr := r.limit()
+	want, err := r.parseName("name", text)
+	if err := cmp.Or(limitErr, err); err != nil {
+		return nil, err
+	}
+	result := page[destination]{Items: []destination{}}
+	found := r.Broker.Admin().Destinations(want, 1, nil)
+	if len(found) == 1 && found[0].Name == want {
+		result.Items = append(result.Items, r.describe(found[0]))
+	}
+	return result, nil
+}
+
+// wantedDestinations returns a test for the names that are of ?kind= and match a search.
+func (r *request) wantedDestinations(s search) func(name.Name) bool {
+	kind := r.query("kind")
+	return func(n name.Name) bool {
+		return (kind == "" || (kind == "queue") == (n.Kind == name.Queue)) && s.matchesName(n)
+	}
+}
+
+func (r *request) findDestinations(s search, after string, limit int) ([]hit[core.DestinationInfo], error) {
+	var from name.Name
+	if after != "" {
+		from = nameAfter(after)
+	}
+	if r.query("kind") == "topic" && (from.Kind != name.Topic || from.Path == "") {
+		from = nameAfter("/topic/")
+	}
+	// Topics follow the queues, so a list of queues takes any topic, which ends the walk, and then drops it.
+	onlyQueues, wanted := r.query("kind") == "queue", r.wantedDestinations(s)
+	isPastEnd := func(n name.Name) bool { return onlyQueues && n.Kind != name.Queue }
+	found := r.Broker.Admin().Destinations(from, limit, func(n name.Name) bool { return isPastEnd(n) || wanted(n) })
+	found = slices.DeleteFunc(found, func(d core.DestinationInfo) bool { return isPastEnd(d.Name) })
+	return hits(found, func(d core.DestinationInfo) string { return d.Name.String() }), nil
+}
+
+func (r *request) findSortedDestinations(s search, after string, limit int) ([]hit[core.DestinationInfo], error) {
+	order, err := r.sort(after, limit)
 	if err != nil {
 		return nil, err
 	}
-	var from name.Name
-	if after := r.query("after"); after != "" {
-		from = nameAfter(after)
-	}
-	var found []core.DestinationInfo
-	only, kind := r.query("name"), r.query("kind")
-	switch {
-	case only != "":
-		want, err := r.parseName("name", only)
-		if err != nil {
-			return nil, err
-		}
-		found = slices.DeleteFunc(r.Broker.Admin().Destinations(want, 1, nil), func(d core.DestinationInfo) bool { return d.Name != want })
-	case kind == "":
-		found = r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher())
-	case kind == "queue":
-		found = slices.DeleteFunc(r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher()), func(d core.DestinationInfo) bool { return d.Name.Kind != name.Queue })
-	case kind == "topic":
-		if from.Kind != name.Topic || from.Path == "" {
-			from = nameAfter("/topic/")
-		}
-		found = r.Broker.Admin().Destinations(from, limit+1, r.nameSearcher())
-	default:
-		return nil, errors.New("kind must be queue or topic")
-	}
-	return paged(found, limit, r.describe, func(d core.DestinationInfo) string { return d.Name.String() }), nil
+	r.clearWriteDeadline()
+	found, err := r.Broker.Admin().SortedDestinations(r.Context(), order, r.wantedDestinations(s))
+	return rankedHits(found), err
 }
 
 func (r *request) describe(d core.DestinationInfo) destination {
 	item := destination{
 		Name: d.Name.String(), MQTTTopic: mqttTopic(d.Name), Depth: d.Depth, Unacknowledged: d.Unacknowledged, Bytes: d.Bytes, MaxBytes: d.MaxBytes,
-		Enqueued: d.Enqueued, Dequeued: d.Dequeued, Expired: d.Expired, Dropped: d.Dropped,
+		Enqueued: d.Enqueued, Dequeued: d.Dequeued, Expired: d.Expired, Dropped: d.Dropped, Rate: roundRate(d.Rate),
 		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, DeadLetters: d.DeadLetters, Mark: d.Mark.String(),
 	}
 	// Oldest may read the store, which a stop should not have to wait for.
@@ -88,101 +119,13 @@ func (r *request) describe(d core.DestinationInfo) destination {
 	return item
 }
 
-const (
-	defaultBrowseSize = 50
-	// maxBrowseBytes is the size at which a page of messages ends early.
-	maxBrowseBytes = 8 << 20
-)
-
-// A messageFilter says which of a queue's messages a request applies to.
-type messageFilter struct {
-	Queue    string     `json:"queue"`
-	Selector string     `json:"selector"`
-	IDs      []string   `json:"ids"`
-	Copies   []string   `json:"copies"`
-	Mark     *core.Mark `json:"mark"`
-	Limit    int        `json:"limit"`
-}
-
-func (c *messageFilter) selection(r *request) (s core.Selection, err error) {
-	s.Queue, err = r.parseName("queue", c.Queue)
-	if err != nil {
-		return s, err
-	}
-	s.Selector, err = selector.Parse(c.Selector)
-	if err != nil {
-		return s, fmt.Errorf("selector: %w", err)
-	}
-	s.Limit, s.Counted = c.Limit, c.Mark
-	if c.Limit < 0 {
-		return s, errors.New("limit must not be negative; leave it out for no limit")
-	}
-	if c.IDs != nil {
-		// The map is not nil even if the list is empty, so that an empty list selects nothing.
-		s.IDs = map[message.ID]bool{}
-	}
-	for _, text := range c.IDs {
-		id, ok := message.ParseID(text)
-		if !ok {
-			return s, fmt.Errorf("%.100q is not a message id; copy one from a browsed message", text)
-		}
-		s.IDs[id] = true
-	}
-	if c.Copies != nil {
-		s.Copies = map[core.Copy]bool{}
-	}
-	for _, text := range c.Copies {
-		stored, ok := core.ParseCopy(text)
-		if !ok {
-			return s, fmt.Errorf("%.100q does not name a copy; use the copy field of a browsed message", text)
-		}
-		s.Copies[stored] = true
-	}
-	return s, nil
-}
-
-var errPageFull = errors.New("the page is full")
-
-func browse(r *request) (any, error) {
-	filter := messageFilter{Queue: r.query("queue"), Selector: r.query("selector"), IDs: r.URL.Query()["id"], Copies: r.URL.Query()["copy"]}
-	s, err := filter.selection(r)
-	limit, limitErr := r.number("limit", defaultBrowseSize, 1, defaultPageSize)
-	bodyLimit, bodyErr := r.bodyLimit()
-	if err := errors.Join(err, limitErr, bodyErr); err != nil {
-		return nil, err
-	}
-	if after := r.query("after"); after != "" {
-		if _, err := fmt.Sscanf(after, "%d-%d", &s.After.Priority, &s.After.Position); err != nil {
-			return nil, errBadAfter
-		}
-	}
-	result, size := page[shownMessage]{Items: []shownMessage{}}, 0
-	s.Limit = limit + 1
-	r.clearWriteDeadline()
-	err = r.Broker.Admin().Browse(r.Context(), s, func(h *core.BrowsedMessage) error {
-		if len(result.Items) == limit || size >= maxBrowseBytes {
-			result.Next = fmt.Sprintf("%d-%d", s.After.Priority, s.After.Position)
-			return errPageFull
-		}
-		item := show(&h.Message, bodyLimit)
-		item.Copy = h.Copy().String()
-		item.Deliveries, item.Unacknowledged = h.Deliveries, h.Acquired
-		result.Items = append(result.Items, item)
-		size += len(item.Body) + len(h.Headers)
-		s.After = h.Bookmark
-		return nil
-	})
-	if errors.Is(err, errPageFull) {
-		err = nil
-	}
-	return result, err
-}
-
 // An outcome is how many messages a change affected, and how many its queue still holds.
 type outcome struct {
 	Count int64 `json:"count"`
 	Left  int64 `json:"left"`
+	progress
 	// The rest is for a move.
+	leftBehind
 	Discarded int   `json:"discarded,omitempty"`
 	Dropped   int64 `json:"dropped,omitempty"`
 	NewQueue  bool  `json:"new_queue,omitempty"`
@@ -230,7 +173,10 @@ func move(r *request) (any, error) {
 	r.clearWriteDeadline()
 	isNewQueue := r.watchForQueue(to)
 	moved, err := r.Broker.Admin().Move(r.Context(), s, to)
-	return r.outcome(s.Queue, outcome{Count: int64(moved.Count), Discarded: moved.Discarded, Dropped: moved.Dropped, NewQueue: isNewQueue()}, err)
+	return r.outcome(s.Queue, outcome{
+		Count: int64(moved.Count), progress: progressOf(s), leftBehind: leftBehindBy(s, moved.Undeliverable),
+		Discarded: moved.Discarded, Dropped: moved.Dropped, NewQueue: isNewQueue(),
+	}, err)
 }
 
 func purge(r *request) (any, error) {
@@ -244,7 +190,7 @@ func purge(r *request) (any, error) {
 	}
 	r.clearWriteDeadline()
 	count, err := r.Broker.Admin().Purge(r.Context(), s)
-	return r.outcome(s.Queue, outcome{Count: int64(count)}, err)
+	return r.outcome(s.Queue, outcome{Count: int64(count), progress: progressOf(s)}, err)
 }
 
 func deleteQueue(r *request) (any, error) {

@@ -81,15 +81,6 @@ func (r *request) searcher() func(texts ...string) bool {
 	}
 }
 
-// nameSearcher is searcher for a name, in either its STOMP or its MQTT spelling. It returns nil if there is no search.
-func (r *request) nameSearcher() func(name.Name) bool {
-	if r.query("search") == "" {
-		return nil
-	}
-	matches := r.searcher()
-	return func(n name.Name) bool { return matches(n.String(), n.MQTT()) }
-}
-
 // nameAfter returns the first possible name after the one on which a page ended.
 // A cursor is not typed by a person, so it is read exactly as it was printed.
 func nameAfter(after string) name.Name {

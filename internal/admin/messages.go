@@ -42,6 +42,15 @@ type shownMessage struct {
 	Copy           string `json:"copy,omitempty"`
 	Deliveries     uint16 `json:"deliveries"`
 	Unacknowledged bool   `json:"unacknowledged"`
+
+	DeadLetter *deadLetter `json:"dead_letter,omitempty"`
+}
+
+// A deadLetter says where and why a message has failed.
+type deadLetter struct {
+	Origin    string `json:"origin"`
+	MQTTTopic string `json:"mqtt_topic,omitempty"`
+	Cause     string `json:"cause"`
 }
 
 const defaultBodyBytes = 64 << 10
@@ -62,6 +71,10 @@ func show(m *message.Message, bodyLimit int) shownMessage {
 		} else if key, ok := roleNames[h.Role]; ok {
 			s.Headers = append(s.Headers, [2]string{key, text(h.Value)})
 		}
+	}
+	failure, isDead := core.FailureOf(m)
+	if isDead {
+		s.DeadLetter = &deadLetter{failure.Origin.String(), mqttTopic(failure.Origin), failure.Cause}
 	}
 	body := m.Body[:min(len(m.Body), bodyLimit)]
 	// A truncated body may end inside a character. Drop that part, so that text stays text.
@@ -230,15 +243,13 @@ type retained struct {
 }
 
 func listRetained(r *request) (any, error) {
-	limit, err := r.limit()
-	if err != nil {
-		return nil, err
+	find := func(s search, after string, limit int) ([]hit[core.RetainedInfo], error) {
+		found := r.Broker.Admin().Retained(nameAfter(after), limit, s.matchesName)
+		return hits(found, func(v core.RetainedInfo) string { return v.Topic.String() }), nil
 	}
-	return paged(r.Broker.Admin().Retained(nameAfter(r.query("after")), limit+1, r.nameSearcher()), limit,
-		func(v core.RetainedInfo) retained {
-			return retained{v.Topic.String(), mqttTopic(v.Topic), v.Size, v.Timestamp, v.Expires, v.Copy}
-		},
-		func(v core.RetainedInfo) string { return v.Topic.String() }), nil
+	return searchedNames(r, find, func(v core.RetainedInfo) retained {
+		return retained{v.Topic.String(), mqttTopic(v.Topic), v.Size, v.Timestamp, v.Expires, v.Copy}
+	})
 }
 
 func getRetained(r *request) (any, error) {

@@ -31,18 +31,26 @@ func getPreview(r *request) (any, error) {
 	if action != "send" && action != "move" {
 		return nil, errors.New("action must be send or move")
 	}
-	found := r.Broker.Admin().Preview(to, action == "move")
+	return r.previewOf(to, action == "move"), nil
+}
+
+func (r *request) previewOf(to name.Name, isMove bool) preview {
+	found := r.Broker.Admin().Preview(to, isMove)
 	p := preview{Destination: to.String(), NewQueue: found.NewQueue}
 	switch {
 	case found.DropsPast > 0:
-		p.Warning = fmt.Sprintf("%s destroys its oldest messages once it holds more than %d bytes, and it holds %d now", to, found.DropsPast, found.Bytes)
+		p.Warning = dropWarning(to.String(), found)
 	case to.Kind != name.Topic:
 	case r.hasSubscriber(to):
 		p.Warning = fmt.Sprintf("%s is a topic, so a message is destroyed if no subscriber takes it, and a full subscriber may drop others", to)
 	default:
 		p.Warning = fmt.Sprintf("%s has no subscriber, so every message that is moved there is destroyed", to)
 	}
-	return p, nil
+	return p
+}
+
+func dropWarning(backlog string, p core.Preview) string {
+	return fmt.Sprintf("%s destroys its oldest messages once it holds more than %d bytes, and it holds %d now", backlog, p.DropsPast, p.Bytes)
 }
 
 // hasSubscriber reports whether anything here or beyond a bridge might take a topic's messages.

@@ -33,10 +33,6 @@ type user struct {
 }
 
 func listUsers(r *request) (any, error) {
-	limit, err := r.limit()
-	if err != nil {
-		return nil, err
-	}
 	list := r.Users.List
 	switch r.query("source") {
 	case "", "store":
@@ -45,18 +41,24 @@ func listUsers(r *request) (any, error) {
 	default:
 		return nil, errors.New("source must be store or file")
 	}
-	first, role, matches := r.query("after"), r.query("role"), r.searcher()
-	if first != "" {
-		first += "\x00"
+	role := r.query("role")
+	find := func(s search, first string, limit int) (found []hit[auth.Entry], _ error) {
+		if first != "" {
+			first += "\x00"
+		}
+		for e := range list(first) {
+			if s.matchesText(e.Name) && (role == "" || slices.Contains(e.Roles, role)) {
+				found = append(found, hit[auth.Entry]{e, e.Name})
+			}
+			if len(found) == limit {
+				break
+			}
+		}
+		return found, nil
 	}
-	var found []auth.Entry
-	for e := range list(first) {
-		if matches(e.Name) && (role == "" || slices.Contains(e.Roles, role)) {
-			found = append(found, e)
-		}
-		if len(found) > limit {
-			break
-		}
+	found, err := searched(r, find, r.userOf)
+	if err != nil {
+		return nil, err
 	}
 	return struct {
 		page[user]
@@ -64,8 +66,7 @@ func listUsers(r *request) (any, error) {
 		Stored int      `json:"stored"`
 		Roles  []string `json:"roles"`
 	}{
-		paged(found, limit, r.userOf, func(e auth.Entry) string { return e.Name }),
-		r.Users.Stored.Count(), append([]string{}, r.Users.Directory().RoleNames()...),
+		found, r.Users.Stored.Count(), append([]string{}, r.Users.Directory().RoleNames()...),
 	}, nil
 }
 

@@ -69,6 +69,12 @@ func (c *Client) Stream(ctx context.Context, route string) (io.ReadCloser, error
 // List calls visit for each item of a list, page after page. A limit of 0 means no limit. It returns the cursor of the
 // next page, which is empty at the end of the list.
 func (c *Client) List(ctx context.Context, route string, query url.Values, limit int, visit func(json.RawMessage) error) (next string, err error) {
+	return c.Search(ctx, route, query, limit, visit, func(int64) {})
+}
+
+// Search is List for a route that says how many entries it has looked at. It reports their sum after each page.
+func (c *Client) Search(ctx context.Context, route string, query url.Values, limit int, visit func(json.RawMessage) error, report func(scanned int64)) (next string, err error) {
+	var scanned int64
 	paging := url.Values{}
 	maps.Copy(paging, query)
 	for seen := 0; ; paging.Set("after", next) {
@@ -78,8 +84,9 @@ func (c *Client) List(ctx context.Context, route string, query url.Values, limit
 		}
 		paging.Set("limit", strconv.Itoa(size))
 		var page struct {
-			Items []json.RawMessage
-			Next  string
+			Items   []json.RawMessage
+			Next    string
+			Scanned int64
 		}
 		if err := c.Get(ctx, route, paging, &page); err != nil {
 			return "", err
@@ -89,6 +96,8 @@ func (c *Client) List(ctx context.Context, route string, query url.Values, limit
 				return "", err
 			}
 		}
+		scanned += page.Scanned
+		report(scanned)
 		seen += len(page.Items)
 		next = page.Next
 		if next == "" || limit > 0 && seen >= limit {

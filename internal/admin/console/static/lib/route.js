@@ -14,3 +14,17 @@ export const href = (path, query = {}) => `#/${path}${queryString(query)}`;
 export function remember(query) {
   history.replaceState(null, '', href(currentRoute().path, query));
 }
+
+/**
+ * Changes some parameters of the address, and keeps the others.
+ * @param {Query} changes
+ * @param {'push' | 'replace'} how says whether Back undoes the change
+ */
+export function amend(changes, how) {
+  const { path, params } = currentRoute();
+  const kept = Object.fromEntries([...params.keys()].map((key) => [key, params.getAll(key)]));
+  const address = href(path, { ...kept, ...changes });
+  if (address === href(path, kept)) return;
+  if (how === 'push') history.pushState(null, '', address);
+  else history.replaceState(null, '', address);
+}

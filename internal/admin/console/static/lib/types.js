@@ -17,18 +17,23 @@
  * @typedef {ActiveStatus | About & { role: 'standby', failover?: Failover, troubles?: Trouble[] }} Status
  *
  * @typedef {{
- *   name: string, depth: number, unacknowledged: number, bytes: number, max_bytes?: number, oldest?: number,
+ *   name: string, depth: number, unacknowledged: number, bytes: number, max_bytes?: number, oldest?: number, rate?: number,
  *   enqueued: number, dequeued: number, expired: number, dropped: number, consumers: number, remote_consumers: number,
  *   collects?: string, consumer_queues?: string[], dead_letters?: boolean, mark?: string,
  * }} Destination
  * @typedef {{
  *   id: string, destination: string, mqtt_topic?: string, timestamp: number, expires: number, priority: number, persistent: boolean, retain: boolean,
  *   headers: [string, string][], size: number, body: string, encoding: 'utf-8' | 'base64', truncated: boolean,
- *   deliveries: number, unacknowledged: boolean,
+ *   deliveries: number, unacknowledged: boolean, dead_letter?: { origin: string, cause: string },
  * }} Message
  * @typedef {Message & { copy: string }} QueuedMessage
+ * @typedef {List<QueuedMessage> & { scanned?: number, hint?: string, stopped?: boolean }} MessageList
  * @typedef {{ destination: string, new_queue: boolean, warning: string }} Preview
- * @typedef {{ count: number, left: number, discarded?: number, dropped?: number }} Outcome
+ * @typedef {{ count: number, left: number, discarded?: number, dropped?: number, undeliverable?: number, next?: string }} Outcome
+ * @typedef {{
+ *   count: number, scanned?: number, next?: string, hint?: string, ordinary?: number, undeliverable?: number, reason?: string,
+ *   warnings?: (Preview & { count: number, subscription?: string })[],
+ * }} Tally
  * @typedef {{ topic: string, bytes: number, timestamp: number, expires: number, copy: boolean }} Retained
  * @typedef {{
  *   id: string, destination: string, mqtt_topic?: string, due: number, period: number, repeats: number, cron?: string, size: number, user: string,
@@ -39,7 +44,9 @@
  *   subscription_count: number, subscriptions: { destination: string, selector?: string }[],
  * }} Subscriber
  * @typedef {Subscriber & { version: string, address: string, since: number, window_full: boolean, waiting: number }} Client
- * @typedef {Subscriber & { name?: string, connected: boolean, left?: number, expires?: number, depth: number, bytes: number, mark: string }} Session
+ * @typedef {Subscriber & {
+ *   name?: string, connected: boolean, left?: number, expires?: number, depth: number, bytes: number, mark: string, oldest?: number, rate?: number,
+ * }} Session
  *
  * @typedef {{
  *   name: string, peer: string, protocol: string, leaf: boolean, prefix?: string, state: string, reason?: string, stalled?: string,

@@ -1,9 +1,9 @@
 // These pages list the queues and the topics.
 /** @import { PageMaker } from '../lib/screen.js' */
 /** @import { Destination } from '../lib/types.js' */
-/** @import { Column } from '../parts/table.js' */
+/** @import { Column, Order } from '../parts/table.js' */
 import { h } from '../lib/dom.js';
-import { age, count, counted } from '../lib/format.js';
+import { age, count, counted, rate } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { shorten } from '../lib/text.js';
 import { Listing } from '../parts/listing.js';
@@ -24,31 +24,35 @@ export const badges = (d) => [
 /** @param {Destination} d */
 export const consumers = (d) => [figure(d.consumers - d.remote_consumers), d.remote_consumers > 0 && h('small', null, ` + ${count(d.remote_consumers)} remote`)];
 
-/** @param {Destination} d */
-export const oldest = (d) => (d.oldest ? age(d.oldest) : quiet('–'));
+/** @param {{ oldest?: number }} backlog */
+export const oldest = (backlog) => (backlog.oldest ? age(backlog.oldest) : quiet('–'));
+
+/** @param {{ rate?: number }} backlog */
+export const arrivals = (backlog) => (backlog.rate ? rate(backlog.rate) : quiet('–'));
 
 /** @param {string} title @returns {Column<Destination>} */
-const nameColumn = (title) => ({ title, kind: 'main', cell: (d) => h('div.tagged', null, destinationLink(d.name, shorten(pathOf(d.name), 200)), badges(d)) });
+const nameColumn = (title) => ({ title, kind: 'main', sort: 'name', cell: (d) => h('div.tagged', null, destinationLink(d.name, shorten(pathOf(d.name), 200)), badges(d)) });
 
-/** @param {Destination[]} queues */
-export const queueTable = (queues) => table([
+/** @param {Destination[]} queues @param {Order} [order] */
+export const queueTable = (queues, order) => table([
   nameColumn('Queue'),
-  { title: 'Depth', kind: 'number', cell: (d) => h('strong', null, figure(d.depth)) },
-  { title: 'Oldest', kind: 'number', cell: oldest },
+  { title: 'Depth', kind: 'number', sort: 'depth', cell: (d) => h('strong', null, figure(d.depth)) },
+  { title: 'Oldest', kind: 'number', sort: 'age', cell: oldest },
+  { title: 'Rate in', kind: 'number', sort: 'rate', cell: arrivals },
   { title: 'Consumers', kind: 'number', cell: consumers },
   { title: 'Enqueued', kind: 'number', cell: (d) => figure(d.enqueued) },
   { title: 'Dequeued', kind: 'number', cell: (d) => figure(d.dequeued) },
   { title: 'Expired', kind: 'number', cell: (d) => figure(d.expired) },
   { title: 'Dropped', kind: 'number', cell: (d) => figure(d.dropped) },
-], queues, (d) => d.name);
+], queues, (d) => d.name, undefined, order);
 
-/** @param {Destination[]} topics */
-const topicTable = (topics) => table([
+/** @param {Destination[]} topics @param {Order} order */
+const topicTable = (topics, order) => table([
   nameColumn('Topic'),
   { title: 'Consumers', kind: 'number', cell: consumers },
   { title: 'Enqueued', kind: 'number', cell: (d) => figure(d.enqueued) },
   { title: 'Dequeued', kind: 'number', cell: (d) => figure(d.dequeued) },
-], topics, (d) => d.name);
+], topics, (d) => d.name, undefined, order);
 
 /** @type {PageMaker} */
 export function queuesPage(params, left) {
@@ -60,8 +64,8 @@ export function queuesPage(params, left) {
     refresh: listing.refresh,
     view: () => [
       heading('Queues', 'A queue keeps each message until one consumer acknowledges it.', isAdmin() && sendButton()),
-      listing.view('Search queues', queueTable, () => empty('queue', 'No queues yet', 'A queue is made by its first message or consumer:',
-        code('trestle pub stomp://localhost:61613 /queue/jobs hello'))),
+      listing.view('Search queues', (queues) => queueTable(queues, listing.order('name')), () => empty('queue', 'No queues yet',
+        'A queue is made by its first message or consumer:', code('trestle pub stomp://localhost:61613 /queue/jobs hello'))),
     ],
   };
 }
@@ -76,8 +80,8 @@ export function topicsPage(params, left) {
     refresh: listing.refresh,
     view: () => [
       heading('Topics', 'Those with a subscriber or a recent message. Dequeued counts every copy.', isAdmin() && sendButton()),
-      listing.view('Search topics', topicTable, () => empty('topic', 'No topics yet', 'A topic shows here once it is subscribed or published to:',
-        code('trestle pub mqtt://localhost:1883 plant/7/temp 21.5'))),
+      listing.view('Search topics', (topics) => topicTable(topics, listing.order('name')), () => empty('topic', 'No topics yet',
+        'A topic shows here once it is subscribed or published to:', code('trestle pub mqtt://localhost:1883 plant/7/temp 21.5'))),
     ],
   };
 }

@@ -10,6 +10,7 @@ import { href } from '../lib/route.js';
 import { redraw } from '../lib/screen.js';
 import { ask } from '../parts/dialog.js';
 import { field, form } from '../parts/form.js';
+import { selectorHint } from '../parts/hint.js';
 import { Listing } from '../parts/listing.js';
 import { table } from '../parts/table.js';
 import { button, code, destinationLink, empty, heading, quiet } from '../parts/widgets.js';
@@ -56,6 +57,7 @@ export function scheduledPage(params, left) {
   const filter = { destination: params.get('destination') ?? '', selector: params.get('selector') ?? '' };
   /** @type {Listing<Scheduled>} */
   const listing = new Listing('scheduled', filter, params, left);
+  const hint = selectorHint(left);
   /** @type {Set<string>} */
   const ticked = new Set();
 
@@ -112,6 +114,7 @@ export function scheduledPage(params, left) {
         field('Destination', { name: 'destination', value: filter.destination, placeholder: '/queue/jobs.> or plant/#' }),
         isAdmin() && field('Selector', { name: 'selector', value: filter.selector, placeholder: "region = 'eu'" }),
         h('button.button', { type: 'submit' }, 'Filter')),
+      hint(filter.selector),
       listing.view('Search by destination, id or user', list, none),
     ],
   };

@@ -10,6 +10,7 @@ import { Listing } from '../parts/listing.js';
 import { subscriptionList } from '../parts/subscriptions.js';
 import { disclosure, flip, table } from '../parts/table.js';
 import { badge, button, code, empty, facts, figure, heading, quiet } from '../parts/widgets.js';
+import { arrivals, oldest } from './destinations.js';
 
 /** @param {Session} session */
 const nameOf = ({ client_id: id, name }) => shorten(name ? `${id} · ${name}` : id, 200);
@@ -32,7 +33,8 @@ const remove = (session) => askToDelete({
 
 /** @param {Session} session */
 const detail = (session) => h('div.message', null, subscriptionList(session), facts(
-  ['Client id', session.client_id], ['User', session.user || quiet('none')], ['Holds', bytes(session.bytes)]));
+  ['Client id', session.client_id], ['User', session.user || quiet('none')], ['Subscriptions', figure(session.subscription_count)],
+  ['Holds', bytes(session.bytes)], ['Unacknowledged', figure(session.unacknowledged)]));
 
 /** @type {PageMaker} */
 export function sessionsPage(params, left) {
@@ -43,16 +45,16 @@ export function sessionsPage(params, left) {
 
   /** @param {Session[]} sessions */
   const list = (sessions) => table([
-    { title: 'Session', kind: 'main', cell: (s) => disclosure(nameOf(s), opened.has(s.id), () => flip(opened, s.id)) },
+    { title: 'Session', kind: 'main', sort: 'name', cell: (s) => disclosure(nameOf(s), opened.has(s.id), () => flip(opened, s.id)) },
     { title: 'Protocol', cell: (s) => protocolName(s.protocol) },
     { title: 'State', cell: (s) => (s.connected ? badge('Connected', 'good') : badge(s.left ? `Offline ${age(s.left)}` : 'Offline')) },
     { title: 'Expires', kind: 'number', cell: (s) => (s.connected ? quiet('–') : expiry(s.expires)) },
-    { title: 'Subscriptions', kind: 'number', cell: (s) => figure(s.subscription_count) },
-    { title: 'Depth', kind: 'number', cell: (s) => h('strong', null, figure(s.depth)) },
-    { title: 'Unacknowledged', kind: 'number', cell: (s) => figure(s.unacknowledged) },
+    { title: 'Depth', kind: 'number', sort: 'depth', cell: (s) => h('strong', null, figure(s.depth)) },
+    { title: 'Oldest', kind: 'number', sort: 'age', cell: oldest },
+    { title: 'Rate in', kind: 'number', sort: 'rate', cell: arrivals },
     { title: 'Dropped', kind: 'number', cell: (s) => figure(s.dropped) },
     isAdmin() && { title: 'Actions', kind: 'controls', cell: (s) => !s.connected && button('Delete', () => remove(s), 'small danger') },
-  ], sessions, (s) => s.id, (s) => opened.has(s.id) && detail(s));
+  ], sessions, (s) => s.id, (s) => opened.has(s.id) && detail(s), listing.order());
 
   return {
     title: 'Sessions',
@@ -60,7 +62,7 @@ export function sessionsPage(params, left) {
     refresh: listing.refresh,
     view: () => [
       heading('Sessions', 'MQTT sessions and durable subscriptions, which collect messages while their client is away.'),
-      listing.view('Search by client id or user', list, () => empty('session', 'No sessions',
+      listing.view('Search by client id, name or user', list, () => empty('session', 'No sessions',
         'An MQTT client gets one by connecting without a clean session, and a STOMP or JMS client by subscribing durably under a client id.')),
     ],
   };

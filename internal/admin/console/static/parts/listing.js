@@ -1,27 +1,29 @@
 /** @import { Query } from '../lib/api.js' */
 /** @import { Child } from '../lib/dom.js' */
 /** @import { List } from '../lib/types.js' */
+/** @import { Order } from './table.js' */
 import { get } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { Resource } from '../lib/resource.js';
-import { remember } from '../lib/route.js';
+import { amend, currentRoute } from '../lib/route.js';
 import { redraw } from '../lib/screen.js';
 import { verbatim } from './form.js';
 import { icon } from './icons.js';
 import { empty, loading, problem } from './widgets.js';
 
 /**
- * A Pager holds one page of one of the API's lists, however long the list is.
+ * A Pager holds one page of one of the API's lists, however long the list is. The address says which page that is.
  * @template T
- * @extends {Resource<List<T>>}
+ * @template {List<T>} [L=List<T>]
+ * @extends {Resource<L>}
  */
 export class Pager extends Resource {
   /** @type {string[]} where each page before this one ended */
-  #trail = [];
+  #trail = currentRoute().params.getAll('after');
 
-  /** @param {string} route @param {() => Query} query @param {AbortSignal} left */
-  constructor(route, query, left) {
-    super((signal) => get(route, { ...query(), after: this.after }, signal), left);
+  /** @param {(after: string | undefined, signal: AbortSignal) => Promise<L>} fetchPage @param {AbortSignal} left */
+  constructor(fetchPage, left) {
+    super((signal) => fetchPage(this.after, signal), left);
   }
 
   /** @returns {string | undefined} */
@@ -29,22 +31,28 @@ export class Pager extends Resource {
     return this.#trail.at(-1);
   }
 
-  /** @param {string[]} trail */
-  #turn(trail) {
+  /** @param {string[]} trail @param {Query} [changes] @param {'push' | 'replace'} [how] */
+  #turn(trail, changes = {}, how = 'push') {
     this.#trail = trail;
+    amend({ ...changes, after: trail }, how);
     redraw();
     return this.load();
   }
 
-  restart() {
-    return this.#turn([]);
+  /** Goes to the first page. @param {Query} changes what else is new in the address @param {'push' | 'replace'} [how] */
+  restart(changes, how) {
+    return this.#turn([], changes, how);
   }
 
-  /** @param {(items: T[]) => Child} show @param {() => Child} none */
-  view(show, none) {
+  /**
+   * @param {(items: T[]) => Child} show
+   * @param {() => Child} none
+   * @param {() => Child} [noMore] is for a later page that is empty
+   */
+  view(show, none, noMore = () => empty('check', 'Nothing is left on this page', 'Go back to the previous one.')) {
     const { value, error } = this;
     if (!value) return error ? problem(error) : loading();
-    const nothing = this.after ? () => empty('check', 'Nothing is left on this page', 'Go back to the previous one.') : none;
+    const nothing = this.after ? noMore : none;
     // A disabled button would lose the keyboard's focus.
     /** @param {string} text @param {unknown} possible @param {() => string[]} trail */
     const step = (text, possible, trail) => h('button.button.small', {
@@ -62,18 +70,23 @@ export class Pager extends Resource {
 }
 
 /**
- * A Pager in a card, with a search that runs on the gateway.
+ * A Pager in a card, with a search and an order that run on the gateway.
  * @template T
  */
 export class Listing {
   #search;
+  #sort;
+  #reverse;
   #pager;
   #timer = 0;
 
   /** @param {string} route @param {Query} query @param {URLSearchParams} params @param {AbortSignal} left */
   constructor(route, query, params, left) {
     this.#search = params.get('search') ?? '';
-    this.#pager = /** @type {Pager<T>} */ (new Pager(route, () => ({ ...query, search: this.#search, limit: 50 }), left));
+    this.#sort = params.get('sort') ?? '';
+    this.#reverse = params.get('reverse') === 'true';
+    const asked = () => ({ ...query, search: this.#search, sort: this.#sort, reverse: this.#reverse || undefined, limit: 50 });
+    this.#pager = /** @type {Pager<T>} */ (new Pager((after, signal) => get(route, { ...asked(), after }, signal), left));
     left.addEventListener('abort', () => clearTimeout(this.#timer));
   }
 
@@ -83,15 +96,28 @@ export class Listing {
   #typed = ({ target }) => {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
+      // Back undoes a whole search, and not each of its letters.
+      const how = this.#search && !this.#pager.after ? 'replace' : 'push';
       this.#search = target.value;
-      remember({ search: this.#search });
-      this.#pager.restart();
+      this.#pager.restart({ search: this.#search }, how);
     }, 150);
   };
 
+  /** @param {string} [natural] the key by which the list is sorted unless another is chosen @returns {Order} */
+  order(natural = '') {
+    const key = this.#sort || natural;
+    /** @param {string} chosen */
+    const choose = (chosen) => {
+      this.#reverse = chosen === key && !this.#reverse;
+      this.#sort = chosen === natural ? '' : chosen;
+      this.#pager.restart({ sort: this.#sort, reverse: this.#reverse || undefined });
+    };
+    return { key, reverse: this.#reverse, choose };
+  }
+
   /** @param {string} prompt @param {(items: T[]) => Child} show @param {() => Child} none */
   view(prompt, show, none) {
-    const unmatched = () => empty('search', 'Nothing matches', `Try a shorter part of “${this.#search}”, or clear the search.`);
+    const unmatched = () => empty('search', 'Nothing matches', `Try a shorter part of “${this.#search}”, a wildcard, or clear the search.`);
     return h('section.card', null,
       h('div.toolbar', null, h('label.search', null, icon('search'),
         h('input', { ...verbatim, type: 'search', placeholder: prompt, 'aria-label': prompt, value: this.#search, oninput: this.#typed }),

@@ -65,6 +65,8 @@ export function messageDetail(message, whole) {
       facts(
         ['Id', message.id],
         ['Destination', message.destination],
+        !!message.dead_letter && ['Origin', message.dead_letter.origin],
+        !!message.dead_letter?.cause && ['Cause', message.dead_letter.cause],
         ['Sent', moment(message.timestamp)],
         message.expires > 0 && ['Expires', moment(message.expires)],
         ['Delivery', `${message.persistent ? 'persistent' : 'transient'}, priority ${message.priority}`],

@@ -1,5 +1,5 @@
 // This module moves, retries and purges a queue's messages, and deletes the queue.
-/** @import { Destination, Outcome } from '../lib/types.js' */
+/** @import { Destination, Outcome, Preview, Tally } from '../lib/types.js' */
 /** @import { Report } from './dialog.js' */
 import { explain, get, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
@@ -8,20 +8,35 @@ import { href } from '../lib/route.js';
 import { askToDelete, newQueueNote, previewOf, warnFirst } from './confirm.js';
 import { ask } from './dialog.js';
 import { field } from './form.js';
+import { caution, hintNote } from './hint.js';
 import { code } from './widgets.js';
 
 /**
- * These stored copies, else the messages that match the selector, else all. `done` is called once they have been dealt with.
- * @typedef {{ copies?: string[], selector?: string, done?: () => void }} Choice
+ * These stored copies, else the messages that match the selector and contain the body's text, else all.
+ * @typedef {{ copies?: string[], selector?: string, body?: string }} Filter
  */
 
-const firstBatch = 5000;
+/**
+ * The messages that an operation is for. `tally` is the gateway's count of them, which a filter and a retry need.
+ * `done` is called once they have been dealt with.
+ * @typedef {Filter & { tally?: Required<Tally>, done?: () => void }} Choice
+ */
 
-/** @param {Destination} queue @param {Choice} choice */
-function describe(queue, { copies, selector }) {
-  if (copies) return [h('strong', null, counted(copies.length, 'selected message')), ' of ', code(queue.name)];
-  if (selector) return [h('strong', null, 'every message that matches'), ' ', code(selector), ' in ', code(queue.name)];
-  return [h('strong', null, `${queue.depth === 1 ? 'the' : 'all'} ${counted(queue.depth, 'message')}`), ' of ', code(queue.name)];
+/** One request deals with at most `batch` messages, and looks at no more than `stride`. */
+const [batch, stride] = [5000, 20_000];
+
+const mostWarnings = 5;
+
+/** @param {Destination} queue @param {Choice} choice @param {string} [noun] */
+function describe(queue, { copies, selector, body, tally }, noun = 'message') {
+  const total = tally?.count ?? copies?.length ?? queue.depth;
+  if (copies) return [h('strong', null, counted(total, `selected ${noun}`)), ' of ', code(queue.name)];
+  const article = total === 1 || selector || body ? 'the' : 'all';
+  return [
+    h('strong', null, `${article} ${counted(total, noun)}`), ' of ', code(queue.name),
+    selector && [' matching ', code(selector)],
+    body && [selector ? ' and containing ' : ' containing ', code(body)],
+  ];
 }
 
 /**
@@ -30,34 +45,49 @@ function describe(queue, { copies, selector }) {
  * @param {'move' | 'purge'} route @param {string} did
  * @param {Destination} queue @param {Choice & { to?: string }} choice @param {Report} report
  */
-async function work(route, did, queue, { done: finish, ...choice }, report) {
-  const most = choice.copies?.length ?? queue.depth;
-  const total = { count: 0, left: 0, discarded: 0, dropped: 0 };
+async function work(route, did, queue, { done: finish, tally, ...choice }, report) {
+  const most = tally?.count ?? choice.copies?.length ?? queue.depth;
+  const total = { count: 0, left: queue.depth, discarded: 0, dropped: 0 };
+  let undeliverable = 0;
   const summary = () => `${did} ${counted(total.count, 'message')}`;
   // Selected copies need no mark, and the list may show some that are newer than the queue's count.
   const mark = choice.copies ? undefined : queue.mark;
-  for (let [more, batch] = [true, firstBatch]; more && total.count < most;) {
-    if (!report(total.count, choice.selector ? undefined : most)) return `${summary()}, and stopped.${losses(total)}`;
+  /** @type {string | undefined} */
+  let after = '';
+  while (after !== undefined && total.count < most) {
+    if (!report(total.count, most)) return `${summary()}, and stopped.${losses(total)}`;
     const limit = Math.min(batch, most - total.count);
     /** @type {Outcome} */
-    const outcome = await post(route, { queue: queue.name, ...choice, mark, limit }).catch((error) => {
+    const outcome = await post(route, { queue: queue.name, ...choice, mark, limit, after, scan: stride }).catch((error) => {
       throw total.count ? new Error(`${summary()}.${losses(total)} ${explain(error)}`) : error;
     });
     total.count += outcome.count;
     total.discarded += outcome.discarded ?? 0;
     total.dropped += outcome.dropped ?? 0;
     total.left = outcome.left;
-    more = outcome.count === limit;
-    if (choice.selector) batch *= 2; // Each request has to scan past every message that did not match.
+    undeliverable += outcome.undeliverable ?? 0;
+    after = outcome.next;
   }
   finish?.();
-  return `${summary()}.${losses(total)}${total.left ? ` The queue still holds ${counted(total.left, 'message')}.` : ''}`;
+  // The work ends at the last message that it is for, so only the tally has seen those behind it.
+  const passedOver = leftBehind(tally?.ordinary ?? 0, Math.max(undeliverable, tally?.undeliverable ?? 0));
+  const rest = total.left ? ` The queue still holds ${counted(total.left, 'message')}.` : '';
+  return `${summary()}.${losses(total)}${passedOver && ` Left ${passedOver}.`}${rest}`;
 }
+
+/** Names what a retry does not touch. @param {number} ordinary @param {number} undeliverable */
+const leftBehind = (ordinary, undeliverable) => [
+  ordinary && counted(ordinary, 'ordinary message'),
+  undeliverable && `${counted(undeliverable, 'dead letter')} that cannot go back`,
+].filter(Boolean).join(' and ');
 
 /** Says what a move has destroyed. @param {Outcome} outcome */
 const losses = ({ discarded, dropped }) =>
   (discarded ? ` Destroyed ${counted(discarded, 'message')} that no subscriber took.` : '')
   + (dropped ? ` The destination dropped ${counted(dropped, 'message')} to make room.` : '');
+
+/** @param {Preview} preview */
+const warningOf = (preview) => `${newQueueNote(preview)} ${preview.warning && `${preview.warning}.`}`.trim();
 
 const takenStay = h('p.quiet', null, 'What a consumer holds unacknowledged stays where it is.');
 
@@ -69,12 +99,13 @@ export function move(queue, choice) {
     verb: 'Move',
     content: [
       h('p', null, 'Move ', describe(queue, choice), '.'),
+      hintNote(choice.tally?.hint),
       field('To', { name: 'to', required: true, placeholder: '/queue/jobs.later' }),
       takenStay,
     ],
     async run(value, report) {
       const preview = await previewOf(value('to'));
-      const warning = `${newQueueNote(preview)} ${preview.warning && `${preview.warning}.`}`.trim();
+      const warning = warningOf(preview);
       // The size of a busy queue differs at each look, which must not keep the operator from going ahead.
       warn(warning, preview.destination + warning.replace(/\d+/g, ''));
       return work('move', 'Moved', queue, { ...choice, to: value('to') }, report);
@@ -82,11 +113,29 @@ export function move(queue, choice) {
   });
 }
 
+/** Says what a retry would make, destroy and leave. @param {Required<Tally>} tally */
+function retryNotes({ warnings, ordinary, undeliverable, reason }) {
+  const worstFirst = warnings.toSorted((a, b) => Number(!a.warning) - Number(!b.warning) || b.count - a.count);
+  const unlisted = warnings.length - mostWarnings;
+  const passedOver = leftBehind(ordinary, undeliverable);
+  return [
+    worstFirst.slice(0, mostWarnings).map((w) => caution(`${counted(w.count, 'message')}: ${warningOf(w)}`)),
+    unlisted > 0 && caution(`There are warnings for ${counted(unlisted, 'more destination')}.`),
+    passedOver && h('p', null, `This leaves ${passedOver} in the queue.`, reason && ` ${explain(reason)}`),
+  ];
+}
+
 /** @param {Destination} queue @param {Choice} choice */
 export const retry = (queue, choice) => ask({
   title: 'Retry dead letters',
   verb: 'Retry',
-  content: [h('p', null, 'Send ', describe(queue, choice), ' back, each to the destination that it came from.'), takenStay],
+  destroys: choice.tally?.warnings.some(({ warning }) => warning),
+  content: [
+    h('p', null, 'Send ', describe(queue, choice, 'dead letter'), ' back, each to the destination that it came from.'),
+    hintNote(choice.tally?.hint),
+    choice.tally && retryNotes(choice.tally),
+    takenStay,
+  ],
   run: (_, report) => work('move', 'Retried', queue, choice, report),
 });
 
@@ -95,7 +144,7 @@ export const purge = (queue, choice) => ask({
   title: 'Purge messages?',
   verb: 'Purge',
   destroys: true,
-  content: [h('p', null, 'This removes ', describe(queue, choice), ' for good.'), takenStay],
+  content: [h('p', null, 'This removes ', describe(queue, choice), ' for good.'), hintNote(choice.tally?.hint), takenStay],
   run: (_, report) => work('purge', 'Purged', queue, choice, report),
 });
 

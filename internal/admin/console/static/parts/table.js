@@ -10,7 +10,16 @@ import { icon } from './icons.js';
  * @property {(item: T) => Child} cell
  * @property {'main' | 'number' | 'tick' | 'controls'} [kind]
  * @property {Child} [head] is shown instead of the title
+ * @property {string} [sort] the key by which the gateway sorts by this column
  */
+
+/**
+ * How a list is sorted. Choosing its key again reverses it.
+ * @typedef {{ key: string, reverse: boolean, choose: (key: string) => void }} Order
+ */
+
+/** Names ascend, and figures descend, unless the order is reversed. @param {Order} order */
+const direction = ({ key, reverse }) => ((key === 'name') === reverse ? 'descending' : 'ascending');
 
 /**
  * @template T
@@ -18,12 +27,15 @@ import { icon } from './icons.js';
  * @param {T[]} items
  * @param {(item: T) => string} key
  * @param {(item: T) => Child} [detail] a row below the item's own
+ * @param {Order} [order]
  */
-export function table(wanted, items, key, detail) {
+export function table(wanted, items, key, detail, order) {
   const columns = wanted.filter((column) => column !== false);
   /** @param {Column<T>} column */
-  const head = ({ title, kind, head }) =>
-    h('th', { scope: 'col', class: kind }, head ?? (kind === 'controls' ? h('span.unseen', null, title) : title));
+  const head = ({ title, kind, head, sort }) => (order && sort
+    ? h('th.sortable', { scope: 'col', class: kind, 'aria-sort': order.key === sort ? direction(order) : undefined },
+      h('button', { type: 'button', onclick: () => order.choose(sort) }, title, icon('chevron')))
+    : h('th', { scope: 'col', class: kind }, head ?? (kind === 'controls' ? h('span.unseen', null, title) : title)));
   /** @param {T} item */
   const rows = (item) => {
     const more = detail?.(item);
