@@ -13,10 +13,13 @@ import (
 const stride = 1_000_003
 
 // costOfBacklogs drains a queue for each of many consumers that take one message at a time.
+// They keep in step, as workers do whose messages take equally long, so that all the backlogs are in use at once.
 func costOfBacklogs(o *options, r report) error {
-	const depth = 256
+	// The broker holds as much at 150 consumers as at 1,500, or the smaller load would be read from memory alone.
+	const total, maxDepth = 384_000, 2560
 	o.size = cmp.Or(o.size, 1024)
 	count := cmp.Or(o.count, 150)
+	depth := min(maxDepth, max(1, total/count))
 	workers, err := newWorkers(o)
 	defer closeAll(workers)
 	if err != nil {
@@ -34,22 +37,23 @@ func costOfBacklogs(o *options, r report) error {
 	m, taken := startGrowthMeter(o.pids), make([]int, count)
 	defer o.pids.watchMemory(r)()
 	err = inParallel(len(workers), len(workers), func(i, _ int) error {
-		w, due := workers[i], 0
+		w, consumers := workers[i], 0
 		for queue := i; queue < count; queue += len(workers) {
 			w.subscribe(queue, queue, 1)
-			due += depth
+			consumers++
 		}
-		for range due {
-			got, err := w.take(1)
+		for number := range depth {
+			round, err := w.take(consumers)
 			if err != nil {
 				return err
 			}
-			d := got[0]
-			if d.number != taken[d.queue] {
-				return fmt.Errorf("queue %d gave message %d in place of %d", d.queue, d.number, taken[d.queue])
+			for _, d := range round {
+				if d.number != number || taken[d.queue] != number {
+					return fmt.Errorf("queue %d gave message %d in place of %d", d.queue, d.number, taken[d.queue])
+				}
+				taken[d.queue]++
+				w.add("ACK\nid:%s", d.ack)
 			}
-			taken[d.queue]++
-			w.add("ACK\nid:%s", d.ack)
 		}
 		return w.sync()
 	})
@@ -67,6 +71,7 @@ func costOfAckAnywhere(o *options, r report) error {
 		return err
 	}
 	defer w.Close()
+	w.prefix = "/topic/bench.costs." // With queues, the store's work for each of them would outweigh the search.
 	err = w.each(count, func(queue int) {
 		w.subscribe(queue, queue, 1)
 		w.publish(queue, 0)
@@ -93,7 +98,7 @@ func costOfAckAnywhere(o *options, r report) error {
 	seconds, err := w.take(done)
 	for _, d := range seconds {
 		if d.number != 1 || !acknowledged[d.queue] {
-			return fmt.Errorf("message %d of queue %d came out of turn", d.number, d.queue)
+			return fmt.Errorf("message %d of topic %d came out of turn", d.number, d.queue)
 		}
 		acknowledged[d.queue] = false
 	}

@@ -14,6 +14,7 @@ const exchangeSize = 500
 type worker struct {
 	*conn
 	options  *options
+	prefix   string // of its destinations
 	received []delivery
 }
 
@@ -24,7 +25,7 @@ type delivery struct {
 
 func newWorker(o *options) (*worker, error) {
 	c, err := o.dial(stomp{}, o.subAddr, "worker", false, 128<<10)
-	return &worker{conn: c, options: o}, err
+	return &worker{conn: c, options: o, prefix: "/queue/bench.costs."}, err
 }
 
 // newWorkers returns ten workers, since the gateway limits one connection's consumers of a queue.
@@ -59,11 +60,11 @@ func (w *worker) body(queue, number int) []byte {
 
 func (w *worker) publish(queue, number int) {
 	body := w.body(queue, number)
-	w.out = fmt.Appendf(w.out, "SEND\ndestination:/queue/bench.costs.%d\npersistent:true\ncontent-length:%d\n\n%s\x00", queue, len(body), body)
+	w.out = fmt.Appendf(w.out, "SEND\ndestination:%s%d\npersistent:true\ncontent-length:%d\n\n%s\x00", w.prefix, queue, len(body), body)
 }
 
 func (w *worker) subscribe(id, queue, prefetch int) {
-	w.add("SUBSCRIBE\nid:%d\ndestination:/queue/bench.costs.%d\nack:client-individual\nactivemq.prefetchSize:%d", id, queue, prefetch)
+	w.add("SUBSCRIBE\nid:%d\ndestination:%s%d\nack:client-individual\nactivemq.prefetchSize:%d", id, w.prefix, queue, prefetch)
 }
 
 // read waits for a frame, and adds it to received if it is a message.

@@ -93,7 +93,7 @@ func TestCostsAreMeasuredAndVerified(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			o, r := optionsFor(gatewaytest.Start(t, ""), scheme, 12), report{}
-			o.pids = pidList{os.Getpid()}
+			o.pids, o.size = pidList{os.Getpid()}, stampSize
 			if err := modes[mode](o, r); err != nil || r["cpu_us_per_item"] == nil || r["cpu_us_per_item"] == 0.0 {
 				t.Errorf("got %v and error %v, want a cost", r, err)
 			}
