@@ -158,7 +158,7 @@ func (a *area) tellRetirements(l *linkState) {
 
 // noteReach records which gateways have come into reach, or left it.
 func (a *area) noteReach() {
-	if !a.spreadsRetirements() {
+	if a.broker.Leaf != "" {
 		return
 	}
 	inReach := map[string]bool{}
@@ -185,7 +185,7 @@ func (a *area) noteReach() {
 func (a *area) noteRuns(work *routing.Work) {
 	for _, gateway := range work.Restarted {
 		epoch := a.state.Epoch(gateway)
-		if epoch != 0 && a.spreadsRetirements() {
+		if epoch != 0 && a.broker.Leaf == "" {
 			h := a.historyOf(gateway)
 			h.epoch = epoch
 			a.noteSeen(gateway, h)

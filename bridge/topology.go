@@ -120,11 +120,12 @@ func (a *area) topology() (t Topology) {
 // reportedEdges returns the edges between other gateways. Of its own links, this gateway takes nobody else's word.
 func (a *area) reportedEdges() (edges []Edge) {
 	graph := a.state.Graph()
-	isListed := func(gateway string) bool { return gateway != a.opts.Name && !a.histories[gateway].isRetired() }
 	for _, from := range graph.Gateways() {
 		for _, e := range graph.Edges(from) {
-			if isListed(from) && isListed(e.To) {
-				edges = append(edges, Edge{bridgeOf(&e), from, e.To, reportedState(graph, from, &e)})
+			state := reportedState(graph, from, &e)
+			isRetired := a.histories[from].isRetired() || a.histories[e.To].isRetired()
+			if e.To != a.opts.Name && (state == Up || !isRetired) {
+				edges = append(edges, Edge{bridgeOf(&e), from, e.To, state})
 			}
 		}
 	}

@@ -64,7 +64,7 @@ func (t *Table) add(dest name.Name, key queueKey, q *queue.Queue) *backlog {
 	return b
 }
 
-// Queues returns every store-and-forward queue.
+// Queues returns every store-and-forward queue, except those that have passed to another Table because their gateway has become a leaf.
 func (t *Table) Queues() (all []*queue.Queue) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -73,7 +73,7 @@ func (t *Table) Queues() (all []*queue.Queue) {
 		all = slices.AppendSeq(all, maps.Values(b.queues))
 		b.mu.Unlock()
 	}
-	return all
+	return slices.DeleteFunc(all, func(q *queue.Queue) bool { return !t.owns(q.Name()) })
 }
 
 // Waiting returns the store-and-forward queues in which messages wait To a gateway, or Via it.

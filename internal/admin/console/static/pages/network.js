@@ -51,15 +51,26 @@ function stateBadge(link) {
 /** @param {Link[]} links @param {(link: Link) => number} figureOf */
 const total = (links, figureOf) => links.reduce((sum, link) => sum + figureOf(link), 0);
 
-/** Lists what a link carries, if that is not everything. @param {Link} link */
-function carried({ routes = [], include = [], exclude = [], static: pushed = [] }) {
-  const arrows = { in: '←', out: '→', both: '↔' };
-  const lines = [
-    ...routes.map(({ direction, local, remote }) => [`Route ${direction}`, local === remote ? local : `${local} here ${arrows[direction]} ${remote} there`]),
-    ['Only', include.join(', ')], ['Never', exclude.join(', ')], ['Without demand', pushed.join(', ')],
+/** @typedef {{ link: Link, rule: string, here: string, there?: string }} Rule */
+
+/** The routes and filters that decide what a link carries. @param {Link} link @returns {Rule[]} */
+function rulesOf(link) {
+  const directions = { in: 'Route in', out: 'Route out', both: 'Route both ways' };
+  /** @param {string} rule @param {string[]} [filters] */
+  const filter = (rule, filters) => (filters ? [{ link, rule, here: filters.join(', ') }] : []);
+  return [
+    ...(link.routes ?? []).map(({ direction, local, remote }) => ({ link, rule: directions[direction], here: local, there: remote })),
+    ...filter('Only', link.include), ...filter('Never', link.exclude), ...filter('Without demand', link.static),
   ];
-  return lines.map(([what, filters]) => filters && h('p.name', null, h('small', null, `${what}: ${filters}`)));
 }
+
+/** @param {Rule[]} rules */
+const ruleCard = (rules) => rules.length > 0 && card('Routes and filters', table([
+  { title: 'Bridge', kind: 'main', cell: ({ link }) => h('div.tagged', null, h('span.name', null, link.name), goesToLeaf(link) && badge(link.peer)) },
+  { title: 'Rule', cell: ({ rule }) => rule },
+  { title: 'Here', cell: ({ here }) => h('span.wraps', null, here) },
+  rules.some(({ there }) => there) && { title: 'At the broker', cell: ({ there }) => h('span.wraps', null, there ?? quiet('–')) },
+], rules, (rule) => String(rules.indexOf(rule))));
 
 /** @param {Network} network */
 function gatewayTable({ self, others, edges }) {
@@ -145,13 +156,9 @@ export function networkPage(_, left) {
 
   /** @param {Link[]} links */
   const linkTable = (links) => table([
-    {
-      title: 'Bridge', kind: 'main',
-      cell: (l) => [h('span.name', null, l.name), (l.reason || l.stalled) && h('p.quiet.name', null, l.reason || l.stalled), carried(l)],
-    },
-    { title: 'Peer', cell: (l) => (l.peer ? h('span.wraps', null, l.peer) : quiet('unknown')) },
+    { title: 'Bridge', kind: 'main', cell: (l) => [h('span.name', null, l.name), (l.reason || l.stalled) && h('p.quiet.name', null, l.reason || l.stalled)] },
+    { title: 'Peer', cell: (l) => [l.peer ? h('span.wraps', null, l.peer) : quiet('unknown'), h('p.quiet', null, kindOf(l))] },
     { title: 'State', cell: stateBadge },
-    { title: 'Kind', cell: kindOf },
     { title: 'Out', kind: 'number', cell: (l) => [figure(l.messages_out), h('small', null, ` · ${rateOf([l], 'messages_out')}`)] },
     { title: 'In', kind: 'number', cell: (l) => [figure(l.messages_in), h('small', null, ` · ${rateOf([l], 'messages_in')}`)] },
     { title: 'Backlog', kind: 'number', cell: (l) => h('strong', null, figure(l.backlog)) },
@@ -161,7 +168,10 @@ export function networkPage(_, left) {
 
   /** @param {{ network: Network, links: Link[] }} value */
   const content = ({ network, links }) => (links.length || network.gateways.length > 1
-    ? [h('section.card', null, map(network, links)), links.length > 0 && card('Links of this gateway', linkTable(links)), card('Gateways', gatewayTable(network))]
+    ? [
+      h('section.card', null, map(network, links)), links.length > 0 && card('Links of this gateway', linkTable(links)),
+      card('Gateways', gatewayTable(network)), ruleCard(links.flatMap(rulesOf)),
+    ]
     : h('section.card', null, empty('network', 'This gateway stands alone', 'To join it to another, give each a name of its own, add this to the configuration of one, and reload it:',
       h('pre', null, '[[bridge]]\nname = "dc1-dc2"\npeers = ["bridge://dc2:61616"]'))));
 

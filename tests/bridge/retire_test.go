@@ -1,0 +1,155 @@
+package bridge_test
+
+import (
+	"net"
+	"testing"
+	"time"
+
+	"github.com/trestle-mq/trestle/bridge/routing"
+	bridgewire "github.com/trestle-mq/trestle/bridge/wire"
+	"github.com/trestle-mq/trestle/internal/config"
+	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
+)
+
+type otherGateway struct {
+	Name, State, Reason string
+	Waiting             int
+}
+
+// viewOf returns what a gateway says of another, or the zero otherGateway if it does not list that.
+func viewOf(g *gatewaytest.Node, name string) otherGateway {
+	var network struct{ Others []otherGateway }
+	g.Get("/api/v1/network", &network)
+	for _, other := range network.Others {
+		if other.Name == name {
+			return other
+		}
+	}
+	return otherGateway{}
+}
+
+func awaitView(t *testing.T, g *gatewaytest.Node, name, state string) {
+	t.Helper()
+	eventually(t, name+" to be "+state+" at "+g.Config.Name, func() otherGateway { return viewOf(g, name) }, func(o otherGateway) bool { return o.State == state })
+}
+
+func TestOneForgetRetiresAGatewayOfAMesh(t *testing.T) {
+	n := wire(t, "ab ac ad bc bd cd", nil)
+	const group, topic = "/queue/Consumer.A.VirtualTopic.T", "/topic/VirtualTopic.T"
+	rest := []*gatewaytest.Node{n.a, n.b, n.c}
+	n.d.STOMP().Subscribe("g", group)
+	n.d.MQTT(gatewaytest.MQTT5, "member").Subscribe("$share/g/VirtualTopic/T", 1)
+	for _, g := range rest {
+		spread(t, g, n.d)
+	}
+	n.cut(t, "ad")
+	awaitView(t, n.a, "d", "reachable")
+	n.cut(t, "bd")
+	n.cut(t, "cd")
+	for _, g := range rest {
+		awaitView(t, g, "d", "unreachable")
+		g.STOMP().Send(topic, "kept")
+	}
+	metrics := n.a.Metrics()
+	if metrics[`trestle_gateways{state="unreachable"}`] != 1 || metrics[`trestle_gateway_waiting_messages{peer="d"}`] != 2 {
+		t.Errorf("the metrics miss the unreachable gateway or its 2 messages: %v", metrics)
+	}
+
+	n.a.Operate("forget", map[string]any{"gateway": "d"})
+	for _, g := range rest {
+		awaitView(t, g, "d", "")
+		awaitDepth(t, g, "/queue/DLQ.$share.g.VirtualTopic.T", 1)
+		g.STOMP().Send(topic, "for nobody")
+	}
+	n.b.Crash()
+	worker := n.c.STOMP().Subscribe("g", group)
+	worker.ExpectAll("kept", "kept", "kept")
+	worker.Quiet()
+}
+
+func TestWhoMayRetireAGateway(t *testing.T) {
+	t.Parallel()
+	const everything = `["/topic/>", "/queue/>"]`
+	for name, peer := range map[string]struct {
+		grants         string
+		isLeaf, mayAsk bool
+	}{
+		"a peer with every grant": {grants: everything, mayAsk: true},
+		"a peer with some":        {grants: `["/topic/plant.>"]`},
+		"a leaf":                  {grants: everything, isLeaf: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			gone := gatewaytest.StartNode(t, "gone", "")
+			hub := gatewaytest.StartNode(t, "hub", gatewaytest.Bridge("out", "", gatewaytest.NewCable(t).Plug(gone.BridgeAddr)))
+			awaitView(t, hub, "gone", "reachable")
+			gone.Stop()
+			awaitView(t, hub, "gone", "unreachable")
+
+			// The hub has users only while the peer asks, so that the test needs no login for the API.
+			open := hub.Config
+			secured, err := config.Parse("trestle.toml", []byte("[[user]]\nname = 'asker'\npassword = 'secret'\nbridge = true\nsubscribe = "+peer.grants))
+			if err != nil {
+				t.Fatal(err)
+			}
+			hub.Stop()
+			hub.Config.Users = secured.Users
+			hub.Start()
+
+			conn, err := net.DialTimeout("tcp", hub.BridgeAddr(), gatewaytest.Timeout)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer conn.Close()
+			hello := bridgewire.Hello{
+				Gateway: "asker", Identity: 1, Epoch: 1, User: "asker", Password: "secret", Bridges: []string{"in"},
+				Settings: bridgewire.Settings{Name: "in", Duplex: true, Leaf: peer.isLeaf, Timeout: time.Minute, Options: routing.Options{TTL: 1}},
+			}
+			retirement := bridgewire.Retirement{Gateway: "gone", Time: time.Now().Add(time.Minute).UnixMicro()}
+			frames := retirement.Append(hello.Append(bridgewire.AppendPreamble(nil)))
+			if _, err := conn.Write(bridgewire.AppendRefusal(frames, "that was all")); err != nil {
+				t.Fatal(err)
+			}
+			hub.AwaitLog("a link is down", "that was all")
+
+			// An operator can forget only a gateway that is still known, also after a restart.
+			hub.Stop()
+			hub.Config = open
+			hub.Start()
+			if peer.mayAsk {
+				awaitView(t, hub, "gone", "")
+			} else {
+				hub.Operate("forget", map[string]any{"gateway": "gone"})
+			}
+		})
+	}
+}
+
+func TestARetiredGatewayReturnsAsALeafOrAsItsHub(t *testing.T) {
+	n := wire(t, "ac", nil)
+	near, far := durable(n.a, "/topic/down"), durable(n.c, "/topic/up")
+	spread(t, n.a, n.c)
+	spread(t, n.c, n.a)
+	n.cut(t, "ac")
+	n.c.STOMP().Send("/topic/down", "removed")
+	n.c.Operate("forget", map[string]any{"gateway": "a"})
+	n.a.Operate("forget", map[string]any{"gateway": "c"})
+	n.redial(t, "leaf = true")
+	n.restore(t, "ac")
+	spread(t, n.a, n.c)
+	spread(t, n.c, n.a)
+
+	n.cut(t, "ac")
+	n.c.STOMP().Send("/topic/down", "waited")
+	var network struct{ Others []otherGateway }
+	n.c.Get("/api/v1/network", &network)
+	equal(t, "how often the hub lists its leaf", len(network.Others), 1)
+	n.restore(t, "ac")
+	expectOnly(near, n.c, "/topic/down", "waited")
+
+	n.cut(t, "ac")
+	n.a.STOMP().Send("/topic/up", "waited")
+	n.a.Crash()
+	n.restore(t, "ac")
+	expectOnly(far, n.a, "/topic/up", "waited")
+}
