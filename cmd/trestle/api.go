@@ -122,6 +122,8 @@ type listing[T any] struct {
 	// headings are separated by spaces. The text empty is printed instead of a table that has no rows.
 	headings, empty string
 	rows            func(*display.Table, T)
+	// sinceStart names the columns that began at the gateway's start, with their verb. It may be empty.
+	sinceStart string
 	// progress shows how many entries the gateway has looked at.
 	progress display.Progress
 }
@@ -144,6 +146,9 @@ func (l listing[T]) print(o *operator) error {
 	}, l.progress.Set)
 	l.progress.Clear()
 	err = errors.Join(err, table.Flush())
+	if seen && l.sinceStart != "" {
+		o.note("%s only what has happened since the gateway's start.", l.sinceStart)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -21,7 +21,8 @@ func clientsCommand() *cobra.Command {
   trestle clients --search sensor-7 --json`,
 	}, listing[client]{
 		route: "clients", empty: "No client is connected.",
-		headings: "ID CLIENT PROTOCOL ADDRESS USER CONNECTED UNACKED WAITING DROPPED SUBSCRIPTIONS",
+		sinceStart: "DROPPED counts",
+		headings:   "ID CLIENT PROTOCOL ADDRESS USER CONNECTED UNACKED WAITING DROPPED SUBSCRIPTIONS",
 		rows: func(t *display.Table, c client) {
 			t.Row(c.ID, c.ClientID, c.Protocol+"/"+c.Version, c.Address, c.User, age(c.Since), c.Unacknowledged, c.Waiting, c.Dropped, c.summary())
 		},

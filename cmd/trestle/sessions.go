@@ -26,7 +26,8 @@ func sessionsCommand() *cobra.Command {
   trestle sessions --search sensor-7`,
 	}, listing[session]{
 		route: "sessions", empty: "There are no sessions or durable subscriptions.",
-		headings: "ID CLIENT PROTOCOL NAME USER STATE EXPIRES DEPTH UNACKED SIZE DROPPED SUBSCRIPTIONS",
+		sinceStart: "DROPPED counts",
+		headings:   "ID CLIENT PROTOCOL NAME USER STATE EXPIRES DEPTH UNACKED SIZE DROPPED SUBSCRIPTIONS",
 		rows: func(t *display.Table, s session) {
 			t.Row(s.ID, s.ClientID, s.Protocol, s.Name, s.User, either(s.Connected, "online", "offline"), formatTime(s.Expires),
 				s.Depth, s.Unacknowledged, byteSize(s.Bytes), s.Dropped, s.summary())

@@ -78,14 +78,14 @@ func either(condition bool, yes, no string) string {
 
 // subscriptions describes the subscriptions of a client or a session. The API lists only the first few.
 type subscriptions struct {
-	Count int                            `json:"subscription_count"`
-	First []struct{ Destination string } `json:"subscriptions"`
+	Count int                                    `json:"subscription_count"`
+	First []struct{ Destination, Denied string } `json:"subscriptions"`
 }
 
 func (s subscriptions) summary() string {
 	var names []string
 	for _, subscription := range s.First[:min(len(s.First), 3)] {
-		names = append(names, subscription.Destination)
+		names = append(names, subscription.Destination+either(subscription.Denied == "", "", " (denied)"))
 	}
 	if more := s.Count - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))

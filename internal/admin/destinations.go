@@ -28,6 +28,7 @@ type destination struct {
 	Rate            float64  `json:"rate,omitempty"`
 	Consumers       int      `json:"consumers"`
 	RemoteConsumers int      `json:"remote_consumers"`
+	GroupConsumers  int      `json:"group_consumers,omitempty"`
 	Collects        string   `json:"collects,omitempty"`
 	ConsumerQueues  []string `json:"consumer_queues,omitempty"`
 	DeadLetters     bool     `json:"dead_letters,omitempty"`
@@ -104,7 +105,8 @@ func (r *request) describe(d core.DestinationInfo) destination {
 	item := destination{
 		Name: d.Name.String(), MQTTTopic: mqttTopic(d.Name), Depth: d.Depth, Unacknowledged: d.Unacknowledged, Bytes: d.Bytes, MaxBytes: d.MaxBytes,
 		Enqueued: d.Enqueued, Dequeued: d.Dequeued, Expired: d.Expired, Dropped: d.Dropped, Rate: roundRate(d.Rate),
-		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, DeadLetters: d.DeadLetters, Mark: d.Mark.String(),
+		Consumers: d.Consumers, RemoteConsumers: d.RemoteConsumers, GroupConsumers: d.GroupConsumers,
+		DeadLetters: d.DeadLetters, Mark: d.Mark.String(),
 	}
 	// Oldest may read the store, which a stop should not have to wait for.
 	if d.Depth > 0 && r.Context().Err() == nil {

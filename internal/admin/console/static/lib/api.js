@@ -23,6 +23,9 @@ export class LoginError extends Error {
   }
 }
 
+/** A NotFoundError says that what was asked for does not exist. */
+export class NotFoundError extends Error {}
+
 /** @param {string} route @param {RequestInit} init */
 async function request(route, init) {
   // A relative address would inherit the login of a page opened as http://user:password@host/, which fetch refuses.
@@ -35,6 +38,7 @@ async function request(route, init) {
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({}));
   const reason = answer.error ?? `the answer was ${response.status} ${response.statusText}`;
+  if (response.status === 404) throw new NotFoundError(reason);
   if (response.status !== 401) throw new Error(reason);
   throw new LoginError(reason, response.headers.get('WWW-Authenticate')?.includes('error=') ?? false);
 }

@@ -10,16 +10,16 @@
  * @typedef {{ kind: string, subject: string, text: string }} Trouble
  * @typedef {About & {
  *   role: 'active', connections: Record<string, number>, queues: number, sessions: number, retained: number, scheduled: number,
- *   published: number, delivered: number, expired: number, dead_lettered: number,
+ *   counted_since: number, published: number, delivered: number, expired: number, dead_lettered: number,
  *   dropped: Record<string, number>, refused: Record<string, number>,
- *   backlog_messages: number, backlog_bytes: number, disk_free: number | null, troubles: Trouble[],
+ *   backlog_messages: number, backlog_bytes: number, disk_free: number | null, troubles: Trouble[], trouble_counts: Record<string, number>,
  * }} ActiveStatus
  * @typedef {ActiveStatus | About & { role: 'standby', failover?: Failover, troubles?: Trouble[] }} Status
  *
  * @typedef {{
  *   name: string, depth: number, unacknowledged: number, bytes: number, max_bytes?: number, oldest?: number, rate?: number,
  *   enqueued: number, dequeued: number, expired: number, dropped: number, consumers: number, remote_consumers: number,
- *   collects?: string, consumer_queues?: string[], dead_letters?: boolean, mark?: string,
+ *   collects?: string, consumer_queues?: string[], group_consumers?: number, dead_letters?: boolean, mark?: string,
  * }} Destination
  * @typedef {{
  *   id: string, destination: string, mqtt_topic?: string, timestamp: number, expires: number, priority: number, persistent: boolean, retain: boolean,
@@ -41,9 +41,9 @@
  *
  * @typedef {{
  *   id: string, client_id: string, protocol: string, user: string, unacknowledged: number, dropped: number,
- *   subscription_count: number, subscriptions: { destination: string, selector?: string }[],
+ *   subscription_count: number, denied_subscriptions: number, subscriptions: { destination: string, selector?: string, denied?: string }[],
  * }} Subscriber
- * @typedef {Subscriber & { version: string, address: string, since: number, window_full: boolean, waiting: number }} Client
+ * @typedef {Subscriber & { version: string, address: string, since: number, window_full: boolean, slow: boolean, waiting: number }} Client
  * @typedef {Subscriber & {
  *   name?: string, connected: boolean, left?: number, expires?: number, depth: number, bytes: number, mark: string, oldest?: number, rate?: number,
  * }} Session
@@ -62,9 +62,9 @@
  * }} Forgetting
  * @typedef {{ state: string, active_member?: string, active_console?: string, error?: string, text: string }} Failover
  * @typedef {{ self: string, gateways: string[], others: OtherGateway[], brokers: string[], edges: Edge[] }} Network
- * @typedef {{ kind: string, name: string, gets: boolean, reason: string, detail: string }} Stop
+ * @typedef {{ kind: string, name: string, queue?: string, gets: boolean, reason: string, detail: string }} Stop
  * @typedef {{ allowed: boolean, reason: string }} Permission
- * @typedef {{ destination: string, items: Stop[], more: number, access?: { publish: Permission, subscribe: Permission } }} Trace
+ * @typedef {{ destination: string, items: Stop[], more: number, refusal?: string, access?: { publish: Permission, subscribe: Permission } }} Trace
  *
  * @typedef {{
  *   name: string, source: 'store' | 'file', roles: string[], login: 'password' | 'certificate',

@@ -5,6 +5,7 @@ import { h } from '../lib/dom.js';
 import { age, moment, protocolName } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { shorten } from '../lib/text.js';
+import { sinceStart } from '../parts/counted.js';
 import { ask } from '../parts/dialog.js';
 import { Listing } from '../parts/listing.js';
 import { subscriptionList } from '../parts/subscriptions.js';
@@ -43,7 +44,8 @@ export function clientsPage(params, left) {
     {
       title: 'Client', kind: 'main',
       cell: (c) => h('div.tagged', null, disclosure(nameOf(c), opened.has(c.id), () => flip(opened, c.id)),
-        c.dropped > 0 ? badge('Slow', 'warn') : c.window_full && badge('Window full', 'info')),
+        c.denied_subscriptions > 0 && badge('Denied', 'bad'),
+        c.slow ? badge('Slow', 'warn') : c.window_full && badge('Window full', 'info')),
     },
     { title: 'Protocol', cell: (c) => `${protocolName(c.protocol)} ${c.version}` },
     { title: 'User', cell: (c) => shorten(c.user, 24) || quiet('–') },
@@ -63,6 +65,7 @@ export function clientsPage(params, left) {
       heading('Clients', 'Who is connected now. Open one for its address and subscriptions.'),
       listing.view('Search by id, address or user', list, () => empty('client', 'No client is connected',
         'Point a STOMP, MQTT or JMS client at this gateway, or try:', code('trestle sub stomp://localhost:61613 /queue/jobs'))),
+      sinceStart('Dropped counts', 'since the subscription or session was made'),
     ],
   };
 }

@@ -14,7 +14,7 @@ import { icon } from '../parts/icons.js';
 import { deleteQueue } from '../parts/operations.js';
 import { sendButton } from '../parts/send.js';
 import { button, card, destinationLink, empty, figure, heading, loading, problem, stats } from '../parts/widgets.js';
-import { badges, consumers, oldest, pathOf, queueTable } from './destinations.js';
+import { badges, consumers, oldest, pathOf, queueFootnote, queueTable, topicFootnote } from './destinations.js';
 
 // Each costs a request a second.
 const mostConsumerQueues = 20;
@@ -92,6 +92,7 @@ export function destinationPage(params, left) {
         problem(resource.error),
         found ? [
           isTopic ? topicStats(found) : queueStats(found),
+          isTopic ? topicFootnote() : queueFootnote(),
           graphs(found),
           found.consumer_queues && consumerQueues(found.consumer_queues, queues),
           browser?.view(found),

@@ -6,6 +6,7 @@ import { h } from '../lib/dom.js';
 import { age, count, counted, rate } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { shorten } from '../lib/text.js';
+import { sinceStart } from '../parts/counted.js';
 import { Listing } from '../parts/listing.js';
 import { sendButton } from '../parts/send.js';
 import { table } from '../parts/table.js';
@@ -22,13 +23,24 @@ export const badges = (d) => [
 ];
 
 /** @param {Destination} d */
-export const consumers = (d) => [figure(d.consumers - d.remote_consumers), d.remote_consumers > 0 && h('small', null, ` + ${count(d.remote_consumers)} remote`)];
+export function consumers({ consumers: direct, remote_consumers: remote, group_consumers: grouped }) {
+  if (grouped && !direct) return [count(grouped), h('small', null, ' in groups')];
+  return [
+    figure(direct - remote),
+    remote > 0 && h('small', null, ` + ${count(remote)} remote`),
+    !!grouped && h('small', null, ` + ${count(grouped)} in groups`),
+  ];
+}
 
 /** @param {{ oldest?: number }} backlog */
 export const oldest = (backlog) => (backlog.oldest ? age(backlog.oldest) : quiet('–'));
 
 /** @param {{ rate?: number }} backlog */
 export const arrivals = (backlog) => (backlog.rate ? rate(backlog.rate) : quiet('–'));
+
+export const queueFootnote = () => sinceStart('Enqueued, dequeued, expired and dropped count', 'since the queue was made');
+
+export const topicFootnote = () => sinceStart('Enqueued and dequeued count', 'since the topic was last listed');
 
 /** @param {string} title @returns {Column<Destination>} */
 const nameColumn = (title) => ({ title, kind: 'main', sort: 'name', cell: (d) => h('div.tagged', null, destinationLink(d.name, shorten(pathOf(d.name), 200)), badges(d)) });
@@ -66,6 +78,7 @@ export function queuesPage(params, left) {
       heading('Queues', 'A queue keeps each message until one consumer acknowledges it.', isAdmin() && sendButton()),
       listing.view('Search queues', (queues) => queueTable(queues, listing.order('name')), () => empty('queue', 'No queues yet',
         'A queue is made by its first message or consumer:', code('trestle pub stomp://localhost:61613 /queue/jobs hello'))),
+      queueFootnote(),
     ],
   };
 }
@@ -82,6 +95,7 @@ export function topicsPage(params, left) {
       heading('Topics', 'Those with a subscriber or a recent message. Dequeued counts every copy.', isAdmin() && sendButton()),
       listing.view('Search topics', (topics) => topicTable(topics, listing.order('name')), () => empty('topic', 'No topics yet',
         'A topic shows here once it is subscribed or published to:', code('trestle pub mqtt://localhost:1883 plant/7/temp 21.5'))),
+      topicFootnote(),
     ],
   };
 }

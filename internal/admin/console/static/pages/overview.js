@@ -6,6 +6,7 @@ import { gateway, isAdmin } from '../lib/gateway.js';
 import { href } from '../lib/route.js';
 import { redraw } from '../lib/screen.js';
 import { chart } from '../parts/chart.js';
+import { sinceStart } from '../parts/counted.js';
 import { icon } from '../parts/icons.js';
 import { sendButton } from '../parts/send.js';
 import { badge, button, card, code, empty, facts, figure, heading, quiet } from '../parts/widgets.js';
@@ -17,8 +18,8 @@ export function about() {
   return status && `${status.name} · ${status.store === 'sql' ? `${status.role} member of a failover group` : 'Badger store'} · up ${age(status.started)}`;
 }
 
-/** @param {Trouble} trouble */
-export function troubleLine({ kind, subject, text }) {
+/** Returns the title of an alert, its tone, and the page that shows its subject. @param {string} kind @param {string} [subject] */
+function styleOf(kind, subject = '') {
   const queue = subject.startsWith('/queue/') ? href('destination', { name: subject }) : undefined;
   /** @type {Record<string, [string, 'warn' | 'bad', string?]>} */
   const kinds = {
@@ -31,14 +32,28 @@ export function troubleLine({ kind, subject, text }) {
     link_stalled: ['Link stalled', 'warn', href('network')],
     unreadable: ['Unreadable', 'bad', queue],
     full_queue: ['Queue full', 'bad', queue],
+    piling_up: ['Piling up', 'bad', queue ?? href('sessions')],
     unconsumed: ['No consumer', 'warn', queue],
     slow_subscriber: ['Slow subscriber', 'warn', href('clients')],
     absent_backlog: ['Client away', 'warn', href('sessions')],
   };
-  const [title, tone, target] = kinds[kind] ?? [label(kind), 'warn', queue];
+  return kinds[kind] ?? [label(kind), 'warn', queue];
+}
+
+/** @param {Trouble} trouble */
+export function troubleLine({ kind, subject, text }) {
+  const [title, tone, target] = styleOf(kind, subject);
   return h('li', { key: `${kind} ${subject}` },
     h('span', null, badge(title, tone)), h('p', null, h(target ? 'a.name' : 'strong.name', { href: target }, subject), ' ', quiet(text)));
 }
+
+/** Says which kinds of alert have more than the gateway lists. @param {ActiveStatus} status */
+const unlisted = ({ troubles, trouble_counts: counts }) => Object.entries(counts).map(([kind, total]) => {
+  const listed = troubles.filter((trouble) => trouble.kind === kind).length;
+  const [title, tone] = styleOf(kind);
+  return listed < total && h('li', { key: kind },
+    h('span', null, badge(title, tone)), h('p', null, h('strong', null, `${count(listed)} of ${count(total)}`), ' ', quiet('are listed, the worst first.')));
+});
 
 /** @param {ActiveStatus} status */
 function graphs(status) {
@@ -86,8 +101,8 @@ const totals = (status) => h('div.columns.totals', null,
   card('Since the start', facts(
     ['Published', figure(status.published)], ['Delivered', figure(status.delivered)],
     ['Expired', figure(status.expired)], ['Dead-lettered', figure(status.dead_lettered)])),
-  tally('Dropped, by cause', status.dropped, label, 'No message has been dropped.'),
-  tally('Refused, by limit', status.refused, (key) => key, 'Nothing has been refused.'));
+  tally('Dropped since the start', status.dropped, label, 'No message has been dropped.'),
+  tally('Refused since the start', status.refused, (key) => key, 'Nothing has been refused.'));
 
 /** @type {PageMaker} */
 export function overviewPage() {
@@ -98,13 +113,15 @@ export function overviewPage() {
   };
 
   /** @param {ActiveStatus} status */
-  function health({ troubles, published, queues, connections }) {
-    if (troubles.length) {
+  function health(status) {
+    const { troubles, published, queues, connections } = status;
+    const total = sum(status.trouble_counts);
+    if (total > 0) {
       return h('section.card.troubles', null,
         h('header', null,
-          h('h2', null, icon('warning'), `${counted(troubles.length, 'thing')} to look at`),
-          troubles.length > fewTroubles && button(showAll ? 'Show fewer' : 'Show all', toggle, 'small')),
-        h('ul', null, troubles.slice(0, showAll ? undefined : fewTroubles).map(troubleLine)));
+          h('h2', null, icon('warning'), `${counted(total, 'thing')} to look at`),
+          troubles.length > fewTroubles && button(showAll ? 'Show fewer' : total > troubles.length ? 'Show more' : 'Show all', toggle, 'small')),
+        h('ul', null, troubles.slice(0, showAll ? undefined : fewTroubles).map(troubleLine), unlisted(status)));
     }
     if (gateway.error) return undefined;
     if (published + queues + sum(connections) === 0) {
@@ -119,7 +136,10 @@ export function overviewPage() {
     section: '',
     view() {
       const { status } = gateway;
-      return status?.role === 'active' && [heading('Overview', about(), isAdmin() && sendButton()), health(status), graphs(status), totals(status)];
+      return status?.role === 'active' && [
+        heading('Overview', about(), isAdmin() && sendButton()), health(status), graphs(status), totals(status),
+        sinceStart('Published, delivered, expired, dead-lettered, dropped and refused count'),
+      ];
     },
   };
 }

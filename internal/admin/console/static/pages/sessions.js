@@ -6,6 +6,7 @@ import { age, bytes, counted, expiry, protocolName } from '../lib/format.js';
 import { isAdmin } from '../lib/gateway.js';
 import { shorten } from '../lib/text.js';
 import { askToDelete } from '../parts/confirm.js';
+import { sinceStart } from '../parts/counted.js';
 import { Listing } from '../parts/listing.js';
 import { subscriptionList } from '../parts/subscriptions.js';
 import { disclosure, flip, table } from '../parts/table.js';
@@ -43,9 +44,13 @@ export function sessionsPage(params, left) {
   /** @type {Set<string>} */
   const opened = new Set();
 
+  /** @param {Session} session */
+  const title = (session) => h('div.tagged', null,
+    disclosure(nameOf(session), opened.has(session.id), () => flip(opened, session.id)), session.denied_subscriptions > 0 && badge('Denied', 'bad'));
+
   /** @param {Session[]} sessions */
   const list = (sessions) => table([
-    { title: 'Session', kind: 'main', sort: 'name', cell: (s) => disclosure(nameOf(s), opened.has(s.id), () => flip(opened, s.id)) },
+    { title: 'Session', kind: 'main', sort: 'name', cell: (s) => title(s) },
     { title: 'Protocol', cell: (s) => protocolName(s.protocol) },
     { title: 'State', cell: (s) => (s.connected ? badge('Connected', 'good') : badge(s.left ? `Offline ${age(s.left)}` : 'Offline')) },
     { title: 'Expires', kind: 'number', cell: (s) => (s.connected ? quiet('–') : expiry(s.expires)) },
@@ -64,6 +69,7 @@ export function sessionsPage(params, left) {
       heading('Sessions', 'MQTT sessions and durable subscriptions, which collect messages while their client is away.'),
       listing.view('Search by client id, name or user', list, () => empty('session', 'No sessions',
         'An MQTT client gets one by connecting without a clean session, and a STOMP or JMS client by subscribing durably under a client id.')),
+      sinceStart('Dropped counts', 'since the session was made'),
     ],
   };
 }

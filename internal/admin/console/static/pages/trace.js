@@ -10,15 +10,19 @@ import { checkbox, field, form, parseHeaders, submitButton } from '../parts/form
 import { icon } from '../parts/icons.js';
 import { badge, card, code, destinationLink, empty, heading, problem, quiet } from '../parts/widgets.js';
 
+/** @param {string} reason */
+const reasonLabel = (reason) => (reason === 'grant' ? 'Denied' : label(reason));
+
 /** @param {Stop} stop */
-const stopLine = ({ kind, name, gets, reason, detail }) => h('li', { class: gets ? 'gets' : 'misses' },
+const stopLine = ({ kind, name, queue, gets, reason, detail }) => h('li', { class: gets ? 'gets' : 'misses' },
   icon(gets ? 'check' : 'cross'),
   h('div', null,
     h('div.tagged', null,
       quiet(label(kind)),
       kind === 'queue' || kind === 'consumer_queue' ? destinationLink(name) : h('strong.name', null, name),
-      reason && reason !== 'queue' && badge(label(reason), gets ? 'info' : 'warn')),
-    detail && h('p.quiet.name', null, detail.replace(`${label(reason).toLowerCase()}: `, ''))));
+      queue && [quiet('on'), destinationLink(queue)],
+      reason && reason !== 'queue' && badge(reasonLabel(reason), gets ? 'info' : 'warn')),
+    detail && h('p.quiet.name', null, detail.replace(`${reasonLabel(reason).toLowerCase()}: `, ''))));
 
 /** @param {string} action @param {Permission} permission */
 const permissionLine = (action, { allowed, reason }) => h('li', { class: allowed ? 'gets' : 'misses' },
@@ -28,6 +32,9 @@ const permissionLine = (action, { allowed, reason }) => h('li', { class: allowed
 /** @param {Trace['access']} access */
 const rights = (access) =>
   access && card('Rights', h('ul.stops', null, permissionLine('publish', access.publish), permissionLine('subscribe', access.subscribe)));
+
+/** @param {Trace} [trace] */
+const refusal = (trace) => trace?.refusal && problem(`The publish would wait or fail: ${trace.refusal}.`);
 
 /** @param {Trace} trace */
 function result({ destination, items, more }) {
@@ -49,7 +56,7 @@ function result({ destination, items, more }) {
 /** @type {PageMaker} */
 export function tracePage(params, left) {
   let asked = { destination: params.get('destination') ?? '', headers: params.get('headers') ?? '', persistent: params.get('persistent') !== 'false' };
-  let client = { user: params.get('user') ?? '', role: params.get('role') ?? '', client_id: params.get('client_id') ?? '' };
+  let client = { user: params.get('user') ?? '', role: params.get('role') ?? '', client_id: params.get('client_id') ?? '', sender: params.get('sender') ?? '' };
   /** @type {Resource<Trace>} */
   const resource = new Resource(async (signal) => {
     const header = parseHeaders(asked.headers).map((pair) => pair.join(':'));
@@ -59,7 +66,7 @@ export function tracePage(params, left) {
   /** @param {Values} value */
   function submit(value) {
     asked = { destination: value('destination'), headers: value('headers'), persistent: !!value('persistent') };
-    client = { user: value('user'), role: value('role'), client_id: value('client_id') };
+    client = { user: value('user'), role: value('role'), client_id: value('client_id'), sender: value('sender') };
     remember({ ...asked, ...client });
     resource.load();
   }
@@ -73,12 +80,14 @@ export function tracePage(params, left) {
       form('card question', submit,
         field('Destination', { name: 'destination', required: true, value: asked.destination, placeholder: '/topic/plant.7.temp' }),
         field('Headers, for selectors', { name: 'headers', rows: 1, value: asked.headers, placeholder: 'region:eu' }),
+        field('Sender, if a connected client', { name: 'sender', value: client.sender, placeholder: 'Client id or address' }),
         field('User, to check its rights', { name: 'user', value: client.user }),
         field('Role from a token or listener', { name: 'role', value: client.role }),
         field('Client id', { name: 'client_id', value: client.client_id }),
         checkbox('Persistent', 'persistent', asked.persistent),
         submitButton('Trace')),
       !resource.error && rights(resource.value?.access),
+      !resource.error && refusal(resource.value),
       problem(resource.error) || (resource.value ? result(resource.value) : !asked.destination && h('section.card', null,
         empty('trace', 'Name a destination', 'You get each subscriber, queue and gateway that a message would reach, and the reason for each that it would not.'))),
     ],

@@ -10,6 +10,7 @@ import { redraw } from '../lib/screen.js';
 import { shorten } from '../lib/text.js';
 import { toast } from './dialog.js';
 import { form, verbatim } from './form.js';
+import { Freshness } from './freshness.js';
 import { hintNote } from './hint.js';
 import { icon } from './icons.js';
 import { Pager } from './listing.js';
@@ -39,12 +40,13 @@ export function queueBrowser(name, left) {
   let filter = { body: params.get('body') ?? '', selector: params.get('selector') ?? '' };
   const isFiltered = () => !!(filter.body || filter.selector);
   const [searching, counting] = [new Scan(), new Scan()];
+  const freshness = new Freshness(name);
   /** @type {Pager<QueuedMessage, MessageList>} */
-  const pager = new Pager((after, signal) => {
+  const pager = new Pager((after, signal) => freshness.read(() => {
     const query = { queue: name, ...filter, limit: pageSize, after };
     if (!isFiltered()) return get('messages', query, signal);
     return findMessages(searching, query, signal, (page) => Object.assign(pager, { value: page, error: '' }));
-  }, left);
+  }, signal), left);
   /** @type {Set<string>} the selected copies, which stay selected on other pages and after a reload */
   const ticked = new Set();
   /** @type {Set<string>} */
@@ -137,6 +139,7 @@ export function queueBrowser(name, left) {
 
     /** Loads the first page, and again if the queue has filled or emptied since. @param {Destination} queue */
     follow(queue) {
+      freshness.follow(queue);
       const shown = pager.value?.items.length;
       const outdated = shown ? !queue.depth && !opened.size : queue.depth > 0 && !isFiltered() && !pager.after;
       if (shown === undefined || outdated) pager.refresh();
@@ -154,6 +157,7 @@ export function queueBrowser(name, left) {
         searchField('selector', 'Selector', "Selector, such as region = 'eu'", filter.selector),
         h('button.button', { type: 'submit' }, pager.busy && pager.value ? 'Reading…' : 'Reload')),
         queue.depth > 0 && operations(queue)),
+      !searching.running && freshness.view(() => pager.load()),
       hintNote(pager.value?.hint),
       counting.view(queue.depth, 'counted') || searchState(queue),
       isFiltered() ? pager.view(list, unmatched, unmatched) : pager.view(list, none)),

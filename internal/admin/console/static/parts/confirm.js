@@ -5,8 +5,8 @@ import { get } from '../lib/api.js';
 import { Warning, ask } from './dialog.js';
 import { checkbox } from './form.js';
 
-/** @param {string} destination @returns {Promise<Preview>} */
-export const previewOf = (destination) => get('preview', { destination });
+/** @param {string} destination @param {'send' | 'move'} [action] @returns {Promise<Preview>} */
+export const previewOf = (destination, action) => get('preview', { destination, action });
 
 /** @param {Preview} preview */
 export const newQueueNote = ({ destination, new_queue: isNew }) => (isNew ? `There is no queue ${destination}, so this makes a new one.` : '');

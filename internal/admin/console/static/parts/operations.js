@@ -104,7 +104,7 @@ export function move(queue, choice) {
       takenStay,
     ],
     async run(value, report) {
-      const preview = await previewOf(value('to'));
+      const preview = await previewOf(value('to'), 'move');
       const warning = warningOf(preview);
       // The size of a busy queue differs at each look, which must not keep the operator from going ahead.
       warn(warning, preview.destination + warning.replace(/\d+/g, ''));

@@ -18,7 +18,7 @@ function navigation(current) {
     icon(picture), text, n ? h('span.count', { class: path ? undefined : 'alarm' }, compact(n)) : undefined);
   if (status?.role !== 'active') return entry('', 'overview', 'Overview');
   return [
-    entry('', 'overview', 'Overview', status.troubles.length),
+    entry('', 'overview', 'Overview', sum(status.trouble_counts)),
     entry('queues', 'queue', 'Queues', status.queues),
     entry('topics', 'topic', 'Topics'),
     entry('retained', 'retained', 'Retained', status.retained),
