@@ -56,7 +56,9 @@ type scanSink struct {
 	selection Selection
 	lowerBody []byte
 	removes   bool
-	wake      chan struct{}
+	// skipsExpired keeps a change under a filter from taking messages that a count has not shown. They expire by themselves.
+	skipsExpired bool
+	wake         chan struct{}
 
 	mu       sync.Mutex
 	batch    []BrowsedMessage
@@ -74,7 +76,8 @@ type scanSink struct {
 func newScanSink(s Selection, removes bool) *scanSink {
 	return &scanSink{
 		selection: s, lowerBody: bytes.ToLower([]byte(s.Body)), removes: removes,
-		taken: map[message.ID]bool{}, wake: make(chan struct{}, 1),
+		skipsExpired: removes && (s.Selector != nil || s.Body != "" || s.onlyDeadLetters),
+		taken:        map[message.ID]bool{}, wake: make(chan struct{}, 1),
 	}
 }
 
@@ -118,6 +121,8 @@ func (s *scanSink) selects(d *queue.Delivery) bool {
 	case want.IDs != nil && (!want.IDs[d.ID] || s.taken[d.ID]):
 		return false
 	case want.onlyWaiting && d.IsAcquired():
+		return false
+	case s.skipsExpired && d.Expired(message.Now()):
 		return false
 	}
 	s.fields = selector.MessageFields{Message: d.Message, Deliveries: int(d.History().Deliveries)}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/trestle-mq/trestle/bridge"
@@ -67,19 +66,6 @@ func (r *request) number(key string, fallback, minimum, maximum int) (int, error
 }
 
 func (r *request) limit() (int, error) { return r.number("limit", defaultPageSize, 1, maxPageSize) }
-
-// searcher returns a function that reports whether any of its arguments contains ?search=, ignoring case.
-func (r *request) searcher() func(texts ...string) bool {
-	want := strings.ToLower(r.query("search"))
-	return func(texts ...string) bool {
-		for _, text := range texts {
-			if strings.Contains(strings.ToLower(text), want) {
-				return true
-			}
-		}
-		return false
-	}
-}
 
 // nameAfter returns the first possible name after the one on which a page ended.
 // A cursor is not typed by a person, so it is read exactly as it was printed.

@@ -132,7 +132,7 @@ func listScheduled(r *request) (any, error) {
 		return nil, limit.Grant.Mark(statusError(http.StatusForbidden,
 			"user %.100q is a monitor, and may not use a selector, because that reads message headers; leave the selector out, or log in as an admin", r.operator.User))
 	}
-	result, matchesSearch := page[scheduled]{Items: []scheduled{}}, r.searcher()
+	result, wanted := page[scheduled]{Items: []scheduled{}}, r.search()
 	// A message that repeats during the scan comes up again under its next due time, but is listed only once.
 	listed := map[scheduledKey]bool{}
 	r.clearWriteDeadline()

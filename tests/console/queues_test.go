@@ -4,6 +4,7 @@ package console_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
@@ -40,7 +41,7 @@ func TestListsArePagedSearchedAndKeepTheFocus(t *testing.T) {
 	b.keys("S.5")
 	b.counts("tbody tr", 10)
 	b.until(`document.activeElement.value === 'S.5' && location.hash === '#/queues?search=S.5'`)
-	b.keys(kb.Tab + kb.Tab)
+	b.keys(strings.Repeat(kb.Tab, 6)) // past the four headings that sort, and the first row
 	b.sees(":focus", "jobs.51")
 	client.Send("/queue/jobs.5", "comes first in the list")
 	b.counts("tbody tr", 11)

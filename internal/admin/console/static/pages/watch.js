@@ -9,6 +9,7 @@ import { gateway } from '../lib/gateway.js';
 import { remember } from '../lib/route.js';
 import { redraw } from '../lib/screen.js';
 import { checkbox, field, form, submitButton } from '../parts/form.js';
+import { selectorHint } from '../parts/hint.js';
 import { messageDetail, preview } from '../parts/message.js';
 import { sendButton } from '../parts/send.js';
 import { disclosure, flip, table } from '../parts/table.js';
@@ -145,6 +146,7 @@ export function watchPage(params, left) {
       rows.length ? list(rows.slice(first, first + pageSize)) : empty('watch', 'Waiting for a message', 'What is published from now on shows here, newest first.'));
   }
 
+  const hint = selectorHint(left);
   if (asked.topic) start();
   return {
     title: 'Watch',
@@ -157,6 +159,7 @@ export function watchPage(params, left) {
         checkbox('Retained values too', 'retained', asked.retained),
         submitButton('Watch')),
       problem(watch.error),
+      hint(asked.selector),
       feed(),
     ],
   };
