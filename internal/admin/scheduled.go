@@ -142,7 +142,7 @@ func listScheduled(r *request) (any, error) {
 		}
 		item := scheduled{s.ID.String(), s.Dest.String(), mqttTopic(s.Dest), s.Due, s.Period, s.Repeats, s.Cron, len(s.Body), s.User}
 		key := scheduledKey{s.ID, s.Dest}
-		if listed[key] || !matchesSearch(item.ID, item.Destination, s.Dest.MQTT(), item.User) {
+		if listed[key] || !wanted.matchesText(item.ID, item.User) && !wanted.matchesName(s.Dest) {
 			return true
 		}
 		if len(result.Items) == pageSize {
