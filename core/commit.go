@@ -40,7 +40,7 @@ func (c *commit) Write(batches []*batch) error {
 			o := &b.ops[i]
 			c.broker.release(o.claim)
 			if o.isMessage() {
-				c.writeMessage(o, b.encoded[o.start:o.end])
+				c.writeMessage(b, o)
 			} else if o.write != nil {
 				o.write(c)
 			}
@@ -51,13 +51,15 @@ func (c *commit) Write(batches []*batch) error {
 	return c.queues.Write(c.broker.log.InReleaseOrder)
 }
 
-func (c *commit) writeMessage(o *op, encoded []byte) {
-	m := &c.message
+func (c *commit) writeMessage(b *batch, o *op) {
+	m, encoded := &c.message, b.encoded[o.start:o.end]
 	_ = m.Decode(encoded) // its writer has just encoded it
 	if o.retention != nil {
 		c.retain(o, m, encoded)
 	}
-	c.queues.Store(m, encoded, o.targets, o.history)
+	if broadcast := c.queues.Store(m, encoded, o.targets, o.history); broadcast != nil {
+		c.broker.finishBroadcast(broadcast, b)
+	}
 }
 
 // Release makes the stored messages visible, buffers the replies, and delivers to the targets that are not durable.

@@ -14,7 +14,9 @@ const holdWeight = 4 << 10
 
 // A hold keeps a batch's replies back until other gateways have answered, so that a subscription is confirmed only
 // once it counts there. The client is read meanwhile, so a stream of subscriptions shares the wait.
+// A broadcast is held too, until its copies are stored.
 type hold struct {
+	weight  int // counts toward its writer's pending weight
 	answers []<-chan struct{}
 	// replays have their first pages sent after the answers, and ahead of the replies.
 	replays []*replay
@@ -34,7 +36,7 @@ type postponedBatch struct {
 
 func (b *postponedBatch) weight() int {
 	if b.hold != nil {
-		return holdWeight + len(b.replies)
+		return b.hold.weight + len(b.replies)
 	}
 	return opWeight + len(b.replies)
 }
@@ -50,13 +52,15 @@ func (w *Writer) awaitDemand(d demand.Demand) {
 }
 
 // holdFor has the replies of a client's open batch, and all its later ones, wait for an answer.
-func (w *Writer) holdFor(answer <-chan struct{}) *hold {
-	if w.postponed.Load() == nil {
-		w.postponed.Store(new(postponedReplies))
+func (w *Writer) holdFor(answer <-chan struct{}) *hold { return w.openBatch().holdFor(answer) }
+
+// holdFor is for whoever has the batch: its writer, and after that the commit log.
+func (b *batch) holdFor(answer <-chan struct{}) *hold {
+	if b.writer.postponed.Load() == nil {
+		b.writer.postponed.CompareAndSwap(nil, new(postponedReplies))
 	}
-	b := w.openBatch()
 	if b.hold == nil {
-		b.hold = new(hold)
+		b.hold = &hold{weight: holdWeight}
 	}
 	if !slices.Contains(b.hold.answers, answer) {
 		b.hold.answers = append(b.hold.answers, answer)
@@ -121,7 +125,10 @@ func (w *Writer) sendPostponed(p *postponedReplies) {
 // await waits for a hold's answers, and then until the first pages of its replays are in their queues.
 func (b *Broker) await(h *hold) {
 	for _, answer := range h.answers {
-		<-answer
+		select {
+		case <-answer:
+		case <-b.stopping:
+		}
 	}
 	if len(h.replays) == 0 {
 		return

@@ -31,6 +31,10 @@ type Store interface {
 	// batches only. The values belong to the caller. Space 0 reads as empty.
 	Read(first, last Key, limit int) ([]Record, error)
 
+	// AwaitCatchUp waits while the store's own work is so far behind that more commits would soon
+	// have to wait for it. Work that is in no hurry calls it, to leave the room to other commits.
+	AwaitCatchUp()
+
 	// Free returns the bytes left where the store lives, or Unlimited.
 	Free() int64
 

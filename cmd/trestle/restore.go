@@ -108,6 +108,7 @@ var errDryRunPassed = errors.New("the backup would be accepted")
 
 func (dryRunStore) Commit(*storage.Batch) error                            { return errDryRunPassed }
 func (dryRunStore) Read(_, _ storage.Key, _ int) ([]storage.Record, error) { return nil, nil }
+func (dryRunStore) AwaitCatchUp()                                          {}
 func (dryRunStore) Free() int64                                            { return storage.Unlimited }
 func (dryRunStore) Close() error                                           { return nil }
 

@@ -30,6 +30,7 @@ const (
 // storedState is a queue as the commit that is being written sees it, which is ahead of what consumers see.
 type storedState struct {
 	pending     *pendingAppend // its part of that commit, or nil
+	awaited     *broadcastPart // has a copy that comes before any other message, or is nil
 	depth, size int64
 	defined     bool // the store has its definition, or for a buffer its tombstone
 	deleted     bool // the garbage collector has its records
@@ -114,7 +115,8 @@ type storedMessage struct {
 }
 
 // Store adds a message to the backlogs of its durable targets. encoded is the message's encoding.
-func (c *Commit) Store(m *message.Message, encoded []byte, targets []Target, history message.History) {
+// If it returns a Broadcast, the caller has later commits add each of its parts.
+func (c *Commit) Store(m *message.Message, encoded []byte, targets []Target, history message.History) (broadcast *Broadcast) {
 	stored := storedMessage{encoded: encoded, size: m.Size(), expires: m.Expires, priority: m.Priority, account: m.Account()}
 	wasSplit := c.isSplit()
 	if len(m.Body) >= MinExternalBody && isWorthExternalBody(m, targets) {
@@ -124,9 +126,25 @@ func (c *Commit) Store(m *message.Message, encoded []byte, targets []Target, his
 			stored.body = bytes.Clone(m.Body)
 		}
 	}
+	if c.mayBroadcast(&stored, targets) {
+		broadcast = new(Broadcast)
+	}
 	copies := 0
+	var present []Target
 	for i := range targets {
-		if c.storeCopy(m, &stored, &targets[i], history) {
+		if broadcast != nil && !targets[i].Queue.isAbsent() {
+			present = append(present, targets[i])
+		} else if c.storeCopy(m, &stored, &targets[i], history, broadcast) {
+			copies++
+		}
+	}
+	if broadcast != nil && broadcast.Parts() > 0 {
+		c.beginBroadcast(broadcast)
+	} else {
+		broadcast = nil
+	}
+	for i := range present {
+		if c.storeCopy(m, &stored, &present[i], history, nil) {
 			copies++
 		}
 	}
@@ -141,6 +159,7 @@ func (c *Commit) Store(m *message.Message, encoded []byte, targets []Target, his
 		record.InsertBody(&c.Batch, stored.external.ID, m.Body, copies)
 		c.weight += len(m.Body)
 	}
+	return broadcast
 }
 
 func isWorthExternalBody(m *message.Message, targets []Target) bool {
@@ -153,8 +172,8 @@ func isWorthExternalBody(m *message.Message, targets []Target) bool {
 	return copies > 0 && (len(m.Body) > maxInlineBody || len(m.Body)*(copies-1) >= externalSaving)
 }
 
-// storeCopy adds a message to one target, and reports whether that target stores it.
-func (c *Commit) storeCopy(m *message.Message, stored *storedMessage, t *Target, history message.History) bool {
+// storeCopy adds a message to one target, or lists it in a broadcast if that is not nil. It reports whether the target stores the message.
+func (c *Commit) storeCopy(m *message.Message, stored *storedMessage, t *Target, history message.History, broadcast *Broadcast) bool {
 	q := t.Queue
 	if !q.config.Durable || m.QoS < t.StoresFrom() && !t.Replay && !t.AlwaysStores && !q.storesTransient() {
 		return false
@@ -168,9 +187,15 @@ func (c *Commit) storeCopy(m *message.Message, stored *storedMessage, t *Target,
 	}
 	flags := t.flags(m)
 	flags.History = history
-	if c.isSplit() {
+	if q.stored.awaited != nil && broadcast == nil && !c.isSplit() {
+		c.addBroadcastPart(q.stored.awaited)
+	}
+	switch {
+	case broadcast != nil:
+		broadcast.list(q, stored, &flags)
+	case c.isSplit():
 		c.splitOff(q, stored, &flags)
-	} else {
+	default:
 		c.appendTo(q).add(c, stored, &flags)
 	}
 	return true

@@ -72,6 +72,8 @@ type Env struct {
 	reads    chan struct{} // has a token for each read of the store under way
 	spilling sync.Map      // the ids of the buffers that have records in the store
 
+	broadcast *Broadcast // is nil unless one is unfinished
+
 	dirtyMu sync.Mutex
 	dirty   []*Queue // those with progress that no commit has taken yet
 }

@@ -40,6 +40,10 @@ func (c *Commit) SplitAfter(room int) { c.weight = max(c.weight, maxCommitWeight
 func (c *Commit) splitOff(q *Queue, m *storedMessage, flags *record.Flags) {
 	if c.split == nil {
 		c.split = &split{queues: map[uint64]*Queue{}}
+		if c.env.broadcast != nil {
+			c.split.adopt(c.env.broadcast)
+			c.env.broadcast = nil
+		}
 	}
 	s := c.split
 	c.ensureDefined(q) // a start must find the queue
@@ -108,6 +112,17 @@ func (c *Commit) writePart(left []uint64, find func(id uint64) *Queue) error {
 	if err != nil {
 		return err
 	}
+	if err := c.addCopies(part, find); err != nil {
+		return err
+	}
+	if len(left) == 1 {
+		c.Batch.Delete(record.PartsCompleteKey)
+	}
+	return c.sync()
+}
+
+// addCopies stores the copies that a part lists, and deletes the part.
+func (c *Commit) addCopies(part storage.Record, find func(id uint64) *Queue) error {
 	for listed, err := range record.Copies(part) {
 		if err != nil {
 			return err
@@ -129,10 +144,7 @@ func (c *Commit) writePart(left []uint64, find func(id uint64) *Queue) error {
 		}
 	}
 	record.DeleteLong(&c.Batch, part.Key, len(part.Value))
-	if len(left) == 1 {
-		c.Batch.Delete(record.PartsCompleteKey)
-	}
-	return c.sync()
+	return nil
 }
 
 // dropPart deletes a part of a commit that was never made, with the bodies that it names.
@@ -155,26 +167,30 @@ func (c *Commit) dropPart(id uint64) error {
 	return c.sync()
 }
 
-// FinishSplitCommit completes or undoes a split commit that the last run has left. It is called once the
+// FinishSplitCommit completes or undoes the split commit, and completes the broadcast, that the last run has left.
+// It is called once the
 // queues are restored, and before the commit log starts. find returns the queue that has an id, or nil.
 func (env *Env) FinishSplitCommit(find func(id uint64) *Queue) error {
-	var parts []uint64
-	complete := false
-	err := record.Walk(env.store, record.SpacePart, func(r storage.Record) error {
-		if r.Key == record.PartsCompleteKey {
-			complete = true
-		} else if r.Key.Lane == 0 {
-			parts = append(parts, r.Key.ID)
+	var complete, incomplete []uint64
+	var lastComplete uint64
+	err := record.Walk(env.store, record.SpacePart, func(r storage.Record) (err error) {
+		switch {
+		case r.Key == record.PartsCompleteKey: // The marker comes first.
+			lastComplete, err = record.ReadLastPart(r.Value)
+		case r.Key.Lane != 0:
+		case r.Key.ID <= lastComplete:
+			complete = append(complete, r.Key.ID)
+		default:
+			incomplete = append(incomplete, r.Key.ID)
 		}
-		return nil
+		return record.Damaged(r.Key, err)
 	})
 	c := env.NewCommit()
-	for i := 0; i < len(parts) && err == nil; i++ {
-		if !complete {
-			err = c.dropPart(parts[i])
-			continue
-		}
-		err = c.writePart(parts[i:], find)
+	for i := 0; i < len(incomplete) && err == nil; i++ {
+		err = c.dropPart(incomplete[i])
+	}
+	for i := 0; i < len(complete) && err == nil; i++ {
+		err = c.writePart(complete[i:], find)
 		for _, a := range c.appends {
 			a.queue.reserved.Add(a.size) // their publisher did that in the last run
 		}

@@ -2,6 +2,7 @@ package record
 
 import (
 	"iter"
+	"math"
 
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
@@ -9,7 +10,21 @@ import (
 )
 
 // PartsCompleteKey is the key of the marker that says that every part of a split commit is in the store.
+// An empty marker covers all the parts that there are.
 var PartsCompleteKey = storage.Key{Space: SpacePart}
+
+// AppendLastPart appends a marker that covers only the parts up to an id.
+func AppendLastPart(w field.Writer, id uint64) field.Writer { return w.Uint(id) }
+
+// ReadLastPart returns the highest id of a part that a marker covers.
+func ReadLastPart(marker []byte) (uint64, error) {
+	if len(marker) == 0 {
+		return math.MaxUint64, nil
+	}
+	r := field.Read(marker)
+	id := r.Uint()
+	return id, r.Err()
+}
 
 // A Part lists copies of messages that a split commit has yet to add to their queues. Each message
 // is followed by the id and the Flags of each of its queues, and then by a 0. The zero Part is empty.

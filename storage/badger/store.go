@@ -125,6 +125,15 @@ func (s *Store) rotate() bool {
 	return true
 }
 
+// AwaitCatchUp implements storage.Store. It keeps half of the active segment free until the checkpoint of the other has ended.
+func (s *Store) AwaitCatchUp() {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	for s.active.hasFilled(2) && s.sealedSegment() != nil && !s.diskFull && s.err() == nil {
+		s.canRotate.Wait()
+	}
+}
+
 // Free implements storage.Store.
 func (s *Store) Free() int64 { return freeSpace(s.dir) }
 

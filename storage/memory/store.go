@@ -92,6 +92,9 @@ func (s *Store) Read(first, last storage.Key, limit int) (records []storage.Reco
 	return records, nil
 }
 
+// AwaitCatchUp implements storage.Store. No work of this store's holds up a commit.
+func (*Store) AwaitCatchUp() {}
+
 // Free implements storage.Store.
 func (s *Store) Free() int64 { return storage.Unlimited }
 

@@ -208,6 +208,9 @@ func (s *Store) withReader(use func(session) error) error {
 	}
 }
 
+// AwaitCatchUp implements storage.Store. No work of this store's holds up a commit.
+func (*Store) AwaitCatchUp() {}
+
 // Free implements storage.Store. SQL has no way to ask for the free space, so Free returns storage.Unlimited.
 func (s *Store) Free() int64 { return storage.Unlimited }
 

@@ -1,0 +1,118 @@
+package core
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/record"
+)
+
+const (
+	broadcastSessions = 4100
+	// lastSession is in the last part of a broadcast, and has a topic of its own too.
+	lastSession = broadcastSessions - 1
+	// externalSize is that of a body which all copies share.
+	externalSize = 600
+)
+
+func leaveBroadcastSessions(r *rig) {
+	for i := range broadcastSessions {
+		in, s := r.openSession(strconv.Itoa(i), time.Hour, 1)
+		must(r.t, s.Subscribe(atLeastOnce("/topic/all"), SendNoRetained))
+		if i == lastSession {
+			must(r.t, s.Subscribe(atLeastOnce("/topic/last"), SendNoRetained))
+		}
+		in.client.Close()
+	}
+	pass(time.Second)
+}
+
+// beginBroadcast returns the publisher, once the first commit is over and before the copies are stored.
+func beginBroadcast(r *rig) *Client {
+	c := r.connect()
+	must(r.t, c.Publish(addressOf(r.t, c, "/topic/all"), numberedMessage(0, externalSize)))
+	c.endBatch()
+	pass(r.disk.lag() * 3 / 2)
+	if r.count(record.SpacePart) == 0 {
+		r.t.Fatal("the broadcast has no unfinished part")
+	}
+	return c
+}
+
+// depthsOfSessions says how many sessions hold each number of messages.
+func depthsOfSessions(r *rig) string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	counts := map[int64]int{}
+	for _, s := range r.sessions {
+		counts[s.dest.Status().Depth]++
+	}
+	return fmt.Sprint(counts)
+}
+
+func TestOtherProducersPassABroadcastButNotInItsQueues(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		leaveBroadcastSessions(r)
+		publisher := beginBroadcast(r)
+		send(r.t, r.connect(), "/topic/last", 1, numberedMessage(1, 10))
+		if r.count(record.SpacePart) == 0 || !publisher.isBehind() {
+			r.t.Error("another producer was confirmed only after the whole broadcast, or its publisher before that")
+		}
+		must(r.t, publisher.Sync())
+		if got, want := depthsOfSessions(r), fmt.Sprint(map[int]int{1: lastSession, 2: 1}); got != want || r.count(record.SpacePart) != 0 {
+			r.t.Errorf("when the broadcast was confirmed, the sessions by depth were %s, want %s", got, want)
+		}
+		in, _ := r.openSession(strconv.Itoa(lastSession), time.Hour, 1)
+		checkSerials(r.t, in.consume(r.t), 2)
+	})
+}
+
+func TestABroadcastAndASplitCommitAreEachWholeAtEveryCrash(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		leaveBroadcastSessions(r)
+		tx, outcomes := prepareSplit(r), ""
+		for _, left := range storesDuring(r, func() {
+			publisher := beginBroadcast(r)
+			must(r.t, tx.Commit())
+			must(r.t, tx.client.Sync())
+			must(r.t, publisher.Sync())
+		}) {
+			r.kill()
+			r.start(left, r.cfg, r.disk.lag)
+			if got, want := depthsOfSessions(r), fmt.Sprint(map[int]int{1: broadcastSessions}); got != want {
+				r.t.Fatalf("after a crash the sessions by depth are %s, want %s", got, want)
+			}
+			depths := 0
+			for _, queue := range splitQueues {
+				depths += int(r.findQueue(name.Parse(queue)).Status().Depth)
+			}
+			outcome := fmt.Sprint(depths, r.findQueue(name.Parse("/queue/in")).Status().Depth, r.count(record.SpacePart), ";")
+			if !strings.HasSuffix(outcomes, outcome) {
+				outcomes += outcome
+			}
+		}
+		if want := fmt.Sprintf("0 1 0;%d 0 0;", len(splitQueues)*splitMessages); outcomes != want {
+			r.t.Errorf("the transaction's copies, its acknowledged message and the parts were %s, want %s", outcomes, want)
+		}
+	})
+}
+
+func TestSessionsThatEndDuringABroadcastLeaveNothing(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		leaveBroadcastSessions(r)
+		publisher := beginBroadcast(r)
+		w := r.newWriter()
+		r.mu.Lock()
+		for _, s := range r.sessions {
+			s.end(w, "the test is over")
+		}
+		r.mu.Unlock()
+		must(r.t, publisher.Sync())
+		pass(time.Minute) // The garbage collector takes a commit for each session.
+		r.checkNoMessageIsStored()
+	})
+}

@@ -1,0 +1,113 @@
+package queue
+
+import (
+	"github.com/trestle-mq/trestle/core/record"
+	"github.com/trestle-mq/trestle/storage"
+)
+
+// A broadcast is a message for thousands of absent sessions. To store all its copies at once would hold up every other
+// producer, so its commit only lists them in part records, as that of a split commit does. That makes the message durable.
+// Later commits, which other producers share, then store the copies one part at a time.
+//
+// Each queue keeps its order, because a commit that has another message for the queue stores the queue's part first.
+
+const (
+	// A message is a broadcast if it has at least minBroadcastTargets, and if at most maxBroadcastBytes of it go into each part.
+	minBroadcastTargets = 4096
+	maxBroadcastBytes   = 4 << 10
+	// broadcastPartWeight keeps the commit of a part to a few milliseconds.
+	broadcastPartWeight = 512 << 10
+)
+
+// A Broadcast is the copies of one message that are listed in the store, and have yet to be added to their queues.
+// An Env has one at a time, which belongs to the goroutine that is writing a commit.
+type Broadcast struct {
+	parts []*broadcastPart
+	left  int // counts the parts that are not done
+}
+
+type broadcastPart struct {
+	id     uint64
+	list   record.Part
+	queues []*Queue // are in the order of the list
+	weight int
+	isDone bool
+}
+
+// Parts returns how many calls of AddPart the broadcast needs. It never changes.
+func (b *Broadcast) Parts() int { return len(b.parts) }
+
+// mayBroadcast reports whether a message's copies for absent sessions are to be put off.
+func (c *Commit) mayBroadcast(m *storedMessage, targets []Target) bool {
+	return len(targets) >= minBroadcastTargets && len(m.encoded) <= maxBroadcastBytes && c.env.broadcast == nil && !c.isSplit()
+}
+
+// isAbsent reports whether the queue is a subscriber's own, and nobody is waiting for its messages.
+func (q *Queue) isAbsent() bool { return !q.config.Shared && !q.config.Verbatim && !q.HasConsumer() }
+
+func (b *Broadcast) list(q *Queue, m *storedMessage, flags *record.Flags) {
+	if len(b.parts) == 0 || b.parts[len(b.parts)-1].weight >= broadcastPartWeight {
+		b.parts = append(b.parts, new(broadcastPart))
+	}
+	p := b.parts[len(b.parts)-1]
+	p.list.Add(m.encoded, m.external, q.ID(), flags)
+	p.queues = append(p.queues, q)
+	p.weight += len(m.encoded) + CopyWeight + queueWeight
+	q.stored.awaited = p
+}
+
+// beginBroadcast writes the parts of a broadcast whose copies have all been listed.
+func (c *Commit) beginBroadcast(b *Broadcast) {
+	for _, p := range b.parts {
+		p.id = c.env.ids.Next()
+		p.list.EndMessage()
+		record.InsertLong(&c.Batch, record.Key(record.SpacePart, p.id), p.list.Data)
+	}
+	// The marker names its last part, since a split commit may write others before this broadcast is done.
+	c.Batch.Put(record.PartsCompleteKey, record.AppendLastPart(c.Fields(), b.parts[len(b.parts)-1].id))
+	b.left = len(b.parts)
+	c.env.broadcast = b
+}
+
+// AddPart stores the copies in one of a broadcast's parts, unless an earlier commit has had to.
+func (c *Commit) AddPart(b *Broadcast, index int) { c.addBroadcastPart(b.parts[index]) }
+
+func (c *Commit) addBroadcastPart(p *broadcastPart) {
+	if p.isDone {
+		return
+	}
+	queues := p.queues
+	part := storage.Record{Key: record.Key(record.SpacePart, p.id), Value: p.list.Data}
+	p.end()
+	_ = c.addCopies(part, func(uint64) *Queue { // The part has never left memory, so it cannot be damaged.
+		next := queues[0]
+		queues = queues[1:]
+		return next
+	})
+	c.env.broadcast.left--
+	if c.env.broadcast.left == 0 {
+		c.Batch.Delete(record.PartsCompleteKey)
+		c.env.broadcast = nil
+	}
+}
+
+func (p *broadcastPart) end() {
+	for _, q := range p.queues {
+		q.stored.awaited = nil
+	}
+	*p = broadcastPart{isDone: true}
+}
+
+// adopt makes what is left of a broadcast the first parts of a split commit, which finishes all parts in their order.
+func (s *split) adopt(b *Broadcast) {
+	for _, p := range b.parts {
+		if p.isDone {
+			continue
+		}
+		s.parts = append(s.parts, p.id)
+		for _, q := range p.queues {
+			s.queues[q.ID()] = q
+		}
+		p.end()
+	}
+}
