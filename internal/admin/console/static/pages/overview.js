@@ -52,7 +52,7 @@ const unlisted = ({ troubles, trouble_counts: counts }) => Object.entries(counts
   const listed = troubles.filter((trouble) => trouble.kind === kind).length;
   const [title, tone] = styleOf(kind);
   return listed < total && h('li', { key: kind },
-    h('span', null, badge(title, tone)), h('p', null, h('strong', null, `${count(listed)} of ${count(total)}`), ' ', quiet('are listed, the worst first.')));
+    h('span', null, badge(title, tone)), h('p', null, h('strong', null, `${count(listed)} of ${count(total)}`), ' ', quiet('are in the full list, which has the worst.')));
 });
 
 /** @param {ActiveStatus} status */
@@ -116,12 +116,14 @@ export function overviewPage() {
   function health(status) {
     const { troubles, published, queues, connections } = status;
     const total = sum(status.trouble_counts);
+    // A flood of one kind must not hide another.
+    const few = troubles.filter(({ kind }, at) => at < fewTroubles || kind !== troubles[at - 1].kind);
     if (total > 0) {
       return h('section.card.troubles', null,
         h('header', null,
           h('h2', null, icon('warning'), `${counted(total, 'thing')} to look at`),
-          troubles.length > fewTroubles && button(showAll ? 'Show fewer' : total > troubles.length ? 'Show more' : 'Show all', toggle, 'small')),
-        h('ul', null, troubles.slice(0, showAll ? undefined : fewTroubles).map(troubleLine), unlisted(status)));
+          troubles.length > few.length && button(showAll ? 'Show fewer' : total > troubles.length ? 'Show more' : 'Show all', toggle, 'small')),
+        h('ul', null, (showAll ? troubles : few).map(troubleLine), unlisted(status)));
     }
     if (gateway.error) return undefined;
     if (published + queues + sum(connections) === 0) {
