@@ -204,28 +204,25 @@ func (n *node[V]) deleteChild(level string) {
 // wildcards is false at a first level that starts with $, which no wildcard matches.
 func (n *node[V]) match(found []V, path string, wildcards bool) []V {
 	level, tail := cutLevel(path)
+	next := [2]branch[V]{n.literal(level)}
 	if wildcards {
 		found = append(found, n.below.items...)
+		next[1] = n.anyLevel
 	}
-	literal := n.literal(level)
-	found = literal.match(found, tail)
-	if wildcards && !n.anyLevel.isEmpty() {
-		found = n.anyLevel.match(found, tail)
+	for i := range next {
+		child := &next[i]
+		switch {
+		case child.isLeaf && tailsMatch(child.tail, tail):
+			found = append(found, child.value)
+		case child.node == nil:
+		case tail != "":
+			found = child.node.match(found, tail[1:], true)
+		default:
+			found = append(found, child.node.here.items...)
+			found = append(found, child.node.below.items...)
+		}
 	}
 	return found
-}
-
-func (b *branch[V]) match(found []V, tail string) []V {
-	switch {
-	case b.isLeaf && tailsMatch(b.tail, tail):
-		return append(found, b.value)
-	case b.node == nil:
-		return found
-	case tail != "":
-		return b.node.match(found, tail[1:], true)
-	}
-	found = append(found, b.node.here.items...)
-	return append(found, b.node.below.items...)
 }
 
 // tailsMatch reports whether the rest of a filter matches the rest of a path.
