@@ -185,7 +185,7 @@ func (d *destination) setScreen(acl *access.ACL) {
 	if acl != nil && !acl.HasExceptions() {
 		acl = nil
 	}
-	if d.screen.Swap(acl) != acl && (len(d.feeds) > 0 || d.session != nil && len(d.session.subscriptions) > 0) {
+	if d.screen.Swap(acl) != acl && (len(d.feeds) > 0 || d.session != nil && d.session.subscriptions.len() > 0) {
 		d.broker.generation.Add(1)
 	}
 }
@@ -304,7 +304,7 @@ func (c *Client) applyACL() {
 		names = append(names, c.applyACLTo(s, sub)...)
 	}
 	if c.session != nil && c.session.client == c {
-		for filter := range c.session.subscriptions {
+		for filter := range c.session.subscriptions.names {
 			if filter.Kind == name.Topic { // those to queues are among the client's own
 				names = append(names, filter)
 			}

@@ -90,7 +90,7 @@ func (c *Client) snapshot() ClientInfo {
 	if s := c.session; s != nil && s.client == c {
 		windows[s.channel.Window] = struct{}{}
 		countBacklog(s.dest)
-		for filter := range s.subscriptions {
+		for filter := range s.subscriptions.names {
 			if filter.Kind == name.Topic { // those to queues are among the client's own
 				info.Subscriptions.add(filter, "", denial(filter))
 			}
@@ -198,7 +198,7 @@ func (d *destination) sessionSnapshot() SessionInfo {
 		if s.leftAt != 0 {
 			info.LeftAt, info.ExpiresAt = s.leftAt, s.expiresAt()
 		}
-		for filter := range s.subscriptions {
+		for filter := range s.subscriptions.names {
 			info.Subscriptions.add(filter, "", denial(filter))
 		}
 	} else {

@@ -74,11 +74,12 @@ type alertState struct {
 	raised atomic.Uint32
 
 	// The rest belongs to the sweeper.
-	trend *trend // is nil unless it has both messages and consumers
+
+	// warnedBytes is about the size of an absent client's backlog when that was last logged.
+	warnedBytes float32
+	trend       *trend // is nil unless it has both messages and consumers
 	// lostAt is about when it last dropped a message at its limit.
 	lostAt int64
-	// warnedBytes is the size of an absent client's backlog when that was last logged.
-	warnedBytes int64
 }
 
 func (s *alertState) kinds() kindSet { return kindSet(s.raised.Load()) }
@@ -224,8 +225,8 @@ func (d *destination) updateAlerts(report *queue.SweepReport, now int64) {
 
 	if !kinds.has(AbsentBacklog) {
 		state.warnedBytes = 0
-	} else if status.Bytes >= 2*state.warnedBytes { // the log gets a line each time that the backlog has doubled
-		state.warnedBytes = status.Bytes
+	} else if float32(status.Bytes) >= 2*state.warnedBytes { // the log gets a line each time that the backlog has doubled
+		state.warnedBytes = float32(status.Bytes)
 		d.broker.opts.Log.Warn().Stringer("queue", d).Int64("messages", status.Depth).Int64("bytes", status.Bytes).
 			Msg("an absent client has a large backlog; bring the client back, delete its session, or set limits.max_session_bytes")
 	}

@@ -70,7 +70,7 @@ type Client struct {
 // Connect returns a Client for a new connection.
 func (b *Broker) Connect(conn Connection) *Client {
 	c := &Client{conn: conn, login: login{principal: access.Anyone}}
-	c.init(b)
+	c.broker = b
 	c.client, c.recipient.Client = c, c
 	return c
 }

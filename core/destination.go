@@ -28,28 +28,28 @@ type destination struct {
 
 	// These never change.
 	broker  *Broker
-	kind    record.Kind
 	session *Session // is set for the backlog of a session, persistent or not
 	durable *durableSubscription
 	// outbound is set for the outbound queue of a bridge to another maker's broker.
 	outbound *outboundQueue
+	kind     record.Kind
 	// isWildcard says that its name has a wildcard, so that it serves the consumers of every name that it matches.
 	isWildcard bool
+
+	// Broker.mu guards these.
+	owned         bool                     // it is a consumer queue whose group exists at this gateway
+	members       int32                    // counts the subscriptions that keep the queue of a shared subscription alive
+	owner         *access.Principal        // is who a session or durable subscription belongs to, or nil
+	account       *account                 // is the owner's, or nil
+	feeds         []*binding               // fill a consumer queue or a durable subscription
+	subscriptions match.Set[*Subscription] // read a named queue
+	// mirroredFor is not empty if it is a consumer queue whose group exists at another gateway. It has the Federation.Leaf of each such link.
+	mirroredFor map[string]struct{}
 
 	rules   atomic.Pointer[policy.Rules]
 	screen  atomic.Pointer[access.ACL] // is nil unless it keeps some topics out, as acl.go describes
 	replays replays
 	alerts  alertState
-
-	// Broker.mu guards the rest.
-	owner         *access.Principal        // is who a session or durable subscription belongs to, or nil
-	account       *account                 // is the owner's, or nil
-	feeds         []*binding               // fill a consumer queue or a durable subscription
-	subscriptions match.Set[*Subscription] // read a named queue
-	members       int                      // counts the subscriptions that keep the queue of a shared subscription alive
-	owned         bool                     // it is a consumer queue whose group exists at this gateway
-	// mirroredFor is not empty if it is a consumer queue whose group exists at another gateway. It has the Federation.Leaf of each such link.
-	mirroredFor map[string]struct{}
 }
 
 func destinationOf(q *queue.Queue) *destination { return q.Owner().(*destination) }
@@ -59,7 +59,7 @@ func destinationOf(q *queue.Queue) *destination { return q.Owner().(*destination
 func (b *Broker) add(d *destination, id uint64, n name.Name, label string) *destination {
 	d.broker = b
 	d.Init(b.queues, queue.Config{
-		Properties: propertiesOf[d.kind], ID: id, Name: n, Label: label, Owner: d, Dropped: &b.totals.dropped[d.kind],
+		Properties: propertiesOf[d.kind], ID: id, Name: n, Label: label, Owner: d,
 	})
 	d.applyPolicy()
 	if d.isDurable() {
@@ -136,7 +136,7 @@ func (d *destination) applyPolicy() {
 	case record.KindDurable:
 		rules = limits.policies.For(d.durable.filters[0])
 	case record.KindSession:
-		for filter := range d.session.subscriptions {
+		for filter := range d.session.subscriptions.names {
 			rules = limits.policies.ForSession(rules, filter, limits.MaxSessionBytes)
 		}
 	}
@@ -164,6 +164,9 @@ func (d *destination) setRules(rules *policy.Rules) {
 	d.rules.Store(rules)
 	d.SetRules(applied)
 }
+
+// CountDropped implements queue.Owner.
+func (d *destination) CountDropped() { d.broker.totals.dropped[d.kind].Add(1) }
 
 // DeadLetterQueue implements queue.Owner.
 func (d *destination) DeadLetterQueue() name.Name {

@@ -129,10 +129,10 @@ func (c *Client) Welcome() {
 		b.emit(c.connectedEvent())
 	}
 	// A resumed session has brought its subscriptions along.
-	if c.session != nil && len(c.session.subscriptions) > 0 {
+	if c.session != nil && c.session.subscriptions.len() > 0 {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		for _, sub := range c.session.subscriptions {
+		for _, sub := range c.session.subscriptions.list {
 			c.noteSessionConsumerAdded(sub)
 		}
 	}
@@ -146,9 +146,9 @@ func (c *Client) farewell() {
 	}
 	b.clients.mu.Lock()
 	defer b.clients.mu.Unlock()
-	if c.session != nil && len(c.session.subscriptions) > 0 {
+	if c.session != nil && c.session.subscriptions.len() > 0 {
 		b.mu.Lock()
-		for _, sub := range c.session.subscriptions {
+		for _, sub := range c.session.subscriptions.list {
 			c.noteSessionConsumerRemoved(sub)
 		}
 		b.mu.Unlock()
@@ -259,7 +259,7 @@ func (c *Client) consumerEvents() (events []event.Event) {
 		events = append(events, c.consumerEvent(sub))
 	}
 	if c.session != nil && c.session.client == c {
-		for _, sub := range c.session.subscriptions {
+		for _, sub := range c.session.subscriptions.list {
 			events = append(events, c.sessionConsumerEvent(sub))
 		}
 	}

@@ -213,7 +213,7 @@ type BridgeWriter struct {
 // NewWriter returns a BridgeWriter.
 func (f Federation) NewWriter() *BridgeWriter {
 	w := &BridgeWriter{subscriptions: map[*Subscription]struct{}{}}
-	w.init(f.broker)
+	w.broker = f.broker
 	return w
 }
 

@@ -56,7 +56,7 @@ type replays struct {
 	mu      sync.Mutex
 	waiting *list.List // has the replays whose next page is due; it is nil until one is
 	// inFlight is the bytes of the pages that are on their way to the queue.
-	inFlight int
+	inFlight int32
 	// busy says that a page is on its way in the background, or that the queue will ask for one.
 	busy bool
 }
@@ -293,8 +293,8 @@ func (b *Broker) restoreReplay(rec storage.Record) error {
 
 // bindingFor returns the destination's binding for a topic filter, or nil. The caller holds Broker.mu.
 func (d *destination) bindingFor(topics name.Name) *binding {
-	if d.session != nil && d.session.subscriptions[topics] != nil {
-		return d.session.subscriptions[topics].binding
+	if d.session != nil && d.session.subscriptions.get(topics) != nil {
+		return d.session.subscriptions.get(topics).binding
 	}
 	for _, bound := range d.feeds {
 		if bound.topics == topics {

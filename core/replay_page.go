@@ -138,7 +138,7 @@ func (d *destination) sendNextPage() {
 func (r *replay) page(values prefetched, done func(*queue.Scratch)) op {
 	d, target := r.dest, r.binding.target()
 	target.Replay = true
-	d.replays.inFlight += values.size
+	d.replays.inFlight += int32(values.size)
 	var picked [][]byte
 	write := func(c *commit) {
 		picked = r.pick(values)
@@ -158,7 +158,7 @@ func (r *replay) page(values prefetched, done func(*queue.Scratch)) op {
 		}
 		d.replays.mu.Lock()
 		defer d.replays.mu.Unlock()
-		d.replays.inFlight -= values.size
+		d.replays.inFlight -= int32(values.size)
 		done(s)
 		if !r.ended {
 			r.wait()

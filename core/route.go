@@ -76,7 +76,7 @@ func (d *destination) target() queue.Target {
 
 // hasSeveralBindings reports whether one message may match more than one of the destination's bindings. The caller holds Broker.mu.
 func (d *destination) hasSeveralBindings() bool {
-	return len(d.feeds) > 1 || d.session != nil && len(d.session.subscriptions) > 1
+	return len(d.feeds) > 1 || d.session != nil && d.session.subscriptions.len() > 1
 }
 
 // matchTargets fills an empty slice with one target for each destination that has a wanted binding for a topic, and no screen against it.

@@ -26,7 +26,7 @@ type Session struct {
 	expiry             time.Duration
 	leftAt             int64 // is 0 while it has a client
 	doubtedTo          uint64
-	subscriptions      map[name.Name]*sessionSubscription
+	subscriptions      sessionSubscriptions
 	subscriptionWeight int
 
 	channel  *Channel
@@ -146,13 +146,13 @@ func (s *Session) connect(ch *Channel) {
 	s.broker.census.connectedSessions++
 	c.takeOver(s.dest)
 	// The session's subscriptions and its backlog are from whatever the ACL was at the time.
-	for filter := range s.subscriptions {
+	for filter := range s.subscriptions.names {
 		c.recheckACL(filter)
 	}
 	s.dest.CheckBacklogAgainstACL()
 	s.dest.noteReturn()
 	s.consumer = s.dest.Attach(ch.Window, nil)
-	for _, sub := range s.subscriptions {
+	for _, sub := range s.subscriptions.list {
 		s.startConsuming(sub)
 	}
 	s.save(&c.Writer)
@@ -215,7 +215,7 @@ func (s *Session) leave() {
 func (s *Session) end(w *Writer, why string) {
 	delete(s.broker.sessions, s.id)
 	s.broker.deleteDestination(w, s.dest, why)
-	for _, sub := range s.subscriptions {
+	for _, sub := range s.subscriptions.list {
 		s.release(w, sub)
 	}
 	w.submit()
@@ -277,7 +277,7 @@ func (s *Session) Subscribe(f SessionFilter, handling RetainHandling) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	old := s.subscriptions[f.Name]
+	old := s.subscriptions.get(f.Name)
 	if old == nil {
 		weight := subscriptionWeight(f.Name, 0)
 		err := cmp.Or(b.roomForSubscription(f.Name, s.subscriptionWeight+weight, true), c.roomInClass(f.Name), c.roomInShareForSubscription(weight))
@@ -318,11 +318,11 @@ func (s *Session) Unsubscribe(n name.Name) bool {
 	s.client.endRun()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	sub := s.subscriptions[n]
+	sub := s.subscriptions.get(n)
 	if sub == nil {
 		return false
 	}
-	delete(s.subscriptions, n)
+	s.subscriptions.delete(n)
 	policies := b.limits().policies
 	if policies.For(n) != policies.Defaults() {
 		s.dest.applyPolicy()
@@ -335,10 +335,7 @@ func (s *Session) Unsubscribe(n name.Name) bool {
 // add makes a subscription the session's, and binds it. The caller holds Broker.mu.
 func (s *Session) add(sub *sessionSubscription) {
 	b := s.broker
-	if s.subscriptions == nil {
-		s.subscriptions = map[name.Name]*sessionSubscription{}
-	}
-	s.subscriptions[sub.Name] = sub
+	s.subscriptions.set(sub)
 	s.countSubscriptions(subscriptionWeight(sub.Name, 0))
 	if sub.Name.IsShare() {
 		sub.share = b.joinShare(sub.Name)
@@ -376,7 +373,7 @@ func (s *Session) startConsuming(sub *sessionSubscription) {
 	s.channel.subscribeToQueues(sub.consumer)
 }
 
-// release undoes add and startConsuming, but leaves the map of subscriptions alone. The caller holds Broker.mu.
+// release undoes add and startConsuming, but leaves s.subscriptions alone. The caller holds Broker.mu.
 func (s *Session) release(w *Writer, sub *sessionSubscription) {
 	s.countSubscriptions(-subscriptionWeight(sub.Name, 0))
 	if s.client != nil {

@@ -116,9 +116,9 @@ func (b *Broker) joinShare(n name.Name) *destination {
 // noteMembers tells the queue of a shared subscription how many members it has. Those at other gateways count as one.
 func (d *destination) noteMembers() {
 	if d.isMirrored() && d.members > 0 {
-		d.SetMembers(d.members + 1)
+		d.SetMembers(int(d.members) + 1)
 	} else {
-		d.SetMembers(d.members)
+		d.SetMembers(int(d.members))
 	}
 }
 

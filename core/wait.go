@@ -149,7 +149,7 @@ func (c *Client) isWaitedFor() bool {
 	c.broker.mu.RLock()
 	defer c.broker.mu.RUnlock()
 	s := c.session
-	return c.subscriptions.Len() > 0 || c.durableID != "" || s != nil && (s.will != nil || len(s.subscriptions) > 0)
+	return c.subscriptions.Len() > 0 || c.durableID != "" || s != nil && (s.will != nil || s.subscriptions.len() > 0)
 }
 
 // keepRate returns limit.ErrWait while the client's user is over its publish rate.

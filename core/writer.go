@@ -37,7 +37,7 @@ type Writer struct {
 	// unsynced says that something has changed that the next reply must wait for, though no batch holds it.
 	unsynced bool
 	pending  atomic.Int64  // is the weight of its batches that are not released yet
-	progress chan struct{} // is signalled when pending falls
+	progress chan struct{} // is signalled when pending falls; it is made with the first batch, which an idle subscriber never has
 	throttle queue.Throttle
 	// postponed is made when one of its batches first has a hold.
 	postponed atomic.Pointer[postponedReplies]
@@ -50,13 +50,7 @@ type Writer struct {
 	published   int64    // counts a client's messages in this batch
 }
 
-func (b *Broker) newWriter() *Writer {
-	w := new(Writer)
-	w.init(b)
-	return w
-}
-
-func (w *Writer) init(b *Broker) { w.broker, w.progress = b, make(chan struct{}, 1) }
+func (b *Broker) newWriter() *Writer { return &Writer{broker: b} }
 
 // A batch is what one Writer submits in one go.
 type batch struct {
@@ -246,6 +240,9 @@ func (w *Writer) submit() {
 	b := w.batch
 	if b == nil {
 		return
+	}
+	if w.progress == nil {
+		w.progress = make(chan struct{}, 1)
 	}
 	w.batch, w.unsynced = nil, false
 	w.pending.Add(int64(b.weight))

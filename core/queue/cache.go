@@ -41,9 +41,9 @@ func (m *memory) allowance() int {
 // A cache is the state of the part of a backlog that is in memory.
 type cache struct {
 	weight    int    // of the chunks whose data is in memory
-	loading   bool   // a read is under way; a queue has one at a time
 	reloading *chunk // the chunk whose data that read is for, if it is not for a gap
 	err       error  // why the last read failed
+	loading   bool   // a read is under way; a queue has one at a time
 	retrying  bool   // the read that is under way follows one that failed
 }
 
@@ -117,7 +117,7 @@ func (q *Queue) evict(weight int, keep func(*chunk) bool) {
 func (q *Queue) hasCursorIn(ch *chunk) bool {
 	isInChunk := func(c *cursor) bool { return ch.emptyFrom <= c[ch.band.priority] && c[ch.band.priority] < ch.End() }
 	own := q.withOwnCursors()
-	if len(own) < len(q.consumers) && isInChunk(&q.cursor) {
+	if len(own) < len(q.consumers) && isInChunk(q.cursor) {
 		return true
 	}
 	return slices.ContainsFunc(own, func(c *Consumer) bool { return isInChunk(c.cursor) })

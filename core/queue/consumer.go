@@ -41,7 +41,7 @@ type consumerSet struct {
 	consumers      []*Consumer // in no order
 	rota           *rota       // is nil unless there are several
 	exclusive      *Consumer
-	cursor         cursor // is shared by all consumers that take every message
+	cursor         *cursor // is shared by all consumers that take every message; see sharedCursor
 	groups         *groups
 	afterDelivered *deliveredTask
 	vacatedAt      int64 // when a local consumer last left
@@ -84,10 +84,11 @@ type spans [len(cursor{})]span
 // Attach adds a consumer that delivers into a window. If the queue may hold messages
 // already, the consumer gets nothing until the window is resumed.
 func (q *Queue) Attach(w *Window, options *ConsumerOptions) *Consumer {
-	c := &Consumer{queue: q, window: w, options: options, cursor: &q.cursor}
+	c := &Consumer{queue: q, window: w, options: options}
 	c.suspended = q.config.Shared && !w.recipient.mayReceive(q.Name())
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	c.cursor = q.sharedCursor()
 	switch {
 	case options == nil:
 	case options.Browse != nil:
@@ -133,6 +134,17 @@ func (c *Consumer) Detach(s *Scratch) {
 	if isMissed {
 		q.dispatch(s)
 	}
+	if len(q.consumers) == 0 && q.depth == 0 && q.config.Resumable {
+		q.cursor, q.consumers = nil, nil // There may be a million absent sessions.
+	}
+}
+
+// sharedCursor returns the queue's cursor, which is made if need be. A queue that has a consumer has a cursor.
+func (q *Queue) sharedCursor() *cursor {
+	if q.cursor == nil {
+		q.cursor = new(cursor)
+	}
+	return q.cursor
 }
 
 // Suspend stops the consumer's deliveries without holding up any other consumer, or lets them go on.
@@ -141,7 +153,7 @@ func (c *Consumer) Suspend(s *Scratch, suspended bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if c.hasOwnCursor() && c.browser == nil { // the new ACL may allow what it has passed over
-		*c.cursor, c.unwanted = q.cursor, nil
+		*c.cursor, c.unwanted = *q.sharedCursor(), nil
 		defer q.dispatch(s)
 	}
 	if c.suspended == suspended {
@@ -235,7 +247,7 @@ func (c *Consumer) selects(s *Scratch, e *record.Entry, deliveries uint16) bool 
 // passOver leaves a message for the other consumers.
 func (c *Consumer) passOver(r ref) {
 	if !c.hasOwnCursor() {
-		c.cursor = new(c.queue.cursor)
+		c.cursor = new(*c.queue.cursor)
 		if c.seat != nil {
 			c.queue.rota.ownCursors.Add(c)
 		}
@@ -243,7 +255,7 @@ func (c *Consumer) passOver(r ref) {
 	c.cursor.pass(r)
 }
 
-func (c *Consumer) hasOwnCursor() bool { return c.cursor != &c.queue.cursor }
+func (c *Consumer) hasOwnCursor() bool { return c.cursor != c.queue.cursor }
 
 // rewind moves the consumer's own cursor back to some positions that it must look at again.
 // Of what it has passed, it keeps the longest run that those positions leave untouched.

@@ -167,8 +167,7 @@ func (s *Scratch) Flush() {
 		s.delivered, s.counter = 0, nil
 	}
 	for i, w := range s.unflushed {
-		w.unflushed.Store(false)
-		w.sink.Flush()
+		w.Flush()
 		s.unflushed[i] = nil
 	}
 	s.unflushed = s.unflushed[:0]

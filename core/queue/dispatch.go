@@ -46,7 +46,8 @@ func (q *Queue) rewindToRequeued() {
 		if b.requeued.length() == 0 {
 			continue
 		}
-		q.cursor[b.priority] = min(q.cursor[b.priority], b.requeued.from)
+		shared := q.sharedCursor()
+		shared[b.priority] = min(shared[b.priority], b.requeued.from)
 		for _, c := range q.withOwnCursors() {
 			if c.browser == nil {
 				c.rewind(b.priority, b.requeued)
@@ -238,7 +239,7 @@ func (q *Queue) SetMembers(count int) {
 	// The next dispatch has to drop what the others have passed over for the sake of the member that has left.
 	for _, c := range q.consumers {
 		if c.isLocal() && c.hasOwnCursor() && c.window.recipient.ChecksACL.Load() {
-			*c.cursor, c.unwanted = q.cursor, nil
+			*c.cursor, c.unwanted = *q.cursor, nil
 		}
 	}
 }

@@ -72,6 +72,7 @@ type Env struct {
 	reads    chan struct{} // has a token for each read of the store under way
 	spilling sync.Map      // the ids of the buffers that have records in the store
 
+	lastRules atomic.Pointer[Rules]
 	broadcast *Broadcast // is nil unless one is unfinished
 
 	dirtyMu sync.Mutex

@@ -9,7 +9,7 @@ import (
 // keepExcerpts cuts the chunks in memory down to the messages that the consumers take next, of about weight bytes in all.
 // With more slow consumers than the budget has chunks for, each would otherwise read a whole chunk for every message.
 func (q *Queue) keepExcerpts(weight int) {
-	next := &q.cursor
+	next := q.sharedCursor()
 	if len(q.consumers) == 1 {
 		next = q.consumers[0].cursor
 	} else if len(q.withOwnCursors()) > 0 {

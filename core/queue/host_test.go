@@ -114,6 +114,7 @@ func (h *host) DeadLetterQueue() name.Name { return name.OfQueue("DLQ") }
 func (h *host) DeadLetter([]queue.Unacked) bool {
 	panic("these tests give no queue a dead-letter queue")
 }
+func (*host) CountDropped()                                      {}
 func (h *host) Alert(condition queue.Condition, _ *queue.Status) { h.alerts <- condition }
 
 type batch struct{ task queue.Task }

@@ -51,6 +51,8 @@ type Owner interface {
 	DeadLetter([]Unacked) bool
 	// Alert says that the queue has just run into a condition that an operator should see. It is called with the queue's lock held.
 	Alert(Condition, *Status)
+	// CountDropped says that the queue has dropped a message. It is called with the queue's lock held.
+	CountDropped()
 }
 
 // A Condition is something that goes wrong in a queue by itself.
@@ -71,8 +73,6 @@ type Config struct {
 	Name  name.Name
 	Label string
 	Owner Owner
-	// Dropped, if it is not nil, is a counter that the queue adds its dropped messages to.
-	Dropped *atomic.Int64
 }
 
 // Rules are the settings of a queue that a reload may change.
@@ -91,6 +91,19 @@ type Rules struct {
 	Backoff *policy.Backoff
 
 	DeadLetterMessages policy.DeadLetterMessages
+}
+
+// noRules are those of a queue until SetRules.
+var noRules Rules
+
+// shareRules returns a copy of rules that must not be changed. Queues that are made one after another mostly get the same one.
+func (env *Env) shareRules(rules Rules) *Rules {
+	last := env.lastRules.Load()
+	if last == nil || *last != rules {
+		last = new(rules)
+		env.lastRules.Store(last)
+	}
+	return last
 }
 
 // Counts are what has happened to a queue's messages since the gateway started.
@@ -114,27 +127,27 @@ type Queue struct {
 	// reserved is the bytes that a durable queue holds or has admitted. It is far
 	// below zero once the queue is deleted, so a publisher learns both from one atomic add.
 	reserved atomic.Int64
-	members  atomic.Int32 // see SetMembers
 	quota    atomic.Int64 // the bytes past which it admits no message, or 0
 	line     atomic.Pointer[line]
 	// direct is the only consumer while nothing waits ahead of a new message, which may then go straight to it.
 	direct atomic.Pointer[Consumer]
 	// selectors are those of its consumers, if the queue is selector-aware.
 	selectors   atomic.Pointer[[]*selector.Selector]
-	consumed    atomic.Bool // it has a consumer
+	members     atomic.Int32 // see SetMembers
+	consumed    atomic.Bool  // it has a consumer
 	prioritized atomic.Bool
 
 	// mu guards these. Methods that are not exported expect their caller to hold it, unless they say otherwise.
-	mu sync.Mutex
+	mu      sync.Mutex
+	deleted bool
 	backlog
 	consumerSet
-	rules    Rules
-	share    int64 // see SetShare
+	rules    *Rules // is replaced and never changed, since queues share it
+	share    int64  // see SetShare
 	counts   Counts
 	activity activity
 	// watchers are signalled at the next change; see Notify.
 	watchers []chan<- struct{}
-	deleted  bool
 
 	// Only the goroutine that is writing a commit touches this.
 	stored storedState
@@ -164,22 +177,24 @@ type progress struct {
 
 // activity is what the periodic Sweep needs to know.
 type activity struct {
-	reported Counts // as of the last line in the log
+	reported reportedCounts
 	lastUsed int64
 	lastGrew int64
-	arrivals rateMeter
-	busy     bool // a message has been acquired since the last sweep
-	dropping bool // a message has been dropped since the queue was last caught up, or swept
+	arrivals *rateMeter // is nil while no messages arrive
+	busy     bool       // a message has been acquired since the last sweep
+	dropping bool       // a message has been dropped since the queue was last caught up, or swept
 }
+
+// reportedCounts are Counts as of the last line in the log.
+type reportedCounts struct{ Enqueued, Expired, Dropped, Overflowed int64 }
 
 // deletedReservation is what reserved comes to in a deleted queue, once nothing is on its way there.
 const deletedReservation = math.MinInt64 / 2
 
 // Init makes q an empty queue. It lets an Owner have the queue as a field.
 func (q *Queue) Init(env *Env, config Config) {
-	q.env, q.config = env, config
+	q.env, q.config, q.rules = env, config, &noRules
 	q.activity.lastUsed = message.Now()
-	q.activity.arrivals = newRateMeter(q.activity.lastUsed)
 	q.vacatedAt = q.activity.lastUsed
 }
 
@@ -229,7 +244,7 @@ func (q *Queue) String() string {
 func (q *Queue) SetRules(rules Rules) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.rules = rules
+	q.rules = q.env.shareRules(rules)
 	q.prioritized.Store(rules.Prioritized)
 	if rules.Overflow == policy.DropOldest {
 		q.quota.Store(0)
@@ -357,9 +372,7 @@ func (q *Queue) count(why Reason) {
 		q.env.Totals.Expired.Add(1)
 	case Dropped:
 		q.counts.Dropped++
-		if q.config.Dropped != nil {
-			q.config.Dropped.Add(1)
-		}
+		q.config.Owner.CountDropped()
 	}
 }
 
@@ -379,7 +392,7 @@ func (q *Queue) markDirty(ch *chunk) {
 func (q *Queue) dropOldest(maxBytes int64) {
 	for i := len(q.bands) - 1; i >= 0 && q.size > maxBytes && q.depth > 1; {
 		b := q.bands[i]
-		r, result := b.seek(&q.cursor[b.priority], false)
+		r, result := b.seek(&q.sharedCursor()[b.priority], false)
 		switch result {
 		case found:
 			q.remove(r, Dropped)

@@ -46,7 +46,7 @@ func (e *FullError) Blocks() bool { return e.Queue.currentRules().Overflow == po
 func (q *Queue) currentRules() Rules {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.rules
+	return *q.rules
 }
 
 // Reserves reports whether a publisher has to claim room in the queue just now.

@@ -11,8 +11,28 @@ type rateMeter struct {
 
 type reading struct{ at, count int64 }
 
-func newRateMeter(now int64) rateMeter {
-	return rateMeter{older: reading{at: now}, newer: reading{at: now}}
+func newRateMeter(from reading) *rateMeter { return &rateMeter{older: from, newer: from} }
+
+// rate may be called on nil.
+func (m *rateMeter) rate() float64 {
+	if m == nil {
+		return 0
+	}
+	return m.perSecond
+}
+
+// measureArrivals is the first step of a sweep. It keeps a meter only while messages arrive, since most queues are idle.
+func (a *activity) measureArrivals(enqueued, now int64) {
+	if a.arrivals == nil && enqueued == a.reported.Enqueued {
+		return
+	}
+	if a.arrivals == nil {
+		a.arrivals = newRateMeter(reading{at: max(a.lastUsed, now-rateWindow), count: a.reported.Enqueued})
+	}
+	a.arrivals.note(enqueued, now)
+	if a.arrivals.perSecond == 0 {
+		a.arrivals = nil
+	}
 }
 
 func (m *rateMeter) note(count, now int64) {

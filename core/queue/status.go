@@ -39,7 +39,7 @@ func (q *Queue) status() Status {
 	s := Status{
 		Counts: q.counts, Depth: q.depth, Unacked: q.acquired, Bytes: q.size, MaxBytes: q.maxBytes(),
 		Unreadable: q.cache.err, Retrying: q.cache.retrying, Dropping: q.activity.dropping, Deleted: q.deleted,
-		DropsOldest: q.dropsOldest(), Tails: Tails(q.tails()), Rate: q.activity.arrivals.perSecond,
+		DropsOldest: q.dropsOldest(), Tails: Tails(q.tails()), Rate: q.activity.arrivals.rate(),
 	}
 	for _, c := range q.consumers {
 		if c.isLocal() {
@@ -102,6 +102,7 @@ func (q *Queue) Sweep(s *Scratch) SweepReport {
 	defer q.mu.Unlock()
 	a := &q.activity
 	report := SweepReport{Grew: q.counts.Enqueued > a.reported.Enqueued, Lost: q.counts.Overflowed > a.reported.Overflowed}
+	a.measureArrivals(q.counts.Enqueued, s.Now)
 	if q.isBoundByShare() && q.size > q.share {
 		q.dispatch(s)
 	}
@@ -114,7 +115,6 @@ func (q *Queue) Sweep(s *Scratch) SweepReport {
 		q.evict(0, nil)
 	}
 	a.busy = false
-	a.arrivals.note(q.counts.Enqueued, s.Now)
 	if report.Grew {
 		a.lastGrew = s.Now
 	}
@@ -144,7 +144,7 @@ func (q *Queue) logLosses() {
 		log.Warn().Stringer("queue", q).Int64("messages", q.deadLetters.discarded).Msg("deleted messages that dead_letter_messages keeps out of the dead-letter queue")
 		q.deadLetters.discarded = 0
 	}
-	*reported = q.counts
+	*reported = reportedCounts{q.counts.Enqueued, q.counts.Expired, q.counts.Dropped, q.counts.Overflowed}
 }
 
 // An oldestMessage is what Oldest last found in a band.

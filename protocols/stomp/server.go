@@ -251,6 +251,9 @@ func (c *connection) Reply(b []byte) { c.conn.Reply(b) }
 // Flush implements core.Connection.
 func (c *connection) Flush() { c.conn.Flush() }
 
+// FlushLater implements queue.FlushDeferrer.
+func (c *connection) FlushLater(f transport.Flusher) bool { return c.conn.FlushLater(f) }
+
 // Wake implements core.Connection.
 func (c *connection) Wake() { c.conn.Wake() }
 
