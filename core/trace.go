@@ -128,7 +128,7 @@ func (a Admin) FindSender(text string) (*Sender, error) {
 			continue
 		}
 		if found != nil {
-			return nil, fmt.Errorf("several clients have the client id %.100q; give the address of the one that you mean", text)
+			return nil, fmt.Errorf("several connected clients go by %.100q; give a client id or an address that only one has", text)
 		}
 		found = &Sender{c}
 	}

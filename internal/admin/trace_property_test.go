@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -37,6 +38,7 @@ type world struct {
 	passwords map[string]string
 	publisher *member
 	members   []*member
+	addresses []string
 	sent      int
 }
 
@@ -66,7 +68,7 @@ type prediction struct {
 
 func TestTraceAgreesWithDelivery(t *testing.T) {
 	t.Parallel()
-	seeds := uint64(8)
+	seeds := uint64(16)
 	if gatewaytest.Long {
 		seeds = 200
 	}
@@ -163,10 +165,17 @@ func (w *world) changeGrants() {
 	}
 }
 
+// dial gives each client an address of its own, which two connections to different listeners need not have.
 func (w *world) dial(scheme string, m *member) net.Conn {
-	conn := must(net.Dial("tcp", w.gateway.AddrOfMount(scheme, strings.ReplaceAll(m.mount, "/", name.Separator))))
-	m.address = conn.LocalAddr().String()
-	return conn
+	for {
+		conn := must(net.Dial("tcp", w.gateway.AddrOfMount(scheme, strings.ReplaceAll(m.mount, "/", name.Separator))))
+		m.address = conn.LocalAddr().String()
+		if !slices.Contains(w.addresses, m.address) {
+			w.addresses = append(w.addresses, m.address)
+			return conn
+		}
+		_ = conn.Close()
+	}
 }
 
 func (w *world) connectSTOMP(m *member) *gatewaytest.STOMP {
