@@ -50,7 +50,8 @@ func bridgesCommand() *cobra.Command {
 	}, func(o *operator, _ []string) error {
 		return listing[link]{
 			route: "bridges", empty: "There are no links. To create one, add a [[bridge]] to the configuration.",
-			headings: "NAME PEER STATE OPENED FLOW OUT IN BACKLOG IN-DOUBT REFUSED KIND PREFIX REASON",
+			sinceStart: "OUT, IN and REFUSED count",
+			headings:   "NAME PEER STATE OPENED FLOW OUT IN BACKLOG IN-DOUBT REFUSED KIND PREFIX REASON",
 			rows: func(t *display.Table, l link) {
 				t.Row(l.Name, l.Peer, either(l.Stalled == "", l.State, "stalled"), either(l.Dialled, "here", "there"), l.flow(),
 					l.Out, l.In, l.Backlog, l.InDoubt, l.Refused, l.kind(), l.Prefix, cmp.Or(l.Reason, l.Stalled))
