@@ -42,7 +42,7 @@ monitor = true`)
 		if page[0] == "clients" || page[0] == "sessions" {
 			unfolds = 1
 		}
-		b.counts("main button", unfolds)
+		b.counts("main button:not(th button)", unfolds) // a heading's button only sorts
 		b.counts(`a[href^="#/watch"], [role=alert]`, 0)
 	}
 	if log := g.Log(); strings.Contains(log, "is a monitor") {
