@@ -8,6 +8,9 @@ type FlushDeferrer interface {
 
 // DeferFlushes leaves the sinks that the batch has to flush to the publisher's connection, as far as that takes them.
 func (s *Scratch) DeferFlushes(to FlushDeferrer) {
+	if len(s.congested) > 0 {
+		return // The publisher is about to wait for those sinks.
+	}
 	for last := len(s.unflushed) - 1; last >= 0 && to.FlushLater(s.unflushed[last]); last-- {
 		s.unflushed[last] = nil
 		s.unflushed = s.unflushed[:last]

@@ -3,6 +3,8 @@ package gateway
 import (
 	"net"
 	"sync"
+
+	"github.com/trestle-mq/trestle/protocols/transport"
 )
 
 // httpReserve is how many sockets the HTTP listeners may open beyond the limit of the others,
@@ -70,7 +72,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	l.sockets.acquire()
-	return &countedConn{TCPConn: tcp, sockets: l.sockets}, nil
+	return transport.NewTCPConn(tcp, l.sockets.release), nil
 }
 
 // awaitRoom returns once the gateway is below the limit, or the listener is closed.
@@ -89,18 +91,5 @@ func (l *limitedListener) Close() error {
 	defer l.sockets.mu.Unlock()
 	l.closed = true
 	l.sockets.changed.Broadcast()
-	return err
-}
-
-// A countedConn is a connection that is counted until it is first closed.
-type countedConn struct {
-	*net.TCPConn
-	sockets *socketCounter
-	once    sync.Once
-}
-
-func (c *countedConn) Close() error {
-	err := c.TCPConn.Close()
-	c.once.Do(c.sockets.release)
 	return err
 }

@@ -283,7 +283,7 @@ func (g *Gateway) reportNoDescriptors() {
 // afterHandshake wraps serve so that it first waits for a connection's PROXY header and TLS handshake. A failure of
 // those is then logged as what it is, and not as an error of the protocol.
 func (t *term) afterHandshake(nc net.Conn, serve func(*transport.Conn)) func(*transport.Conn) {
-	if _, plain := nc.(*countedConn); plain {
+	if _, plain := nc.(*transport.TCPConn); plain {
 		return serve
 	}
 	return func(conn *transport.Conn) {

@@ -34,7 +34,7 @@ var ErrIdle = errors.New("the client was silent for too long")
 type Conn struct {
 	socket    *socket
 	webSocket *webSocket // is nil unless the connection is one
-	raw       *rawSocket // is set if the socket can be used without blocking
+	raw       rawReader
 	parking   parking
 	in        input   // belongs to the reader
 	budget    *Budget // is nil if large frames need no budget
@@ -65,7 +65,7 @@ type Conn struct {
 // NewConn wraps a connection that has been accepted or dialled.
 func NewConn(nc net.Conn) *Conn {
 	c := &Conn{socket: newSocket(nc)}
-	c.raw = newRawSocket(c)
+	c.raw = rawReader{conn: c, tcp: c.socket.bottom().tcp()}
 	return c
 }
 

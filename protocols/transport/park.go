@@ -108,7 +108,13 @@ func (c *Conn) readOrPark() error {
 	p := &c.parking
 	isDrained := c.in.isDrained && (c.raw.foundEmpty || !p.mayHaveEnded.Load())
 	if !isDrained {
-		return c.raw.read(false)
+		_, err := c.raw.read()
+		return err
+	}
+	if c.raw.tcp.mayDetach() {
+		c.unwatch()
+		c.raw.waiter = nil
+		c.raw.tcp.detach()
 	}
 	if !p.isWatched && !c.watch() {
 		return nil
@@ -125,7 +131,7 @@ func (c *Conn) readOrPark() error {
 // watch adds the connection to its loop. If the kernel refuses that, the connection keeps its goroutine from then on.
 func (c *Conn) watch() bool {
 	p := &c.parking
-	p.watchedFD = c.raw.readingFD
+	p.watchedFD = c.raw.tcp.descriptor()
 	p.isWatched = p.loop.watch(c, p.watchedFD) == nil
 	if !p.isWatched {
 		p.loop = nil
@@ -140,6 +146,11 @@ func (c *Conn) leaveLoop() {
 		go p.loop.run()
 	}
 	p.turn = 0
+	c.unwatch()
+}
+
+func (c *Conn) unwatch() {
+	p := &c.parking
 	if p.isWatched {
 		p.isWatched = false
 		p.loop.unwatch(p.watchedFD)
@@ -155,7 +166,7 @@ func (c *Conn) readWhileBusy() error {
 		_ = c.socket.SetReadDeadline(time.Now().Add(silenceCheckInterval))
 		return nil // That may have undone the deadline of an Interrupt, which the caller checks for.
 	}
-	err := c.raw.read(true)
+	err := c.raw.awaitAndRead()
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}

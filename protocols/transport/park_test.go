@@ -200,6 +200,36 @@ func TestAHandlerThatBlocksHoldsUpNeitherOthersNorItsOutput(t *testing.T) {
 	otherPeer.Close()
 }
 
+func TestAParkedConnectionSendsMoreThanItsSocketHoldsAndIsClosedOnce(t *testing.T) {
+	t.Parallel()
+	for name, connect := range layers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, peer := connect(t)
+			closes := 0
+			c.raw.tcp.onClose = func() { closes++ }
+			got := make(chan string, 1)
+			ended := run(t, oneLoop(t), c, collect(got))
+			if c.raw.tcp.mayDetach() {
+				t.Error("the parked connection is still in Go's poller")
+			}
+			const size = 16 << 20
+			offer(c, strings.Repeat("x", size-1)+"\n")
+			write(t, peer, "while the write is blocked\n")
+			await(t, got)
+			awaitParked(t, c)
+			_, err := io.CopyN(io.Discard, peer, size)
+			must(t, err)
+			write(t, peer, "afterwards\n")
+			await(t, got)
+			peer.Close()
+			if err := await(t, ended); !IsOrderly(err) || closes != 1 {
+				t.Errorf("ended with %v, and was closed %d times", err, closes)
+			}
+		})
+	}
+}
+
 // This test counts goroutines, so it runs alone.
 func TestParkedConnectionsHoldNoGoroutine(t *testing.T) {
 	const count = 200

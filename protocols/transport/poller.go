@@ -48,7 +48,7 @@ func (p *Poller) Close() {
 
 // SetPoller lets Run park the connection while it is quiet. It must be called before Run.
 func (c *Conn) SetPoller(p *Poller) {
-	if c.raw != nil && len(p.loops) > 0 {
+	if c.raw.tcp != nil && len(p.loops) > 0 {
 		c.parking.loop = p.loops[p.next.Add(1)%uint32(len(p.loops))]
 	}
 }

@@ -121,10 +121,10 @@ func (c *Conn) tryRead() error {
 	switch {
 	case c.in.background != nil:
 		return c.finishBackgroundRead()
-	case c.raw == nil:
+	case c.raw.tcp == nil:
 		return c.readStream()
 	case !c.parking.canPark():
-		return c.raw.read(true)
+		return c.raw.awaitAndRead()
 	case isQuiet:
 		return c.readOrPark()
 	default:

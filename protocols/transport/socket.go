@@ -27,18 +27,26 @@ type socket struct {
 	// That one counts and retries, because TLS cannot write again after a deadline.
 	under *socket
 	// nonblocking is set while the reader needs reads that do not block.
-	nonblocking *rawSocket
+	nonblocking *rawReader
 	sent        atomic.Int64
 	blocked     atomic.Bool // says that a write is waiting for the peer
 	isEncrypted bool
 }
 
 // Bottom wraps a connection that TLS or the PROXY protocol is to be spoken over, and that is then to be served as a Conn.
-func Bottom(nc net.Conn) net.Conn { return &socket{Conn: nc} }
+func Bottom(nc net.Conn) net.Conn { return &socket{Conn: takeOver(nc)} }
+
+// takeOver returns a TCPConn in place of a *net.TCPConn.
+func takeOver(nc net.Conn) net.Conn {
+	if tcp, ok := nc.(*net.TCPConn); ok {
+		return NewTCPConn(tcp, nil)
+	}
+	return nc
+}
 
 // newSocket takes a connection whose TLS handshake, if it has one, is finished before it is read.
 func newSocket(nc net.Conn) *socket {
-	s := &socket{Conn: nc}
+	s := &socket{Conn: takeOver(nc)}
 	if secured, ok := nc.(TLSConn); ok {
 		nc, s.isEncrypted = secured.NetConn(), true
 	}
@@ -55,6 +63,21 @@ func (s *socket) bottom() *socket {
 		return s.under
 	}
 	return s
+}
+
+// tcp returns nil unless the socket can be used without blocking.
+func (s *socket) tcp() *TCPConn {
+	if tcp, ok := s.Conn.(*TCPConn); ok && hasRawSockets {
+		return tcp
+	}
+	return nil
+}
+
+// tryWrite returns how much the socket has taken without blocking. It is for a bottom socket that has a tcp.
+func (s *socket) tryWrite(b []byte) int {
+	n := s.tcp().tryWrite(b)
+	s.sent.Add(int64(n))
+	return n
 }
 
 func (s *socket) Read(b []byte) (int, error) {
@@ -74,6 +97,14 @@ func (s *socket) allowReads() { _ = s.SetReadDeadline(time.Time{}) }
 func (s *socket) Write(b []byte) (written int, err error) {
 	if s.under != nil {
 		return s.Conn.Write(b)
+	}
+	if tcp := s.tcp(); tcp != nil {
+		written = s.tryWrite(b)
+		if written == len(b) {
+			return written, nil
+		}
+		tcp.keepAttached(1)
+		defer tcp.keepAttached(-1)
 	}
 	defer s.blocked.Store(false)
 	timeout := blockedWriteTime

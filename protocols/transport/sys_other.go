@@ -2,19 +2,18 @@
 
 package transport
 
-import "errors"
+import (
+	"errors"
+	"syscall"
+)
 
-// A rawSocket does not exist on this system, so every Conn reads and writes its stream.
-type rawSocket struct {
-	readingFD  int32
-	foundEmpty bool
-}
+// On this system a socket is used only through package net, so every Conn reads and writes its stream.
+const hasRawSockets = false
 
-func newRawSocket(*Conn) *rawSocket { return nil }
-
-func (*rawSocket) read(bool) error              { return errors.ErrUnsupported }
-func (*rawSocket) readOnce([]byte) (int, error) { return 0, errors.ErrUnsupported }
-func (*rawSocket) write([]byte) int             { return 0 }
+func readFD(uintptr, []byte) (int, syscall.Errno)  { return 0, syscall.EINVAL }
+func writeFD(uintptr, []byte) (int, syscall.Errno) { return 0, syscall.EINVAL }
+func duplicateFD(int) (int, error)                 { return 0, errors.ErrUnsupported }
+func shutDownWrites(int) error                     { return errors.ErrUnsupported }
 
 // awaitHangup returns false at once. On this system, the peer's end shows only when a read reaches it.
 func (*socket) awaitHangup() bool { return false }

@@ -173,7 +173,7 @@ func (c *Conn) Flush() {
 		go c.writeLoop(batch, 0)
 		return
 	}
-	sent := c.raw.write(batch.b)
+	sent := c.socket.bottom().tryWrite(batch.b)
 	if sent < len(batch.b) {
 		// The rest may be held for a long time, so it moves to a smaller buffer if it fits one.
 		rest := len(batch.b) - sent
@@ -205,7 +205,7 @@ func (c *Conn) framed(batch *buffer) *buffer {
 }
 
 // writesRaw reports whether the output can be written without blocking. TLS cannot take up a write that was cut short.
-func (c *Conn) writesRaw() bool { return c.raw != nil && !c.socket.isEncrypted }
+func (c *Conn) writesRaw() bool { return c.raw.tcp != nil && !c.socket.isEncrypted }
 
 // takeOutput empties the output, and returns what it held, or nil. The caller holds c.mu.
 func (c *Conn) takeOutput() *buffer {
@@ -285,7 +285,7 @@ func (c *Conn) sendBatch(batch *buffer, sent int) error {
 func (c *Conn) send(b []byte, sent int) error {
 	if c.writesRaw() {
 		if sent == 0 {
-			sent = c.raw.write(b)
+			sent = c.socket.bottom().tryWrite(b)
 		}
 		if sent == len(b) {
 			return nil

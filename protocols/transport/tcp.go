@@ -1,0 +1,166 @@
+package transport
+
+import (
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// A TCPConn is a TCP connection that leaves Go's poller while it is parked. That poller would otherwise
+// be woken by every packet, for nothing, at a quarter of what a device's message costs in all.
+//
+// Go lets go of a descriptor only by closing it, so detach goes on with a duplicate.
+// Any call that has to wait attaches that one again, as an os.File.
+type TCPConn struct {
+	// mu is held for reading across each system call on fd, none of which blocks.
+	mu      sync.RWMutex
+	polled  polledConn // owns fd, or is nil while the connection is detached
+	fd      int32      // is -1 once the connection is closed
+	writers int32      // counts the blocking writes under way, which keep it attached
+
+	local, remote netip.AddrPort
+	onClose       func()
+}
+
+// A polledConn is a *net.TCPConn or an *os.File.
+type polledConn interface {
+	io.ReadWriteCloser
+	syscall.Conn
+	SetDeadline(time.Time) error
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
+}
+
+// NewTCPConn takes a connection over. onClose, which may be nil, is called once when it is closed.
+func NewTCPConn(tcp *net.TCPConn, onClose func()) *TCPConn {
+	t := &TCPConn{polled: tcp, local: addrPortOf(tcp.LocalAddr()), remote: addrPortOf(tcp.RemoteAddr()), onClose: onClose}
+	t.fd = -1
+	if raw, err := tcp.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { t.fd = int32(fd) }) // This fails only if the connection is closed.
+	}
+	return t
+}
+
+func addrPortOf(address net.Addr) netip.AddrPort {
+	tcp, _ := address.(*net.TCPAddr)
+	return tcp.AddrPort()
+}
+
+// attach returns the connection in Go's poller.
+func (t *TCPConn) attach() polledConn {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.polled == nil {
+		t.polled = os.NewFile(uintptr(t.fd), "tcp")
+	}
+	return t.polled
+}
+
+// keepAttached counts a blocking write that begins, or with -1 one that ends.
+func (t *TCPConn) keepAttached(change int32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.writers += change
+}
+
+// mayDetach reports whether detach would have anything to do just now.
+func (t *TCPConn) mayDetach() bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.polled != nil && t.writers == 0
+}
+
+// detach is for the reader, when no read is under way. It drops the deadlines, and changes the descriptor.
+// The connection stays attached if a write is under way, or if there is no descriptor to spare.
+func (t *TCPConn) detach() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.polled == nil || t.writers > 0 {
+		return
+	}
+	duplicate, err := duplicateFD(int(t.fd))
+	if err != nil {
+		return
+	}
+	t.polled.Close()
+	t.polled, t.fd = nil, int32(duplicate)
+}
+
+func (t *TCPConn) descriptor() int32 {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.fd
+}
+
+// tryRead is one read that does not block.
+func (t *TCPConn) tryRead(b []byte) (int, syscall.Errno) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return readFD(uintptr(t.fd), b)
+}
+
+// tryWrite returns how much the socket has taken without blocking. A failure shows when the rest is given to Write.
+func (t *TCPConn) tryWrite(b []byte) int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	n, errno := writeFD(uintptr(t.fd), b)
+	if errno != 0 {
+		return 0
+	}
+	return n
+}
+
+// Close implements net.Conn.
+func (t *TCPConn) Close() error {
+	t.mu.Lock()
+	if t.polled == nil {
+		t.polled = os.NewFile(uintptr(t.fd), "tcp")
+	}
+	polled, onClose := t.polled, t.onClose
+	t.fd, t.onClose = -1, nil
+	t.mu.Unlock()
+	// This waits for a read that is under way, which may need the lock.
+	err := polled.Close()
+	if onClose != nil {
+		onClose()
+	}
+	return err
+}
+
+// CloseWrite tells the peer that nothing more will be written.
+func (t *TCPConn) CloseWrite() error {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if tcp, isOriginal := t.polled.(*net.TCPConn); isOriginal {
+		return tcp.CloseWrite()
+	}
+	return shutDownWrites(int(t.fd))
+}
+
+// Read implements net.Conn.
+func (t *TCPConn) Read(b []byte) (int, error) { return t.attach().Read(b) }
+
+// Write implements net.Conn.
+func (t *TCPConn) Write(b []byte) (int, error) { return t.attach().Write(b) }
+
+// SetDeadline implements net.Conn.
+func (t *TCPConn) SetDeadline(at time.Time) error { return t.attach().SetDeadline(at) }
+
+// SetReadDeadline implements net.Conn.
+func (t *TCPConn) SetReadDeadline(at time.Time) error { return t.attach().SetReadDeadline(at) }
+
+// SetWriteDeadline implements net.Conn.
+func (t *TCPConn) SetWriteDeadline(at time.Time) error { return t.attach().SetWriteDeadline(at) }
+
+// SyscallConn implements syscall.Conn. Its result is valid until the connection is parked.
+func (t *TCPConn) SyscallConn() (syscall.RawConn, error) { return t.attach().SyscallConn() }
+
+// LocalAddr implements net.Conn.
+func (t *TCPConn) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(t.local) }
+
+// RemoteAddr implements net.Conn.
+func (t *TCPConn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(t.remote) }
