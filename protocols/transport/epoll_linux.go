@@ -1,7 +1,7 @@
 package transport
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"syscall"
 	"unsafe"
@@ -14,27 +14,39 @@ const canPark = true
 // maxEvents bounds a round, and so the time for which its output is held back.
 const maxEvents = 128
 
-// An epoll reports the sockets at which something has arrived. Go's own poller watches it, so a wait holds no thread.
+// An epoll reports the sockets at which something has arrived.
+//
+// It waits in Go's poller, so that a wait holds no thread. But that poller would also be woken by each event that comes
+// while the loop is at work. So it watches a second epoll instance, the bell, which has the first only during a wait.
 type epoll struct {
-	fd   int
-	file *os.File
-	raw  syscall.RawConn
+	fd     int
+	bellFD int
+	bell   *os.File // owns bellFD
+	polled syscall.RawConn
 
 	tryWait func(fd uintptr) bool // is made once, so that a wait allocates nothing
 	events  [maxEvents]unix.EpollEvent
 	count   int
+	isArmed bool // says that the bell rings for events
 }
 
 func newEpoll() (*epoll, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
-		return nil, fmt.Errorf("cannot create an epoll instance: %w; raise the limit on open files", err)
+		return nil, err
 	}
-	_ = unix.SetNonblock(fd, true) // This cannot fail for an open descriptor, and makes os.NewFile use Go's poller.
-	e := &epoll{fd: fd, file: os.NewFile(uintptr(fd), "epoll")}
-	e.tryWait = e.takeEvents
-	e.raw, err = e.file.SyscallConn()
-	return e, err
+	bellFD, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	_ = unix.SetNonblock(bellFD, true) // This cannot fail for an open descriptor, and makes os.NewFile use Go's poller.
+	e := &epoll{fd: fd, bellFD: bellFD, bell: os.NewFile(uintptr(bellFD), "epoll")}
+	e.tryWait = e.takeOrArm
+	e.polled, _ = e.bell.SyscallConn() // This fails only for a nil file.
+	if err := unix.EpollCtl(bellFD, unix.EPOLL_CTL_ADD, fd, new(unix.EpollEvent)); err != nil {
+		return nil, errors.Join(err, e.bell.Close(), unix.Close(fd))
+	}
+	return e, nil
 }
 
 // add watches a socket. It is edge-triggered, so that to park a connection again takes no system call.
@@ -48,10 +60,10 @@ func (e *epoll) remove(fd int32) {
 	_ = unix.EpollCtl(e.fd, unix.EPOLL_CTL_DEL, int(fd), nil) // It fails only if the socket is not watched.
 }
 
-// wait appends the next events. It fails once the epoll is closed.
+// wait appends the next events. It fails once stop has been called, and then releases the epoll.
 func (e *epoll) wait(events []event) ([]event, error) {
-	if err := e.raw.Read(e.tryWait); err != nil {
-		return events, err
+	if err := e.polled.Read(e.tryWait); err != nil {
+		return events, errors.Join(err, unix.Close(e.fd))
 	}
 	for _, happened := range e.events[:e.count] {
 		events = append(events, event{fd: happened.Fd, isOnlyInput: happened.Events == unix.EPOLLIN})
@@ -59,15 +71,24 @@ func (e *epoll) wait(events []event) ([]event, error) {
 	return events, nil
 }
 
-// takeEvents does not block, so it uses a raw system call, as readFD does.
-func (e *epoll) takeEvents(fd uintptr) (found bool) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, fd, uintptr(unsafe.Pointer(&e.events[0])), maxEvents, 0, 0, 0)
+// takeOrArm takes the events that there are, or else arms the bell. Nothing in it blocks, so it uses raw system calls, as readFD does.
+func (e *epoll) takeOrArm(uintptr) (found bool) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEvents, 0, 0, 0)
+	e.count = 0
 	if errno != 0 {
-		e.count = 0
-		return true // The caller then asks again.
+		return true // The loop then asks again.
 	}
 	e.count = int(n)
-	return n > 0
+	mustWait := n == 0
+	if mustWait != e.isArmed {
+		e.isArmed = mustWait
+		var wanted unix.EpollEvent
+		if mustWait {
+			wanted.Events = unix.EPOLLIN
+		}
+		_ = unix.EpollCtl(e.bellFD, unix.EPOLL_CTL_MOD, e.fd, &wanted) // To change an entry cannot fail.
+	}
+	return !mustWait
 }
 
-func (e *epoll) close() { e.file.Close() }
+func (e *epoll) stop() { e.bell.Close() }

@@ -14,4 +14,4 @@ func newEpoll() (*epoll, error) { return nil, errors.ErrUnsupported }
 func (*epoll) add(int32) error               { return errors.ErrUnsupported }
 func (*epoll) remove(int32)                  {}
 func (*epoll) wait([]event) ([]event, error) { return nil, errors.ErrUnsupported }
-func (*epoll) close()                        {}
+func (*epoll) stop()                         {}

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -29,7 +30,7 @@ func NewPoller() (*Poller, error) {
 		e, err := newEpoll()
 		if err != nil {
 			p.Close()
-			return nil, err
+			return nil, fmt.Errorf("cannot create an epoll instance: %w; raise the limit on open files", err)
 		}
 		l := &loop{epoll: e, watched: map[int32]*Conn{}, ended: make(chan struct{})}
 		p.loops = append(p.loops, l)
@@ -41,7 +42,7 @@ func NewPoller() (*Poller, error) {
 // Close stops the Poller, whose connections must all be closed.
 func (p *Poller) Close() {
 	for _, l := range p.loops {
-		l.epoll.close()
+		l.epoll.stop()
 		<-l.ended
 	}
 }
