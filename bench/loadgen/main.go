@@ -114,7 +114,7 @@ func main() {
 	flag.DurationVar(&o.warmup, "warmup", time.Second, "load before the measurement starts")
 	flag.DurationVar(&o.duration, "duration", 5*time.Second, "length of the measurement")
 	flag.DurationVar(&o.quiet, "quiet", 5*time.Second, "silence after which outstanding messages count as lost")
-	flag.DurationVar(&o.nap, "nap", time.Millisecond, "pause after a small read, in unacknowledged throughput workloads")
+	flag.DurationVar(&o.nap, "nap", time.Millisecond, "pause after two small reads in a row, in unacknowledged throughput workloads")
 	timeout := flag.Duration("timeout", 2*time.Minute, "limit on the whole run")
 	flag.Usage = func() {
 		names := strings.Join(slices.Sorted(maps.Keys(modes)), " ")

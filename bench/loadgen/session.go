@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// A read below both of these sizes is followed by a nap.
+// Two reads in a row below both of these sizes are followed by a nap. One alone may be the rest of a large write.
 const (
 	smallRead      = 32
 	smallReadBytes = 8 << 10
@@ -118,14 +118,17 @@ func (s *session) startConsumers() error {
 func (s *session) consume(c *conn, g *group, ready chan<- struct{}) error {
 	k := newConsumer(g, newBody(s.size, s.run, 0), s.rate > 0)
 	mayNap := !s.durable() && s.rate == 0 && s.size <= smallReadBytes/smallRead
+	wasSmall := false
 	c.socket.beforeRead = func() {
 		got := len(k.batch)
 		k.commit(time.Duration(s.timedFrom.Load()))
 		// Against a broker that writes messages one by one, waking for each
 		// would cost as much CPU as the broker uses. Let them pile up.
-		if mayNap && got > 0 && got < smallRead && c.socket.lastRead < smallReadBytes {
+		isSmall := got > 0 && got < smallRead && c.socket.lastRead < smallReadBytes
+		if mayNap && isSmall && wasSmall {
 			time.Sleep(s.nap)
 		}
+		wasSmall = isSmall
 		if s.throttle != nil {
 			s.throttle()
 		}
