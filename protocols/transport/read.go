@@ -216,7 +216,7 @@ func (in *input) addRead(n int) {
 	in.add(n)
 	if isNearlyFull(len(in.buf.b), cap(in.buf.b)) {
 		in.readSize = min(16*in.readSize, maxReadSize)
-	} else if n < in.readSize/4 {
+	} else if n > 0 && n < in.readSize/4 {
 		in.readSize /= 2
 	}
 }
