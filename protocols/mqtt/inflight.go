@@ -29,8 +29,8 @@ type inflightTable struct {
 	reservedIDs int // is how many of the lowest ids are never handed out in turn
 
 	mu      sync.Mutex
-	byID    map[uint16]inflightEntry
-	counter int // is the next id to hand out in turn, counted from the first that is not reserved
+	byID    map[uint32]inflightEntry // has keys of 32 bits, since Go's maps are slower with fewer
+	counter int                      // is the next id to hand out in turn, counted from the first that is not reserved
 }
 
 // An inflightEntry is one delivery of QoS 1 or 2 whose handshake is unfinished.
@@ -77,13 +77,13 @@ func (t *inflightTable) begin(d *queue.Delivery) uint16 {
 
 // add returns false if the id is in use. The caller holds t.mu.
 func (t *inflightTable) add(id uint16, entry inflightEntry) bool {
-	if _, used := t.byID[id]; used {
+	if _, used := t.byID[uint32(id)]; used {
 		return false
 	}
 	if t.byID == nil {
-		t.byID = map[uint16]inflightEntry{}
+		t.byID = map[uint32]inflightEntry{}
 	}
-	t.byID[id] = entry
+	t.byID[uint32(id)] = entry
 	return true
 }
 
@@ -99,13 +99,13 @@ func (t *inflightTable) resume(id uint16) {
 func (t *inflightTable) advance(id uint16, got packet.Type, refused bool) (entry inflightEntry, known bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	entry, known = t.byID[id]
+	entry, known = t.byID[uint32(id)]
 	switch {
 	case got != entry.awaits || got == packet.TypePubcomp:
 	case got == packet.TypePuback || refused:
-		delete(t.byID, id)
+		delete(t.byID, uint32(id))
 	default:
-		t.byID[id] = inflightEntry{tag: entry.tag, awaits: packet.TypePubcomp}
+		t.byID[uint32(id)] = inflightEntry{tag: entry.tag, awaits: packet.TypePubcomp}
 	}
 	return entry, known
 }
@@ -117,7 +117,7 @@ func (t *inflightTable) remove(id uint16) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.byID, id)
+	delete(t.byID, uint32(id))
 }
 
 func (t *inflightTable) count() int {
@@ -144,7 +144,7 @@ func (t *inflightTable) awaitingPubrec(tag uint64) uint16 {
 	defer t.mu.Unlock()
 	for id, entry := range t.byID {
 		if entry.tag == tag && entry.awaits == packet.TypePubrec {
-			return id
+			return uint16(id)
 		}
 	}
 	return 0

@@ -80,7 +80,7 @@ func TestHandshakeSteps(t *testing.T) {
 				entry, _ := table.advance(id, got, tc.refused)
 				equal(t, "tag", entry.tag, tag)
 			}
-			equal(t, "the awaited packet", table.byID[id].awaits, tc.awaits)
+			equal(t, "the awaited packet", table.byID[uint32(id)].awaits, tc.awaits)
 			equal(t, "found by its tag", table.awaitingPubrec(tag) == id, tc.awaits == pubrec)
 		})
 	}
