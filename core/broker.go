@@ -35,6 +35,7 @@ import (
 	"github.com/trestle-mq/trestle/core/retained"
 	"github.com/trestle-mq/trestle/core/scan"
 	"github.com/trestle-mq/trestle/core/schedule"
+	"github.com/trestle-mq/trestle/core/striped"
 	"github.com/trestle-mq/trestle/core/topicstats"
 	"github.com/trestle-mq/trestle/storage"
 )
@@ -126,7 +127,7 @@ type Broker struct {
 	// mu guards the name space. It also orders the commit log: a change to the name space is submitted
 	// under it, so that the store sees the changes in the order in which they were made.
 	// It is never held across a use of the store or of a socket.
-	mu sync.RWMutex
+	mu striped.RWMutex
 	namespace
 	// generation rises whenever a cached route may be out of date. rerouted is the generation that the Network last began.
 	generation, rerouted atomic.Uint64

@@ -76,6 +76,9 @@ func (w *Writer) newMessageID() message.ID {
 	return message.ID{Origin: w.broker.messageOrigin, Seq: w.nextSeq}
 }
 
+// stripe returns a number that two writers seldom share, and that stays the same for many messages.
+func (w *Writer) stripe() uint64 { return w.nextSeq / idBlock }
+
 // needsLog reports whether a message goes through the commit log: to be stored,
 // to reach all of a composite's destinations or none, or to stay behind the writer's earlier work.
 func (w *Writer) needsLog(r *route, m *message.Message) bool {
@@ -314,7 +317,7 @@ func (w *Writer) countPublished() {
 
 func (w *Writer) countTopics() {
 	for i, r := range w.counted {
-		r.stats = w.broker.topics.Count(r.stats, r.dest.Path, r.published, r.published*int64(len(r.targets)), w.Now())
+		r.stats = w.broker.topics.Count(w.stripe(), r.stats, r.dest.Path, r.published, r.published*int64(len(r.targets)), w.Now())
 		r.published, w.counted[i] = 0, nil
 	}
 	w.counted = w.counted[:0]

@@ -227,10 +227,11 @@ func (r *route) findTargets(w *Writer, before []queue.Target) {
 		return // other gateways' proxy consumers take the messages from the queue here
 	default:
 		var few [4]queue.Target
-		b.mu.RLock()
+		lock := b.mu.Stripe(w.stripe())
+		lock.RLock()
 		found := b.matchTargets(few[:0], r.dest, w.reaches)
 		r.err = b.checkTemporary(r.dest)
-		b.mu.RUnlock()
+		lock.RUnlock()
 		r.targets = w.reuseTargets(found, before)
 	}
 	if b.network() != nil && r.err == nil {

@@ -272,7 +272,7 @@ func (w *Writer) endBatch() {
 	}
 	w.countPublished()
 	w.deferFlushes()
-	s.YieldIfCrowded(uint32(w.nextSeq / idBlock))
+	s.YieldIfCrowded(uint32(w.stripe()))
 	s.Flush()
 	s.Throttle(&w.throttle)
 	w.work = nil

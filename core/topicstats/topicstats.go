@@ -7,7 +7,6 @@ package topicstats
 import (
 	"iter"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/scan"
+	"github.com/trestle-mq/trestle/core/striped"
 )
 
 const (
@@ -40,7 +40,7 @@ type Topic struct {
 
 // A Table is the counters of a gateway's topics. It is safe for concurrent use, and the zero Table is empty.
 type Table struct {
-	mu     sync.RWMutex
+	mu     striped.RWMutex
 	sorted btree.Map[string, *Topic]
 	byPath map[string]*Topic // the same topics, for publishers, who would spend most of their time in the tree
 	recent map[string]*Topic // those without a subscription
@@ -69,11 +69,11 @@ func (t *Table) Subscribe(filter name.Name, change int) {
 }
 
 // Count adds messages and their copies to a topic's counters, if there is room for those. cached is what
-// the last call returned for this Path, or nil; it saves the look-up.
-func (t *Table) Count(cached *Topic, path string, messages, copies, now int64) *Topic {
+// the last call returned for this Path, or nil; it saves the look-up. stripe is as for striped.RWMutex.
+func (t *Table) Count(stripe uint64, cached *Topic, path string, messages, copies, now int64) *Topic {
 	topic := cached
 	if topic == nil || topic.forgotten.Load() {
-		topic = t.findOrAdd(path)
+		topic = t.findOrAdd(stripe, path)
 	}
 	if topic != nil {
 		topic.Published.Add(messages)
@@ -83,11 +83,12 @@ func (t *Table) Count(cached *Topic, path string, messages, copies, now int64) *
 	return topic
 }
 
-func (t *Table) findOrAdd(path string) *Topic {
-	t.mu.RLock()
+func (t *Table) findOrAdd(stripe uint64, path string) *Topic {
+	lock := t.mu.Stripe(stripe)
+	lock.RLock()
 	topic := t.byPath[path]
 	noRoom := len(t.recent) >= maxRecent || len(path) > maxRecentPath
-	t.mu.RUnlock()
+	lock.RUnlock()
 	if topic != nil || noRoom {
 		return topic
 	}
