@@ -378,11 +378,21 @@ func (a *pendingAppend) seal(c *Commit) {
 	b.next += uint64(len(open.Slots))
 	c.Batch.Insert(record.ChunkKey(q.ID(), b.priority, b.next-1), open.Data)
 	if q.HasConsumer() && !a.lacksBodies { // only a queue with a consumer has use for the chunk in memory
-		ch.Slots, ch.Data, ch.BodyIDs = slices.Clone(open.Slots), slices.Clone(open.Data), open.BodyIDs
+		ch.Slots, ch.Data, ch.BodyIDs = slices.Clone(open.Slots), open.takeData(), open.BodyIDs
 		ch.bodies, ch.weight, ch.Accounts = open.bodies, open.weight, open.Accounts
 	}
 	a.sealed = append(a.sealed, ch)
 	*open = chunk{Chunk: record.Chunk{Slots: open.Slots[:0], Data: open.Data[:0]}}
+}
+
+// takeData returns the open chunk's data for a chunk that stays in memory. One large message is handed over, which saves a copy of it.
+func (ch *chunk) takeData() []byte {
+	data := ch.Data
+	if len(ch.Slots) > 1 || len(data) < chunkBytes || cap(data) > 2*len(data) {
+		return slices.Clone(data)
+	}
+	ch.Data = nil
+	return data
 }
 
 // finish writes the rest of the queue's part: the progress of older chunks, and the head record.
