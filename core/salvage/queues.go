@@ -185,10 +185,19 @@ func (r *repair) countUsers(bodyIDs []uint64) {
 
 // repairParts counts the users of the bodies that a split commit has yet to give to its queues.
 // It deletes a part that has lost a piece or a body, and the marker if no part is left.
+//
+// It also deletes a part that no marker covers. A start would delete that part's bodies
+// too, which queues may be using already if the marker is among what was lost.
 func (r *repair) repairParts() error {
 	kept := 0
-	err := r.walkWhole(record.SpacePart, func(rec storage.Record) error {
+	var lastComplete uint64
+	err := r.walkWhole(record.SpacePart, func(rec storage.Record) (err error) {
 		if rec.Key == record.PartsCompleteKey {
+			lastComplete, err = record.ReadLastPart(rec.Value)
+			return err
+		}
+		if rec.Key.ID > lastComplete {
+			record.DeleteLong(&r.batch, rec.Key, len(rec.Value))
 			return nil
 		}
 		var bodyIDs []uint64
