@@ -4,23 +4,39 @@ import "github.com/trestle-mq/trestle/core/queue"
 
 // finishBroadcast has later commits store the copies of a batch's broadcast. It is called while the batch is being written.
 //
-// The message is durable with the batch. But its publisher is confirmed only when every copy is in its
-// queue, and is read no further until then, so that it neither overtakes the message nor outruns the disk.
+// The message is durable with the batch. But its writer waits, and a client is confirmed, only
+// when every copy is in its queue. So a publisher neither overtakes the message nor outruns the disk.
 func (b *Broker) finishBroadcast(broadcast *queue.Broadcast, from *batch) {
-	done := make(chan struct{})
-	if from.writer != nil && from.writer.client != nil {
-		from.holdFor(done).weight = maxWriterWeight
+	publisher, done := from.writer, make(chan struct{})
+	if publisher != nil {
+		publisher.pending.Add(maxWriterWeight)
 	}
-	b.spawn(func() {
-		defer close(done)
-		w := b.newWriter()
-		// If the gateway stops first, its next start stores the rest.
-		for i := 0; i < broadcast.Parts() && !b.isStopping(); i++ {
-			b.store.AwaitCatchUp()
-			w.stage(op{write: func(c *commit) { c.queues.AddPart(broadcast, i) }})
-			if w.Sync() != nil {
-				return
-			}
+	if publisher != nil && publisher.client != nil {
+		from.holdFor(done)
+	}
+	end := func() {
+		close(done)
+		if publisher != nil {
+			publisher.released(maxWriterWeight)
 		}
+	}
+	started := b.spawn(func() {
+		defer end()
+		b.storeParts(broadcast)
 	})
+	if !started {
+		end()
+	}
+}
+
+// storeParts gives up if the gateway stops, whose next start stores the rest.
+func (b *Broker) storeParts(broadcast *queue.Broadcast) {
+	w := b.newWriter()
+	for i := 0; i < broadcast.Parts() && !b.isStopping(); i++ {
+		b.store.AwaitCatchUp()
+		w.stage(op{write: func(c *commit) { c.queues.AddPart(broadcast, i) }})
+		if w.Sync() != nil {
+			return
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/record"
+	"github.com/trestle-mq/trestle/storage"
 )
 
 const (
@@ -98,6 +99,33 @@ func TestABroadcastAndASplitCommitAreEachWholeAtEveryCrash(t *testing.T) {
 		if want := fmt.Sprintf("0 1 0;%d 0 0;", len(splitQueues)*splitMessages); outcomes != want {
 			r.t.Errorf("the transaction's copies, its acknowledged message and the parts were %s, want %s", outcomes, want)
 		}
+	})
+}
+
+func TestTheGatewaysOwnWriterWaitsForItsBroadcast(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		leaveBroadcastSessions(r)
+		w, m := r.newWriter(), numberedMessage(0, 10)
+		m.Dest = name.Parse("/topic/all")
+		must(r.t, w.publishOwn(m, nil))
+		must(r.t, w.Sync())
+		if got, want := depthsOfSessions(r), fmt.Sprint(map[int]int{1: broadcastSessions}); got != want {
+			r.t.Errorf("the sessions by depth are %s, want %s", got, want)
+		}
+	})
+}
+
+func TestASalvageWithoutABroadcastsMarkerKeepsTheCopiesThatWereStored(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		leaveBroadcastSessions(r)
+		left := storesDuring(r, func() { must(r.t, beginBroadcast(r).Sync()) })[1]
+		var damage storage.Batch
+		damage.Delete(record.PartsCompleteKey)
+		must(r.t, left.Commit(&damage))
+		r.kill()
+		r.startOnSalvage(left)
+		in, _ := r.openSession("0", time.Hour, 1)
+		checkSerials(r.t, in.consume(r.t), 1)
 	})
 }
 

@@ -287,12 +287,14 @@ func (b *Broker) Reload(settings Settings) {
 }
 
 // spawn runs a task in a goroutine that Close waits for, unless Close has begun.
-func (b *Broker) spawn(task func()) {
+func (b *Broker) spawn(task func()) (started bool) {
 	b.stopMu.Lock()
 	defer b.stopMu.Unlock()
-	if !b.isStopping() {
-		b.background.Go(task)
+	if b.isStopping() {
+		return false
 	}
+	b.background.Go(task)
+	return true
 }
 
 func (b *Broker) isStopping() bool {

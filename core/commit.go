@@ -57,7 +57,8 @@ func (c *commit) writeMessage(b *batch, o *op) {
 	if o.retention != nil {
 		c.retain(o, m, encoded)
 	}
-	if broadcast := c.queues.Store(m, encoded, o.targets, o.history); broadcast != nil {
+	broadcast := c.queues.Store(m, encoded, o.targets, o.history)
+	if broadcast != nil {
 		c.broker.finishBroadcast(broadcast, b)
 	}
 }

@@ -16,7 +16,6 @@ const holdWeight = 4 << 10
 // once it counts there. The client is read meanwhile, so a stream of subscriptions shares the wait.
 // A broadcast is held too, until its copies are stored.
 type hold struct {
-	weight  int // counts toward its writer's pending weight
 	answers []<-chan struct{}
 	// replays have their first pages sent after the answers, and ahead of the replies.
 	replays []*replay
@@ -36,7 +35,7 @@ type postponedBatch struct {
 
 func (b *postponedBatch) weight() int {
 	if b.hold != nil {
-		return b.hold.weight + len(b.replies)
+		return holdWeight + len(b.replies)
 	}
 	return opWeight + len(b.replies)
 }
@@ -60,7 +59,7 @@ func (b *batch) holdFor(answer <-chan struct{}) *hold {
 		b.writer.postponed.CompareAndSwap(nil, new(postponedReplies))
 	}
 	if b.hold == nil {
-		b.hold = &hold{weight: holdWeight}
+		b.hold = new(hold)
 	}
 	if !slices.Contains(b.hold.answers, answer) {
 		b.hold.answers = append(b.hold.answers, answer)
@@ -125,10 +124,7 @@ func (w *Writer) sendPostponed(p *postponedReplies) {
 // await waits for a hold's answers, and then until the first pages of its replays are in their queues.
 func (b *Broker) await(h *hold) {
 	for _, answer := range h.answers {
-		select {
-		case <-answer:
-		case <-b.stopping:
-		}
+		<-answer
 	}
 	if len(h.replays) == 0 {
 		return

@@ -38,15 +38,17 @@ func (s *sessionSubscriptions) indexOf(n name.Name) (at int, found bool) {
 
 // get returns nil if no subscription has the name.
 func (s *sessionSubscriptions) get(n name.Name) *sessionSubscription {
-	if at, found := s.indexOf(n); found {
-		return s.list[at]
+	at, found := s.indexOf(n)
+	if !found {
+		return nil
 	}
-	return nil
+	return s.list[at]
 }
 
 // set adds a subscription, or replaces the one that has its name.
 func (s *sessionSubscriptions) set(sub *sessionSubscription) {
-	if at, found := s.indexOf(sub.Name); found {
+	at, found := s.indexOf(sub.Name)
+	if found {
 		s.list[at] = sub
 		return
 	}

@@ -153,7 +153,8 @@ func (n *node[V]) literal(level string) branch[V] {
 	if n.mapped != nil {
 		return n.mapped[level]
 	}
-	if at := n.indexOf(level); at >= 0 {
+	at := n.indexOf(level)
+	if at >= 0 {
 		return n.listed[at].branch
 	}
 	return branch[V]{}
