@@ -33,12 +33,12 @@ func TestPublishersAddToTheSameCounters(t *testing.T) {
 		publishers.Go(func() {
 			var cached *topicstats.Topic
 			for range 100 {
-				cached = table.Count(cached, "a", 2, 3, 0)
+				cached = table.Count(0, cached, "a", 2, 3, 0)
 			}
 		})
 	}
 	publishers.Wait()
-	topic := table.Count(nil, "a", 0, 0, 0)
+	topic := table.Count(0, nil, "a", 0, 0, 0)
 	if topic.Published.Load() != 800 || topic.Delivered.Load() != 1200 {
 		t.Errorf("counted %d messages and %d copies, want 800 and 1200", topic.Published.Load(), topic.Delivered.Load())
 	}
@@ -50,8 +50,8 @@ func TestTopicIsKeptWhileItIsSubscribedToOrRecent(t *testing.T) {
 	table.Subscribe(name.OfTopic("wild/#"), 1)
 	table.Subscribe(name.OfTopic("silent"), 2)
 	table.Subscribe(name.OfTopic("both"), 1)
-	table.Count(nil, "both", 1, 1, now)
-	table.Count(nil, "recent", 1, 0, now)
+	table.Count(0, nil, "both", 1, 1, now)
+	table.Count(0, nil, "recent", 1, 0, now)
 	table.Subscribe(name.OfTopic("silent"), -1)
 	table.Sweep(now + recentAge)
 	expectTopics(t, &table, "both", "recent", "silent")
@@ -66,9 +66,9 @@ func TestTopicIsKeptWhileItIsSubscribedToOrRecent(t *testing.T) {
 
 func TestPublisherWhoseTopicWasForgottenCountsAfresh(t *testing.T) {
 	var table topicstats.Table
-	cached := table.Count(nil, "a", 5, 0, 0)
+	cached := table.Count(0, nil, "a", 5, 0, 0)
 	table.Sweep(recentAge + 1)
-	cached = table.Count(cached, "a", 1, 0, 0)
+	cached = table.Count(0, cached, "a", 1, 0, 0)
 	expectTopics(t, &table, "a")
 	if cached.Published.Load() != 1 {
 		t.Errorf("counted %d messages, want 1", cached.Published.Load())
@@ -77,17 +77,17 @@ func TestPublisherWhoseTopicWasForgottenCountsAfresh(t *testing.T) {
 
 func TestTopicsWithoutASubscriptionAreBounded(t *testing.T) {
 	var table topicstats.Table
-	if table.Count(nil, strings.Repeat("x", 1025), 1, 0, 0) != nil {
+	if table.Count(0, nil, strings.Repeat("x", 1025), 1, 0, 0) != nil {
 		t.Error("a very long topic was kept")
 	}
 	kept := 0
 	for i := range 10_100 {
-		if table.Count(nil, strconv.Itoa(i), 1, 0, 0) != nil {
+		if table.Count(0, nil, strconv.Itoa(i), 1, 0, 0) != nil {
 			kept++
 		}
 	}
 	table.Subscribe(name.OfTopic("wanted"), 1)
-	if kept != 10_000 || table.Count(nil, "wanted", 1, 0, 0) == nil {
+	if kept != 10_000 || table.Count(0, nil, "wanted", 1, 0, 0) == nil {
 		t.Errorf("kept %d topics, want 10000 and the one that is subscribed to", kept)
 	}
 	table.Sweep(10_001) // a full table makes room after ten seconds
