@@ -46,6 +46,8 @@ type session struct {
 	principal *access.Principal
 	password  passwordVersion
 	expires   time.Time
+	// refusal says why the session is over. It stays so even if its user comes back. Sessions.mu guards it.
+	refusal error
 }
 
 // A passwordVersion differs after each change of a user's password, and after the user has been removed and added
@@ -121,22 +123,38 @@ func (s *Sessions) remove(key sessionKey) {
 // The caller must still ask d for the principal's rights, and check when its token expires.
 func (s *Sessions) Principal(d *Directory, id string) (*access.Principal, error) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	found := s.byKey[keyOf(id)]
-	s.mu.Unlock()
-	if found == nil || d.Open() || !time.Now().Before(found.expires) {
+	if found == nil {
 		return nil, errNoSession
 	}
-	p := found.principal
-	if p.Source == access.Store && d.stored.Load() == nil {
+	if found.refusal != nil {
+		return nil, found.refusal
+	}
+	// This refusal says nothing about the user, so it does not end the session.
+	if found.principal.Source == access.Store && d.stored.Load() == nil {
 		return nil, errNoneStored
 	}
+	found.refusal = found.check(d)
+	if found.refusal != nil {
+		return nil, found.refusal
+	}
+	return found.principal, nil
+}
+
+// check says why a session is over, or returns nil.
+func (s *session) check(d *Directory) error {
+	if d.Open() || !time.Now().Before(s.expires) {
+		return errNoSession
+	}
+	p := s.principal
 	if _, _, err := d.rightsOf(p); err != nil {
-		return nil, err
+		return err
 	}
-	if p.IsListed() && d.passwordVersionOf(p.User) != found.password {
-		return nil, fmt.Errorf("%w: the password of %s has changed; log in with the new one", access.ErrBadLogin, p)
+	if p.IsListed() && d.passwordVersionOf(p.User) != s.password {
+		return fmt.Errorf("%w: the password of %s has changed; log in with the new one", access.ErrBadLogin, p)
 	}
-	return p, nil
+	return nil
 }
 
 // End forgets a session. An unknown id is no error, since its session is over either way.

@@ -83,3 +83,11 @@ func TestUserWhoIsAddedAgainGetsNoEarlierSession(t *testing.T) {
 	wantSession(t, "the session of the user who stayed", &s, d, kept, true)
 	wantSession(t, "the session of the user who was removed", &s, d, removed, false)
 }
+
+func TestARefusedSessionStaysOver(t *testing.T) {
+	var s Sessions
+	d := directoryOfUsers(2, nil)
+	id := beginSession(t, &s, d, 1)
+	wantSession(t, "the session of a removed user", &s, directoryOfUsers(1, d), id, false)
+	wantSession(t, "that session once the user is back as before", &s, d, id, false)
+}
