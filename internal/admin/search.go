@@ -4,9 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
 )
+
+const mqttQueuePrefix = "$queue/"
 
 // A search is what ?search= asks of a list. It ignores case, and the empty search matches everything.
 //
@@ -21,12 +26,25 @@ type search struct {
 	hasPrefix bool
 	// badFilter says why text that has a wildcard is no filter.
 	badFilter error
-	wants     func(isExact bool) bool
+	wants     matchKind
+	// buffers are reused for each entry, since a list may have millions. A search is therefore for one goroutine.
+	buffers *searchBuffers
 }
+
+type searchBuffers struct{ spellings, lower []byte }
+
+// A matchKind says which of the matches a pass over a list is for.
+type matchKind uint8
+
+const (
+	anyMatch matchKind = iota
+	exactMatch
+	inexactMatch
+)
 
 func (r *request) search() search {
 	typed := strings.TrimSpace(r.query("search"))
-	s := search{text: strings.ToLower(typed), wants: func(bool) bool { return true }}
+	s := search{text: strings.ToLower(typed), buffers: new(searchBuffers)}
 	if strings.Contains(s.text, "*") {
 		s.glob = strings.Split(s.text, "*")
 	}
@@ -40,14 +58,20 @@ func (r *request) search() search {
 		return s
 	}
 	s.filter = name.Name{Kind: filter.Kind, Path: strings.ToLower(filter.Path)}
-	s.hasPrefix = name.HasPrefix(typed) || strings.HasPrefix(typed, name.MQTTPrefix) || strings.HasPrefix(typed, "$queue/")
+	s.hasPrefix = name.HasPrefix(typed) || strings.HasPrefix(typed, name.MQTTPrefix) || strings.HasPrefix(typed, mqttQueuePrefix)
 	return s
 }
 
 // matchesText is for an entry that has some texts, such as a client's id and its user.
 func (s search) matchesText(texts ...string) bool {
-	isExact, isMatch := s.compare(s.glob, texts)
-	return isMatch && s.wants(isExact)
+	switch {
+	case s.text == "":
+		return true
+	case s.equalsAny(texts):
+		return s.wants != inexactMatch
+	default:
+		return s.wants != exactMatch && s.isInAny(s.glob, texts)
+	}
 }
 
 // matchesName is for a destination.
@@ -55,25 +79,59 @@ func (s search) matchesName(n name.Name) bool {
 	if s.text == "" {
 		return true
 	}
+	all := s.spellingsOf(n)
+	texts := all[:]
+	if !strings.HasPrefix(s.text, name.MQTTPrefix) {
+		texts = all[1:]
+	}
+	if s.equalsAny(texts) {
+		return s.wants != inexactMatch
+	}
 	glob := s.glob
 	if s.filter.Path != "" || s.badFilter != nil { // a * that is a whole level stands for one level only
 		glob = nil
 	}
-	texts := []string{n.String(), n.MQTT(), n.Path, string(name.AppendDotted(nil, n.Path))}
-	if strings.HasPrefix(s.text, name.MQTTPrefix) {
-		texts = append(texts, name.MQTTPrefix+n.MQTT())
-	}
-	isExact, isMatch := s.compare(glob, texts)
-	return (isMatch || s.covers(n)) && s.wants(isExact)
+	return s.wants != exactMatch && (s.isInAny(glob, texts) || s.covers(n))
 }
 
-func (s search) compare(glob, texts []string) (isExact, isMatch bool) {
-	for _, text := range texts {
-		text = strings.ToLower(text)
-		isExact = isExact || text == s.text
-		isMatch = isMatch || strings.Contains(text, s.text) || matchesGlob(glob, text)
+// spellingsOf returns the ways to write a name, of which the first has name.MQTTPrefix. They last until the next call.
+func (s search) spellingsOf(n name.Name) [5]string {
+	b := append(s.buffers.spellings[:0], name.MQTTPrefix...)
+	if n.Kind == name.Queue {
+		b = append(b, mqttQueuePrefix...)
 	}
-	return isExact, isMatch
+	b = append(b, n.Path...)
+	mqttEnd := len(b)
+	b = n.Append(b)
+	stompEnd := len(b)
+	b = name.AppendDotted(b, n.Path)
+	s.buffers.spellings = b
+	all := message.View(b)
+	return [...]string{all[:mqttEnd], all[len(name.MQTTPrefix):mqttEnd], all[mqttEnd:stompEnd], all[stompEnd:], n.Path}
+}
+
+func (s search) equalsAny(texts []string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.EqualFold(text, s.text) })
+}
+
+func (s search) isInAny(glob, texts []string) bool {
+	for _, text := range texts {
+		text = s.lower(text)
+		if strings.Contains(text, s.text) || matchesGlob(glob, text) {
+			return true
+		}
+	}
+	return false
+}
+
+// lower is strings.ToLower without an allocation. Its result lasts until the next call.
+func (s search) lower(text string) string {
+	b := s.buffers.lower[:0]
+	for _, c := range text {
+		b = utf8.AppendRune(b, unicode.ToLower(c))
+	}
+	s.buffers.lower = b
+	return message.View(b)
 }
 
 // covers lets a leading wildcard match names that start with $ too, since the list shows those.
@@ -81,7 +139,7 @@ func (s search) covers(n name.Name) bool {
 	if s.filter.Path == "" {
 		return false
 	}
-	n.Path = strings.ToLower(n.Path)
+	n.Path = s.lower(n.Path)
 	if !s.hasPrefix {
 		n.Kind = s.filter.Kind
 	}
@@ -129,7 +187,7 @@ func searched[F, T any](r *request, find finder[F], item func(F) T) (page[T], er
 	s, after := r.search(), r.query("after")
 	var found []hit[F]
 	if s.text != "" && (after == "" || strings.HasPrefix(after, exactPrefix)) {
-		s.wants = func(isExact bool) bool { return isExact }
+		s.wants = exactMatch
 		found, err = find(s, strings.TrimPrefix(after, exactPrefix), limit+1)
 		for i := range found {
 			found[i].cursor = exactPrefix + found[i].cursor
@@ -137,7 +195,7 @@ func searched[F, T any](r *request, find finder[F], item func(F) T) (page[T], er
 		after = ""
 	}
 	if err == nil && len(found) <= limit {
-		s.wants = func(isExact bool) bool { return !isExact || s.text == "" }
+		s.wants = inexactMatch
 		var rest []hit[F]
 		rest, err = find(s, after, limit+1-len(found))
 		found = append(found, rest...)
