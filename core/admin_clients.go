@@ -152,13 +152,8 @@ type SessionInfo struct {
 }
 
 // Sessions returns up to limit persistent sessions and durable subscriptions, in the order of their serials, from one on.
-// If wanted is not nil, it picks among them.
-func (a Admin) Sessions(from uint64, limit int, wanted func(clientID, user string) bool) []SessionInfo {
-	return a.SessionsByName(from, limit, func(clientID, user, _ string) bool { return wanted == nil || wanted(clientID, user) })
-}
-
-// SessionsByName is Sessions for a caller that also picks by the name of a durable subscription.
-func (a Admin) SessionsByName(from uint64, limit int, wanted func(clientID, user, durable string) bool) (list []SessionInfo) {
+// The function wanted picks among them.
+func (a Admin) Sessions(from uint64, limit int, wanted func(clientID, user, durable string) bool) (list []SessionInfo) {
 	b := a.broker
 	for _, d := range scan.Locked(b.mu.RLocker(), &b.stored, from) {
 		if len(list) >= limit {

@@ -70,7 +70,7 @@ func (a Admin) PlanRetry(ctx context.Context, s Selection) (plan RetryPlan, err 
 	s.onlyWaiting, s.onlyDeadLetters = true, true
 	plan.Count, err = a.scanNamed(ctx, s, false, func(_ *Writer, messages []BrowsedMessage) (int, error) {
 		for i := range messages {
-			to, only, reason := a.broker.wayBack(&messages[i].Message, s.Queue)
+			to, only, reason := a.broker.retryTarget(&messages[i].Message, s.Queue)
 			if reason != nil {
 				plan.Undeliverable.note(&messages[i], reason)
 				continue
@@ -99,17 +99,4 @@ func newReturn(to name.Name, only *destination) Return {
 		r.Preview = Preview{DropsPast: status.MaxBytes, Bytes: status.Bytes}
 	}
 	return r
-}
-
-// wayBack returns the origin of a dead letter that lies in a queue, and the one subscription there that is to get it, or nil.
-func (b *Broker) wayBack(m *message.Message, liesIn name.Name) (to name.Name, only *destination, err error) {
-	failure, ok := FailureOf(m)
-	if !ok {
-		return to, nil, errNoDeadLetter
-	}
-	if err := failure.Origin.CheckPublish(); err != nil {
-		return to, nil, err
-	}
-	only, err = b.failedAt(m, failure.Origin, liesIn)
-	return failure.Origin, only, err
 }

@@ -61,8 +61,8 @@ func (kind AlertKind) messages(status *queue.Status) int64 {
 // A kindSet has one bit for each AlertKind.
 type kindSet uint32
 
-// retired marks a deleted destination, so that a sweep which is still visiting it cannot count it again.
-const retired = kindSet(1) << alertKinds
+// deleted marks a destination that is gone, so that a sweep which is still visiting it cannot count it again.
+const deleted = kindSet(1) << alertKinds
 
 func (kind AlertKind) bit() kindSet { return 1 << kind }
 
@@ -73,12 +73,12 @@ type alertState struct {
 	// raised is the kindSet under which the destination is counted. It changes under alerts.mu.
 	raised atomic.Uint32
 
-	// The rest belongs to the sweeper.
+	// The other fields belong to the sweeper.
 
-	// warnedBytes is about the size of an absent client's backlog when that was last logged.
+	// warnedBytes is roughly the size of an absent client's backlog when that was last logged.
 	warnedBytes float32
 	trend       *trend // is nil unless it has both messages and consumers
-	// lostAt is about when it last dropped a message at its limit.
+	// lostAt is roughly when the destination last dropped a message at its limit.
 	lostAt int64
 }
 
@@ -109,8 +109,8 @@ func (a *alerts) set(d *destination, kinds kindSet, status *queue.Status) {
 	a.replace(d, kinds, status)
 }
 
-// retire ends the alerts of a durable destination that has been deleted.
-func (a *alerts) retire(d *destination) { a.set(d, retired, nil) }
+// markDeleted ends the alerts of a durable destination that has been deleted.
+func (a *alerts) markDeleted(d *destination) { a.set(d, deleted, nil) }
 
 // raise adds one alert to those of a destination.
 func (a *alerts) raise(kind AlertKind, d *destination, status *queue.Status, now int64) {
@@ -126,10 +126,10 @@ func (a *alerts) raise(kind AlertKind, d *destination, status *queue.Status, now
 	a.buffers[d] = now
 }
 
-// replace is set for a caller that holds a.mu.
+// replace does the work of set. The caller holds a.mu.
 func (a *alerts) replace(d *destination, kinds kindSet, status *queue.Status) {
 	before := d.alerts.kinds()
-	if before == retired {
+	if before == deleted {
 		return
 	}
 	d.alerts.raised.Store(uint32(kinds))
@@ -259,8 +259,8 @@ func (d *destination) hasCause(kind AlertKind, status *queue.Status) bool {
 	return !holdsDeadLetters && status.Consumers == 0 && !d.Name().IsBridge()
 }
 
-// largeBacklog returns the size from which an absent client's backlog is pointed out,
-// which is well before it fills the disk or reaches its own bound. That is 0 if it has none.
+// largeBacklog returns the size from which an absent client's backlog is pointed out. That is well before the
+// backlog fills the disk or reaches its own bound. A bound of 0 means that it has none.
 func (b *Broker) largeBacklog(bound int64) int64 {
 	const smallest, largest = 1 << 20, 64 << 20
 	large := min(largest, max(smallest, (b.disk.free.Load()-b.limits().DiskReserve)/20))

@@ -113,17 +113,23 @@ func (d *destination) subscriptionRef() *subscriptionRef {
 	return nil
 }
 
-// retryRoute returns the way back for a dead letter that lies in a queue, and takes the headers of its death off it.
-func (w *Writer) retryRoute(m *message.Message, liesIn name.Name) (*route, error) {
+// retryTarget returns the origin of a dead letter that lies in a queue, and the one subscription there that is to get it, or nil.
+func (b *Broker) retryTarget(m *message.Message, liesIn name.Name) (to name.Name, only *destination, err error) {
 	origin := m.Headers.Get(HeaderOriginalDestination)
 	if origin == nil {
-		return nil, fmt.Errorf("message %s is no dead letter, and does not say where it came from; name a destination", m.ID)
+		return to, nil, errNoDeadLetter
 	}
-	to := name.Parse(string(origin))
+	to = name.Parse(string(origin))
 	if err := to.CheckPublish(); err != nil {
-		return nil, err
+		return to, nil, err
 	}
-	only, err := w.broker.failedAt(m, to, liesIn)
+	only, err = b.failedAt(m, to, liesIn)
+	return to, only, err
+}
+
+// retryRoute returns the route to a dead letter's retryTarget, and takes the headers of its failure off it.
+func (w *Writer) retryRoute(m *message.Message, liesIn name.Name) (*route, error) {
+	to, only, err := w.broker.retryTarget(m, liesIn)
 	if err != nil {
 		return nil, err
 	}

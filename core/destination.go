@@ -113,7 +113,7 @@ func (b *Broker) deleteDestination(w *Writer, d *destination, why string) {
 		b.opts.Log.Info().Stringer("queue", d).Int64("messages", depth).Msg("discarded a backlog: " + why)
 	}
 	b.stored.Delete(d.ID())
-	b.alerts.retire(d)
+	b.alerts.markDeleted(d)
 	if d.isPrivate() {
 		b.privateCount--
 	}

@@ -87,7 +87,7 @@ func (s status) describeFigures(t *display.Table) {
 	t.Row("scheduled", s.Scheduled)
 	t.Row("backlog", messages(s.BacklogMessages)+", "+byteSize(s.BacklogBytes))
 	// A gateway of the first release does not say when it became active.
-	t.Row("counted since", formatTime(cmp.Or(s.CountedSince, s.Started))+", when the gateway became active:")
+	t.Row("counted since", formatTime(cmp.Or(s.CountedSince, s.Started))+", when the gateway became active")
 	t.Row("published", s.Published)
 	t.Row("delivered", s.Delivered)
 	t.Row("expired", s.Expired)

@@ -142,7 +142,7 @@ func (r *request) findSessions(s search, after string, limit int) ([]hit[core.Se
 	if err != nil {
 		return nil, err
 	}
-	return hits(r.Broker.Admin().SessionsByName(from, limit, wanted), func(s core.SessionInfo) string { return serial(s.Serial) }), nil
+	return hits(r.Broker.Admin().Sessions(from, limit, wanted), func(s core.SessionInfo) string { return serial(s.Serial) }), nil
 }
 
 func (r *request) describeSession(s core.SessionInfo) session {

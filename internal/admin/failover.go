@@ -21,7 +21,7 @@ func (r *request) failover() *failover {
 	if r.api.Group == nil {
 		return nil
 	}
-	s := r.api.Group.Standing()
+	s := r.api.Group.Leadership()
 	switch {
 	case s.State == sql.Self && r.Active != nil:
 		return &failover{State: "active", Member: s.Member, Console: s.Console, Text: "This member is active."}

@@ -153,7 +153,7 @@ func (g *Gateway) run(serve func(context.Context) error) {
 // A member that wakes from a freeze is a standby at once, although its term takes a moment to end.
 func (g *Gateway) serving() *admin.Active {
 	t := g.active.Load()
-	if t != nil && (g.group == nil || g.group.Standing().State == sql.Self) {
+	if t != nil && (g.group == nil || g.group.Leadership().State == sql.Self) {
 		return &admin.Active{
 			Broker: t.broker, Network: t.network.Load(), Foreign: t.foreign, Users: t.users, Backup: t.store.Write, Enter: t.enter,
 			MaxMessageSize: g.settings.Load().Limits.MaxMessageSize,

@@ -94,7 +94,7 @@ func (c *connection) checkBacklogIsKept(durable, destination string) error {
 	if durable == "" || isPlain(destination) {
 		return nil
 	}
-	isOwn := func(clientID, _ string) bool { return clientID == c.clientID }
+	isOwn := func(clientID, _, _ string) bool { return clientID == c.clientID }
 	for _, stored := range c.server.Broker.Admin().Sessions(0, math.MaxInt, isOwn) {
 		if stored.Durable != durable || stored.Depth == 0 {
 			continue

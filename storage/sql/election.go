@@ -26,7 +26,7 @@ const (
 func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 	c := candidate{Group: g}
 	defer c.disconnect()
-	g.find(Standing{State: Unknown})
+	g.observe(Leadership{State: Unknown})
 	for {
 		store, err := c.attempt(ctx)
 		if store != nil {
@@ -40,7 +40,7 @@ func (g *Group) Acquire(ctx context.Context) (*Store, error) {
 		if err != nil {
 			c.disconnect()
 			err = g.explain(err)
-			g.find(Standing{State: Unreachable, Err: err})
+			g.observe(Leadership{State: Unreachable, Err: err})
 			if err := g.fatal(err); err != nil {
 				return nil, fmt.Errorf("cannot use the database %s: %w", g, err)
 			}
@@ -69,8 +69,8 @@ type candidate struct {
 
 	holder      int64 // holder is the session that was last seen with the lock.
 	holderSince time.Time
-	announced   bool     // announced is set once the log has named that session's member.
-	active      Standing // active describes that member, once it is announced.
+	announced   bool       // announced is set once the log has named that session's member.
+	active      Leadership // active describes that member, once it is announced.
 }
 
 // causeChanged records the reason for waiting, and reports whether it is new and so worth logging.
@@ -96,9 +96,9 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 		return nil, err
 	}
 	if !won {
-		standing, err := c.watch(bounded)
+		leadership, err := c.watch(bounded)
 		if err == nil {
-			c.find(standing)
+			c.observe(leadership)
 		}
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (c *candidate) attempt(ctx context.Context) (*Store, error) {
 	err = store.connect(bounded, c.schema)
 	if err == nil {
 		// The lease runs from here on, so the claim can wait out a table lock or a long rollback.
-		c.latest.Store(&finding{Standing: standingOf(c.holderText(), Self), store: store})
+		c.latest.Store(&observation{Leadership: leadershipOf(c.holderText(), Self), store: store})
 		err = store.claim(ctx)
 	}
 	if err != nil {
@@ -160,8 +160,8 @@ func (c *candidate) checkServer(ctx context.Context) (risks []string, err error)
 }
 
 // watch finds out who is active. It ends the session that has the lock, if its lease has run out.
-func (c *candidate) watch(ctx context.Context) (Standing, error) {
-	vacant := Standing{State: Vacant}
+func (c *candidate) watch(ctx context.Context) (Leadership, error) {
+	vacant := Leadership{State: Vacant}
 	var holder, named int64
 	err := c.conn.row(ctx, c.dialect.lockHolder).Scan(&holder)
 	if err != nil || holder == 0 {
@@ -189,7 +189,7 @@ func (c *candidate) watch(ctx context.Context) (Standing, error) {
 		if !c.announced {
 			return vacant, nil
 		}
-		c.active = standingOf(member, Other)
+		c.active = leadershipOf(member, Other)
 		if c.causeChanged("active " + member) {
 			c.options.Log.Info().Str("active", c.active.Member).Msg("standing by")
 		}

@@ -56,7 +56,7 @@ type Group struct {
 	// console is the URL that SetConsole was given.
 	console string
 	// latest is what the latest attempt to become active has found out. It is nil before the first.
-	latest atomic.Pointer[finding]
+	latest atomic.Pointer[observation]
 }
 
 // Open checks the URL and the options. It does not connect, and no error shows the password.

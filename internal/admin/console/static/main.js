@@ -31,12 +31,12 @@ const pages = new Map(Object.entries({
 const app = /** @type {HTMLElement} */ (document.getElementById('app'));
 /** @type {Page | undefined} */
 let page;
-let visit = { serial: 0, standing: '', end: new AbortController() };
+let visit = { serial: 0, access: '', end: new AbortController() };
 /** @type {ReturnType<typeof loginPage> | undefined} is shown instead of everything else */
 let login;
 
 /** Returns the facts that decide which pages are available. */
-const standing = () => `${gateway.status?.role} ${gateway.status?.admin} ${gateway.status?.user} ${!gateway.refusal}`;
+const access = () => `${gateway.status?.role} ${gateway.status?.admin} ${gateway.status?.user} ${!gateway.refusal}`;
 
 /** @param {typeof login} view is undefined to return to the console */
 function showLogin(view) {
@@ -49,7 +49,7 @@ function showLogin(view) {
 const offerLogin = () => showLogin(loginPage(() => showLogin(undefined)));
 
 /** Shows the login page if the gateway wants a login, and otherwise the page that the user may now see. */
-function followStanding() {
+function followAccess() {
   if (!gateway.refusal) {
     login = undefined;
     open();
@@ -57,7 +57,7 @@ function followStanding() {
   }
   closeQuestions();
   visit.end.abort();
-  visit.standing = standing();
+  visit.access = access();
   page = undefined;
   document.title = 'Log in · Trestle';
   showLogin(loginPage());
@@ -71,7 +71,7 @@ function open() {
   if (status.role === 'standby') make = standbyPage;
   else if (make === watchPage && !status.admin) make = forAdminsPage;
   visit.end.abort();
-  visit = { serial: visit.serial + 1, standing: standing(), end: new AbortController() };
+  visit = { serial: visit.serial + 1, access: access(), end: new AbortController() };
   page = make(params, visit.end.signal);
   document.title = plain(`${page.title} · ${status.name} · Trestle`);
 }
@@ -88,7 +88,7 @@ function draw() {
 
 async function refresh() {
   await refreshStatus();
-  if (standing() !== visit.standing) followStanding();
+  if (access() !== visit.access) followAccess();
   redraw();
   if (!gateway.error) await page?.refresh?.();
 }

@@ -12,12 +12,12 @@ import { caution, hintNote } from './hint.js';
 import { code } from './widgets.js';
 
 /**
- * These stored copies, else the messages that match the selector and contain the body's text, else all.
+ * A Filter picks these stored copies, else the messages that match the selector and contain the body's text, else all.
  * @typedef {{ copies?: string[], selector?: string, body?: string }} Filter
  */
 
 /**
- * The messages that an operation is for. `tally` is the gateway's count of them, which a filter and a retry need.
+ * A Choice is the messages that an operation is for. `tally` is the gateway's count of them, which a filter and a retry need.
  * `done` is called once they have been dealt with.
  * @typedef {Filter & { tally?: Required<Tally>, done?: () => void }} Choice
  */
@@ -75,13 +75,13 @@ async function work(route, did, queue, { done: finish, tally, ...choice }, repor
   return `${summary()}.${losses(total)}${passedOver && ` Left ${passedOver}.`}${rest}`;
 }
 
-/** Names what a retry does not touch. @param {number} ordinary @param {number} undeliverable */
+/** This names what a retry does not touch. @param {number} ordinary @param {number} undeliverable */
 const leftBehind = (ordinary, undeliverable) => [
   ordinary && counted(ordinary, 'ordinary message'),
   undeliverable && `${counted(undeliverable, 'dead letter')} that cannot go back`,
 ].filter(Boolean).join(' and ');
 
-/** Says what a move has destroyed. @param {Outcome} outcome */
+/** This says what a move has destroyed. @param {Outcome} outcome */
 const losses = ({ discarded, dropped }) =>
   (discarded ? ` Destroyed ${counted(discarded, 'message')} that no subscriber took.` : '')
   + (dropped ? ` The destination dropped ${counted(dropped, 'message')} to make room.` : '');
@@ -113,7 +113,7 @@ export function move(queue, choice) {
   });
 }
 
-/** Says what a retry would make, destroy and leave. @param {Required<Tally>} tally */
+/** This says what a retry would make, destroy and leave. @param {Required<Tally>} tally */
 function retryNotes({ warnings, ordinary, undeliverable, reason }) {
   const worstFirst = warnings.toSorted((a, b) => Number(!a.warning) - Number(!b.warning) || b.count - a.count);
   const unlisted = warnings.length - mostWarnings;

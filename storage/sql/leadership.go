@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// A Standing is what a member knows of who is active.
-type Standing struct {
+// A Leadership is what a member knows of who is active.
+type Leadership struct {
 	State State
 	// Member is the name of the active member, and Console the URL of its console. Either may be empty.
 	Member, Console string
@@ -18,7 +18,7 @@ type Standing struct {
 	Err error
 }
 
-// A State is a kind of Standing.
+// A State is a kind of Leadership.
 type State uint8
 
 // These are the states.
@@ -35,32 +35,32 @@ const (
 	Self
 )
 
-// A finding is a Standing, and what keeps it true: the lease of a store, or else how recent it is.
-type finding struct {
-	Standing
+// An observation is a Leadership, and what keeps it true: the lease of a store, or else how recent it is.
+type observation struct {
+	Leadership
 	store *Store
 	at    time.Time
 }
 
-func (g *Group) find(s Standing) { g.latest.Store(&finding{Standing: s, at: time.Now()}) }
+func (g *Group) observe(s Leadership) { g.latest.Store(&observation{Leadership: s, at: time.Now()}) }
 
-// Standing returns who is active according to the database. It never waits for the database.
-func (g *Group) Standing() Standing {
+// Leadership returns who is active according to the database. It never waits for the database.
+func (g *Group) Leadership() Leadership {
 	f := g.latest.Load()
 	switch {
 	case f == nil || f.store != nil && !f.store.Held():
-		return Standing{State: Unknown}
+		return Leadership{State: Unknown}
 	case f.store == nil && f.Err == nil && time.Since(f.at) > minAttemptTime:
 		// An attempt may wait for a whole lease, which can be long.
-		return Standing{State: Unreachable, Err: fmt.Errorf("it has not answered for %s", time.Since(f.at).Round(time.Second))}
+		return Leadership{State: Unreachable, Err: fmt.Errorf("it has not answered for %s", time.Since(f.at).Round(time.Second))}
 	default:
-		return f.Standing
+		return f.Leadership
 	}
 }
 
 // CanTakeOver reports whether this member is in touch with the database.
 func (g *Group) CanTakeOver() bool {
-	state := g.Standing().State
+	state := g.Leadership().State
 	return state != Unknown && state != Unreachable
 }
 
@@ -78,18 +78,18 @@ func (g *Group) holderText() string {
 	return g.options.Member + consoleSeparator + g.console
 }
 
-// standingOf takes apart what holderText has made. It leaves out a console that only another machine can reach.
-func standingOf(holder string, state State) Standing {
+// leadershipOf takes apart what holderText has made. It leaves out a console that only another machine can reach.
+func leadershipOf(holder string, state State) Leadership {
 	member, console, _ := strings.Cut(holder, consoleSeparator)
 	address, err := url.Parse(console)
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
-		return Standing{State: state, Member: holder}
+		return Leadership{State: state, Member: holder}
 	}
 	isLoopback := address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()
 	if isLoopback && !strings.HasPrefix(member, localMemberPrefix()) {
 		console = ""
 	}
-	return Standing{State: state, Member: member, Console: console}
+	return Leadership{State: state, Member: member, Console: console}
 }
 
 // localMemberPrefix returns how the default names of the members on this machine begin.
