@@ -49,6 +49,9 @@ type Progress struct {
 	Next queue.Bookmark
 	// Ordinary counts the messages that a retry has passed over, because they are no dead letters.
 	Ordinary int
+	// IDsLeft are those of the selection's IDs that have not been found, if there is a Next. A request that goes on from
+	// there must name only these, or it would pick a second copy of the others.
+	IDsLeft []message.ID
 }
 
 // A scanSink is the queue.Sink of a scan. It copies the selected messages until it has looked at a batch.
@@ -64,11 +67,12 @@ type scanSink struct {
 	batch    []BrowsedMessage
 	progress Progress
 	fields   selector.MessageFields
-	// These count what it has looked at for this batch, and scannedBytes for all batches.
+	// These fields count what the scan has looked at for this batch, and scannedBytes for all batches.
 	batchScanned, batchBytes, scannedBytes int
 	// picked counts the messages of all batches, and stayed those of them that do not count toward the Limit.
 	picked, stayed int
-	taken          map[message.ID]bool // has those of the selection's IDs that it has found
+	// taken has those of the selection's IDs that the scan has found.
+	taken map[message.ID]bool
 	// isAtEnd says that the queue has no more to show, and isCut that it has more than the selection lets it look at.
 	isAtEnd, isCut bool
 }
@@ -153,7 +157,7 @@ func (s *scanSink) pick(d *queue.Delivery) {
 	m := BrowsedMessage{
 		Bookmark: d.Bookmark(), History: d.History(), Acquired: d.IsAcquired(), Envelope: bytes.Clone(d.Envelope), Scanned: s.progress.Scanned,
 	}
-	_ = m.Decode(d.Append(nil)) // this makes a copy, which cannot fail
+	_ = m.Decode(d.Append(nil)) // Decoding makes a copy, and cannot fail.
 	if s.removes {
 		m.unacked = d.Keep()
 	}
@@ -214,6 +218,11 @@ func (s *scanSink) reportProgress() {
 	defer s.mu.Unlock()
 	if s.hasSeenAll() {
 		s.progress.Next = queue.Bookmark{}
+	}
+	for id := range s.selection.IDs {
+		if !s.taken[id] && s.progress.Next != (queue.Bookmark{}) {
+			s.progress.IDsLeft = append(s.progress.IDsLeft, id)
+		}
 	}
 	if s.selection.Progress != nil {
 		*s.selection.Progress = s.progress

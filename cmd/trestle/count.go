@@ -40,8 +40,8 @@ func (t *queueOperation) count(o *operator) (total tally, err error) {
 		}
 		var part struct {
 			tally
+			continuation
 			Scanned int64
-			Next    string
 		}
 		if err := o.Get(o.cmd.Context(), "messages/count", query, &part); err != nil {
 			return total, err
@@ -49,10 +49,11 @@ func (t *queueOperation) count(o *operator) (total tally, err error) {
 		total.add(part.tally)
 		scanned += part.Scanned
 		progress.Set(scanned)
-		if part.Next == "" || t.Limit > 0 && total.Count >= t.Limit {
+		if part.Next == "" || t.IDs != nil && len(part.IDsLeft) == 0 || t.Limit > 0 && total.Count >= t.Limit {
 			return total, nil
 		}
 		query.Set("after", part.Next)
+		query["id"] = part.IDsLeft
 	}
 }
 

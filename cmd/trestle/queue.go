@@ -109,6 +109,13 @@ func (o outcome) losses() (text string) {
 	return text
 }
 
+// A continuation says how the next API call goes on through a queue.
+type continuation struct {
+	Next string
+	// IDsLeft replaces the ids of the request, so that no second copy of a message is picked.
+	IDsLeft []string `json:"ids_left"`
+}
+
 // A queueOperation is a request to move or purge some of a queue's messages.
 type queueOperation struct {
 	Queue    string   `json:"queue"`
@@ -206,7 +213,7 @@ func (t *queueOperation) inBatches(o *operator, route string, total int64, progr
 		batch.Limit = min(batchSize, total-done.Count)
 		var step struct {
 			outcome
-			Next string
+			continuation
 		}
 		// Ctrl-C does not cancel a call that has started, so that the reported count is accurate.
 		if err := o.Post(context.WithoutCancel(ctx), route, batch, &step); err != nil {
@@ -214,10 +221,10 @@ func (t *queueOperation) inBatches(o *operator, route string, total int64, progr
 		}
 		done.add(step.outcome)
 		progress.Set(done.Count)
-		if step.Count < batch.Limit && step.Next == "" {
+		if step.Count < batch.Limit && step.Next == "" || t.IDs != nil && len(step.IDsLeft) == 0 {
 			break
 		}
-		batch.After = step.Next
+		batch.After, batch.IDs = step.Next, step.IDsLeft
 	}
 	return done, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/trestle-mq/trestle/core"
@@ -115,10 +116,17 @@ type progress struct {
 	Scanned int    `json:"scanned,omitempty"`
 	Next    string `json:"next,omitempty"`
 	Hint    string `json:"hint,omitempty"`
+	// IDsLeft are the ids to ask for together with Next.
+	IDsLeft []string `json:"ids_left,omitempty"`
 }
 
 func progressOf(s core.Selection) progress {
-	return progress{s.Progress.Scanned, cursorOf(s.Progress.Next), selector.Hint(s.Selector.String())}
+	p := progress{Scanned: s.Progress.Scanned, Next: cursorOf(s.Progress.Next), Hint: selector.Hint(s.Selector.String())}
+	for _, id := range s.Progress.IDsLeft {
+		p.IDsLeft = append(p.IDsLeft, id.String())
+	}
+	slices.Sort(p.IDsLeft)
+	return p
 }
 
 type messagePage struct {
