@@ -3,6 +3,9 @@
 package console_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
@@ -38,6 +41,9 @@ func TestActionsTouchWhatWasCounted(t *testing.T) {
 	b.tick("tbody tr:nth-child(2) input")
 	b.press("Next")
 	b.counts("tbody tr", 5)
+	b.sees("main button", "Purge 2 selected")
+	b.press("Reload")
+	b.counts("tbody tr", 25)
 	b.press("Purge 2 selected")
 	b.confirm("Purge", "Purged 2 messages.")
 
@@ -92,4 +98,49 @@ func TestMoveAndSendWarnFirst(t *testing.T) {
 	b.sees("dialog [role=alert]", "has no subscriber")
 	wantDepth(t, g, "/queue/jobs", 1)
 	b.confirm("Move", "Destroyed 1 message that no subscriber took.")
+}
+
+func TestAMoveIntoAQueueThatDropsItsOldest(t *testing.T) {
+	t.Parallel()
+	g := gatewaytest.Start(t, "[[policy]]\nmatch = '/queue/ring'\nmax_bytes = '64KiB'\noverflow = 'drop_oldest'")
+	g.STOMP().SendAll("/queue/jobs", slices.Repeat([]string{strings.Repeat("x", 10_000)}, 20))
+	b := open(t, g, destination("/queue/jobs"))
+	b.press("Move all")
+	b.fill("to", "ring")
+	b.press("Move")
+	b.sees("dialog [role=alert]", "destroys its oldest messages")
+	wantDepth(t, g, "/queue/jobs", 20)
+	b.confirm("Move", "Moved 20 messages.")
+	b.sees("#toasts p", fmt.Sprintf("dropped %d messages to make room", 20-g.Destination("/queue/ring").Depth))
+}
+
+func TestSendAppliesPersistentAndRetain(t *testing.T) {
+	t.Parallel()
+	g := gatewaytest.Start(t, "")
+	b := open(t, g, destination("/queue/jobs"))
+	b.press("Send a message")
+	b.fill("headers", "retain:true")
+	b.press("Send")
+	b.sees("dialog [role=alert]", "only a topic retains")
+	b.fill("headers", "persistent:false")
+	b.press("Send")
+	b.sees("dialog [role=alert]", "contradicts")
+	b.tick("dialog [name=persistent]")
+	b.confirm("Send", "Sent to /queue/jobs.")
+	var page struct{ Items []struct{ Persistent bool } }
+	g.Get("/api/v1/messages?queue=jobs", &page)
+	if len(page.Items) != 1 || page.Items[0].Persistent {
+		t.Errorf("the queue holds %+v, want one message that is not persistent", page.Items)
+	}
+
+	b.visit(destination("/topic/state"))
+	b.press("Send a message")
+	b.fill("body", "kept")
+	b.fill("headers", "retain:true")
+	b.confirm("Send", "Sent to /topic/state.")
+	var value struct{ Body string }
+	g.Get("/api/v1/retained/value?topic=/topic/state", &value)
+	if value.Body != "kept" {
+		t.Errorf("the retained value is %q", value.Body)
+	}
 }

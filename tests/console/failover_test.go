@@ -49,3 +49,17 @@ func TestAFailoverGroupOnMySQL(t *testing.T) {
 	b.sees(".troubles li", "No database", "connection refused")
 	b.counts("main a", 0)
 }
+
+func TestAStandbySaysThatNobodyIsActive(t *testing.T) {
+	t.Parallel()
+	database := databasetest.New(t, databasetest.MariaDB).NewDatabase(t)
+	// This session stands for a member that has won the group's lock, and has stalled before taking the lease.
+	stalled := database.Session(t)
+	stalled.Exec("DO GET_LOCK(CONCAT('trestle.', LEFT(SHA2(DATABASE(), 256), 40)), 0)")
+	member := gatewaytest.Join(t, "name = 'dc1'\nstorage.lease = '1m'\n", "--store", database.URL)
+
+	b := newTab(t).load("http://" + member.Addr("http") + "/#/queues")
+	b.sees("main", "No member is active, so the group takes no clients.")
+	stalled.Close()
+	b.sees(".brand", "Active")
+}
