@@ -36,6 +36,8 @@ type area struct {
 	broker core.Federation
 	env    link.Env
 	table  *forward.Table
+	// started is when the area was opened.
+	started time.Time
 
 	// forgetting is held for a whole call of forget.
 	forgetting sync.Mutex
@@ -91,6 +93,7 @@ func (a *area) open(broker core.Federation, epoch uint64, stored *storedArea) {
 	defer a.changing.Unlock()
 	broker.Leaf = a.broker.Leaf
 	a.broker, a.env.Broker, a.env.Epoch, a.writer = broker, broker, epoch, broker.NewWriter()
+	a.started = time.Now()
 	a.restoreLinks(stored.links)
 	maps.Copy(a.histories, stored.histories)
 	a.state = routing.New(a.opts.Name, broker.Identity(), epoch, broker.FeedOf)

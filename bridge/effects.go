@@ -26,6 +26,8 @@ type Effects struct {
 	Bridges []string
 	// Spreads says that the other gateways are asked to forget it too. IsLeaf says that it is a leaf of this gateway.
 	Spreads, IsLeaf bool
+	// Others are the gateways that the request spreads to, as far as they are known here, in the order of their names.
+	Others []string
 }
 
 // An EndedGroup is a consumer group that stops collecting messages.
@@ -45,7 +47,7 @@ func (n *Network) PreviewForget(ctx context.Context, gateway string) (Effects, e
 	var effects Effects
 	var err error
 	a.change(func() {
-		err = a.checkForgettable(gateway)
+		err = a.checkForgettable(gateway, a.reportedEdges())
 		effects = a.effectsBeyondMessages(gateway)
 		for _, l := range a.linksTo(gateway) {
 			inDoubt, _ := l.Outbox.Depth()
@@ -77,7 +79,25 @@ func (a *area) effectsBeyondMessages(gateway string) Effects {
 		}
 	}
 	slices.Sort(effects.Bridges)
+	if effects.Spreads {
+		effects.Others = a.gatewaysBesides(gateway)
+	}
 	return effects
+}
+
+// gatewaysBesides returns the other gateways that are known here, except one. The caller holds a.changing.
+func (a *area) gatewaysBesides(gateway string) []string {
+	known := a.state.Described()
+	for _, l := range a.links {
+		if !l.retired {
+			known = append(known, l.Peer)
+		}
+	}
+	for _, e := range a.reportedEdges() {
+		known = append(known, e.To)
+	}
+	slices.Sort(known)
+	return slices.DeleteFunc(slices.Compact(known), func(other string) bool { return other == gateway })
 }
 
 // groupsOnlyAt returns the groups that would end with a gateway. The caller holds a.changing.

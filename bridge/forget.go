@@ -17,6 +17,8 @@ var (
 	ErrGatewayIsUp    = errors.New("a link to it is up; stop that gateway or remove its bridge first")
 )
 
+var errCameBack = fmt.Errorf("it has come back, and %w", ErrGatewayIsUp)
+
 // Forget drops a gateway that is gone for good: its demand, its edges and the links to it. Queue messages that wait for it go
 // back to their queues, topic messages that wait only for it are removed, and those in doubt are dead-lettered.
 // The other gateways are asked to do the same. If it is cut short nothing is lost, and it can be called again.
@@ -24,11 +26,20 @@ func (n *Network) Forget(ctx context.Context, gateway string) (Effects, error) {
 	if leaf := n.leaf(gateway); leaf != nil {
 		return n.forgetLeaf(ctx, leaf)
 	}
-	return n.main.forget(ctx, gateway, n.main.retire)
+	return n.main.forget(ctx, gateway, byOperator)
 }
 
-// forget calls begin under a.changing once it has found that the gateway may be forgotten, and goes on unless that fails.
-func (a *area) forget(ctx context.Context, gateway string, begin func(gateway string) error) (effects Effects, err error) {
+// A requester is who has asked for a gateway to be forgotten.
+type requester uint8
+
+const (
+	// byOperator begins a retirement.
+	byOperator requester = iota
+	// byPeer carries out a retirement that is stored already.
+	byPeer
+)
+
+func (a *area) forget(ctx context.Context, gateway string, who requester) (effects Effects, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	unwatch := context.AfterFunc(a.stopped, cancel)
@@ -37,14 +48,18 @@ func (a *area) forget(ctx context.Context, gateway string, begin func(gateway st
 	defer a.forgetting.Unlock()
 
 	a.change(func() {
-		err = a.checkForgettable(gateway)
-		if err == nil {
-			err = begin(gateway)
+		err = a.checkForgettable(gateway, a.reportedEdges())
+		if err == nil && who == byPeer && !a.histories[gateway].isRetired() {
+			err = errCameBack
 		}
-		if err == nil {
-			a.forgotten = gateway // its links stay down from now on
-			effects = a.effectsBeyondMessages(gateway)
+		if err != nil {
+			return
 		}
+		if who == byOperator {
+			a.retire(gateway)
+		}
+		a.forgotten = gateway // its links stay down from now on
+		effects = a.effectsBeyondMessages(gateway)
 	})
 	if err != nil {
 		return effects, fmt.Errorf("cannot forget %.100q: %w", gateway, err)
@@ -56,42 +71,49 @@ func (a *area) forget(ctx context.Context, gateway string, begin func(gateway st
 	if err == nil {
 		err = a.dropGateway(ctx, gateway, &effects)
 	}
+	outcome := "forgot a gateway"
+	if errors.Is(err, errCameBack) {
+		outcome = "stopped forgetting a gateway"
+		err = fmt.Errorf("stopped forgetting %.100q after deleting %d topic messages: %w", gateway, effects.Removed, err)
+	}
 	a.opts.Log.Warn().Str("gateway", gateway).Int64("returned_to_queues", effects.Returned).Int64("topic_messages_removed", effects.Removed).
-		Int64("dead_lettered", effects.InDoubt).Int("groups_ended", len(effects.Groups)).Err(err).Msg("forgot a gateway")
+		Int64("dead_lettered", effects.InDoubt).Int("groups_ended", len(effects.Groups)).Err(err).Msg(outcome)
 	return effects, err
 }
 
-// checkForgettable says why a gateway must not be forgotten, or returns nil. The caller holds a.changing.
-func (a *area) checkForgettable(gateway string) error {
-	graph := a.state.Graph()
-	isConnected := slices.ContainsFunc(a.linksTo(gateway), func(l *linkState) bool { return l.conn != nil })
-	if isConnected || graph.Unfiltered().Reaches(gateway) {
+// checkForgettable says why a gateway must not be forgotten, or returns nil. It takes the reportedEdges, and the caller holds a.changing.
+func (a *area) checkForgettable(gateway string, reported []Edge) error {
+	switch {
+	case a.isUp(gateway, reported):
 		return ErrGatewayIsUp
-	}
-	if a.hasRemains(gateway) {
+	case a.holdsAnythingFor(gateway), slices.ContainsFunc(reported, func(e Edge) bool { return e.To == gateway }):
 		return nil
+	default:
+		return ErrUnknownGateway
 	}
-	// Only the edges of other gateways may still name it.
-	err := ErrUnknownGateway
-	for _, e := range a.reportedEdges() {
-		if e.To == gateway && e.State == Up {
-			return ErrGatewayIsUp
-		}
-		if e.To == gateway {
-			err = nil
-		}
-	}
-	return err
 }
 
-// hasRemains reports whether this gateway holds anything for another. The caller holds a.changing.
-func (a *area) hasRemains(gateway string) bool {
+// isUp reports whether any link of a gateway is known to be up. It takes the reportedEdges, and the caller holds a.changing.
+func (a *area) isUp(gateway string, reported []Edge) bool {
+	isConnected := slices.ContainsFunc(a.linksTo(gateway), func(l *linkState) bool { return l.conn != nil })
+	isLinkedElsewhere := slices.ContainsFunc(reported, func(e Edge) bool { return e.State == Up && (e.From == gateway || e.To == gateway) })
+	return isConnected || isLinkedElsewhere || a.state.Graph().Unfiltered().Reaches(gateway)
+}
+
+// holdsAnythingFor reports whether this gateway holds anything for another. The caller holds a.changing.
+func (a *area) holdsAnythingFor(gateway string) bool {
 	return a.state.Describes(gateway) || len(a.linksTo(gateway)) > 0 || len(a.table.Waiting(forward.To, gateway)) > 0
 }
 
 func (a *area) dropGateway(ctx context.Context, gateway string, effects *Effects) error {
 	var links []*linkState
+	isBack := false
 	a.change(func() {
+		// Its own links are kept down, but it may have come back through another gateway.
+		isBack = a.isUp(gateway, a.reportedEdges())
+		if isBack {
+			return
+		}
 		links = a.linksTo(gateway)
 		for _, l := range links {
 			l.retired = true
@@ -101,6 +123,9 @@ func (a *area) dropGateway(ctx context.Context, gateway string, effects *Effects
 		a.route(func(s *routing.State) routing.Work { return s.Forget(gateway) })
 		a.gaps.forget(gateway)
 	})
+	if isBack {
+		return errCameBack
+	}
 	if err := a.awaitRerouting(ctx, gateway); err != nil {
 		return err
 	}

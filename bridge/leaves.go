@@ -73,7 +73,7 @@ func (n *Network) addLeaf(c *link.Conn, hello *wire.Hello, who *access.Principal
 
 // forgetLeaf is Forget for a leaf, and removes its area.
 func (n *Network) forgetLeaf(ctx context.Context, a *area) (Effects, error) {
-	effects, err := a.forget(ctx, a.broker.Leaf, a.retire)
+	effects, err := a.forget(ctx, a.broker.Leaf, byOperator)
 	if err != nil {
 		return effects, err
 	}

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -16,20 +15,28 @@ import (
 // taken, and tells them to every peer that connects, until the retired gateway is heard from again.
 // A leaf's link carries none, since its two ends know only each other.
 
-// maxHistories bounds the gateways of which a history is kept, since a peer can name any number.
-const maxHistories = 1024
+const (
+	// maxHistories bounds the gateways of which a history is kept, since a peer can name any number.
+	maxHistories = 1024
+	// seenInterval is how often it is stored that a gateway is still in reach, since a crash leaves no time to do so.
+	seenInterval = time.Minute
+	// startGrace is how long after a start the other gateways have to reconnect, before a peer can retire them here.
+	startGrace = 2 * time.Minute
+)
 
 // A history is what decides whether another gateway is retired. Its times are in microseconds since 1970.
 type history struct {
 	stateID uint64
 	// epoch is the gateway's last run that has been heard of.
 	epoch uint64
-	// seen is the last time at which the gateway came into reach or left it.
+	// seen is the last time at which the gateway is known to have been in reach.
 	seen int64
 	// retired is the time of its latest retirement, or 0.
 	retired int64
-	// inReach is not stored.
+	// The rest is not stored.
 	inReach bool
+	// deferred is a retirement that waits for the end of startGrace, or nil.
+	deferred *wire.Retirement
 }
 
 // isRetired reports whether the gateway has been retired, and has not come back since. The history may be nil.
@@ -52,10 +59,14 @@ func (a *area) forgetRetired() {
 	defer tidy.Stop()
 	for {
 		var due []string
-		a.change(func() { due = a.retiredWithRemains() })
+		a.change(func() {
+			a.refreshSeen()
+			a.takeDeferred()
+			due = a.retiredButKnown()
+		})
 		for _, gateway := range due {
 			// A failure is logged, and the next round tries again.
-			_, _ = a.forget(a.stopped, gateway, a.checkStillRetired)
+			_, _ = a.forget(a.stopped, gateway, byPeer)
 		}
 		select {
 		case <-a.stopped.Done():
@@ -68,9 +79,9 @@ func (a *area) forgetRetired() {
 
 // Everything below needs a.changing.
 
-func (a *area) retiredWithRemains() (gateways []string) {
+func (a *area) retiredButKnown() (gateways []string) {
 	for gateway, h := range a.histories {
-		if h.isRetired() && a.hasRemains(gateway) {
+		if h.isRetired() && a.holdsAnythingFor(gateway) {
 			gateways = append(gateways, gateway)
 		}
 	}
@@ -78,20 +89,12 @@ func (a *area) retiredWithRemains() (gateways []string) {
 	return gateways
 }
 
-func (a *area) checkStillRetired(gateway string) error {
-	if !a.histories[gateway].isRetired() {
-		return errors.New("it has come back")
-	}
-	return nil
-}
-
 // retire begins the retirement that an operator has asked for here.
-func (a *area) retire(gateway string) error {
+func (a *area) retire(gateway string) {
 	if a.spreadsRetirements() {
 		h := a.historyOf(gateway)
 		a.adopt(wire.Retirement{Gateway: gateway, Epoch: h.epoch, Time: max(time.Now().UnixMicro(), h.seen, h.retired+1)}, nil)
 	}
-	return nil
 }
 
 func (a *area) spreadsRetirements() bool { return a.broker.Leaf == "" && !a.network.isLeaf.Load() }
@@ -109,12 +112,45 @@ func (a *area) takeRetirement(from *linkState, r wire.Retirement) {
 				Msg("did not forget a gateway, because the peer that asks may not subscribe to everything; run trestle forget here too")
 		}
 	case h != nil && h.isOutdated(r):
-		if a.logged.isNew("retirement of " + r.Gateway) {
-			a.opts.Log.Info().Str("gateway", r.Gateway).Str("peer", from.Peer).Msg("did not forget a gateway, because it has run since the peer lost it")
+		a.refuse(r, h)
+	case h != nil && h.seen < a.started.UnixMicro() && time.Since(a.started) < startGrace:
+		// The gateway may have run all the while that this one was stopped.
+		if h.deferred == nil || h.deferred.Time < r.Time {
+			h.deferred = &r
 		}
 	default:
 		a.adopt(r, from)
 		signal(a.retirements)
+	}
+}
+
+// refuse makes sure that an outdated retirement stays refused when a peer repeats it, also after a crash.
+func (a *area) refuse(r wire.Retirement, h *history) {
+	if h.inReach && h.seen <= r.Time {
+		h.seen = max(h.seen, r.Time+1)
+		a.noteSeen(r.Gateway, h)
+	}
+	if a.logged.isNew("retirement of " + r.Gateway) {
+		a.opts.Log.Info().Str("gateway", r.Gateway).Msg("did not forget a gateway, because it has run since a peer lost it")
+	}
+}
+
+// takeDeferred decides on the retirements that have arrived during startGrace, once that is over.
+func (a *area) takeDeferred() {
+	if time.Since(a.started) < startGrace {
+		return
+	}
+	for _, gateway := range slices.Sorted(maps.Keys(a.histories)) {
+		h := a.histories[gateway]
+		r := h.deferred
+		h.deferred = nil
+		switch {
+		case r == nil || r.Time <= h.retired:
+		case h.isOutdated(*r):
+			a.refuse(*r, h)
+		default:
+			a.adopt(*r, nil)
+		}
 	}
 }
 
@@ -170,12 +206,26 @@ func (a *area) noteReach() {
 			inReach[l.Peer] = true
 		}
 	}
+	for _, e := range a.reportedEdges() {
+		if e.State == Up {
+			inReach[e.From], inReach[e.To] = true, true
+		}
+	}
 	for gateway := range inReach {
 		a.historyOf(gateway)
 	}
 	for gateway, h := range a.histories {
 		if h.inReach != inReach[gateway] {
 			h.inReach = inReach[gateway]
+			a.noteSeen(gateway, h)
+		}
+	}
+}
+
+// refreshSeen stores that gateways are still in reach.
+func (a *area) refreshSeen() {
+	for gateway, h := range a.histories {
+		if h.inReach && time.Since(time.UnixMicro(h.seen)) >= seenInterval {
 			a.noteSeen(gateway, h)
 		}
 	}

@@ -24,11 +24,12 @@ type Topology struct {
 type Gateway struct {
 	Name      string
 	Reachable bool
-	Reason    string // says why it is not reachable
+	// Reason says why it is not reachable.
+	Reason string
 	// Waiting counts the messages that are stored here for it. One that is for several gateways counts for each.
 	Waiting int64
-	// Missed says that it is unreachable, and that messages wait for it or a route would lead to it if every link were up.
-	Missed bool
+	// NeedsAlert says that it is unreachable, and that messages wait for it or a route would lead to it if every link were up.
+	NeedsAlert bool
 	// Forgettable says that Forget would not refuse.
 	Forgettable bool
 	IsLeaf      bool
@@ -87,6 +88,25 @@ func (n *Network) Topology() (all Topology) {
 	return all
 }
 
+// Outages returns the gateways that need an alert, in the order of their names, except those that have one already.
+// Unlike Topology, it passes over a leaf without taking the lock of its area.
+func (n *Network) Outages(hasAlert map[string]bool) (list []Gateway) {
+	for a := range n.areas {
+		// A leaf whose link is down has that link's alert. Any other is unreachable only for messages that the link does not carry.
+		leaf := a.broker.Leaf
+		if leaf != "" && (hasAlert[leaf] || !a.table.WaitingByGateway()[leaf].IsStranded) {
+			continue
+		}
+		for _, g := range a.topology().Gateways {
+			if g.NeedsAlert && !hasAlert[g.Name] {
+				list = append(list, g)
+			}
+		}
+	}
+	slices.SortFunc(list, func(a, b Gateway) int { return strings.Compare(a.Name, b.Name) })
+	return list
+}
+
 func (a *area) topology() (t Topology) {
 	links, waiting := a.linkStatuses(), a.table.WaitingByGateway()
 	a.changing.Lock()
@@ -94,7 +114,8 @@ func (a *area) topology() (t Topology) {
 	for _, l := range links {
 		t.Edges = append(t.Edges, l.Edges(a.opts.Name)...)
 	}
-	t.Edges = append(t.Edges, a.reportedEdges()...)
+	reported := a.reportedEdges()
+	t.Edges = append(t.Edges, reported...)
 
 	// A gateway may be up although no route leads there, as when its bridge only brings messages here.
 	isLinked := map[string]bool{}
@@ -110,14 +131,14 @@ func (a *area) topology() (t Topology) {
 	}
 	delete(isLinked, a.opts.Name)
 	for _, gateway := range slices.Sorted(maps.Keys(isLinked)) {
-		t.Gateways = append(t.Gateways, a.gatewayState(gateway, isLinked[gateway], waiting[gateway]))
+		t.Gateways = append(t.Gateways, a.gatewayState(gateway, isLinked[gateway], waiting[gateway], reported))
 	}
 	return t
 }
 
-// Everything below needs a.changing.
+// Every method below needs a.changing.
 
-// reportedEdges returns the edges between other gateways. Of its own links, this gateway takes nobody else's word.
+// reportedEdges returns the edges between other gateways. It leaves out what they say of their links to this one, which knows those best.
 func (a *area) reportedEdges() (edges []Edge) {
 	graph := a.state.Graph()
 	for _, from := range graph.Gateways() {
@@ -132,7 +153,7 @@ func (a *area) reportedEdges() (edges []Edge) {
 	return edges
 }
 
-// reportedState takes the word of whichever end of an edge's link can be reached. What any other has said is out of date.
+// reportedState returns the state that a reachable end of an edge's link reports. The report of an unreachable end is out of date.
 func reportedState(graph *routing.Graph, from string, e *routing.Edge) LinkState {
 	view := graph.Unfiltered()
 	if view.Reaches(from) {
@@ -148,7 +169,7 @@ func reportedState(graph *routing.Graph, from string, e *routing.Edge) LinkState
 	return Unknown
 }
 
-func (a *area) gatewayState(gateway string, isLinked bool, waiting forward.Waiting) Gateway {
+func (a *area) gatewayState(gateway string, isLinked bool, waiting forward.Waiting, reported []Edge) Gateway {
 	graph := a.state.Graph()
 	g := Gateway{Name: gateway, Waiting: waiting.Messages, IsLeaf: a.broker.Leaf != ""}
 	for _, l := range a.linksTo(gateway) {
@@ -167,8 +188,8 @@ func (a *area) gatewayState(gateway string, isLinked bool, waiting forward.Waiti
 		obstacle = graph.Obstacle(waiting.Stranded, gateway)
 	}
 	_, hasRoute := graph.Unfiltered().Known[gateway]
-	g.Reason, g.Missed = describeObstacle(obstacle), hasRoute || g.Waiting > 0
-	g.Forgettable = a.checkForgettable(gateway) == nil
+	g.Reason, g.NeedsAlert = describeObstacle(obstacle), hasRoute || g.Waiting > 0
+	g.Forgettable = a.checkForgettable(gateway, reported) == nil
 	return g
 }
 

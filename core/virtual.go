@@ -198,8 +198,8 @@ func (why MirrorEnd) DeadLetters(mirror name.Name) bool {
 // MirrorBacklog returns the depth of a group's queue, and whether the group would go on here after Unmirror.
 func (f Federation) MirrorBacklog(n name.Name) (depth int64, goesOn bool) {
 	b := f.broker
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.mu.RLock()
+	defer b.mu.RUnlock()
 	d, ok := b.named.Get(n.Path)
 	if !ok {
 		return 0, false

@@ -16,11 +16,18 @@ type forgetting struct {
 		DeadLettered bool `json:"dead_lettered"`
 	}
 	Notes []string
+	// CountedAt is empty if the answer has no counts.
+	CountedAt string `json:"counted_at"`
+	Caution   string
 }
 
 // lines returns a line for each effect, and for each note.
 func (f forgetting) lines() []string {
+	if f.CountedAt == "" {
+		return []string{"The gateway has not said what became of the messages; see its log, and use that gateway's own trestle binary."}
+	}
 	lines := []string{
+		fmt.Sprintf("At %s only:", f.CountedAt),
 		fmt.Sprint("Queue messages returned to their queues: ", f.Returned),
 		fmt.Sprint("Topic messages deleted: ", f.Removed),
 		fmt.Sprint("Messages in doubt dead-lettered: ", f.DeadLettered),
@@ -29,7 +36,11 @@ func (f forgetting) lines() []string {
 		fate := either(g.DeadLettered, "dead-lettered", "kept in the queue")
 		lines = append(lines, fmt.Sprintf("Consumer group ended: %s, with %s %s", g.Queue, messages(g.Messages), fate))
 	}
-	return append(lines, f.Notes...)
+	lines = append(lines, f.Notes...)
+	if f.Caution != "" {
+		lines = append(lines, "", "CAUTION: "+f.Caution)
+	}
+	return lines
 }
 
 func (f forgetting) print(o *operator, heading string) error {
@@ -85,5 +96,6 @@ func confirmForgetting(o *operator, query url.Values, heading string) error {
 	for _, line := range preview.lines() {
 		o.note("  %s", line)
 	}
-	return confirm(o.cmd, "forget the gateway %s, and remove the topic messages that wait for it", query.Get("gateway"))
+	where := either(preview.Caution != "", " at every gateway", "")
+	return confirm(o.cmd, "forget the gateway %s, and remove the topic messages that wait for it%s", query.Get("gateway"), where)
 }

@@ -50,7 +50,7 @@ func (o *operator) confirmMove(to name.Name, text string, total int64) error {
 		Warning  string
 	}
 	err := o.Get(o.cmd.Context(), "preview", url.Values{"destination": {text}, "action": {"move"}}, &preview)
-	if errors.Is(err, apiclient.ErrNotFound) { // An older gateway lacks the route.
+	if errors.Is(err, apiclient.ErrNoRoute) { // An older gateway lacks the route.
 		preview.Warning = either(to.Kind == name.Topic, "a topic drops them if it has no subscribers", "")
 	} else if err != nil {
 		return err

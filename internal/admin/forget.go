@@ -18,6 +18,10 @@ type forgetting struct {
 	DeadLettered int64        `json:"dead_lettered"`
 	Groups       []endedGroup `json:"groups"`
 	Spreads      bool         `json:"spreads"`
+	// CountedAt is the gateway whose messages the counts are of.
+	CountedAt string `json:"counted_at"`
+	// Caution says what the other gateways delete, which the counts leave out. It is empty if the request stays here.
+	Caution string `json:"caution,omitempty"`
 	// Notes say in sentences what the counts leave out.
 	Notes []string `json:"notes"`
 }
@@ -61,11 +65,27 @@ func (r *request) forgetWith(do func(*bridge.Network, context.Context, string) (
 	f := forgetting{
 		Gateway: gateway, Returned: effects.Returned, Removed: effects.Removed, DeadLettered: effects.InDoubt,
 		Groups: []endedGroup{}, Spreads: effects.Spreads, Notes: notesOn(&effects, r.api.About.Name, gateway),
+		CountedAt: r.api.About.Name, Caution: cautionOn(effects.Others, gateway),
 	}
 	for _, g := range effects.Groups {
 		f.Groups = append(f.Groups, endedGroup{g.Queue.String(), g.Messages, g.DeadLettered})
 	}
 	return f, nil
+}
+
+// maxNamedGateways bounds the gateways that a caution names.
+const maxNamedGateways = 20
+
+func cautionOn(others []string, gateway string) string {
+	if len(others) == 0 {
+		return ""
+	}
+	names := strings.Join(others[:min(len(others), maxNamedGateways)], ", ")
+	if len(others) > maxNamedGateways {
+		names += fmt.Sprintf(" and %d more", len(others)-maxNamedGateways)
+	}
+	return fmt.Sprintf("The topic messages that wait for %s at %s are deleted too, and are not counted here. "+
+		"For those counts, open Forget in the console there, or run trestle forget %[1]s --dry-run there. Afterwards they are in the log there.", gateway, names)
 }
 
 func notesOn(effects *bridge.Effects, self, gateway string) []string {
@@ -76,6 +96,10 @@ func notesOn(effects *bridge.Effects, self, gateway string) []string {
 	if effects.IsLeaf && len(effects.Groups) > 0 {
 		notes = append(notes, "Other gateways take a leaf's groups for its hub's. When one ends, they dead-letter what they have collected for it, "+
 			"or delete that if it is a shared subscription. To keep a group, subscribe to it first.")
+	}
+	if effects.Spreads && len(effects.Groups) > 0 {
+		notes = append(notes, "A leaf whose link carries a group's queue, but not its topics, collects for that group itself. When the group ends, "+
+			"the leaf dead-letters that backlog, or deletes it if it is a shared subscription. To keep a group, subscribe to it first.")
 	}
 	for _, name := range effects.Bridges {
 		notes = append(notes, fmt.Sprintf("The bridge %s goes on dialling %s until you remove it from the configuration.", name, gateway))

@@ -65,17 +65,18 @@ func getNetwork(r *request) (any, error) {
 	return n, nil
 }
 
-// unreachableAlerts returns an alert for each gateway that is missed, unless a link to it has the alert that it is down.
+// unreachableAlerts returns an alert for each gateway that is out of reach, unless a link to it has the alert that it is down.
 func (a *Active) unreachableAlerts(links []bridge.Status) (list []alert) {
+	if a.Network == nil {
+		return nil
+	}
 	hasLinkDown := map[string]bool{}
 	for _, l := range links {
 		hasLinkDown[l.Peer] = hasLinkDown[l.Peer] || !l.Up
 	}
-	for _, g := range a.Topology().Gateways {
-		if g.Missed && !hasLinkDown[g.Name] {
-			text := fmt.Sprintf("It is unreachable: %s. Messages waiting: %d.", g.Reason, g.Waiting)
-			list = append(list, alert{Kind: "gateway_unreachable", Subject: g.Name, Text: text})
-		}
+	for _, g := range a.Network.Outages(hasLinkDown) {
+		text := fmt.Sprintf("It is unreachable: %s. Messages waiting: %d.", g.Reason, g.Waiting)
+		list = append(list, alert{Kind: "gateway_unreachable", Subject: g.Name, Text: text})
 	}
 	return list
 }

@@ -2,12 +2,13 @@ package bridge_test
 
 import (
 	"net"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/trestle-mq/trestle/bridge/routing"
 	bridgewire "github.com/trestle-mq/trestle/bridge/wire"
-	"github.com/trestle-mq/trestle/internal/config"
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
 
@@ -81,20 +82,12 @@ func TestWhoMayRetireAGateway(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			gone := gatewaytest.StartNode(t, "gone", "")
-			hub := gatewaytest.StartNode(t, "hub", gatewaytest.Bridge("out", "", gatewaytest.NewCable(t).Plug(gone.BridgeAddr)))
-			awaitView(t, hub, "gone", "reachable")
+			// The hub has users until the peer has asked, and so far the test reads its log instead of its API.
+			asker := "\n[[user]]\nname = 'asker'\npassword = 'secret'\nbridge = true\nsubscribe = " + peer.grants
+			hub := gatewaytest.StartNode(t, "hub", gatewaytest.Bridge("out", "", gatewaytest.NewCable(t).Plug(gone.BridgeAddr))+asker)
+			hub.AwaitLog("a link is up")
 			gone.Stop()
-			awaitView(t, hub, "gone", "unreachable")
-
-			// The hub has users only while the peer asks, so that the test needs no login for the API.
-			open := hub.Config
-			secured, err := config.Parse("trestle.toml", []byte("[[user]]\nname = 'asker'\npassword = 'secret'\nbridge = true\nsubscribe = "+peer.grants))
-			if err != nil {
-				t.Fatal(err)
-			}
-			hub.Stop()
-			hub.Config.Users = secured.Users
-			hub.Start()
+			hub.AwaitLog("a link is down")
 
 			conn, err := net.DialTimeout("tcp", hub.BridgeAddr(), gatewaytest.Timeout)
 			if err != nil {
@@ -114,7 +107,7 @@ func TestWhoMayRetireAGateway(t *testing.T) {
 
 			// An operator can forget only a gateway that is still known, also after a restart.
 			hub.Stop()
-			hub.Config = open
+			hub.Config.Users = nil
 			hub.Start()
 			if peer.mayAsk {
 				awaitView(t, hub, "gone", "")
@@ -152,4 +145,34 @@ func TestARetiredGatewayReturnsAsALeafOrAsItsHub(t *testing.T) {
 	n.a.Crash()
 	n.restore(t, "ac")
 	expectOnly(far, n.a, "/topic/up", "waited")
+}
+
+func TestAGatewayThatReturnsDuringAForgetIsKept(t *testing.T) {
+	n := wire(t, "ab bd", nil)
+	durable(n.d, "/topic/news")
+	spread(t, n.a, n.d)
+	n.cut(t, "bd")
+	awaitView(t, n.a, "d", "unreachable")
+	n.a.STOMP().Send("/topic/news", "deleted")
+
+	n.a.Disk.Hold()
+	defer n.a.Disk.Release()
+	status := make(chan int, 1)
+	go func() {
+		defer close(status)
+		response, err := http.Post("http://"+n.a.Addr("http")+"/api/v1/forget", "application/json", strings.NewReader(`{"gateway": "d"}`))
+		if err == nil {
+			defer response.Body.Close()
+			status <- response.StatusCode
+		}
+	}()
+	n.b.AwaitLog("forgot a gateway")
+	n.restore(t, "bd")
+	awaitView(t, n.a, "d", "reachable")
+	n.a.Disk.Release()
+	got := <-status
+	if got != http.StatusConflict {
+		t.Fatalf("the forget was answered with %d, want a conflict", got)
+	}
+	awaitConsumers(t, n.a, "/topic/news", 1)
 }

@@ -106,7 +106,7 @@ func TestBridgesAndForget(t *testing.T) {
 	g.STOMP().Send("/topic/news", "x")
 	g.trestle("status").ok("alert wan: The link to dc2 is down")
 	g.trestle("network").ok("dc2 unreachable 1", "the link from dc1 to dc2 is down")
-	g.trestle("forget", "dc2", "--dry-run").ok("Topic messages deleted: 1", "only those of dc1", "The bridge wan goes on dialling")
+	g.trestle("forget", "dc2", "--dry-run").ok("Topic messages deleted: 1", "At dc1 only:", "The bridge wan goes on dialling")
 	g.trestle("forget", "dc2").fails("Topic messages deleted: 1", "--yes")
 	equal(t, "the backlog", near.Link("wan").Backlog, 1)
 	g.trestle("forget", "dc2", "--yes").ok("Forgot dc2.", "Topic messages deleted: 1")

@@ -155,3 +155,49 @@ func TestMoveSaysWhatItDestroys(t *testing.T) {
 	g.trestle("move", "from", "/topic/void", "--copy", first, "--yes").ok("Destroyed 1 message that no subscriber took.")
 	g.holds("/queue/from", "second")
 }
+
+func TestAnIDPicksOneCopyHoweverFarApartTheCopiesAre(t *testing.T) {
+	t.Parallel()
+	g := start(t, "")
+	c := g.STOMP()
+	for _, group := range []string{"A", "B"} {
+		c.Subscribe(group, "/queue/Consumer."+group+".VirtualTopic.T").Unsubscribe(group)
+	}
+	c.Send("/topic/VirtualTopic.T", "order")
+	c.Send("/queue/other", "last")
+	idIn := func(queue string) string {
+		var page struct{ Items []struct{ ID string } }
+		g.Get("/api/v1/messages?queue="+queue, &page)
+		return page.Items[0].ID
+	}
+	order, last := idIn("Consumer.A.VirtualTopic.T"), idIn("other")
+	g.Operate("move", map[string]any{"queue": "Consumer.A.VirtualTopic.T", "to": "dead"})
+	c.SendAll("/queue/dead", gatewaytest.Numbers(0, 10_000))
+	g.Operate("move", map[string]any{"queue": "Consumer.B.VirtualTopic.T", "to": "dead"})
+	g.Operate("move", map[string]any{"queue": "other", "to": "dead"})
+
+	g.trestle("move", "dead", "picked", "--id", order, "--id", last).ok("Moved 2 messages", "10001 left")
+	g.holds("/queue/picked", "order", "last")
+}
+
+func TestAGatewayThatLacksARouteOrCountsIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	g := start(t, "")
+	g.STOMP().Send("/queue/jobs", "job")
+	api := g.proxy(func(w http.ResponseWriter, r *http.Request) bool {
+		switch strings.TrimPrefix(r.URL.Path, "/api/v1/") {
+		case "messages/count", "forget/preview", "preview":
+			http.NotFound(w, r)
+		case "forget":
+			_, _ = w.Write([]byte(`{"count": 1}`))
+		default:
+			return true
+		}
+		return false
+	})
+	for _, command := range []string{"forget dc2", "forget dc2 --dry-run", "retry jobs", "purge jobs --body job --yes", "move jobs later --body job"} {
+		trestle(t, append(strings.Fields(command), "--api", api)...).fails("that gateway's own trestle binary")
+	}
+	lacks(t, trestle(t, "forget", "dc2", "--yes", "--api", api).ok("Forgot dc2.", "see its log"), ": 0")
+	trestle(t, "move", "jobs", "later", "--api", api).ok("Moved 1 message")
+}

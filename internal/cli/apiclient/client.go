@@ -154,6 +154,10 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 func (c *Client) refusal(code int, body io.Reader) error {
 	var refusal struct{ Error string }
 	if json.NewDecoder(io.LimitReader(body, maxErrorBytes)).Decode(&refusal) != nil || refusal.Error == "" {
+		if code == http.StatusNotFound {
+			return fmt.Errorf("%s answered with 404 Not Found, so it is a gateway of an earlier release, or not Trestle's API; "+
+				"use that gateway's own trestle binary, or give --api the URL of its http or https listener%.0w", c, ErrNoRoute)
+		}
 		return c.notTheAPI(fmt.Sprint(code, " ", http.StatusText(code)))
 	}
 	text := display.Text(refusal.Error)
@@ -170,6 +174,9 @@ func (c *Client) refusal(code int, body io.Reader) error {
 
 // ErrNotFound is wrapped by the error about something that the gateway does not have.
 var ErrNotFound = errors.New("not found")
+
+// ErrNoRoute is wrapped by the error about a route that the server does not have.
+var ErrNoRoute = errors.New("no such route")
 
 func (c *Client) notTheAPI(what string) error {
 	return fmt.Errorf("%s answered with %s, so it does not seem to be Trestle's API; give --api the URL of the gateway's http or https listener", c, what)

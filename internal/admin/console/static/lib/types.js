@@ -58,6 +58,7 @@
  * @typedef {{ name: string, state: string, reason?: string, waiting: number, leaf: boolean, forgettable: boolean }} OtherGateway
  * @typedef {{
  *   gateway: string, returned: number, removed: number, dead_lettered: number, spreads: boolean, notes: string[],
+ *   counted_at: string, caution?: string,
  *   groups: { queue: string, messages: number, dead_lettered: boolean }[],
  * }} Forgetting
  * @typedef {{ state: string, active_member?: string, active_console?: string, error?: string, text: string }} Failover

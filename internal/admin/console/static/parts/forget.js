@@ -4,6 +4,7 @@ import { explain, get, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { count, counted } from '../lib/format.js';
 import { ask, toast } from './dialog.js';
+import { caution } from './hint.js';
 import { code, facts, figure } from './widgets.js';
 
 /** @param {Forgetting['groups'][number]} group */
@@ -13,6 +14,8 @@ const groupLine = ({ queue, messages, dead_lettered: isDeadLettered }) => h('p',
 /** @param {Forgetting} preview */
 const describe = (preview) => [
   h('p', null, 'Do this only if ', code(preview.gateway), ' is gone for good. Messages that arrive for it meanwhile are treated like these.'),
+  caution(preview.caution),
+  h('p', null, h('strong', null, 'At ', code(preview.counted_at), ' only:')),
   h('div.totals', null, facts(
     ['Queue messages that go back to their queues', figure(preview.returned)],
     ['Topic messages that are deleted', figure(preview.removed)],
