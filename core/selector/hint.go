@@ -179,7 +179,7 @@ func isLiteral(piece string) bool {
 	return size == len(piece) && (kind == tokenString || kind == tokenNumber || kind == tokenSymbol && (text == "TRUE" || text == "FALSE"))
 }
 
-func isArithmetic(piece string) bool { return len(piece) == 1 && strings.Contains("+-*/%", piece) }
+func isArithmetic(piece string) bool { return len(piece) == 1 && strings.ContainsAny(piece, "+-*/%") }
 
 func isOperatorWord(piece string) bool {
 	return slices.Contains([]string{"AND", "OR", "NOT", "IS", "IS NOT"}, piece)

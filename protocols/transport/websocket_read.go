@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/gobwas/ws"
 )
@@ -85,7 +86,7 @@ func (w *webSocket) takeHeader(b []byte) (rest []byte, err error) {
 	f := &w.frame
 	held, start := len(f.partial), b
 	if held > 0 {
-		start = append(f.partial, b[:min(len(b), ws.MaxHeaderSize)]...)
+		start = slices.Concat(f.partial, b[:min(len(b), ws.MaxHeaderSize)])
 	}
 	header, size := parseHeader(start)
 	if size == 0 {
