@@ -25,18 +25,17 @@ type Connect struct {
 	ClientID   string
 	Will       *Will
 
-	HasUsername, HasPassword bool
-	Username                 string
-	Password                 []byte
+	HasUsername bool
+	Username    string
+	Password    []byte // is nil if absent
 
-	SessionExpiry       uint32
-	ReceiveMaximum      uint16 // is 65535 if absent
-	MaximumPacketSize   uint32 // is 0 if absent
-	TopicAliasMaximum   uint16
-	RequestResponseInfo bool
-	RequestProblemInfo  bool // is true if absent
-	HasAuthMethod       bool
-	AuthMethod          string
+	SessionExpiry      uint32
+	ReceiveMaximum     uint16 // is 65535 if absent
+	MaximumPacketSize  uint32 // is 0 if absent
+	TopicAliasMaximum  uint16
+	RequestProblemInfo bool // is true if absent
+	HasAuthMethod      bool
+	AuthMethod         string
 }
 
 // levelBridge is the bit that a bridge sets in protocol level 3 or 4.
@@ -136,8 +135,6 @@ func (c *Connect) readProperties(r *reader) {
 			c.MaximumPacketSize = props.number
 		case propTopicAliasMaximum:
 			c.TopicAliasMaximum = uint16(props.number)
-		case propRequestResponseInfo:
-			c.RequestResponseInfo = props.number == 1
 		case propRequestProblemInfo:
 			c.RequestProblemInfo = props.number == 1
 		case propAuthMethod:
@@ -179,7 +176,7 @@ func (c *Connect) readCredentials(r *reader, flags byte) {
 		c.Username, c.HasUsername = string(r.text("user name")), true
 	}
 	if present(connectPassword) {
-		c.Password, c.HasPassword = bytes.Clone(r.binary("password")), true
+		c.Password = bytes.Clone(r.binary("password"))
 	}
 }
 

@@ -27,9 +27,9 @@ var connectAcceptances = []acceptance{
 	{"empty will payload", 0, connect311(0x2c, "c", "t", ""),
 		withDefaults(Connect{Version: V311, ClientID: "c", Will: &Will{Topic: "t", Payload: []byte{}, QoS: 1, Retain: true}})},
 	{"empty user name and password", 0, connect311(0xc0, "c", "", ""),
-		withDefaults(Connect{Version: V311, ClientID: "c", HasUsername: true, HasPassword: true, Password: []byte{}})},
+		withDefaults(Connect{Version: V311, ClientID: "c", HasUsername: true, Password: []byte{}})},
 	{"binary password without a user name in 5", 0, connect5(0x40, block(), "c", "\x00\xff"),
-		withDefaults(Connect{Version: V5, ClientID: "c", HasPassword: true, Password: []byte{0, 0xff}})},
+		withDefaults(Connect{Version: V5, ClientID: "c", Password: []byte{0, 0xff}})},
 	{"3.1 ends before its user name", 0, connect31(0xc0, "c"),
 		withDefaults(Connect{Version: V31, ClientID: "c"})},
 	{"3.1 ends before its password", 0, connect31(0xc0, "c", "u"),
@@ -47,9 +47,9 @@ var connectAcceptances = []acceptance{
 			"gone", "bye", "user", "secret"),
 		Connect{
 			Version: V5, CleanStart: true, KeepAlive: 60, ClientID: "c",
-			HasUsername: true, Username: "user", HasPassword: true, Password: []byte("secret"),
+			HasUsername: true, Username: "user", Password: []byte("secret"),
 			SessionExpiry: 0x01020304, ReceiveMaximum: 20, MaximumPacketSize: 65536, TopicAliasMaximum: 7,
-			RequestResponseInfo: true, HasAuthMethod: true, AuthMethod: "SCRAM",
+			HasAuthMethod: true, AuthMethod: "SCRAM",
 			Will: &Will{Topic: "gone", Payload: []byte("bye"), QoS: 2, Retain: true, Delay: 9, Properties: PublishProperties{
 				PayloadFormat: 1, HasPayloadFormat: true, HasMessageExpiry: true,
 				ContentType: []byte("text/plain"), ResponseTopic: []byte("re"), CorrelationData: []byte{0},

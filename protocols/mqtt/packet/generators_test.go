@@ -82,7 +82,7 @@ func drawConnect(t *rapid.T, v Version) Connect {
 	}
 	c.Username, c.HasUsername = maybe(t, anyText, "user")
 	if c.HasUsername || v == V5 {
-		c.Password, c.HasPassword = maybe(t, anyBytes, "password")
+		c.Password, _ = maybe(t, anyBytes, "password")
 	}
 	return c
 }

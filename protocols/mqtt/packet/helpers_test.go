@@ -182,7 +182,7 @@ func (w *wholePublish) Decode(v Version, flags byte, body []byte) error {
 	if err := p.Decode(v, flags, body); err != nil {
 		return err
 	}
-	w.Dup, w.Retain, w.QoS, w.ID, w.Topic, w.Payload = p.Dup, p.Retain, p.QoS, p.ID, p.Topic, p.Payload
+	w.Dup, w.Retain, w.QoS, w.ID, w.Topic, w.Payload = flags&flagDup != 0, p.Retain, p.QoS, p.ID, p.Topic, p.Payload
 	w.HasProperties = len(p.PropertyBlock) > 0
 	return w.Properties.Decode(p.PropertyBlock)
 }

@@ -35,7 +35,7 @@ func TestPaho3Connect(t *testing.T) {
 			p.ProtocolVersion += 0x80
 		}
 		p.CleanSession, p.Keepalive, p.ClientIdentifier = c.CleanStart, c.KeepAlive, c.ClientID
-		p.UsernameFlag, p.Username, p.PasswordFlag, p.Password = c.HasUsername, c.Username, c.HasPassword, c.Password
+		p.UsernameFlag, p.Username, p.PasswordFlag, p.Password = c.HasUsername, c.Username, c.Password != nil, c.Password
 		if w := c.Will; w != nil {
 			p.WillFlag, p.WillTopic, p.WillMessage, p.WillQos, p.WillRetain = true, w.Topic, w.Payload, w.QoS, w.Retain
 		}

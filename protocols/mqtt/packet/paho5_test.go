@@ -83,21 +83,21 @@ func TestPaho5Connect(t *testing.T) {
 		c.SessionExpiry = orZero(t, rapid.Uint32(), "session expiry")
 		c.MaximumPacketSize = orZero(t, rapid.Uint32(), "maximum size")
 		c.TopicAliasMaximum = orZero(t, anyID, "alias maximum")
-		c.RequestProblemInfo, c.RequestResponseInfo = coin(t, "problem info"), coin(t, "response info")
+		c.RequestProblemInfo = coin(t, "problem info")
 		c.AuthMethod, c.HasAuthMethod = maybe(t, anyLabel, "method")
 		if coin(t, "has receive maximum") {
 			c.ReceiveMaximum = anyID.Draw(t, "receive maximum")
 		}
 		p := &paho5.Connect{
 			ProtocolName: "MQTT", ProtocolVersion: 5, CleanStart: c.CleanStart, KeepAlive: c.KeepAlive, ClientID: c.ClientID,
-			UsernameFlag: c.HasUsername, Username: c.Username, PasswordFlag: c.HasPassword, Password: c.Password,
+			UsernameFlag: c.HasUsername, Username: c.Username, PasswordFlag: c.Password != nil, Password: c.Password,
 			Properties: &paho5.Properties{
 				SessionExpiryInterval: unlessZero(c.SessionExpiry),
 				MaximumPacketSize:     unlessZero(c.MaximumPacketSize),
 				TopicAliasMaximum:     unlessZero(c.TopicAliasMaximum),
 				ReceiveMaximum:        pointerIf(c.ReceiveMaximum, c.ReceiveMaximum != 65535),
 				RequestProblemInfo:    pointerIf(byte(0), !c.RequestProblemInfo),
-				RequestResponseInfo:   pointerIf(byte(1), c.RequestResponseInfo),
+				RequestResponseInfo:   pointerIf(byte(1), coin(t, "response info")),
 				AuthMethod:            c.AuthMethod,
 			},
 		}

@@ -2,7 +2,7 @@ package packet
 
 // A Publish is a PUBLISH packet from a client.
 type Publish struct {
-	Dup, Retain    bool
+	Retain         bool
 	QoS            byte
 	ID             uint16 // is 0 at QoS 0
 	Topic, Payload []byte
@@ -18,11 +18,11 @@ type Publish struct {
 // [CheckTopic] for each topic. It may be empty only beside a topic alias.
 func (p *Publish) Decode(v Version, flags byte, body []byte) error {
 	qos := flags & flagsQoS >> 1
-	p.QoS, p.Dup, p.Retain = qos, flags&flagDup != 0, flags&flagRetain != 0
+	p.QoS, p.Retain = qos, flags&flagRetain != 0
 	if qos > 2 {
 		return Errorf(MalformedPacket, "PUBLISH has QoS 3; it must be 0, 1 or 2")
 	}
-	if qos == 0 && p.Dup {
+	if qos == 0 && flags&flagDup != 0 {
 		return Errorf(ProtocolError, "PUBLISH sets DUP at QoS 0; only QoS 1 and 2 are sent again")
 	}
 
