@@ -120,7 +120,7 @@ func (m *machine) launch() {
 	info, err := m.log.Stat()
 	must(m.t, err)
 	m.logStart = info.Size()
-	args := []string{m.binary, "serve", "--config", m.config, "--data", filepath.Join(m.volume, "data"), "--listen", gatewaytest.FreePorts}
+	args := []string{m.binary, "serve", "--config", m.config, "--data", filepath.Join(m.volume, "data"), "--listen", everyListener}
 	process, err := supervisor.Start(args, m.log, m.volume, m.decide)
 	must(m.t, err)
 	m.process = process

@@ -27,11 +27,14 @@ var (
 	powerCuts  = flag.Int("power-cuts", 10, "how many times to cut the power")
 	diskErrors = flag.Int("disk-errors", len(failures), "how many writes and syncs to fail")
 	fullDisks  = flag.Int("full-disks", 2, "how many times to fill the disk")
-	meshFaults = flag.Int("mesh-faults", meshFaultKinds, "how many faults to give the mesh")
+	meshFaults = flag.Int("mesh-faults", meshFaultKinds, "how many faults to give the ring of the mesh; its leaf and its broker share as many again")
 	soak       = flag.Duration("soak", 15*time.Second, "how long to soak")
 
 	strictTables = flag.Bool("strict-tables", false, "let a power cut drop the name of a synced Badger table, which the store does not survive")
 )
+
+// everyListener is the value of `listen` for every gateway.
+const everyListener = gatewaytest.FreePorts + ",openwire://127.0.0.1:0,bridge://127.0.0.1:0"
 
 func TestMain(m *testing.M) {
 	supervisor.Init()
@@ -58,6 +61,12 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// join starts a gateway that is not under the supervisor.
+func join(t *testing.T, toml string, args ...string) *gatewaytest.Member {
+	t.Helper()
+	return gatewaytest.Join(t, toml, append(args, "--listen", everyListener)...)
 }
 
 // newLoad returns a load whose history is kept in a file if the test fails.

@@ -60,7 +60,7 @@ func TestLevellingOffTellsALeakFromASawtooth(t *testing.T) {
 func TestSoak(t *testing.T) {
 	t.Parallel()
 	const keys = `limits.idle_queue_timeout = "1s"`
-	g, l := gatewaytest.Join(t, mixedConfig(keys, 0)), newLoad(t)
+	g, l := join(t, mixedConfig(keys, 0)), newLoad(t)
 	site := load.Site(g.Listening)
 	gatewaytest.Until(t, "the gateway to be ready", g.Active)
 	metric := func(series string) func() float64 {

@@ -40,6 +40,11 @@ func DialOpenWire(t testing.TB, address string) *OpenWire {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return NewOpenWire(t, conn)
+}
+
+// NewOpenWire is DialOpenWire for a connection that is open already.
+func NewOpenWire(t testing.TB, conn net.Conn) *OpenWire {
 	t.Cleanup(func() { _ = conn.Close() })
 	return &OpenWire{Conn: conn, ID: fmt.Sprintf("ID:test-%d:1", openWireClients.Add(1)), t: t, in: bufio.NewReader(conn)}
 }
@@ -136,6 +141,9 @@ func (c *OpenWire) response() OpenWireFrame {
 		c.early = append(c.early, f)
 	}
 }
+
+// Unread counts the frames that came while a response was awaited, which Poll returns without waiting.
+func (c *OpenWire) Unread() int { return len(c.early) }
 
 // Poll returns the next frame, or why none came.
 func (c *OpenWire) Poll() (OpenWireFrame, error) {

@@ -156,6 +156,7 @@ func (c *checker) deliver(e event, f *flowState, state *copyState) {
 		c.report.Redeliveries++
 	}
 	switch {
+	case repeat && f.Repeats:
 	case repeat && (f.Once || state.connection == on):
 		c.violate(Doubled, "%s came twice", c.nameCopy(e.flow, e.number))
 	case state.acknowledged:

@@ -12,11 +12,12 @@ import (
 )
 
 // play records a script of steps such as "send a0 b0", where a0 is one producer's message 0 in queue a.
-// "confirm" and "refuse" are of the last unit sent. Queue o is QoS 2, u has no order, l is live, and r is a retained topic.
+// "confirm" and "refuse" are of the last unit sent. Queue o is QoS 2, u has no order, d may repeat, l is live, and r is a retained topic.
 func play(script string) *history.History {
 	h := new(history.History)
 	h.Declare("o", history.Terms{Once: true})
 	h.Declare("u", history.Terms{AnyOrder: true})
+	h.Declare("d", history.Terms{Repeats: true})
 	h.Declare("r", history.Terms{Retained: true})
 	h.Declare("l", history.Terms{Live: true})
 	var unit history.Unit
@@ -65,6 +66,7 @@ func TestCheckAllowsWhatThePromisesDo(t *testing.T) {
 		"what was left comes after later ones":    "send a0 a1 a2, confirm, deliver a0, settle a1, crash, take a0 a2, drain",
 		"a refused message vanishes":              "send a0, refuse, drain",
 		"routes may overtake":                     "send u0 u1, confirm, take u1 u0, drain",
+		"a foreign bridge may repeat":             "send d0 d1 d2, confirm, settle d0 d1 d0 d1 d2, drain",
 		"a value in doubt may be either":          "send r0, confirm, send r1, crash, read r0, send r2, crash, read r2, drain",
 		"a live subscriber misses its absence":    "send l0 l1 l2 l3 l4, confirm, take l1, crash, take l3, drain",
 		"a live subscriber misses a refused one":  "send l0, send l1, refuse, send l2, take l0 l2, drain",
@@ -89,6 +91,8 @@ func TestCheckCatchesEachViolation(t *testing.T) {
 		{"a live subscriber has a gap", "send l0 l1 l2, confirm, take l0 l2, drain", history.Skipped},
 		{"QoS 2 comes again after a crash", "send o0, confirm, take o0, crash, take o0, drain", history.Doubled},
 		{"a bridge stores a message twice", "send u0, confirm, take u0 u0, drain", history.Doubled},
+		{"a foreign bridge repeats one and loses one", "send d0 d1, confirm, take d0 d0, drain", history.Lost},
+		{"a foreign bridge swaps two", "send d0 d1, confirm, take d1 d0 d1, drain", history.Reordered},
 		{"two messages swap", "send a0 a1, confirm, take a1 a0, drain", history.Reordered},
 		{"two messages swap across a crash", "send a0 a1, confirm, take a1, crash, take a0, drain", history.Reordered},
 		{"two redeliveries swap", "send a0 a1, confirm, deliver a0 a1, crash, take a1 a0, drain", history.Reordered},

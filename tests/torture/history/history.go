@@ -27,6 +27,8 @@ type Connection int32
 type Terms struct {
 	// Once forbids any redelivery, as QoS 2 does.
 	Once bool
+	// Repeats allows a message to be stored again, as a bridge to another maker's broker may. It must still first come in order.
+	Repeats bool
 	// AnyOrder is for messages that may take several routes.
 	AnyOrder bool
 	// Retained makes the queue a topic that keeps only its newest value.

@@ -1,6 +1,6 @@
 //go:build torture && linux
 
-// Package load keeps STOMP and MQTT clients at work while gateways come and go, and records all that they see in a history.
+// Package load keeps STOMP, MQTT and JMS clients at work while gateways come and go, and records all that they see in a history.
 package load
 
 import (
@@ -144,7 +144,7 @@ func (l *Load) Stop() {
 
 func (l *Load) draining() bool { return l.producers.ctx.Err() != nil }
 
-// A Target is a destination, as its producer's protocol spells it, and the queues that are to get what is sent there.
+// A Target is a destination, as MQTT spells it for MQTT producers and as STOMP does for others, and the queues that are to get what is sent there.
 // A queue has the name that its consumer was given.
 type Target struct {
 	Destination string
