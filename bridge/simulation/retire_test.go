@@ -163,6 +163,17 @@ func TestACrashDoesNotRetireAGatewayThatRuns(t *testing.T) {
 	}{
 		"B has refused the retirement": {func(w *world) {
 			w.block(w.plan.bridges[0], false)
+			// B dials, and gets the retirement with the answer. A does not hear that C runs, so it will ask again.
+			a, b := w.gateways[0], w.gateways[1]
+			for range 60 {
+				w.sleep(500 * time.Millisecond)
+				w.deliver(b, a)
+				w.deliver(a, b)
+				if !stateAt(b, "A").Forgettable { // B has the answer.
+					break
+				}
+			}
+			w.partition(0)
 			w.pass()
 		}, 3},
 		"B has reached C for a while":    {func(w *world) { w.passMinutes(2) }, 3},
@@ -170,7 +181,7 @@ func TestACrashDoesNotRetireAGatewayThatRuns(t *testing.T) {
 	}
 	for title, tc := range cases {
 		t.Run(title, func(t *testing.T) {
-			scenario(t, []string{"AB", "BC"}, func(w *world, at []*gateway) {
+			scenario(t, []string{"BA", "BC"}, func(w *world, at []*gateway) {
 				w.durable(at[2], plainTopics[0])
 				w.heal()
 				w.partition(0)
