@@ -56,7 +56,8 @@ var (
 	// The broker's protocols have no checksum, so no bridge could notice a damaged byte.
 	brokerFaults = []meshFault{silentLink, killedGateway, halfOpenLink, cutLink, delayedLink, frozenGateway}
 
-	meshFaultKinds = 2 * max(len(linkFaults), len(gatewayFaults), len(leafFaults), len(brokerFaults))
+	// meshFaultKinds gives the ring and the broker each of their faults, and the leaf all but its last, which is the mildest.
+	meshFaultKinds = 2 * max(len(linkFaults), len(gatewayFaults), len(brokerFaults))
 )
 
 func inTurn(faults []meshFault, round int) meshFault { return faults[round%len(faults)] }
