@@ -2,9 +2,11 @@ package monitoring_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +20,8 @@ var (
 	labelKey   = regexp.MustCompile(`[{,](\w+)="`)
 )
 
-// served returns the names of the metrics and labels of a gateway that has a queue with a quota, both kinds of link, a certificate and a disk.
+// served returns the names of the metrics and labels of a gateway that has a queue with a quota, both kinds of link, a certificate and a disk,
+// and those of a standby.
 func served(t *testing.T) (metrics, labels map[string]bool) {
 	toBroker := "\n[[bridge]]\nname = 'old'\npeers = ['mqtt://" + gatewaytest.Start(t, "").Addr("mqtt") + "']\n[[bridge.route]]\nmatch = 'a/#'"
 	pair, file := certtest.NewAuthority().Issue("a"), filepath.Join(t.TempDir(), "pair.pem")
@@ -26,11 +29,21 @@ func served(t *testing.T) (metrics, labels map[string]bool) {
 		t.Fatal(err)
 	}
 	secured := "\n[tls]\ncert = '" + file + "'\nkey = '" + file + "'"
-	g := gatewaytest.StartNode(t, "a", gatewaytest.Bridge("ab", "", gatewaytest.NewCable(t))+toBroker+secured+"\n[[policy]]\nmatch = '/queue/q'\nmax_bytes = '1MiB'")
+	toPeer := gatewaytest.NewCable(t).Plug(gatewaytest.StartNode(t, "b", "").BridgeAddr)
+	g := gatewaytest.StartNode(t, "a", gatewaytest.Bridge("ab", "", toPeer)+toBroker+secured+"\n[[policy]]\nmatch = '/queue/q'\nmax_bytes = '1MiB'")
 	g.Disk.SetFree(1 << 40)
 	g.STOMP().Send("/queue/q", "")
 	metrics, labels = map[string]bool{}, map[string]bool{"job": true, "instance": true, "group": true} // Prometheus adds these
-	for series := range g.Metrics() {
+	gatewaytest.Until(t, "the link is up", func() bool { return g.Metrics()[`trestle_gateways{state="reachable"}`] == 1 })
+	all := slices.Collect(maps.Keys(g.Metrics()))
+	noDatabase := "[storage]\nurl = 'postgres://trestle@" + gatewaytest.NewCable(t).Addr() + "/trestle'"
+	_, page := gatewaytest.Join(t, noDatabase).Get("/metrics")
+	for line := range strings.Lines(page) {
+		if strings.HasPrefix(line, "trestle_") {
+			all = append(all, line)
+		}
+	}
+	for _, series := range all {
 		metrics[metricName.FindString(series)] = true
 		for _, key := range labelKey.FindAllStringSubmatch(series, -1) {
 			labels[key[1]] = true
