@@ -252,6 +252,8 @@ func (q *Queue) countDeadLetter(letter *DeadLetter, now int64) {
 		letter.Cause, letter.Reason = "expired", Expired
 	case q.isAbandoned():
 		letter.Cause = "its group ended at every gateway that had it"
+	case history.Nacks == 1:
+		letter.Cause = fmt.Sprintf("refused once, and max_redeliveries is %d", q.rules.MaxRedeliveries)
 	default:
 		letter.Cause = fmt.Sprintf("refused %d times, and max_redeliveries is %d", history.Nacks, q.rules.MaxRedeliveries)
 	}

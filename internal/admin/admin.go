@@ -152,7 +152,7 @@ var routes = []route{
 // Handler returns the handler of all routes.
 func (a *API) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, health{"alive"}) })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, health{Status: "alive"}) })
 	mux.HandleFunc("GET /readyz", a.ready)
 	mux.HandleFunc("GET /debug/pprof/{name...}", a.profile)
 	for _, r := range routes {
@@ -179,19 +179,23 @@ func (a *API) Handler() http.Handler {
 
 type health struct {
 	Status string `json:"status"`
+	Reason string `json:"reason,omitempty"`
 }
 
 func (a *API) ready(w http.ResponseWriter, r *http.Request) {
 	active := a.Active()
+	acceptsStandby := active == nil && a.Group != nil && r.URL.Query().Get("standby") == "true"
 	switch {
-	case active == nil && r.URL.Query().Get("standby") == "true" && a.Group != nil && a.Group.CanTakeOver():
-		answer(w, http.StatusOK, health{"standby"})
+	case acceptsStandby && a.Group.CanTakeOver():
+		answer(w, http.StatusOK, health{Status: "standby"})
+	case acceptsStandby:
+		answer(w, http.StatusServiceUnavailable, health{Status: "standby", Reason: "it is not in touch with its database"})
 	case active == nil:
-		answer(w, http.StatusServiceUnavailable, health{"standby"})
+		answer(w, http.StatusServiceUnavailable, health{Status: "standby"})
 	case active.Broker.Err() != nil:
-		answer(w, http.StatusServiceUnavailable, health{"the store has failed"})
+		answer(w, http.StatusServiceUnavailable, health{Status: "the store has failed"})
 	default:
-		answer(w, http.StatusOK, health{"active"})
+		answer(w, http.StatusOK, health{Status: "active"})
 	}
 }
 

@@ -30,7 +30,10 @@ func startStaffed(t *testing.T) (*gatewaytest.Gateway, *operator) {
 func (o *operator) headers(method, path string, body any, status int) http.Header {
 	o.t.Helper()
 	request := o.request(o.t.Context(), method, path, body)
-	response := must(web.Do(request))
+	response, err := web.Do(request)
+	if err != nil {
+		o.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	o.conform(request, response, must(io.ReadAll(response.Body)))
 	same(o.t, "the status of "+path, response.StatusCode, status)

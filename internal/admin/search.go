@@ -49,7 +49,7 @@ func (r *request) search() search {
 		s.glob = strings.Split(s.text, "*")
 	}
 	levels := strings.FieldsFunc(s.text, func(c rune) bool { return c == '.' || c == '/' || c == ':' })
-	if !slices.ContainsFunc(levels, func(level string) bool { return len(level) == 1 && strings.Contains("*>+#", level) }) {
+	if !slices.ContainsFunc(levels, func(level string) bool { return len(level) == 1 && strings.ContainsAny(level, "*>+#") }) {
 		return s
 	}
 	filter, err := name.ParseTyped(typed)

@@ -64,7 +64,7 @@ var alertTexts = map[core.AlertKind]string{
 	core.Unconsumed:     "It has no consumer. Messages waiting: %d.",
 	core.PilingUp:       "It has a consumer that is stuck or too slow, so it is piling up. Messages waiting: %d.",
 	core.Unreadable:     "Its next messages cannot be read, and the log says why. Messages waiting: %d.",
-	core.DeadLetters:    "It holds dead letters: %d.",
+	core.DeadLetters:    "It is a dead-letter queue, and is not empty. Messages waiting: %d.",
 	core.FullQueue:      "It has reached its policy's max_bytes, so its producers are held back. Messages waiting: %d.",
 	core.AbsentBacklog:  "Its client is offline, and its backlog is large. Messages waiting: %d.",
 	core.SlowSubscriber: "It cannot keep up, and has lost messages: %d.",

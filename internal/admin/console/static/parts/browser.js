@@ -24,11 +24,11 @@ const pageSize = 25;
 
 /** @param {QueuedMessage} message */
 const origin = ({ dead_letter: failure }) =>
-  (failure ? h('span.wraps', null, destinationLink(failure.origin, shorten(failure.origin, 60))) : quiet('–'));
+  (failure ? h('span.wraps.narrow', null, destinationLink(failure.origin, shorten(failure.origin, 60))) : quiet('–'));
 
 /** @param {QueuedMessage} message */
 const cause = ({ dead_letter: failure }) =>
-  (failure ? h('span.wraps', null, shorten(failure.cause, 120) || quiet('not given')) : quiet('not a dead letter'));
+  (failure ? h('span.wraps.narrow', null, shorten(failure.cause, 120) || quiet('not given')) : quiet('not a dead letter'));
 
 /** @param {string} name @param {string} label @param {string} placeholder @param {string} value */
 const searchField = (name, label, placeholder, value) =>
