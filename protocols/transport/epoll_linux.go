@@ -71,24 +71,38 @@ func (e *epoll) wait(events []event) ([]event, error) {
 	return events, nil
 }
 
-// takeOrArm takes the events that there are, or else arms the bell. Nothing in it blocks, so it uses raw system calls, as readFD does.
+// takeOrArm takes the events that there are, or else arms the bell.
 func (e *epoll) takeOrArm(uintptr) (found bool) {
+	found = e.take()
+	if !found && !e.isArmed {
+		// The kernel may not ring the bell for an event that came just before it was armed, so this looks once more.
+		e.arm(true)
+		found = e.take()
+	}
+	if found && e.isArmed {
+		e.arm(false)
+	}
+	return found
+}
+
+// take does not block, so it uses a raw system call, as readFD does.
+func (e *epoll) take() (found bool) {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e.fd), uintptr(unsafe.Pointer(&e.events[0])), maxEvents, 0, 0, 0)
-	e.count = 0
 	if errno != 0 {
+		e.count = 0
 		return true // The loop then asks again.
 	}
 	e.count = int(n)
-	mustWait := n == 0
-	if mustWait != e.isArmed {
-		e.isArmed = mustWait
-		var wanted unix.EpollEvent
-		if mustWait {
-			wanted.Events = unix.EPOLLIN
-		}
-		_ = unix.EpollCtl(e.bellFD, unix.EPOLL_CTL_MOD, e.fd, &wanted) // To change an entry cannot fail.
+	return n > 0
+}
+
+func (e *epoll) arm(armed bool) {
+	var wanted unix.EpollEvent
+	if armed {
+		wanted.Events = unix.EPOLLIN
 	}
-	return !mustWait
+	_ = unix.EpollCtl(e.bellFD, unix.EPOLL_CTL_MOD, e.fd, &wanted) // To change an entry cannot fail.
+	e.isArmed = armed
 }
 
 func (e *epoll) stop() { e.bell.Close() }
