@@ -188,6 +188,7 @@ func (m *model) queueOf(holder string) *destination {
 
 func (m *model) checkCounters(holder string, depth, unacked int64) (cached int64) {
 	q := new(queue.Queue) // one that has never held a message is not stored
+	q.Init(m.queues, queue.Config{})
 	if d := m.queueOf(holder); d != nil {
 		q = &d.Queue
 	}

@@ -238,11 +238,23 @@ func TestDamageIsRepairedAndReported(t *testing.T) {
 					part.EndMessage()
 					r[record.Key(record.SpacePart, id)] = part.Data
 				}
+				r[record.PartsCompleteKey] = []byte{}
 			},
 			func(r records) {
 				r.remove(9, record.SpacePart)
 				r.setUsers(3)
 			},
+			nil,
+		},
+		{
+			"no marker covers a part, whose body a queue uses",
+			func(r records) {
+				var part record.Part
+				part.Add(sample.AppendWithoutBody(nil), external, jobsID, new(record.Flags))
+				part.EndMessage()
+				r[record.Key(record.SpacePart, 8)] = part.Data
+			},
+			func(r records) { r.remove(8, record.SpacePart) },
 			nil,
 		},
 	} {
