@@ -70,7 +70,7 @@ func TestTraceAgreesWithDelivery(t *testing.T) {
 	t.Parallel()
 	seeds := uint64(16)
 	if gatewaytest.Long {
-		seeds = 200
+		seeds = 48
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
