@@ -58,8 +58,8 @@ func TestKeepAliveThatAsksIsAnswered(t *testing.T) {
 
 func TestPortIsSharedWithBridges(t *testing.T) {
 	hub := start(t, "name = 'hub'")
-	// Listeners with port 0 never share, so the gateway starts again on the port that it was given.
-	address := hub.Addr("openwire")
+	// Listeners with port 0 never share, so the gateway starts again on a named port.
+	address := gt.UnassignedAddress(t)
 	hub.Stop()
 	hub.Config.Listen = []config.Listener{{Scheme: "bridge", Address: address}, {Scheme: "openwire", Address: address}}
 	hub.Start()
