@@ -96,7 +96,8 @@ func (s search) matchesName(n name.Name) bool {
 
 // spellingsOf returns the ways to write a name, of which the first has name.MQTTPrefix. They last until the next call.
 func (s search) spellingsOf(n name.Name) [5]string {
-	b := append(s.buffers.spellings[:0], name.MQTTPrefix...)
+	b := s.buffers.spellings[:0]
+	b = append(b, name.MQTTPrefix...)
 	if n.Kind == name.Queue {
 		b = append(b, mqttQueuePrefix...)
 	}
