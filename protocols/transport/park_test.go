@@ -56,6 +56,17 @@ func awaitParked(t *testing.T, c *Conn) {
 	}
 }
 
+// holdsBufferWhileParked takes the connection over while it looks, because only its reader may touch the input.
+func holdsBufferWhileParked(t *testing.T, c *Conn) bool {
+	t.Helper()
+	for !c.parking.state.CompareAndSwap(parked, running) {
+		awaitParked(t, c)
+	}
+	holdsBuffer := c.in.buf != nil
+	go c.resume(0)
+	return holdsBuffer
+}
+
 // A framedPeer sends each write as a WebSocket message.
 type framedPeer struct{ net.Conn }
 
@@ -118,8 +129,7 @@ func TestAConnectionIsParkedBetweenMessagesAndAfterABurst(t *testing.T) {
 					t.Fatalf("got %.20q as line %d of the burst", line, i)
 				}
 			}
-			awaitParked(t, c)
-			if c.in.buf != nil {
+			if holdsBufferWhileParked(t, c) {
 				t.Error("the parked connection holds a buffer")
 			}
 			peer.Close()
