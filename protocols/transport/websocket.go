@@ -44,6 +44,8 @@ type webSocket struct {
 	frame incomingFrame
 	// isFragmented says that a message has begun, and that its last frame has not.
 	isFragmented bool
+	isText       bool // says that the present message is text
+	text         textChecker
 	err          error         // ends the input for good
 	closeStatus  ws.StatusCode // is for the close frame that the gateway sends
 

@@ -25,6 +25,8 @@ var errWebSocket = errors.New("a WebSocket frame is not valid")
 
 var errTextMessage = fmt.Errorf("%w: a message came as text, which this protocol does not allow; send binary messages", errWebSocket)
 
+var errNotUTF8 = fmt.Errorf("%w: a text message is not UTF-8; send such data in a binary message", errWebSocket)
+
 // An incomingFrame is the frame that is being read.
 type incomingFrame struct {
 	// partial is a header or a control frame's payload, as far as it has arrived.
@@ -70,6 +72,9 @@ func (w *webSocket) decode(b []byte) (n int, err error) {
 		f.maskedTo = uint8((int(f.maskedTo) + len(payload)) % maskSize)
 		f.left -= int64(len(payload))
 		if !f.opCode.IsControl() {
+			if w.isText {
+				payload, err = w.checkText(payload)
+			}
 			n += copy(b[n:], payload)
 			continue
 		}
@@ -79,6 +84,17 @@ func (w *webSocket) decode(b []byte) (n int, err error) {
 		}
 	}
 	return n, err
+}
+
+// checkText takes the next piece of a text message, and returns as much of it as is UTF-8. RFC 6455, section 8.1, requires the check.
+func (w *webSocket) checkText(piece []byte) ([]byte, error) {
+	valid := w.text.check(piece)
+	isLast := w.frame.left == 0 && !w.isFragmented
+	if valid < len(piece) || isLast && w.text.isWithinCharacter() {
+		w.closeStatus = ws.StatusInvalidFramePayloadData
+		return piece[:valid], errNotUTF8
+	}
+	return piece, nil
 }
 
 // takeHeader takes as much of a header as b has, and begins its frame if it is whole. It returns the rest of b.
@@ -148,15 +164,30 @@ func (w *webSocket) beginFrame(h ws.Header) error {
 	}
 	w.frame = incomingFrame{left: h.Length, mask: h.Mask, opCode: h.OpCode}
 	if !h.OpCode.IsControl() {
-		w.isFragmented = !h.Fin
-	} else if h.Length == 0 {
+		return w.beginDataFrame(h)
+	}
+	if h.Length == 0 {
 		return w.endControlFrame()
 	}
 	return nil
 }
 
+func (w *webSocket) beginDataFrame(h ws.Header) (err error) {
+	w.isFragmented = !h.Fin
+	if h.OpCode != ws.OpContinuation {
+		w.isText = h.OpCode == ws.OpText
+	}
+	if w.isText && h.Length == 0 {
+		_, err = w.checkText(nil) // An empty frame may end its message within a character.
+	}
+	return err
+}
+
 func (w *webSocket) refuse(cause error) error {
 	w.closeStatus = ws.StatusProtocolError
+	if errors.Is(cause, ws.ErrProtocolInvalidUTF8) {
+		w.closeStatus = ws.StatusInvalidFramePayloadData
+	}
 	return fmt.Errorf("%w: %w; check the client's WebSocket library, and any proxy before the gateway", errWebSocket, cause)
 }
 

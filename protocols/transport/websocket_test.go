@@ -18,6 +18,7 @@ import (
 // The first bytes of frames, as in RFC 6455.
 const (
 	wholeBinary, firstFragment, lastFragment = 0x82, 0x02, 0x80
+	wholeText, firstText, nextFragment       = 0x81, 0x01, 0x00
 	ping, pong                               = 0x89, 0x8A
 )
 
@@ -162,42 +163,95 @@ func TestCloseWhileReadingAhead(t *testing.T) {
 	}
 }
 
+// decodeInPieces returns the payloads up to the first error.
+func decodeInPieces(wire string, size int) (string, error) {
+	var w webSocket
+	var got []byte
+	for piece := range slices.Chunk([]byte(wire), size) {
+		n, err := w.decode(piece)
+		got = append(got, piece[:n]...)
+		if err != nil {
+			return string(got), err
+		}
+	}
+	return string(got), nil
+}
+
 func TestFramesAreDecodedWhereverTheyAreCut(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("0123456789", 30)
 	wire := clientFrame(firstFragment, "ab") + clientFrame(pong, "ignored") + clientFrame(lastFragment, long) +
 		clientFrame(wholeBinary, "") + "\x82\xff\x00\x00\x00\x00\x00\x00\x00\x02\x01\x02\x03\x04" + string([]byte{'y' ^ 1, 'z' ^ 2})
 	for size := 1; size <= len(wire); size++ {
-		var w webSocket
-		var got []byte
-		for piece := range slices.Chunk([]byte(wire), size) {
-			n, err := w.decode(piece)
-			must(t, err)
-			got = append(got, piece[:n]...)
-		}
-		if string(got) != "ab"+long+"yz" {
+		got, err := decodeInPieces(wire, size)
+		must(t, err)
+		if got != "ab"+long+"yz" {
 			t.Fatalf("pieces of %d bytes gave %q", size, got)
 		}
 	}
 }
 
+func TestTextIsCheckedWhereverItIsCut(t *testing.T) {
+	t.Parallel()
+	for text, isValid := range map[string]bool{
+		"": true, "plain\x00": true, "é€😀\uFFFD\U0010FFFF.": true,
+		"a\xffb": false, "é\x80": false, "\xc0\x80": false, "\xed\xa0\x80": false, "\xf4\x90\x80\x80": false, "\xe2\x82a": false, "a\xf0\x9f\x98": false,
+	} {
+		for cut := range len(text) + 1 {
+			fragments := clientFrame(firstText, text[:cut]) + clientFrame(pong, "\xff")
+			for _, message := range []string{
+				clientFrame(wholeText, text),
+				fragments + clientFrame(lastFragment, text[cut:]),
+				fragments + clientFrame(nextFragment, text[cut:]) + clientFrame(lastFragment, ""),
+			} {
+				wire := message + clientFrame(firstFragment, "\xfe") + clientFrame(lastFragment, "\xff")
+				for size := 1; size <= len(wire); size++ {
+					got, err := decodeInPieces(wire, size)
+					if isValid && (err != nil || got != text+"\xfe\xff") || !isValid && (!errors.Is(err, errWebSocket) || !strings.HasPrefix(text, got)) {
+						t.Fatalf("%q, cut at %d and read in pieces of %d bytes, gave %q and the error %v", text, cut, size, got, err)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestTextThatIsNotUTF8EndsTheConnectionBehindWhatCameBefore(t *testing.T) {
+	t.Parallel()
+	c, peer, in := overWebSocket(t, clientFrame(wholeText, "héllo\nbad \xff\nafter\n"))
+	c.webSocket.framing.Text = true
+	var got []string
+	ended := serve(t, c, lines{handle: func(line string) error {
+		got = append(got, line)
+		return nil
+	}})
+	answer, _ := io.ReadAll(in)
+	peer.Close()
+	err := await(t, ended)
+	const closeWith1007 = "\x88\x02\x03\xef"
+	if string(answer) != closeWith1007 || !errors.Is(err, errWebSocket) || !slices.Equal(got, []string{"héllo"}) {
+		t.Errorf("handled %q, answered %q and ended with %v", got, answer, err)
+	}
+}
+
 func TestTheCloseFrameSaysWhy(t *testing.T) {
 	t.Parallel()
-	const closeFrame, text = 0x88, 0x81
+	const closeFrame = 0x88
 	for name, test := range map[string]struct {
 		wire   string
 		status uint16
 	}{
-		"the peer's own status":     {clientFrame(closeFrame, "\x03\xe9going away"), 1001},
-		"no status":                 {clientFrame(closeFrame, ""), 1000},
-		"half a status":             {clientFrame(closeFrame, "\x03"), 1002},
-		"no mask":                   {"\x82\x01x", 1002},
-		"a reserved bit":            {clientFrame(wholeBinary|0x40, "x"), 1002},
-		"a stray continuation":      {clientFrame(lastFragment, "x"), 1002},
-		"a message within another":  {clientFrame(firstFragment, "x") + clientFrame(wholeBinary, "x"), 1002},
-		"a long ping":               {clientFrame(ping, strings.Repeat("x", 126)), 1002},
-		"a length with its top bit": {"\x82\xff\x80\x00\x00\x00\x00\x00\x00\x00    ", 1002},
-		"text":                      {clientFrame(text, "x"), 1003},
+		"the peer's own status":      {clientFrame(closeFrame, "\x03\xe9going away"), 1001},
+		"no status":                  {clientFrame(closeFrame, ""), 1000},
+		"half a status":              {clientFrame(closeFrame, "\x03"), 1002},
+		"no mask":                    {"\x82\x01x", 1002},
+		"a reserved bit":             {clientFrame(wholeBinary|0x40, "x"), 1002},
+		"a stray continuation":       {clientFrame(lastFragment, "x"), 1002},
+		"a message within another":   {clientFrame(firstFragment, "x") + clientFrame(wholeBinary, "x"), 1002},
+		"a long ping":                {clientFrame(ping, strings.Repeat("x", 126)), 1002},
+		"a length with its top bit":  {"\x82\xff\x80\x00\x00\x00\x00\x00\x00\x00    ", 1002},
+		"text":                       {clientFrame(wholeText, "x"), 1003},
+		"a reason that is not UTF-8": {clientFrame(closeFrame, "\x03\xe8\xff"), 1007},
 	} {
 		c, peer, in := overWebSocket(t, test.wire)
 		serve(t, c, collect(nil))
