@@ -93,7 +93,7 @@ func (c *Conn) Interrupt(reason error) {
 	if !c.interrupted.CompareAndSwap(nil, &reason) {
 		return
 	}
-	c.socket.failReads()
+	c.socket.interrupt()
 	c.mu.Lock()
 	c.signalProgress()
 	c.mu.Unlock()

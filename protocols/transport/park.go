@@ -131,9 +131,12 @@ func (c *Conn) readOrPark() error {
 // watch adds the connection to its loop. If the kernel refuses that, the connection keeps its goroutine from then on.
 func (c *Conn) watch() bool {
 	p := &c.parking
-	p.watchedFD = c.raw.tcp.descriptor()
-	p.isWatched = p.loop.watch(c, p.watchedFD) == nil
+	c.raw.tcp.withDescriptor(func(fd int32) {
+		p.watchedFD = fd
+		p.isWatched = p.loop.watch(c, fd) == nil
+	})
 	if !p.isWatched {
+		c.leaveLoop()
 		p.loop = nil
 	}
 	return p.isWatched
@@ -153,7 +156,7 @@ func (c *Conn) unwatch() {
 	p := &c.parking
 	if p.isWatched {
 		p.isWatched = false
-		p.loop.unwatch(p.watchedFD)
+		p.loop.unwatch(c, p.watchedFD)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http/httptest"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -45,12 +46,17 @@ func run(t *testing.T, p *Poller, c *Conn, h Handler) <-chan error {
 
 func awaitParked(t *testing.T, c *Conn) {
 	t.Helper()
+	until(t, "the connection to be parked", func() bool { return c.parking.state.Load() == parked })
+}
+
+func until(t *testing.T, what string, holds func() bool) {
+	t.Helper()
 	deadline := time.Now().Add(testTimeout)
 	poll := time.NewTicker(time.Millisecond)
 	defer poll.Stop()
-	for c.parking.state.Load() != parked {
+	for !holds() {
 		if time.Now().After(deadline) {
-			t.Fatal("the connection was not parked")
+			t.Fatalf("waited %s for %s", testTimeout, what)
 		}
 		<-poll.C
 	}
@@ -251,5 +257,82 @@ func TestParkedConnectionsHoldNoGoroutine(t *testing.T) {
 	}
 	if more := runtime.NumGoroutine() - before; more > count/10 {
 		t.Errorf("%d parked connections have %d goroutines", count, more)
+	}
+}
+
+// The connection cannot be watched again once its socket is closed, and finds that out in a turn of the loop's.
+func TestAConnectionThatCannotBeWatchedHandsItsLoopOn(t *testing.T) {
+	t.Parallel()
+	p := oneLoop(t)
+	c, peer := overTCP(t)
+	ended := run(t, p, c, lines{handle: func(string) error { return c.socket.Close() }})
+	write(t, peer, "close\n")
+	if err := await(t, ended); !IsOrderly(err) {
+		t.Errorf("ended with %v, want a hangup", err)
+	}
+
+	other, otherPeer := overTCP(t)
+	got := make(chan string, 1)
+	run(t, p, other, collect(got))
+	write(t, otherPeer, "passes\n")
+	await(t, got)
+	otherPeer.Close()
+}
+
+// A handshake's timeout may close a socket that is parked already, and the kernel then gives its descriptor to another.
+func TestAClosedConnectionLeavesTheNextOwnerOfItsDescriptorWatched(t *testing.T) {
+	t.Parallel()
+	p := oneLoop(t)
+	c, peer := overTCP(t)
+	got := make(chan string, 1)
+	run(t, p, c, collect(got))
+
+	former := &Conn{parking: parking{loop: p.loops[0], isWatched: true, watchedFD: c.parking.watchedFD}}
+	former.unwatch()
+	write(t, peer, "still heard\n")
+	await(t, got)
+	peer.Close()
+}
+
+// Close relies on this to read what is left, so that the peer gets its last frame and not a reset.
+func TestTLSCanBeReadAfterADeadlineOnceItHasBeenParked(t *testing.T) {
+	t.Parallel()
+	c, peer := overTLS(t)
+	defer c.socket.Close()
+	c.raw.tcp.detach()
+	c.socket.failReads()
+	got := make([]byte, 1)
+	if _, err := c.socket.Read(got); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("got the error %v, want the deadline's", err)
+	}
+	c.socket.allowReads()
+	write(t, peer, "x")
+	_, err := c.socket.Read(got)
+	must(t, err)
+}
+
+// isSendingAlert reports whether any goroutine is in the function of crypto/tls that sends an alert.
+func isSendingAlert() bool {
+	stacks := make([]byte, 1<<20)
+	size := runtime.Stack(stacks, true)
+	return strings.Contains(string(stacks[:size]), "tls.(*Conn).sendAlert(")
+}
+
+// TLS answers a bad record from within the read, and that alert waits for the write that is under way.
+func TestInterruptEndsATLSReadThatWaitsForABlockedWrite(t *testing.T) {
+	t.Parallel()
+	c, peer := overTLS(t)
+	defer peer.Close()
+	ended := run(t, oneLoop(t), c, collect(nil))
+	offer(c, strings.Repeat("x", 16<<20))
+	_, err := peer.Read(make([]byte, 1)) // The write has begun, and it is larger than the sockets hold.
+	must(t, err)
+
+	const badRecord = "\x17\x03\x03\x00\x01x"
+	write(t, peer.(*tls.Conn).NetConn(), badRecord)
+	until(t, "the reader to take the record", isSendingAlert)
+	c.Interrupt(ErrIdle)
+	if err := await(t, ended); !errors.Is(err, ErrIdle) {
+		t.Errorf("ended with %v, want the reason of the Interrupt", err)
 	}
 }

@@ -195,15 +195,17 @@ func (l *loop) watch(c *Conn, fd int32) error {
 	l.mu.Unlock()
 	err := l.epoll.add(fd)
 	if err != nil {
-		l.unwatch(fd)
+		l.unwatch(c, fd)
 	}
 	return err
 }
 
-// unwatch undoes watch. The socket must still be open, or its descriptor might be another's by now.
-func (l *loop) unwatch(fd int32) {
-	l.epoll.remove(fd)
+// unwatch undoes watch. It does nothing if the socket has been closed, and its descriptor is watched for another connection by now.
+func (l *loop) unwatch(c *Conn, fd int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.watched, fd)
+	if l.watched[fd] == c {
+		l.epoll.remove(fd)
+		delete(l.watched, fd)
+	}
 }

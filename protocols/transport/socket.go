@@ -29,7 +29,8 @@ type socket struct {
 	// nonblocking is set while the reader needs reads that do not block.
 	nonblocking *rawReader
 	sent        atomic.Int64
-	blocked     atomic.Bool // says that a write is waiting for the peer
+	giveUpAt    atomic.Int64 // is the time from which a blocked write is not tried again, or 0
+	blocked     atomic.Bool  // says that a write is waiting for the peer
 	isEncrypted bool
 }
 
@@ -93,6 +94,20 @@ func (s *socket) bytesSent() int64 { return s.bottom().sent.Load() }
 func (s *socket) failReads()  { _ = s.SetReadDeadline(time.Unix(1, 0)) }
 func (s *socket) allowReads() { _ = s.SetReadDeadline(time.Time{}) }
 
+// interrupt ends the read that is under way. A TLS read may be waiting to send an alert or a
+// key update behind a blocked write, where no deadline reaches it, so that write has to end too.
+func (s *socket) interrupt() {
+	if s.isEncrypted {
+		s.bottom().giveUpAt.Store(clock() + int64(closeTimeout))
+	}
+	s.failReads()
+}
+
+func (s *socket) hasGivenUp() bool {
+	at := s.giveUpAt.Load()
+	return at != 0 && clock() >= at
+}
+
 // Write blocks until the peer has taken all of b, and keeps sent and blocked up to date meanwhile.
 func (s *socket) Write(b []byte) (written int, err error) {
 	if s.under != nil {
@@ -113,7 +128,7 @@ func (s *socket) Write(b []byte) (written int, err error) {
 		n, err := s.Conn.Write(b[written:])
 		written += n
 		s.sent.Add(int64(n))
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
+		if !errors.Is(err, os.ErrDeadlineExceeded) || s.hasGivenUp() {
 			_ = s.SetWriteDeadline(time.Time{})
 			return written, err
 		}

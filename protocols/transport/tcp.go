@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -90,10 +91,11 @@ func (t *TCPConn) detach() {
 	t.polled, t.fd = nil, int32(duplicate)
 }
 
-func (t *TCPConn) descriptor() int32 {
+// withDescriptor keeps the descriptor from being closed, and so from becoming another's, while use runs.
+func (t *TCPConn) withDescriptor(use func(fd int32)) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.fd
+	use(t.fd)
 }
 
 // tryRead is one read that does not block.
@@ -142,10 +144,29 @@ func (t *TCPConn) CloseWrite() error {
 }
 
 // Read implements net.Conn.
-func (t *TCPConn) Read(b []byte) (int, error) { return t.attach().Read(b) }
+func (t *TCPConn) Read(b []byte) (int, error) {
+	n, err := t.attach().Read(b)
+	return n, t.asNetError(err)
+}
 
 // Write implements net.Conn.
-func (t *TCPConn) Write(b []byte) (int, error) { return t.attach().Write(b) }
+func (t *TCPConn) Write(b []byte) (int, error) {
+	n, err := t.attach().Write(b)
+	return n, t.asNetError(err)
+}
+
+// asNetError turns an os.File's error into a socket's. TLS can be read again after a deadline only if that gave a net.Error.
+func (t *TCPConn) asNetError(err error) error {
+	failure, isOfFile := errors.AsType[*os.PathError](err)
+	if !isOfFile {
+		return err
+	}
+	cause := failure.Err
+	if errors.Is(cause, os.ErrClosed) {
+		cause = net.ErrClosed
+	}
+	return &net.OpError{Op: failure.Op, Net: "tcp", Source: t.LocalAddr(), Addr: t.RemoteAddr(), Err: cause}
+}
 
 // SetDeadline implements net.Conn.
 func (t *TCPConn) SetDeadline(at time.Time) error { return t.attach().SetDeadline(at) }
