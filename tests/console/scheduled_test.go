@@ -3,7 +3,9 @@
 package console_test
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp/kb"
 
@@ -17,7 +19,8 @@ func TestScheduledMessages(t *testing.T) {
 	client := g.STOMP()
 	client.Send("/queue/a,/queue/b", "both", inAnHour)
 	client.Send("/topic/plant.7", "again", inAnHour, "AMQ_SCHEDULED_PERIOD:90000", "AMQ_SCHEDULED_REPEAT:3")
-	client.Send("/topic/plant.8", "yearly", "AMQ_SCHEDULED_CRON:0 0 1 6 *")
+	inHalfAYear := fmt.Sprintf("0 0 1 %d *", time.Now().AddDate(0, 6, 0).Month())
+	client.Send("/topic/plant.8", "yearly", "AMQ_SCHEDULED_CRON:"+inHalfAYear)
 	for range 50 {
 		client.Send("/queue/bulk", "later", "AMQ_SCHEDULED_DELAY:7200000")
 	}
@@ -29,7 +32,7 @@ func TestScheduledMessages(t *testing.T) {
 	b.sees("tbody tr", "plant/7", "in 5", "every 90 s, 3 more times")
 	b.press("Next")
 	b.counts("tbody tr", 4)
-	b.sees("tbody tr", "plant/8", "cron 0 0 1 6 *")
+	b.sees("tbody tr", "plant/8", "cron "+inHalfAYear)
 
 	b.submit("destination", mixture)
 	b.sees("[role=alert]", rightForms)

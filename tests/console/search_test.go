@@ -3,7 +3,9 @@
 package console_test
 
 import (
+	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -22,6 +24,18 @@ func (b *tab) reload() {
 func (b *tab) back() {
 	b.t.Helper()
 	b.until(`await new Promise((done) => { addEventListener('hashchange', done, { once: true }); history.back() })`)
+}
+
+// textOf returns what the first element that matches shows now, or "" if there is none.
+func (b *tab) textOf(selector string) string {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, gatewaytest.Timeout)
+	defer cancel()
+	text, err := chromedp.Run(ctx, chromedp.Evaluate[string](fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ''`, selector)))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return text
 }
 
 // holdRequests keeps each request whose address has some text from leaving, as a slow network would, until it is aborted.
@@ -117,13 +131,12 @@ func TestOrderSearchAndPageAreInTheAddress(t *testing.T) {
 	b.sees("[aria-sort=descending]", "Depth")
 	b.press("Rate in")
 	b.sees("[aria-sort=descending]", "Rate in")
-	gatewaytest.Until(t, "a busy queue", func() bool {
+	// A rate soon falls back to 0, so the queue stays busy until the page shows it.
+	gatewaytest.Until(t, "the busy queue to come first, with its rate", func() bool {
 		client.SendAll("/queue/eu.jobs.33", gatewaytest.Numbers(0, 20))
-		var top struct{ Items []struct{ Name string } }
-		g.Get("/api/v1/destinations?sort=rate&limit=1", &top)
-		return top.Items[0].Name == "/queue/eu.jobs.33"
+		row := b.textOf(first)
+		return strings.Contains(row, "eu.jobs.33") && strings.Contains(row, "/s")
 	})
-	b.sees(first, "eu.jobs.33", "/s")
 
 	b.visit("queues?search=jobs")
 	b.until(`document.querySelector('tbody a')?.textContent === 'jobs'`)
