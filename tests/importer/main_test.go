@@ -103,7 +103,7 @@ func (s *site) tryMosquitto(conf string) *broker {
 		s.t.Fatal(err)
 	}
 	for strings.Contains(conf, "LISTENER") {
-		b.addresses = append(b.addresses, freeAddress(s.t))
+		b.addresses = append(b.addresses, gatewaytest.UnassignedAddress(s.t))
 		host, port, _ := net.SplitHostPort(b.addresses[len(b.addresses)-1])
 		conf = strings.Replace(conf, "LISTENER", fmt.Sprintf("listener %s %s", port, host), 1)
 	}
@@ -139,15 +139,6 @@ func (s *site) tryMosquitto(conf string) *broker {
 		}
 	})
 	return b
-}
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // trestle runs a command in the site's folder.

@@ -5,7 +5,6 @@ package migration_test
 import (
 	"cmp"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -13,9 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -43,31 +40,12 @@ func newMachine(t *testing.T) *machine {
 		check(t, os.MkdirAll(m.root+dir, 0o700))
 		m.words = append(m.words, dir, m.root+dir)
 	}
-	api := "127.0.0.1:" + freePort(t)
+	api := gatewaytest.UnassignedAddress(t)
 	m.listeners = []string{"127.0.0.1:8161", api}
 	m.prelude = fmt.Sprintf("PATH=%q:$PATH\nexport TRESTLE_API=http://%s\nchown() { :; }\n", filepath.Dir(gatewaytest.Command(t).Path), api)
 	hash := strings.TrimSpace(m.shell("echo " + password + " | trestle passwd"))
 	m.words = append(m.words, "OPERATOR_HASH", hash, "OPERATOR_PASSWORD", password)
 	return m
-}
-
-// Ports come from below the range that the system gives out, so that no other test takes one while its server is stopped.
-var (
-	firstPort  = 20000 + rand.IntN(10000)
-	portsTried atomic.Int32
-)
-
-func freePort(t *testing.T) string {
-	for range 100 {
-		port := strconv.Itoa(firstPort + int(portsTried.Add(1)))
-		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
-		if err == nil {
-			check(t, listener.Close())
-			return port
-		}
-	}
-	t.Fatal("there is no free port")
-	return ""
 }
 
 func (m *machine) dial(address string) net.Conn {

@@ -20,9 +20,9 @@ type plant struct {
 }
 
 func newPlant(t *testing.T) *plant {
-	port := freePort(t)
+	port := gatewaytest.UnassignedPort(t)
 	p := &plant{newMachine(t), "127.0.0.1:" + port}
-	p.words = append(p.words, "1884", freePort(t), "BRIDGE_PASSWORD", password,
+	p.words = append(p.words, "1884", gatewaytest.UnassignedPort(t), "BRIDGE_PASSWORD", password,
 		"-h mosquitto.example.com", "-h 127.0.0.1 -p "+port, "mosquitto.example.com", p.address)
 	p.write("/etc/mosquitto/mosquitto.conf", "listener "+port+" 127.0.0.1\n"+p.localise(`persistence true
 persistence_location /var/lib/mosquitto/
@@ -91,7 +91,7 @@ func TestACutOverFromMosquittoAndBack(t *testing.T) {
 func TestAMoveFromMosquittoInStages(t *testing.T) {
 	t.Parallel()
 	p := newPlant(t)
-	gateway := "127.0.0.1:" + freePort(t)
+	gateway := gatewaytest.UnassignedAddress(t)
 	p.listeners = append(p.listeners, p.address, gateway)
 	// With MQTT 5 the values would all fit the bridge's window, and so cross whatever Mosquitto's limit is.
 	p.words = append(p.words, `user = "bridge"`, "user = 'bridge'\nmqtt_version = '3.1.1'")

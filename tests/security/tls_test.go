@@ -173,12 +173,9 @@ func TestReloadReplacesCertificatesAndKeepsConnections(t *testing.T) {
 func TestOpenWireAndABridgeShareASocketBehindAProxyAndTLS(t *testing.T) {
 	t.Parallel()
 	// Listeners with port 0 do not share a socket, so the test has to name a port.
-	probe, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	address := probe.Addr().String()
+	address := gt.UnassignedAddress(t)
 	ca := certtest.NewAuthority()
 	dir := certify(t, t.TempDir(), ca, ca.Issue("gateway"))
-	check(t, probe.Close())
 	shared := address + "?proxy_protocol=true"
 	startIn(t, dir, "listen = ['http://127.0.0.1:0', 'bridge+tls://"+shared+"', 'openwire+tls://"+shared+"']\n", tlsTable+root)
 

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -17,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/porttest"
 )
 
 // A Gateway is a `trestle serve` process that plays the part of one machine.
@@ -30,18 +29,14 @@ type Gateway struct {
 }
 
 // address returns the loopback address that replaces one of a machine's ports. A standby leaves its ports unbound, so
-// they are chosen below the range from which the system assigns ports.
+// they are reserved.
 func (s *Stage) address(scheme, host string) string {
 	key := scheme + "://" + host
-	await("a free port", func() bool {
-		if s.addresses[key] == "" {
-			if probe, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.N(20_000))); err == nil {
-				s.addresses[key] = probe.Addr().String()
-				probe.Close()
-			}
-		}
-		return s.addresses[key] != ""
-	})
+	if s.addresses[key] == "" {
+		port, err := porttest.Reserve()
+		must(err)
+		s.addresses[key] = "127.0.0.1:" + port
+	}
 	return s.addresses[key]
 }
 

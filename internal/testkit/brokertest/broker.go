@@ -10,11 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
+	"github.com/trestle-mq/trestle/internal/testkit/porttest"
 )
 
 // Every broker has two users, with one Password. Admin may do anything. Limited may use only the queues whose first level is Permitted.
@@ -80,12 +80,11 @@ func (b *Broker) Start() (err error) {
 func (b *Broker) choosePorts() error {
 	ports := map[string]string{}
 	for _, name := range b.portNames {
-		listener, err := net.Listen("tcp", host+":0")
+		port, err := porttest.Reserve()
 		if err != nil {
 			return err
 		}
-		defer listener.Close() // They stay open until all are chosen, so that no two are the same.
-		ports[name] = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+		ports[name] = port
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

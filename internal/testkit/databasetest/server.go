@@ -7,14 +7,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/trestle-mq/trestle/internal/testkit/porttest"
 )
 
 // Password is the password of every account.
@@ -72,7 +72,7 @@ func (s *Server) create() error {
 	}
 	// Another process may take the port between our look and the server's start.
 	for range 3 {
-		s.port, err = freePort()
+		s.port, err = porttest.Reserve()
 		if err == nil {
 			err = s.launch()
 			if err == nil {
@@ -81,15 +81,6 @@ func (s *Server) create() error {
 		}
 	}
 	return err
-}
-
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), nil
 }
 
 func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }

@@ -55,7 +55,7 @@ func startMosquitto(t *testing.T, o peerOptions) (forClients, forBridge string, 
 	// Mosquitto cannot choose a port, and another process may take one before it does.
 	var log string
 	for range 5 {
-		forClients, forBridge = freeAddress(t), freeAddress(t)
+		forClients, forBridge = gatewaytest.UnassignedAddress(t), gatewaytest.UnassignedAddress(t)
 		kill, log = runMosquitto(t, settings+listener(forClients)+listener(forBridge)+forBridgeOnly)
 		if kill != nil {
 			return forClients, forBridge, kill
@@ -63,15 +63,6 @@ func startMosquitto(t *testing.T, o peerOptions) (forClients, forBridge string, 
 	}
 	t.Fatalf("Mosquitto did not start:\n%s", log)
 	return "", "", nil
-}
-
-func freeAddress(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	return l.Addr().String()
 }
 
 func listener(address string) string {
