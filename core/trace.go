@@ -59,6 +59,7 @@ var verdictStops = map[queue.Verdict]Stop{
 	queue.Denied:            {Reason: "grant", Detail: "denied: its grants do not cover the topic"},
 	queue.DeniedToAll:       {Reason: "grant", Detail: "denied: no member's grants cover the topic, so it would drop the message"},
 	queue.Hidden:            {Reason: "mount", Detail: "the name lies outside its listener's mount"},
+	queue.TooLarge:          {Reason: "packet_size", Detail: "the headers alone are larger than its Maximum Packet Size"},
 	queue.NotExclusive:      {Reason: "exclusive", Detail: "an exclusive consumer has the queue"},
 	queue.GroupOfAnother:    {Reason: "exclusive", Detail: "another consumer has the message's group"},
 	queue.WindowFull:        {Gets: true, Reason: "waits", Detail: "its window is full, so it gets nothing until it acknowledges"},
@@ -75,6 +76,28 @@ func newStop(kind, title string, verdict queue.Verdict, condition *selector.Sele
 	return stop
 }
 
+// Qualify adds a condition to a stop that gets the message. The reason applies unless the stop has one already.
+func (s *Stop) Qualify(reason, condition string) {
+	if !s.Gets {
+		return
+	}
+	s.Reason = cmp.Or(s.Reason, reason)
+	if s.Detail != "" {
+		s.Detail += "; "
+	}
+	s.Detail += condition
+}
+
+// noteMaxSize qualifies the stop of a client that limits its packets, since a trace is not given the message's body.
+func (s *Stop) noteMaxSize(size int) {
+	if size > 0 {
+		s.Qualify("packet_size", fmt.Sprintf("it gets the message only if the packet, with the body, has at most %d bytes, which is its Maximum Packet Size", size))
+	}
+}
+
+// TraceScheduling returns why a message that has a schedule would be refused now, or nil.
+func (a Admin) TraceScheduling(m *message.Message) error { return a.broker.roomForDelayed(m) }
+
 // A Leg is one destination on a message's way through the Forwards.
 type Leg struct {
 	// Stops say how the Forwards treat the destination. There are none for an ordinary one.
@@ -85,7 +108,13 @@ type Leg struct {
 
 // TraceForwards returns a leg for m's own destination, and one for each that a Forward names on the way. It changes nothing.
 func (a Admin) TraceForwards(m *message.Message) []Leg {
-	return a.broker.appendLegs(nil, Leg{Message: m}, map[name.Name]bool{m.Dest: true})
+	return a.broker.appendLegs(nil, Leg{Message: a.broker.traceCopy(m, m.Dest)}, map[name.Name]bool{m.Dest: true})
+}
+
+// traceCopy returns a message as it would arrive at a destination, with the expiry that the policies give it there.
+func (b *Broker) traceCopy(m *message.Message, dest name.Name) *message.Message {
+	to := copyRoute{route: route{dest: dest, lifetime: b.limits().policies.Lifetime(dest)}}
+	return to.copyOf(m, m.Timestamp)
 }
 
 // appendLegs follows a leg's message as yieldCopies does.
@@ -111,7 +140,7 @@ func (b *Broker) appendLegs(legs []Leg, leg Leg, reached map[name.Name]bool) []L
 		}
 		reached[to.dest] = true
 		stop := Stop{Kind: "forward", Name: to.dest.String(), Gets: true, Detail: fmt.Sprintf("it gets a copy from %.200s", m.Dest)}
-		legs = b.appendLegs(legs, Leg{Stops: []Stop{stop}, Message: to.copyOf(m, message.Now())}, reached)
+		legs = b.appendLegs(legs, Leg{Stops: []Stop{stop}, Message: b.traceCopy(m, to.dest)}, reached)
 	}
 	return legs
 }
@@ -266,16 +295,25 @@ func (t *tracer) traceTarget(target *queue.Target) []Stop {
 	case !d.isNamed(), found.Verdict != queue.Gets:
 	case slices.ContainsFunc(consumers, func(s Stop) bool { return s.Gets }):
 		stop.Detail = "one of its consumers would get the message"
+		if takersLimitSize(found.Consumers) {
+			stop.Detail += ", unless it is too large for them"
+		}
 	case d.Status().RemoteConsumers > 0:
 		stop.Reason, stop.Detail = "waits", "no consumer here wants the message, so it would wait for one at another gateway"
 	default:
 		stop.Reason, stop.Detail = "waits", "no consumer here wants the message, so it would wait"
 	}
+	stop.noteMaxSize(found.MaxSize)
 	return append([]Stop{stop}, consumers...)
 }
 
+// takersLimitSize reports whether every consumer that would take the message at once limits its packets.
+func takersLimitSize(consumers []queue.ConsumerVerdict) bool {
+	return !slices.ContainsFunc(consumers, func(c queue.ConsumerVerdict) bool { return c.Verdict == queue.Gets && c.MaxSize == 0 })
+}
+
 func consumerStops(d *destination, consumers []queue.ConsumerVerdict) (stops []Stop) {
-	takers := 0
+	takers, mayAllDecline := 0, takersLimitSize(consumers)
 	for _, c := range consumers {
 		if c.Verdict == queue.Gets {
 			takers++
@@ -287,6 +325,10 @@ func consumerStops(d *destination, consumers []queue.ConsumerVerdict) (stops []S
 		if c.Verdict == queue.Gets && takers > 1 {
 			stop.Detail = fmt.Sprintf("it is one of %d consumers that take turns, and only one gets the message", takers)
 		}
+		if mayAllDecline && (c.Verdict == queue.Outranked || c.Verdict == queue.PassedOver) {
+			stop.Detail += ", unless the message is too large for that consumer"
+		}
+		stop.noteMaxSize(c.MaxSize)
 		stops = append(stops, stop)
 	}
 	return stops

@@ -27,6 +27,7 @@ const (
 	Denied      // the consumer's ACL does not allow the message's topic
 	DeniedToAll // that is so for every member of a shared subscription, which therefore drops the message
 	Hidden      // the consumer's sink declines the message for its name
+	TooLarge    // the message's headers alone pass the limit on the consumer's packets
 	NotExclusive
 	GroupOfAnother
 	WindowFull
@@ -45,6 +46,8 @@ type Trace struct {
 	// Consumers has the local consumers of a shared queue, and Exclusive says that one of them has the queue to itself.
 	Consumers []ConsumerVerdict
 	Exclusive bool
+	// MaxSize is the Window.MaxSize of the one consumer of a queue that is not shared.
+	MaxSize int
 }
 
 // A ConsumerVerdict is what would become of a message at one consumer.
@@ -52,6 +55,8 @@ type ConsumerVerdict struct {
 	Verdict
 	Client   Client
 	Selector *selector.Selector
+	// MaxSize is the consumer's Window.MaxSize.
+	MaxSize int
 }
 
 // Trace returns what would become of a message that was published to the target now. It changes nothing.
@@ -62,6 +67,8 @@ func (t *Target) Trace(f *selector.MessageFields) Trace {
 	defer q.mu.Unlock()
 	if q.config.Shared {
 		trace.Consumers, trace.Exclusive = q.traceConsumers(f.Message), q.exclusive != nil
+	} else if len(q.consumers) > 0 {
+		trace.MaxSize = q.consumers[0].window.MaxSize()
 	}
 	if trace.Verdict == Gets {
 		trace.Verdict = q.traceDispatch(f.Message, trace.Consumers)
@@ -111,7 +118,22 @@ func (c *Consumer) traceOffer(m *message.Message) Verdict {
 	if hides && (sink.Hides(m.Dest) || sink.Hides(c.queue.Name())) {
 		return Hidden
 	}
+	if c.window.MaxSize() > 0 && leastPacketSize(m) > c.window.MaxSize() {
+		return TooLarge
+	}
 	return Gets
+}
+
+// leastPacketSize counts the headers that any packet of a message carries. Only a sink knows the exact size.
+func leastPacketSize(m *message.Message) (size int) {
+	const longestCounted = 16 << 10 // MQTT may leave out a longer header, since a property has at most 64 KiB once it is encoded
+	for h := range m.Headers.All() {
+		length := len(h.Key) + len(h.Value)
+		if h.Role == message.User && length <= longestCounted {
+			size += length
+		}
+	}
+	return size
 }
 
 // traceConsumers goes through the consumers by rank, as dispatchByRank does.
@@ -129,7 +151,7 @@ func (q *Queue) traceConsumers(m *message.Message) (verdicts []ConsumerVerdict) 
 		} else if verdict == Gets && c.rank < first.rank {
 			verdict = Outranked
 		}
-		verdicts = append(verdicts, ConsumerVerdict{verdict, c.window.recipient.Client, c.selector})
+		verdicts = append(verdicts, ConsumerVerdict{verdict, c.window.recipient.Client, c.selector, c.window.MaxSize()})
 	}
 	for i := range verdicts {
 		if first != nil && verdicts[i].Verdict == WindowFull {

@@ -86,4 +86,11 @@ func (p Plan) appendTo(h message.Headers) message.Headers {
 	return h.AddText(headerPrefix+"REPEAT", strconv.FormatInt(p.Repeats, 10))
 }
 
+// AsPublished returns a copy of a scheduled message without the headers of its plan, which subscribers never see.
+func AsPublished(m *message.Message) *message.Message {
+	published := *m
+	published.Headers = m.Headers.Without(isScheduleHeader)
+	return &published
+}
+
 func isScheduleHeader(h message.Header) bool { return bytes.HasPrefix(h.Key, []byte(headerPrefix)) }

@@ -3,14 +3,17 @@ package admin
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/trestle-mq/trestle/core"
 	"github.com/trestle-mq/trestle/core/access"
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/schedule"
 )
 
 // A traceItem is a subscriber, queue or gateway that a traced message would reach, or would miss.
@@ -71,7 +74,16 @@ func trace(r *request) (any, error) {
 
 // traceLegs adds the stops of a message and of its copies.
 func (r *request) traceLegs(result *traceResult, m *message.Message, sender *core.Sender) error {
+	plan, err := schedule.PlanOf(m)
+	if err != nil {
+		return err
+	}
 	room, refusal := maxTraceItems, sender.CheckPublish(m.Dest)
+	if !plan.IsImmediate() {
+		refusal = cmp.Or(refusal, r.Broker.Admin().TraceScheduling(m))
+		// The gateway publishes a scheduled message itself, so no-local subscriptions get it too.
+		m, sender = schedule.AsPublished(m), nil
+	}
 	for _, leg := range r.Broker.Admin().TraceForwards(m) {
 		result.add(leg.Stops)
 		if leg.Message == nil {
@@ -81,20 +93,47 @@ func (r *request) traceLegs(result *traceResult, m *message.Message, sender *cor
 		if err != nil {
 			return err
 		}
-		refusal = cmp.Or(refusal, local.Refusal)
+		if plan.IsImmediate() {
+			refusal = cmp.Or(refusal, local.Refusal)
+		}
 		shown := min(len(local.Stops), room)
-		result.add(local.Stops[:shown])
+		stops := local.Stops[:shown]
 		room -= shown
 		result.More += len(local.Stops) - shown
 		if r.Network != nil {
-			result.add(r.Network.Trace(leg.Message, local))
+			stops = append(stops, r.Network.Trace(leg.Message, local)...)
 		}
-		result.add(r.Foreign.Trace(leg.Message))
+		stops = append(stops, r.Foreign.Trace(leg.Message)...)
+		for i := range stops {
+			noteExpiry(&stops[i], leg.Message)
+			noteSchedule(&stops[i], plan)
+		}
+		result.add(stops)
 	}
 	if refusal != nil {
 		result.refuse(refusal)
 	}
 	return nil
+}
+
+// noteExpiry qualifies a stop at which a message would wait, since a trace cannot know for how long.
+func noteExpiry(stop *core.Stop, m *message.Message) {
+	if m.Expires == 0 || stop.Reason != "waits" {
+		return
+	}
+	const longest = 100 * 365 * 24 * time.Hour // A Duration holds only some centuries.
+	lifetime := time.Duration(min(m.Expires-m.Timestamp, longest.Milliseconds())) * time.Millisecond
+	stop.Qualify("waits", fmt.Sprintf("the message would expire after %s if it still waited", lifetime))
+}
+
+// noteSchedule qualifies a stop of a message that is published later. Such a message waits for room, and holds up no sender.
+func noteSchedule(stop *core.Stop, plan schedule.Plan) {
+	if !plan.IsImmediate() && stop.Reason == "full" {
+		stop.Gets, stop.Reason, stop.Detail = true, "waits", "it is at its policy's max_bytes, and must have room first"
+	}
+	if plan.Delay > 0 || plan.Cron != "" {
+		stop.Qualify("waits", "the message is scheduled for later, and this holds only if nothing has changed by then")
+	}
 }
 
 func (t *traceResult) add(stops []core.Stop) {

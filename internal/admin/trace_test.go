@@ -2,8 +2,10 @@ package admin_test
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
@@ -190,4 +192,79 @@ func TestTraceOfQueuesAcrossBridges(t *testing.T) {
 	traced(t, a.api.trace(reply), "b", true, "")
 	atA.Send(reply, "reply")
 	atB.Expect("reply")
+}
+
+func TestTraceOfSubscribersWithAMaximumPacketSize(t *testing.T) {
+	g, o := start(t, "")
+	long, sender := strings.Repeat("x", 200), g.STOMP()
+	small := g.MQTT(mqtt5, "small", gatewaytest.MaximumPacketSize.Number(100)).Subscribe("t", 1).Subscribe("$queue/q", 1)
+	g.MQTT(mqtt5, "roomy").Subscribe("t", 1)
+	for _, destination := range []string{"/topic/t", "/queue/q"} {
+		stops := o.trace(destination)
+		traced(t, stops, "small", true, "packet_size")
+		explains(t, stops, "small", "at most 100 bytes")
+		traced(t, o.trace(destination, "header", "a:"+long), "small", false, "packet_size")
+	}
+	traced(t, o.trace("/topic/t", "header", "a:"+long), "roomy", true, "")
+	explains(t, o.trace("/queue/q"), "/queue/q", "too large")
+	traced(t, o.trace("/queue/q", "header", "a:"+long), "/queue/q", true, "waits")
+
+	for _, destination := range []string{"/topic/t", "/queue/q"} {
+		sender.Send(destination, "long header", "a:"+long)
+		sender.Send(destination, long)
+		sender.Send(destination, "fits")
+		small.Take("fits")
+	}
+}
+
+func TestTraceOfAMessageThatExpires(t *testing.T) {
+	g, o := start(t, `
+		[[policy]]
+		match = "/queue/brief"
+		default_ttl = "90s"
+		[[forward]]
+		from = "/queue/in"
+		to = ["/queue/brief"]`)
+	explains(t, o.trace("brief"), "/queue/brief", "expire after 1m30s")
+	forwarded := get[pageOf[object]](o, "trace", "destination", "in").Items
+	explains(t, map[string]object{"the copy": forwarded[len(forwarded)-1]}, "the copy", "expire after 1m30s")
+	inAnHour := strconv.FormatInt(time.Now().Add(time.Hour).UnixMilli(), 10)
+	explains(t, o.trace("q", "header", "expires:"+inAnHour), "/queue/q", "expire after")
+	has(t, o.trace("q")["/queue/q"], object{"detail": "the queue does not exist yet, and would be made"})
+
+	picky := g.STOMP().Subscribe("1", "/queue/brief", "selector:JMSExpiration > 0")
+	traced(t, o.trace("brief"), picky.Conn.LocalAddr().String(), true, "")
+	picky.Send("/queue/brief", "mortal")
+	picky.Expect("mortal")
+}
+
+func TestTraceOfAScheduledMessage(t *testing.T) {
+	g, o := start(t, "[[policy]]\nmatch = '/queue/tight'\nmax_bytes = '64KiB'")
+	const noLocal, delay = 4, "AMQ_SCHEDULED_DELAY:60000"
+	device := g.MQTT(mqtt5, "device").Subscribe("t", 1|noLocal)
+	for _, header := range []string{delay, "AMQ_SCHEDULED_CRON:0 0 * * *"} {
+		stops := o.trace("/topic/t", "header", header, "sender", "device")
+		traced(t, stops, "device", true, "waits")
+		explains(t, stops, "device", "scheduled")
+	}
+	device.Publish("t", "its own", 1, gatewaytest.User("AMQ_SCHEDULED_DELAY", "1"))
+	device.Take("its own")
+	traced(t, o.trace("/topic/t", "header", "AMQ_SCHEDULED_DELAY:0"), "device", true, "")
+	o.refused("trace?destination=q&header=AMQ_SCHEDULED_DELAY:soon", nil, 400, "whole number")
+
+	sender, padding := g.STOMP(), "a:"+strings.Repeat("x", 2<<10)
+	sender.Send("/queue/tight", strings.Repeat("x", 63<<10))
+	traced(t, o.trace("tight", "header", padding, "header", delay), "/queue/tight", true, "waits")
+	sender.Send("/queue/tight", "accepted", padding, delay)
+}
+
+// explains requires that the stop whose name holds some text has a phrase in its detail.
+func explains(t *testing.T, stops map[string]object, text, phrase string) {
+	t.Helper()
+	for name, stop := range stops {
+		if strings.Contains(name, text) && strings.Contains(stop["detail"].(string), phrase) {
+			return
+		}
+	}
+	t.Errorf("no stop of %s says %q, in %v", text, phrase, stops)
 }
