@@ -221,8 +221,9 @@ func (a Admin) Oldest(n name.Name) (timestamp int64) {
 
 // A RetainedInfo is a snapshot of a retained value.
 type RetainedInfo struct {
-	Topic              name.Name
-	Size               int
+	Topic name.Name
+	// Size is that of the stored message, with its topic and headers.
+	Size, BodySize     int
 	Timestamp, Expires int64
 	// Copy says that the value was published at another gateway.
 	Copy bool
@@ -236,7 +237,7 @@ func (a Admin) Retained(from name.Name, limit int, wanted func(name.Name) bool) 
 		}
 		topic := name.OfTopic(path)
 		if !e.Cleared && (wanted == nil || wanted(topic)) {
-			list = append(list, RetainedInfo{topic, e.Size, e.Timestamp, e.Expires, e.IsCopy})
+			list = append(list, RetainedInfo{topic, e.Size, e.BodySize(), e.Timestamp, e.Expires, e.IsCopy})
 		}
 	}
 	return list

@@ -79,19 +79,23 @@ type Entry struct {
 	IsCopy  bool
 	Cleared bool
 
-	cached  bool   // encoded stays once it is committed
-	encoded []byte // is nil if the message is only on disk
+	cached   bool   // encoded stays once it is committed
+	bodySize uint32 // fits in the padding here, so that it costs an entry no memory
+	encoded  []byte // is nil if the message is only on disk
 }
 
 func newEntry(version uint64, m *message.Message, encoded []byte, isCopy bool) *Entry {
 	return &Entry{
 		Path: strings.Clone(m.Dest.Path), Version: version, Size: len(encoded), Timestamp: m.Timestamp, Expires: m.Expires,
-		Stamp: StampOf(m), QoS: m.QoS, IsCopy: isCopy, Cleared: len(m.Body) == 0, encoded: encoded,
+		Stamp: StampOf(m), QoS: m.QoS, IsCopy: isCopy, Cleared: len(m.Body) == 0, bodySize: uint32(len(m.Body)), encoded: encoded,
 	}
 }
 
 // IsLive reports whether the entry is a value that has not expired.
 func (e *Entry) IsLive(now int64) bool { return !e.Cleared && (e.Expires == 0 || e.Expires > now) }
+
+// BodySize returns the length of the message's body. Size is that of the whole encoded message.
+func (e *Entry) BodySize() int { return int(e.bodySize) }
 
 // InMemory returns the entry's encoded message, or nil if that is only on disk.
 func (e *Entry) InMemory() []byte { return e.encoded }

@@ -169,7 +169,11 @@ func TestRetainedValues(t *testing.T) {
 	same(t, "a search", o.column("topic", "retained", "search", "A.B"), []string{"/topic/a.b"})
 	has(t, get[object](o, "retained/value", "topic", "/topic/a.b", "body_bytes", "4"), object{"body": "at a", "size": 6, "truncated": true, "retain": true})
 	o.post("retained/clear", object{"topic": "/topic/a"})
+	has(t, list[object](o, "retained")[0], object{"topic": "/topic/a.b", "size": 6})
 	g.Crash()
+	restored := list[object](o, "retained")[0]
+	has(t, restored, object{"topic": "/topic/a.b", "size": 6})
+	same(t, "whether the stored size counts the topic too", restored["bytes"].(float64) > float64(len("a/b")+len("at a/b")), true)
 	for _, topic := range []string{"/topic/a", "/topic/>", "/topic/b", "/queue/c"} {
 		o.refused(query("retained/value", "topic", topic), nil, 404, "not found")
 	}

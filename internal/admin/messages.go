@@ -236,6 +236,7 @@ func (r *request) publish(out *outgoing) (any, error) {
 type retained struct {
 	Topic     string `json:"topic"`
 	MQTTTopic string `json:"mqtt_topic"`
+	Size      int    `json:"size"`
 	Bytes     int    `json:"bytes"`
 	Timestamp int64  `json:"timestamp"`
 	Expires   int64  `json:"expires"`
@@ -248,7 +249,7 @@ func listRetained(r *request) (any, error) {
 		return hits(found, func(v core.RetainedInfo) string { return v.Topic.String() }), nil
 	}
 	return searchedNames(r, find, func(v core.RetainedInfo) retained {
-		return retained{v.Topic.String(), mqttTopic(v.Topic), v.Size, v.Timestamp, v.Expires, v.Copy}
+		return retained{v.Topic.String(), mqttTopic(v.Topic), v.BodySize, v.Size, v.Timestamp, v.Expires, v.Copy}
 	})
 }
 

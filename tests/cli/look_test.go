@@ -26,7 +26,7 @@ func TestListsAndStatus(t *testing.T) {
 	g.trestle("status", "--json").ok(`"role":"active"`)
 	lacks(t, g.trestle("destinations", "--kind", "queue").ok("NAME DEPTH UNACKED", "/queue/jobs 3 1"), "/topic/")
 	lacks(t, g.trestle("clients", "--search", "billing").ok("billing stomp/1.2 127.0.0.1:", "/queue/jobs"), "sensor-7")
-	g.trestle("retained").ok("TOPIC SIZE", "/topic/plant.7")
+	g.trestle("retained").ok("TOPIC SIZE", "/topic/plant.7 4B")
 	g.trestle("browse", "jobs").ok("unacked 5B first", "ready 6B second", `\xfflong`, "…")
 	lacks(t, g.trestle("browse", "$queue/jobs", "--full", "--selector", "region = 'us'").ok("header region:us", strings.Repeat("long", 30)), "first")
 	g.trestle("browse", "absent").fails("not found", "trestle destinations")

@@ -104,6 +104,7 @@ func TestAnOpenRetainedValueFollowsItsChanges(t *testing.T) {
 	device := g.MQTT(gatewaytest.MQTT5, "device")
 	device.Retain("door", "closed", 1)
 	b := open(t, g, "retained")
+	b.sees("tr", "door", " 6 B")
 	b.press("door")
 	b.sees(".body", "closed")
 	device.Retain("door", "opened", 1)

@@ -34,7 +34,7 @@
  *   count: number, scanned?: number, next?: string, hint?: string, ordinary?: number, undeliverable?: number, reason?: string,
  *   warnings?: (Preview & { count: number, subscription?: string })[],
  * }} Tally
- * @typedef {{ topic: string, bytes: number, timestamp: number, expires: number, copy: boolean }} Retained
+ * @typedef {{ topic: string, size: number, bytes: number, timestamp: number, expires: number, copy: boolean }} Retained
  * @typedef {{
  *   id: string, destination: string, mqtt_topic?: string, due: number, period: number, repeats: number, cron?: string, size: number, user: string,
  * }} Scheduled

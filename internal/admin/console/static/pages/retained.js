@@ -99,7 +99,7 @@ export function retainedPage(params, left) {
   /** @param {Retained[]} values */
   const list = (values) => table([
     { title: 'Topic', kind: 'main', cell: name },
-    { title: 'Stored', kind: 'number', cell: (v) => bytes(v.bytes) },
+    { title: 'Size', kind: 'number', cell: (v) => bytes(v.size) },
     { title: 'Age', kind: 'number', cell: (v) => age(v.timestamp) },
     { title: 'Expires', kind: 'number', cell: (v) => (v.expires ? expiry(v.expires) : quiet('never')) },
     isAdmin() && { title: 'Actions', kind: 'controls', cell: (v) => button('Clear', () => clear(v.topic), 'small danger') },
