@@ -64,6 +64,8 @@ type Active struct {
 	// Foreign has the bridges to other makers' brokers.
 	Foreign *foreign.Set
 	Users   *auth.Manager
+	// Listeners returns the open listeners for clients.
+	Listeners func() []Listener
 	// Backup streams a copy of the store.
 	Backup         func(context.Context, io.Writer) error
 	MaxMessageSize int64

@@ -33,6 +33,7 @@ type status struct {
 
 // Figures are the part of the status that a standby lacks.
 type Figures struct {
+	Listeners   []Listener     `json:"listeners"`
 	Connections map[string]int `json:"connections"`
 	Queues      int            `json:"queues"`
 	Sessions    int            `json:"sessions"`
@@ -102,8 +103,8 @@ func (r *request) describeActive(s *status) {
 	stats := r.Broker.Admin().Stats()
 	s.Role = "active"
 	s.Figures = &Figures{
-		Connections: map[string]int{},
-		Queues:      stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
+		Listeners: r.Listeners(), Connections: map[string]int{},
+		Queues: stats.Queues, Sessions: stats.Sessions, Retained: stats.Retained, Scheduled: stats.Scheduled,
 		CountedSince: stats.Since, Published: stats.Published, Delivered: stats.Delivered, Expired: stats.Expired, DeadLettered: stats.DeadLettered,
 		Dropped: stats.Dropped, Refused: map[string]int64{},
 		BacklogMessages: stats.BacklogMessages, BacklogBytes: stats.BacklogBytes,

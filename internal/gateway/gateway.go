@@ -156,7 +156,7 @@ func (g *Gateway) serving() *admin.Active {
 	if t != nil && (g.group == nil || g.group.Leadership().State == sql.Self) {
 		return &admin.Active{
 			Broker: t.broker, Network: t.network.Load(), Foreign: t.foreign, Users: t.users, Backup: t.store.Write, Enter: t.enter,
-			MaxMessageSize: g.settings.Load().Limits.MaxMessageSize,
+			MaxMessageSize: g.settings.Load().Limits.MaxMessageSize, Listeners: t.clientListeners,
 		}
 	}
 	return nil

@@ -8,8 +8,12 @@
 /**
  * @typedef {{ name: string, version: string, store: string, started: number, now: number, user: string, admin: boolean, logged_in: boolean }} About
  * @typedef {{ kind: string, subject: string, text: string }} Trouble
+ * @typedef {{
+ *   scheme: string, host: string, port: number, tls: boolean, loopback: boolean, mounted: boolean,
+ *   needs_proxy: boolean, needs_login: boolean, needs_certificate: boolean,
+ * }} Listener
  * @typedef {About & {
- *   role: 'active', connections: Record<string, number>, queues: number, sessions: number, retained: number, scheduled: number,
+ *   role: 'active', listeners: Listener[], connections: Record<string, number>, queues: number, sessions: number, retained: number, scheduled: number,
  *   counted_since: number, published: number, delivered: number, expired: number, dead_lettered: number,
  *   dropped: Record<string, number>, refused: Record<string, number>,
  *   backlog_messages: number, backlog_bytes: number, disk_free: number | null, troubles: Trouble[], trouble_counts: Record<string, number>,

@@ -9,6 +9,7 @@ import { sinceStart } from '../parts/counted.js';
 import { ask } from '../parts/dialog.js';
 import { Listing } from '../parts/listing.js';
 import { subscriptionList } from '../parts/subscriptions.js';
+import { suggestion } from '../parts/suggestion.js';
 import { disclosure, flip, table } from '../parts/table.js';
 import { badge, button, code, empty, facts, figure, heading, quiet } from '../parts/widgets.js';
 
@@ -64,7 +65,7 @@ export function clientsPage(params, left) {
     view: () => [
       heading('Clients', 'Who is connected now. Open one for its address and subscriptions.'),
       listing.view('Search by id, address or user', list, () => empty('client', 'No client is connected',
-        'Point a STOMP, MQTT or JMS client at this gateway, or try:', code('trestle sub stomp://localhost:61613 /queue/jobs'))),
+        'A client shows here while it is connected.', suggestion('sub', '/queue/jobs'))),
       sinceStart('Dropped counts', 'since the subscription or session was made'),
     ],
   };

@@ -9,8 +9,9 @@ import { shorten } from '../lib/text.js';
 import { sinceStart } from '../parts/counted.js';
 import { Listing } from '../parts/listing.js';
 import { sendButton } from '../parts/send.js';
+import { suggestion } from '../parts/suggestion.js';
 import { table } from '../parts/table.js';
-import { badge, code, destinationLink, empty, figure, heading, quiet } from '../parts/widgets.js';
+import { badge, destinationLink, empty, figure, heading, quiet } from '../parts/widgets.js';
 
 /** @param {string} name */
 export const pathOf = (name) => name.replace(/^\/(queue|topic)\//, '') || name;
@@ -77,7 +78,7 @@ export function queuesPage(params, left) {
     view: () => [
       heading('Queues', 'A queue keeps each message until one consumer acknowledges it.', isAdmin() && sendButton()),
       listing.view('Search queues', (queues) => queueTable(queues, listing.order('name')), () => empty('queue', 'No queues yet',
-        'A queue is made by its first message or consumer:', code('trestle pub stomp://localhost:61613 /queue/jobs hello'))),
+        'A queue is made by its first message or consumer.', suggestion('pub', '/queue/jobs hello'))),
       queueFootnote(),
     ],
   };
@@ -94,7 +95,7 @@ export function topicsPage(params, left) {
     view: () => [
       heading('Topics', 'Those with a subscriber or a recent message. Dequeued counts every copy.', isAdmin() && sendButton()),
       listing.view('Search topics', (topics) => topicTable(topics, listing.order('name')), () => empty('topic', 'No topics yet',
-        'A topic shows here once it is subscribed or published to:', code('trestle pub mqtt://localhost:1883 plant/7/temp 21.5'))),
+        'A topic shows here once it is subscribed or published to.', suggestion('pub', '/topic/plant.7.temp 21.5'))),
       topicFootnote(),
     ],
   };

@@ -9,7 +9,8 @@ import { chart } from '../parts/chart.js';
 import { sinceStart } from '../parts/counted.js';
 import { icon } from '../parts/icons.js';
 import { sendButton } from '../parts/send.js';
-import { badge, button, card, code, empty, facts, figure, heading, quiet } from '../parts/widgets.js';
+import { suggestion } from '../parts/suggestion.js';
+import { badge, button, card, empty, facts, figure, heading, quiet } from '../parts/widgets.js';
 
 const fewTroubles = 4;
 
@@ -127,8 +128,8 @@ export function overviewPage() {
     }
     if (gateway.error) return undefined;
     if (published + queues + sum(connections) === 0) {
-      return h('section.card', null, empty('send', 'Ready for a first message', 'Connect a STOMP, MQTT or JMS client, or try this in a terminal:',
-        code('trestle pub stomp://localhost:61613 /queue/jobs hello')));
+      return h('section.card', null, empty('send', 'Ready for a first message', 'No client is connected, and nothing has been published.',
+        suggestion('pub', '/queue/jobs hello')));
     }
     return h('p.card.well', null, icon('check'), h('strong', null, 'All is well.'), quiet('No link is down, no queue is piling up, and there are no dead letters.'));
   }
