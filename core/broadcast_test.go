@@ -33,9 +33,9 @@ func leaveBroadcastSessions(r *rig) {
 }
 
 // beginBroadcast returns the publisher, once the first commit is over and before the copies are stored.
-func beginBroadcast(r *rig) *Client {
+func beginBroadcast(r *rig, serial int) *Client {
 	c := r.connect()
-	must(r.t, c.Publish(addressOf(r.t, c, "/topic/all"), numberedMessage(0, externalSize)))
+	must(r.t, c.Publish(addressOf(r.t, c, "/topic/all"), numberedMessage(serial, externalSize)))
 	c.endBatch()
 	pass(r.disk.lag() * 3 / 2)
 	if r.count(record.SpacePart) == 0 {
@@ -58,7 +58,7 @@ func depthsOfSessions(r *rig) string {
 func TestOtherProducersPassABroadcastButNotInItsQueues(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
 		leaveBroadcastSessions(r)
-		publisher := beginBroadcast(r)
+		publisher := beginBroadcast(r, 0)
 		send(r.t, r.connect(), "/topic/last", 1, numberedMessage(1, 10))
 		if r.count(record.SpacePart) == 0 || !publisher.isBehind() {
 			r.t.Error("another producer was confirmed only after the whole broadcast, or its publisher before that")
@@ -72,21 +72,29 @@ func TestOtherProducersPassABroadcastButNotInItsQueues(t *testing.T) {
 	})
 }
 
-func TestABroadcastAndASplitCommitAreEachWholeAtEveryCrash(t *testing.T) {
+func TestBroadcastsAndASplitCommitAreEachWholeAtEveryCrash(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
 		leaveBroadcastSessions(r)
 		tx, outcomes := prepareSplit(r), ""
+		broadcasts := 1
 		for _, left := range storesDuring(r, func() {
-			publisher := beginBroadcast(r)
+			first := beginBroadcast(r, 0)
+			second := beginBroadcast(r, 1)
 			must(r.t, tx.Commit())
 			must(r.t, tx.client.Sync())
-			must(r.t, publisher.Sync())
+			must(r.t, first.Sync())
+			must(r.t, second.Sync())
 		}) {
 			r.kill()
 			r.start(left, r.cfg, r.disk.lag)
-			if got, want := depthsOfSessions(r), fmt.Sprint(map[int]int{1: broadcastSessions}); got != want {
+			if depthsOfSessions(r) != fmt.Sprint(map[int]int{broadcasts: broadcastSessions}) {
+				broadcasts++
+			}
+			if got, want := depthsOfSessions(r), fmt.Sprint(map[int]int{broadcasts: broadcastSessions}); got != want {
 				r.t.Fatalf("after a crash the sessions by depth are %s, want %s", got, want)
 			}
+			in, _ := r.openSession(strconv.Itoa(lastSession), time.Hour, 1)
+			checkSerials(r.t, in.consume(r.t), broadcasts)
 			depths := 0
 			for _, queue := range splitQueues {
 				depths += int(r.findQueue(name.Parse(queue)).Status().Depth)
@@ -96,9 +104,31 @@ func TestABroadcastAndASplitCommitAreEachWholeAtEveryCrash(t *testing.T) {
 				outcomes += outcome
 			}
 		}
+		if broadcasts != 2 {
+			r.t.Errorf("after the last crash the sessions have %d broadcasts, want 2", broadcasts)
+		}
 		if want := fmt.Sprintf("0 1 0;%d 0 0;", len(splitQueues)*splitMessages); outcomes != want {
 			r.t.Errorf("the transaction's copies, its acknowledged message and the parts were %s, want %s", outcomes, want)
 		}
+	})
+}
+
+func TestOtherProducersPassSeveralBroadcastsWhichKeepTheirOrder(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		leaveBroadcastSessions(r)
+		first := beginBroadcast(r, 0)
+		second := beginBroadcast(r, 1)
+		send(r.t, r.connect(), "/topic/last", 1, numberedMessage(2, 10))
+		if !first.isBehind() || !second.isBehind() {
+			r.t.Error("another producer was confirmed only after a whole broadcast")
+		}
+		must(r.t, second.Sync())
+		must(r.t, first.Sync())
+		if got, want := depthsOfSessions(r), fmt.Sprint(map[int]int{2: lastSession, 3: 1}); got != want || r.count(record.SpacePart) != 0 {
+			r.t.Errorf("when both were confirmed, the sessions by depth were %s, want %s", got, want)
+		}
+		in, _ := r.openSession(strconv.Itoa(lastSession), time.Hour, 1)
+		checkSerials(r.t, in.consume(r.t), 3)
 	})
 }
 
@@ -118,7 +148,7 @@ func TestTheGatewaysOwnWriterWaitsForItsBroadcast(t *testing.T) {
 func TestASalvageWithoutABroadcastsMarkerKeepsTheCopiesThatWereStored(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
 		leaveBroadcastSessions(r)
-		left := storesDuring(r, func() { must(r.t, beginBroadcast(r).Sync()) })[1]
+		left := storesDuring(r, func() { must(r.t, beginBroadcast(r, 0).Sync()) })[1]
 		var damage storage.Batch
 		damage.Delete(record.PartsCompleteKey)
 		must(r.t, left.Commit(&damage))
@@ -132,7 +162,7 @@ func TestASalvageWithoutABroadcastsMarkerKeepsTheCopiesThatWereStored(t *testing
 func TestSessionsThatEndDuringABroadcastLeaveNothing(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
 		leaveBroadcastSessions(r)
-		publisher := beginBroadcast(r)
+		publisher := beginBroadcast(r, 0)
 		w := r.newWriter()
 		r.mu.Lock()
 		for _, s := range r.sessions {

@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"slices"
+
 	"github.com/trestle-mq/trestle/core/record"
 	"github.com/trestle-mq/trestle/storage"
 )
@@ -9,7 +11,7 @@ import (
 // producer, so its commit only lists them in part records, as that of a split commit does. That makes the message durable.
 // Later commits, which other producers share, then store the copies one part at a time.
 //
-// Each queue keeps its order, because a commit that has another message for the queue stores the queue's part first.
+// Each queue keeps its order, because a commit that has another message for the queue stores the queue's parts first.
 
 const (
 	// A message is a broadcast if it has at least minBroadcastTargets, and if at most maxBroadcastBytes of it go into each part.
@@ -17,19 +19,24 @@ const (
 	maxBroadcastBytes   = 4 << 10
 	// broadcastPartWeight keeps the commit of a part to a few milliseconds.
 	broadcastPartWeight = 512 << 10
+	// maxBroadcasts bounds the memory of the unfinished ones. A further message's copies are all stored at once.
+	maxBroadcasts = 16
 )
 
 // A Broadcast is the copies of one message that are listed in the store, and have yet to be added to their queues.
-// An Env has one at a time, which belongs to the goroutine that is writing a commit.
+// It belongs to the goroutine that is writing a commit.
 type Broadcast struct {
 	parts []*broadcastPart
 	left  int // counts the parts that are not done
 }
 
 type broadcastPart struct {
+	of     *Broadcast
 	id     uint64
 	list   record.Part
 	queues []*Queue // are in the order of the list
+	// after has the parts of earlier broadcasts that have a copy for one of its queues.
+	after  []*broadcastPart
 	weight int
 	isDone bool
 }
@@ -39,7 +46,8 @@ func (b *Broadcast) Parts() int { return len(b.parts) }
 
 // mayBroadcast reports whether a message's copies for absent sessions are to be put off.
 func (c *Commit) mayBroadcast(m *storedMessage, targets []Target) bool {
-	return len(targets) >= minBroadcastTargets && len(m.encoded) <= maxBroadcastBytes && c.env.broadcast == nil && !c.isSplit()
+	hasRoom := len(c.env.broadcasts) < maxBroadcasts && !c.isSplit()
+	return len(targets) >= minBroadcastTargets && len(m.encoded) <= maxBroadcastBytes && hasRoom
 }
 
 // isAbsent reports whether the queue is a subscriber's own, and nobody is waiting for its messages.
@@ -47,12 +55,16 @@ func (q *Queue) isAbsent() bool { return !q.config.Shared && !q.config.Verbatim 
 
 func (b *Broadcast) list(q *Queue, m *storedMessage, flags *record.Flags) {
 	if len(b.parts) == 0 || b.parts[len(b.parts)-1].weight >= broadcastPartWeight {
-		b.parts = append(b.parts, new(broadcastPart))
+		b.parts = append(b.parts, &broadcastPart{of: b})
 	}
 	p := b.parts[len(b.parts)-1]
 	p.list.Add(m.encoded, m.external, q.ID(), flags)
 	p.queues = append(p.queues, q)
 	p.weight += len(m.encoded) + CopyWeight + queueWeight
+	earlier := q.stored.awaited
+	if earlier != nil && earlier != p && !slices.Contains(p.after, earlier) {
+		p.after = append(p.after, earlier)
+	}
 	q.stored.awaited = p
 }
 
@@ -66,7 +78,7 @@ func (c *Commit) beginBroadcast(b *Broadcast) {
 	// The marker names its last part, since a split commit may write others before this broadcast is done.
 	c.Batch.Put(record.PartsCompleteKey, record.AppendLastPart(c.Fields(), b.parts[len(b.parts)-1].id))
 	b.left = len(b.parts)
-	c.env.broadcast = b
+	c.env.broadcasts = append(c.env.broadcasts, b)
 }
 
 // AddPart stores the copies in one of a broadcast's parts, unless an earlier commit has had to.
@@ -76,7 +88,10 @@ func (c *Commit) addBroadcastPart(p *broadcastPart) {
 	if p.isDone {
 		return
 	}
-	queues := p.queues
+	for _, earlier := range p.after {
+		c.addBroadcastPart(earlier)
+	}
+	broadcast, queues := p.of, p.queues
 	part := storage.Record{Key: record.Key(record.SpacePart, p.id), Value: p.list.Data}
 	p.end()
 	_ = c.addCopies(part, func(uint64) *Queue { // The part has never left memory, so it cannot be damaged.
@@ -84,16 +99,18 @@ func (c *Commit) addBroadcastPart(p *broadcastPart) {
 		queues = queues[1:]
 		return next
 	})
-	c.env.broadcast.left--
-	if c.env.broadcast.left == 0 {
+	broadcast.left--
+	c.env.broadcasts = slices.DeleteFunc(c.env.broadcasts, func(b *Broadcast) bool { return b.left == 0 })
+	if len(c.env.broadcasts) == 0 {
 		c.Batch.Delete(record.PartsCompleteKey)
-		c.env.broadcast = nil
 	}
 }
 
 func (p *broadcastPart) end() {
 	for _, q := range p.queues {
-		q.stored.awaited = nil
+		if q.stored.awaited == p {
+			q.stored.awaited = nil
+		}
 	}
 	*p = broadcastPart{isDone: true}
 }

@@ -30,7 +30,7 @@ const (
 // storedState is a queue as the commit that is being written sees it, which is ahead of what consumers see.
 type storedState struct {
 	pending     *pendingAppend // its part of that commit, or nil
-	awaited     *broadcastPart // has a copy that comes before any other message, or is nil
+	awaited     *broadcastPart // has the last of the copies that come before any other message, or is nil
 	depth, size int64
 	defined     bool // the store has its definition, or for a buffer its tombstone
 	deleted     bool // the garbage collector has its records

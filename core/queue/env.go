@@ -72,8 +72,8 @@ type Env struct {
 	reads    chan struct{} // has a token for each read of the store under way
 	spilling sync.Map      // the ids of the buffers that have records in the store
 
-	lastRules atomic.Pointer[Rules]
-	broadcast *Broadcast // is nil unless one is unfinished
+	lastRules  atomic.Pointer[Rules]
+	broadcasts []*Broadcast // are the unfinished ones, the oldest first
 
 	dirtyMu sync.Mutex
 	dirty   []*Queue // those with progress that no commit has taken yet

@@ -40,10 +40,10 @@ func (c *Commit) SplitAfter(room int) { c.weight = max(c.weight, maxCommitWeight
 func (c *Commit) splitOff(q *Queue, m *storedMessage, flags *record.Flags) {
 	if c.split == nil {
 		c.split = &split{queues: map[uint64]*Queue{}}
-		if c.env.broadcast != nil {
-			c.split.adopt(c.env.broadcast)
-			c.env.broadcast = nil
+		for _, b := range c.env.broadcasts {
+			c.split.adopt(b)
 		}
+		c.env.broadcasts = nil
 	}
 	s := c.split
 	c.ensureDefined(q) // a start must find the queue
@@ -167,9 +167,8 @@ func (c *Commit) dropPart(id uint64) error {
 	return c.sync()
 }
 
-// FinishSplitCommit completes or undoes the split commit, and completes the broadcast, that the last run has left.
-// It is called once the
-// queues are restored, and before the commit log starts. find returns the queue that has an id, or nil.
+// FinishSplitCommit completes or undoes the split commit, and completes the broadcasts, that the last run has left.
+// It is called once the queues are restored, and before the commit log starts. find returns the queue that has an id, or nil.
 func (env *Env) FinishSplitCommit(find func(id uint64) *Queue) error {
 	var complete, incomplete []uint64
 	var lastComplete uint64
