@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // A Store keeps records in the order of their keys.
@@ -94,6 +95,7 @@ func IDRange(space uint8, id uint64) (first, last Key) {
 
 // Append appends the encoded key to dst. Encoded keys sort in the same order as keys.
 func (k Key) Append(dst []byte) []byte {
+	dst = slices.Grow(dst, KeySize)
 	dst = binary.BigEndian.AppendUint64(append(dst, k.Space), k.ID)
 	return binary.BigEndian.AppendUint64(append(dst, k.Lane), k.Seq)
 }

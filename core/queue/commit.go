@@ -3,6 +3,7 @@ package queue
 import (
 	"bytes"
 	"slices"
+	"sync"
 
 	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
@@ -23,8 +24,6 @@ const (
 	maxCommitWeight = 24 << 20
 	CopyWeight      = 32
 	queueWeight     = 512
-
-	maxSpareAppends = 64
 )
 
 // storedState is a queue as the commit that is being written sees it, which is ahead of what consumers see.
@@ -44,7 +43,6 @@ type Commit struct {
 
 	env           *Env
 	appends       []*pendingAppend
-	spare         []*pendingAppend
 	dirty         []*Queue
 	released      []uint64 // the external bodies that have lost a user
 	spilledBodies map[*byte]*spilledBody
@@ -285,9 +283,7 @@ func (c *Commit) dispatch(s *Scratch) {
 			a.queue.mu.Unlock()
 		}
 		a.reset()
-		if len(c.spare) < maxSpareAppends {
-			c.spare = append(c.spare, a)
-		}
+		appendPool.Put(a)
 	}
 	clear(c.appends)
 	c.appends = c.appends[:0]
@@ -296,13 +292,22 @@ func (c *Commit) dispatch(s *Scratch) {
 // A pendingAppend is one queue's part of one commit. Its methods take the queue's lock where they need it.
 type pendingAppend struct {
 	queue       *Queue
-	open        chunk    // is being filled; its memory is used again from commit to commit
-	aside       []chunk  // the open chunks of other bands
-	sealed      []*chunk // have been written, and are to be made visible
+	open        chunk   // is being filled; its memory is used again from commit to commit
+	aside       []chunk // the open chunks of other bands
+	sealed      []sealedChunk
 	progressed  []*chunk // have had their progress written
 	count, size int64
 	expires     int64 // the earliest expiry of its messages
 	lacksBodies bool  // some of its external bodies are only on disk, so consumers must read its chunks from there
+}
+
+var appendPool = sync.Pool{New: func() any { return new(pendingAppend) }}
+
+// A sealedChunk has been written, and is to be made visible.
+type sealedChunk struct {
+	band   *band
+	end    uint64 // is the position after its last message
+	cached *chunk // is nil if the chunk is only on disk, and is read when a consumer reaches it
 }
 
 // appendTo returns a queue's part of the commit, which is begun if need be.
@@ -310,12 +315,7 @@ func (c *Commit) appendTo(q *Queue) *pendingAppend {
 	if q.stored.pending != nil {
 		return q.stored.pending
 	}
-	var a *pendingAppend
-	if last := len(c.spare) - 1; last >= 0 {
-		a, c.spare = c.spare[last], c.spare[:last]
-	} else {
-		a = new(pendingAppend)
-	}
+	a := appendPool.Get().(*pendingAppend)
 	a.queue, q.stored.pending = q, a
 	c.appends = append(c.appends, a)
 	c.weight += queueWeight
@@ -373,15 +373,16 @@ func (a *pendingAppend) seal(c *Commit) {
 		return
 	}
 	b := open.band
-	ch := &chunk{band: b, unsettled: open.unsettled, available: open.available, stored: true}
-	ch.First = b.next
-	b.next += uint64(len(open.Slots))
-	c.Batch.Insert(record.ChunkKey(q.ID(), b.priority, b.next-1), open.Data)
+	sealed := sealedChunk{band: b, end: b.next + uint64(len(open.Slots))}
+	c.Batch.Insert(record.ChunkKey(q.ID(), b.priority, sealed.end-1), open.Data)
 	if q.HasConsumer() && !a.lacksBodies { // only a queue with a consumer has use for the chunk in memory
-		ch.Slots, ch.Data, ch.BodyIDs = slices.Clone(open.Slots), open.takeData(), open.BodyIDs
+		ch := &chunk{band: b, unsettled: open.unsettled, available: open.available, stored: true}
+		ch.First, ch.Slots, ch.Data, ch.BodyIDs = b.next, slices.Clone(open.Slots), open.takeData(), open.BodyIDs
 		ch.bodies, ch.weight, ch.Accounts = open.bodies, open.weight, open.Accounts
+		sealed.cached = ch
 	}
-	a.sealed = append(a.sealed, ch)
+	b.next = sealed.end
+	a.sealed = append(a.sealed, sealed)
 	*open = chunk{Chunk: record.Chunk{Slots: open.Slots[:0], Data: open.Data[:0]}}
 }
 
@@ -477,14 +478,13 @@ func (a *pendingAppend) install() {
 		}
 		q.forgetIfIdle(ch)
 	}
-	for _, ch := range a.sealed {
-		b := ch.band
-		if ch.Data != nil {
-			b.push(ch)
-			q.addCached(ch.weight)
-		} else { // The chunk is only on disk, and is read when a consumer reaches it.
-			b.tail = ch.First + uint64(ch.unsettled)
-			b.emptyFrom = b.tail
+	for _, sealed := range a.sealed {
+		b := sealed.band
+		if sealed.cached != nil {
+			b.push(sealed.cached)
+			q.addCached(sealed.cached.weight)
+		} else {
+			b.tail, b.emptyFrom = sealed.end, sealed.end
 		}
 	}
 	if a.count > 0 {

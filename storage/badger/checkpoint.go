@@ -143,6 +143,10 @@ func (s *Store) copyToBadger(seg *segment) error {
 	if err != nil {
 		return err
 	}
+	values, err := seg.values()
+	if err != nil {
+		return err
+	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	txn, err := s.db.NewTransaction()
@@ -150,11 +154,12 @@ func (s *Store) copyToBadger(seg *segment) error {
 		return err
 	}
 	w := writer{db: s.db, txn: txn}
+	var hint btree.PathHint
 	defer func() { w.txn.Discard() }()
 	seg.index.Scan(func(at location) bool {
-		next, hasChanged := newer.Get(at)
+		next, hasChanged := newer.GetHint(at, &hint)
 		if !hasChanged || !next.deleted() {
-			err = s.copyChange(&w, seg, at)
+			err = s.copyChange(&w, values, at)
 		}
 		return err == nil
 	})
@@ -183,9 +188,11 @@ func (s *Store) markNewerChanges() (*btree.BTreeG[location], error) {
 	return index, s.mark.write(last)
 }
 
-func (s *Store) copyChange(w *writer, seg *segment, at location) error {
+func (s *Store) copyChange(w *writer, values segmentValues, at location) error {
 	key := at.key.Append(nil)
-	if !at.isNew {
+	// What a small value replaces is left to Badger's own compactions. To look it up would cost as much as the write.
+	isSmallValue := !at.deleted() && at.size < valueThreshold
+	if !at.isNew && !isSmallValue {
 		old, err := w.txn.Get(key)
 		switch {
 		case err == nil:
@@ -199,12 +206,12 @@ func (s *Store) copyChange(w *writer, seg *segment, at location) error {
 	if at.deleted() {
 		return w.write(0, func(txn *badgerdb.Txn) error { return txn.Delete(key) })
 	}
-	sealed, err := seg.sealedValue(at)
+	sealed, err := values.sealed(at)
 	if err != nil {
 		return err
 	}
 	if _, err := storage.Unseal(at.key, sealed); err != nil {
-		return fmt.Errorf("%s: %w", seg.file.Name(), err)
+		return fmt.Errorf("%s: %w", values.in.file.Name(), err)
 	}
 	return w.write(len(sealed), func(txn *badgerdb.Txn) error { return txn.Set(key, sealed) })
 }

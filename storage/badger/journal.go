@@ -155,21 +155,24 @@ func (g *segment) advance(number uint64, end int64) {
 
 // addToIndex indexes a batch that starts at offset in the file.
 func (g *segment) addToIndex(batch []byte, offset int64) {
+	// A batch's keys mostly rise within each space, so each search starts where the last in that space has ended.
+	var hints [8]btree.PathHint
 	for change := range storage.Changes(batch) {
 		g.changes++
+		hint := &hints[int(change.Key.Space)%len(hints)]
 		now := location{change.Key, offset + int64(change.Offset), uint32(len(change.Sealed)), change.Op == storage.OpInsert}
 		if change.Op == storage.OpDelete {
 			// A record that only this segment has held needs no tombstone.
-			before, found := g.index.Delete(now)
+			before, found := g.index.DeleteHint(now, hint)
 			if !found || !before.isNew {
-				g.index.Set(now)
+				g.index.SetHint(now, hint)
 			}
 			continue
 		}
-		before, found := g.index.Set(now)
+		before, found := g.index.SetHint(now, hint)
 		if found && before.isNew != now.isNew {
 			now.isNew = before.isNew
-			g.index.Set(now)
+			g.index.SetHint(now, hint)
 		}
 	}
 }
@@ -250,6 +253,31 @@ func (g *segment) sealedValue(at location) ([]byte, error) {
 		return nil, fmt.Errorf("read %s: %w", g.file.Name(), err)
 	}
 	return sealed, nil
+}
+
+// segmentValues reads all the values of a sealed segment.
+type segmentValues struct {
+	in       *segment
+	contents []byte // contents is the whole segment, or nil if each value is read by itself.
+}
+
+// values reads the segment in one go if that is cheaper than a system call for each value.
+func (g *segment) values() (segmentValues, error) {
+	const bytesPerCall = 4 << 10 // A call costs about as much as a copy of so many bytes.
+	v := segmentValues{in: g}
+	if g.end > 2*segmentSize || g.end > int64(g.index.Len())*bytesPerCall {
+		return v, nil
+	}
+	var err error
+	v.contents, err = g.sealedValue(location{size: uint32(g.end)})
+	return v, err
+}
+
+func (v segmentValues) sealed(at location) ([]byte, error) {
+	if v.contents == nil {
+		return v.in.sealedValue(at)
+	}
+	return v.contents[at.offset:][:at.size], nil
 }
 
 // reset empties the segment for another turn. It keeps the room that this turn has needed.

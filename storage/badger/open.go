@@ -105,13 +105,16 @@ func (s *Store) open() error {
 
 func (s *Store) badgerDir() string { return filepath.Join(s.dir, badgerFolder) }
 
+// valueThreshold is the size from which Badger keeps a value in a value log, and not in the tree.
+const valueThreshold = 128
+
 // memtableSize is a variable so that tests can reach a flush and a compaction with little data.
 var memtableSize int64 = 8 << 20
 
 func (s *Store) openBadger() (err error) {
 	settings := badgerdb.DefaultOptions(s.badgerDir()).
 		WithDetectConflicts(false).WithMetricsEnabled(false).WithBlockCacheSize(0).
-		WithValueThreshold(128).WithValueLogFileSize(valueLogSize).
+		WithValueThreshold(valueThreshold).WithValueLogFileSize(valueLogSize).
 		WithMemTableSize(memtableSize).WithBaseTableSize(memtableSize / 4).WithNumMemtables(2).
 		WithNumLevelZeroTables(2).WithNumLevelZeroTablesStall(8).WithNumCompactors(2)
 	// A compaction builds its tables in memory, so tables stay small at every level.

@@ -3,6 +3,7 @@ package badger
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
 	"github.com/tidwall/btree"
@@ -184,6 +185,9 @@ func (p *page) add(key storage.Key, sealed []byte) error {
 		return err
 	}
 	record := storage.Record{Key: key, Value: value}
+	if len(p.records) == cap(p.records) {
+		p.records = slices.Grow(p.records, len(p.records)) // Growing by append would copy a large page five times over.
+	}
 	p.records = append(p.records, record)
 	p.room -= record.Size()
 	return nil
