@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"strings"
 	"sync/atomic"
 
@@ -56,7 +57,7 @@ func destinationOf(q *queue.Queue) *destination { return q.Owner().(*destination
 
 // add completes a destination of which the caller has set the fields that never change, and applies the policies to it.
 // It has a name if it is a named queue, and otherwise a label. The caller holds b.mu, unless the destination is a buffer.
-func (b *Broker) add(d *destination, id uint64, n name.Name, label string) *destination {
+func (b *Broker) add(d *destination, id uint64, n name.Name, label fmt.Stringer) *destination {
 	d.broker = b
 	d.Init(b.queues, queue.Config{
 		Properties: propertiesOf[d.kind], ID: id, Name: n, Label: label, Owner: d,
@@ -72,7 +73,7 @@ func (b *Broker) add(d *destination, id uint64, n name.Name, label string) *dest
 }
 
 func (b *Broker) newBuffer(label string) *destination {
-	return b.add(&destination{kind: record.KindBuffer}, b.ids.Next(), name.Name{}, label)
+	return b.add(&destination{kind: record.KindBuffer}, b.ids.Next(), name.Name{}, queue.Text(label))
 }
 
 func (d *destination) isNamed() bool   { return d.kind == record.KindNamed }

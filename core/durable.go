@@ -225,10 +225,14 @@ func (c *Client) DeleteDurable(title string) error {
 	return nil
 }
 
+// String names the subscription in logs.
+func (s *durableSubscription) String() string {
+	return fmt.Sprintf("durable subscription %.100q of %.100q", s.name, s.clientID)
+}
+
 // newDurable makes the destination of a durable subscription, and binds it. The caller holds b.mu.
 func (b *Broker) newDurable(id uint64, s *durableSubscription) *destination {
-	label := fmt.Sprintf("durable subscription %.100q of %.100q", s.name, s.clientID)
-	d := b.add(&destination{kind: record.KindDurable, durable: s}, id, name.Name{}, label)
+	d := b.add(&destination{kind: record.KindDurable, durable: s}, id, name.Name{}, s)
 	if b.durables[s.clientID] == nil {
 		b.durables[s.clientID] = map[string]*destination{}
 	}

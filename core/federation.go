@@ -228,7 +228,7 @@ func (w *BridgeWriter) NewOutbox(label string) *queue.Queue {
 	b := w.broker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	d := b.add(&destination{kind: record.KindOutbox}, b.ids.Next(), name.Name{}, label)
+	d := b.add(&destination{kind: record.KindOutbox}, b.ids.Next(), name.Name{}, queue.Text(label))
 	w.stage(d.define(record.QueueDef{Name: label}))
 	return &d.Queue
 }

@@ -22,7 +22,7 @@ func (b *Broker) namedQueue(n name.Name) *destination {
 // newNamedQueue makes a queue, and attaches the subscriptions that reach it by a wildcard.
 func (b *Broker) newNamedQueue(id uint64, n name.Name) *destination {
 	isWildcard := n.IsFilter() && b.FeedOf(n) == nil && !n.IsBridge()
-	d := b.add(&destination{kind: record.KindNamed, isWildcard: isWildcard}, id, n, "")
+	d := b.add(&destination{kind: record.KindNamed, isWildcard: isWildcard}, id, n, nil)
 	b.named.Set(n.Path, d)
 	if n.IsOutbound() {
 		d.outbound = new(outboundQueue)

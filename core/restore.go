@@ -102,7 +102,7 @@ func (b *Broker) restoreDestination(r storage.Record) error {
 		}
 		d = b.newDurable(r.Key.ID, durable)
 	default:
-		d = b.add(&destination{kind: record.KindOutbox}, r.Key.ID, name.Name{}, def.Name)
+		d = b.add(&destination{kind: record.KindOutbox}, r.Key.ID, name.Name{}, queue.Text(def.Name))
 	}
 	d.MarkDefined()
 	owner, err := access.Restore(def.User, def.UserDetails)

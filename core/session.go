@@ -118,6 +118,9 @@ func (s *Session) whenLeft() <-chan struct{} {
 	return s.left
 }
 
+// String names the session in logs.
+func (s *Session) String() string { return "session " + strconv.Quote(s.id) }
+
 // destinationOrNil may be called on nil.
 func (s *Session) destinationOrNil() *destination {
 	if s == nil {
@@ -133,7 +136,7 @@ func (b *Broker) newSession(id string, persistent bool, queueID uint64) *Session
 	if persistent {
 		kind = record.KindSession
 	}
-	s.dest = b.add(&destination{kind: kind, session: s}, queueID, name.Name{}, "session "+strconv.Quote(id))
+	s.dest = b.add(&destination{kind: kind, session: s}, queueID, name.Name{}, s)
 	b.sessions[id] = s
 	return s
 }
@@ -413,6 +416,9 @@ func (s *Session) HasHandshake(dir Direction, id uint16) bool {
 // Handshakes returns the packet ids of the unfinished handshakes, the oldest first.
 func (s *Session) Handshakes(dir Direction) []uint16 {
 	ranks := s.handshakes[dir]
+	if len(ranks) == 0 {
+		return nil // Even an empty sort would allocate, at every login.
+	}
 	return slices.SortedFunc(maps.Keys(ranks), func(a, b uint16) int { return cmp.Compare(ranks[a], ranks[b]) })
 }
 

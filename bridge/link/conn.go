@@ -42,7 +42,6 @@ type Conn struct {
 	closed chan struct{}
 
 	hasPreamble bool
-	helloTimer  *time.Timer
 
 	// Attach sets these.
 	link     *Link
@@ -74,14 +73,13 @@ func (env *Env) Accept(socket *transport.Conn, helloTimeout time.Duration) (join
 
 // run serves the connection, closes it, and returns why it has ended.
 func (c *Conn) run(helloTimeout time.Duration) error {
-	c.helloTimer = time.AfterFunc(helloTimeout, func() {
-		c.Socket.Interrupt(fmt.Errorf("the peer did not answer as a bridge within %s", helloTimeout))
+	c.Socket.AwaitLogin(helloTimeout, func(within time.Duration) error {
+		return fmt.Errorf("the peer did not answer as a bridge within %s", within)
 	})
 	if c.Bridge != nil {
 		c.send(c.hello().Append(wire.AppendPreamble(nil)))
 	}
 	err := c.Socket.Serve(c)
-	c.helloTimer.Stop()
 	if errors.Is(err, transport.ErrIdle) {
 		err = fmt.Errorf("nothing came for %s, the bridge's timeout", c.settings.Timeout)
 	}
@@ -242,7 +240,7 @@ func (c *Conn) join(payload []byte) error {
 	if err := c.env.Host.Join(c, &hello); err != nil {
 		return err
 	}
-	c.helloTimer.Stop()
+	c.Socket.LoggedIn()
 	c.Socket.SetIdleTimeout(c.settings.Timeout)
 	return nil
 }

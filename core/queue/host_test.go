@@ -179,7 +179,7 @@ func (h *host) newQueue(properties queue.Properties) *queue.Queue {
 }
 
 func (h *host) initQueue(id uint64, properties queue.Properties) *queue.Queue {
-	config := queue.Config{Properties: properties, ID: id, Label: "backlog", Owner: h}
+	config := queue.Config{Properties: properties, ID: id, Label: queue.Text("backlog"), Owner: h}
 	if properties.Shared {
 		config.Name = name.OfQueue("jobs")
 	}

@@ -11,6 +11,7 @@
 package queue
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -71,9 +72,14 @@ type Config struct {
 	ID uint64
 	// Name is set for a queue that clients know by name. Any other has a Label, which is for people.
 	Name  name.Name
-	Label string
+	Label fmt.Stringer
 	Owner Owner
 }
+
+// Text is a Label that is written out already.
+type Text string
+
+func (t Text) String() string { return string(t) }
 
 // Rules are the settings of a queue that a reload may change.
 type Rules struct {
@@ -237,7 +243,7 @@ func (q *Queue) String() string {
 	if q.config.Name.Path != "" {
 		return q.config.Name.String()
 	}
-	return q.config.Label
+	return q.config.Label.String()
 }
 
 // SetRules replaces the queue's rules. If they lower its bound, the next dispatch drops what is past that.

@@ -295,7 +295,10 @@ func (t *term) afterHandshake(nc net.Conn, serve func(*transport.Conn)) func(*tr
 		} else {
 			_, err = nc.Read(nil)
 		}
-		stop()
+		wasClosed := !stop()
+		if err == nil && wasClosed {
+			err = net.ErrClosed
+		}
 		if err == nil {
 			cancel()
 			serve(conn)

@@ -71,8 +71,7 @@ func (c *connection) accept(request *packet.Connect) error {
 	if err != nil {
 		return err
 	}
-	c.connectTimer.Stop()
-	c.connectTimer = nil
+	c.conn.LoggedIn()
 	options := core.SessionOptions{ID: c.clientID, Fresh: request.CleanStart, Expiry: time.Duration(request.SessionExpiry) * time.Second}
 	if c.v5 == nil && !request.CleanStart {
 		options.Expiry = c.limits.SessionExpiry

@@ -74,14 +74,13 @@ type connection struct {
 	resumed  bool      // says that the session was there before this connection
 	v5       *version5 // is nil before MQTT 5
 
-	connectTimer *time.Timer
-	inflight     inflightTable
-	prefetch     int      // is how many deliveries may be unacknowledged
-	stuckPings   int      // counts the pings that found the prefetch window full, since the last acknowledgement
-	hasRetained  bool     // says that the client has published a retained message since its last SUBSCRIBE
-	deniedAt     int64    // is when a message that the ACL denied was last logged
-	inbound      *inbound // is made by the first PUBLISH
-	scratch      []byte   // is where replies are encoded
+	inflight    inflightTable
+	prefetch    int      // is how many deliveries may be unacknowledged
+	stuckPings  int      // counts the pings that found the prefetch window full, since the last acknowledgement
+	hasRetained bool     // says that the client has published a retained message since its last SUBSCRIBE
+	deniedAt    int64    // is when a message that the ACL denied was last logged
+	inbound     *inbound // is made by the first PUBLISH
+	scratch     []byte   // is where replies are encoded
 
 	// These are for the packets behind a PUBLISH that waits. See lookAhead.
 	disconnectAhead bool // says that a DISCONNECT is among them
@@ -104,13 +103,14 @@ type version5 struct {
 // Serve speaks MQTT on conn until that ends, and closes it. It may return sooner, as Conn.Run does.
 func (s *Server) Serve(conn *transport.Conn) {
 	c := &connection{server: s, limits: s.Limits.Load(), conn: conn}
-	timeout := c.limits.ConnectTimeout
 	c.client = s.Broker.Connect(c)
 	conn.SetFraming(transport.Framing{Split: firstPacketSize})
-	c.connectTimer = time.AfterFunc(timeout, func() {
-		conn.Interrupt(limit.ConnectTimeout.Errorf("no CONNECT packet came within %s; send it sooner, or raise limits.connect_timeout", timeout))
-	})
+	conn.AwaitLogin(c.limits.ConnectTimeout, noConnectWithin)
 	conn.Run(c, c.close)
+}
+
+func noConnectWithin(timeout time.Duration) error {
+	return limit.ConnectTimeout.Errorf("no CONNECT packet came within %s; send it sooner, or raise limits.connect_timeout", timeout)
 }
 
 func firstPacketSize(out []byte) int {
@@ -294,9 +294,6 @@ func (c *connection) checkFits(t packet.Type, reply []byte) error {
 
 // close ends the connection. The acknowledgements that are due leave first, and then the reason.
 func (c *connection) close(reason error) {
-	if c.connectTimer != nil {
-		c.connectTimer.Stop()
-	}
 	if !errors.Is(reason, transport.ErrDone) {
 		c.client.Lost(reason, c.abandon)
 	}

@@ -53,7 +53,7 @@ func (c *connection) connect(f *frame.Frame) error {
 	if err := c.login(f); err != nil {
 		return err
 	}
-	c.connectTimer.Stop()
+	c.conn.LoggedIn()
 	c.connected = true
 	c.client.Welcome()
 	c.conn.OnRoom(c.senders.Resume)

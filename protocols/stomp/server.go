@@ -67,8 +67,7 @@ type connection struct {
 	disconnectAhead bool // says that a DISCONNECT is among them
 	lookedAhead     int  // is how many bytes of the unconsumed input lookAhead has been through
 
-	connectTimer *time.Timer
-	beats        *heartBeats // is nil unless the client wants heart-beats
+	beats *heartBeats // is nil unless the client wants heart-beats
 
 	// Subscriptions are found by the client's id for them, and by the serial that begins their ack ids.
 	byID     map[string]*subscription
@@ -86,13 +85,14 @@ type connection struct {
 // Serve speaks STOMP on conn until that ends, and closes it. It may return sooner, as Conn.Run does.
 func (s *Server) Serve(conn *transport.Conn) {
 	c := &connection{server: s, conn: conn}
-	timeout := s.Limits.Load().ConnectTimeout
 	c.client = s.Broker.Connect(c)
 	conn.SetFraming(transport.Framing{Split: frame.Split, Text: true})
-	c.connectTimer = time.AfterFunc(timeout, func() {
-		conn.Interrupt(limit.ConnectTimeout.Errorf("no CONNECT frame came within %s; send it sooner, or raise limits.connect_timeout", timeout))
-	})
+	conn.AwaitLogin(s.Limits.Load().ConnectTimeout, noConnectWithin)
 	conn.Run(c, c.close)
+}
+
+func noConnectWithin(timeout time.Duration) error {
+	return limit.ConnectTimeout.Errorf("no CONNECT frame came within %s; send it sooner, or raise limits.connect_timeout", timeout)
 }
 
 // Handle implements transport.Handler.
@@ -199,7 +199,6 @@ func (c *connection) sendReceipt(f *frame.Frame) {
 
 // close ends the connection. The receipts that are due leave first, and then any ERROR frame.
 func (c *connection) close(reason error) {
-	c.connectTimer.Stop()
 	c.client.Lost(reason, nil) // After a DISCONNECT the client is closed already, and this does nothing.
 	c.closeClient()
 	if err := c.client.Sync(); err != nil {

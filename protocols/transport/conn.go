@@ -58,7 +58,7 @@ type Conn struct {
 	woken         bool    // says that Wake has been called, and the reader has not seen that yet
 	onRoom        func()
 	progress      chan struct{} // is made by whoever waits, and closed by signalProgress
-	idleTimer     *time.Timer
+	timeout       timeout
 	stallTimer    *time.Timer
 }
 
@@ -82,6 +82,9 @@ func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
 // RemoteIP returns the peer's address without its port.
 func (c *Conn) RemoteIP() netip.Addr {
+	if tcp, isDirect := c.socket.Conn.(*TCPConn); isDirect { // This saves making a net.Addr.
+		return tcp.remote.Addr().Unmap()
+	}
 	if tcp, ok := c.RemoteAddr().(*net.TCPAddr); ok {
 		return tcp.AddrPort().Addr().Unmap()
 	}
@@ -138,52 +141,6 @@ var epoch = time.Now()
 
 // clock returns a monotonic time in nanoseconds. It is never 0, so that 0 can mean "not set".
 func clock() int64 { return int64(time.Since(epoch)) | 1 }
-
-// SetIdleTimeout interrupts the connection once its reader has waited that long
-// for the peer. Time that the reader spends on the gateway's side does not count.
-func (c *Conn) SetIdleTimeout(timeout time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.idleTimer = time.AfterFunc(timeout, func() {
-		left := timeout
-		if since := c.waitingSince.Load(); since != 0 {
-			left -= time.Duration(clock() - since)
-		}
-		if left <= 0 {
-			c.Interrupt(ErrIdle)
-			return
-		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.idleTimer != nil {
-			c.idleTimer.Reset(left)
-		}
-	})
-}
-
-// InterruptIfStalled watches the output that is waiting now, and interrupts the connection if the peer stops taking it.
-func (c *Conn) InterruptIfStalled(reason error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stallTimer != nil || c.broken {
-		return
-	}
-	sent := c.socket.bytesSent()
-	c.stallTimer = time.AfterFunc(stallTimeout, func() {
-		c.mu.Lock()
-		writing := c.writing
-		c.stallTimer = nil
-		c.mu.Unlock()
-		if !writing {
-			return
-		}
-		if c.socket.bytesSent() == sent {
-			c.Interrupt(reason)
-		} else {
-			c.InterruptIfStalled(reason)
-		}
-	})
-}
 
 // OnClose sets a function that Close calls last. It must be called before Serve.
 func (c *Conn) OnClose(closed func(*Conn)) { c.onClose = closed }
@@ -245,10 +202,9 @@ func (c *Conn) endOutput() {
 		c.awaitProgress()
 	}
 	c.discardOutput()
-	for _, timer := range []*time.Timer{c.idleTimer, c.stallTimer} {
-		if timer != nil {
-			timer.Stop()
-		}
+	c.timeout.stop()
+	if c.stallTimer != nil {
+		c.stallTimer.Stop()
+		c.stallTimer = nil
 	}
-	c.idleTimer, c.stallTimer = nil, nil
 }
