@@ -8,6 +8,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/name"
+	"github.com/trestle-mq/trestle/core/queue"
 )
 
 // A fakeNetwork has no other gateway, and adds up the demand that it is told of.
@@ -60,6 +61,37 @@ func TestDurableDemandIsWithdrawnOnlyAfterItsCommit(t *testing.T) {
 			must(r.t, c.Sync())
 			return func() {
 				s.Unsubscribe(name.Parse("/topic/t"))
+				_ = c.Flush()
+			}
+		},
+		"a session subscribes again at QoS 0": func(r *rig) func() {
+			c, s := inSession(r, "/topic/t")
+			must(r.t, c.Sync())
+			return func() {
+				_ = s.Subscribe(SessionFilter{Name: name.Parse("/topic/t")}, SendNoRetained)
+				_ = c.Flush()
+			}
+		},
+		"the last member leaves a shared subscription": func(r *rig) func() {
+			share := name.OfQueue("$share/g/t")
+			in, s := r.openSession("device", time.Hour, 1)
+			must(r.t, s.Subscribe(SessionFilter{Name: share, MaxQoS: 1}, SendNoRetained))
+			must(r.t, in.client.Sync())
+			return func() {
+				s.Unsubscribe(share)
+				_ = in.client.Flush()
+			}
+		},
+		"a durable subscription is removed": func(r *rig) func() {
+			c, topic := r.connect(), name.Parse("/topic/t")
+			must(r.t, c.ClaimID("app"))
+			ch := c.NewChannel(nil, queue.AckAll, 1)
+			sub := &Subscription{ConsumerOptions: queue.ConsumerOptions{Name: topic, MaxQoS: 1}}
+			must(r.t, ch.SubscribeDurably(sub, "orders", []name.Name{topic}))
+			ch.Close()
+			must(r.t, c.Sync())
+			return func() {
+				_ = c.DeleteDurable("orders")
 				_ = c.Flush()
 			}
 		},
