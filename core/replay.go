@@ -21,6 +21,8 @@ type replay struct {
 	pass    replayPass
 	next    replayPass    // gathers the topics that become due while pass is under way
 	element *list.Element // is its place among the waiting replays, or nil while a page is on its way
+	// outdated has the topics whose clearings a later pass sends.
+	outdated outdatedTopics
 	// returnedAt is an id from when its session's client last came back. The session has missed the values of QoS 0 before that.
 	returnedAt uint64
 	ended      bool
@@ -64,9 +66,11 @@ type replays struct {
 // query returns what picks the replay's next page.
 func (r *replay) query() retained.Query {
 	p, returnedAt, maxQoS, now := r.pass, r.returnedAt, r.binding.maxQoS, message.Now()
+	outdated := r.outdated
 	wanted := func(e *retained.Entry) bool {
 		if !p.isFirst() {
-			return p.after < e.Due && e.Due <= p.upTo || p.allClearings && !e.IsLive(now)
+			isDue := p.after < e.Due && e.Due <= p.upTo
+			return isDue && (e.IsLive(now) || outdated.has(e.Path)) || p.allClearings && !e.IsLive(now)
 		}
 		missed := e.Version <= returnedAt && e.Due == 0 && min(e.QoS, maxQoS) == 0
 		return e.IsLive(now) && (e.Version <= p.upTo || missed)
@@ -121,25 +125,28 @@ func (bound *binding) restartReplay(w *Writer) {
 		bound.replay = r
 	}
 	r.pass = replayPass{upTo: upTo}
+	r.outdated = outdatedTopics{all: true} // the subscriber may have had any value before
 	if isNew {
 		r.wait()
 	}
 	w.stage(op{write: r.markStale})
 }
 
-// replayAgain has a topic's present entry sent to some bindings, by their replays. It takes their replays.mu.
-func (c *commit) replayAgain(path string, bindings []*binding) {
+// replayAgain has a topic's present entry sent to some bindings, by their replays. It takes their replays.mu, under which
+// it asks mayHaveValue whether a subscriber may have another value of the topic. One that has none is sent no clearing.
+func (c *commit) replayAgain(path string, bindings []*binding, mayHaveValue func(*binding) bool) {
 	e := c.retained.MarkDue(path)
 	for _, bound := range bindings {
-		bound.replayEntry(c, &e)
+		bound.replayEntry(c, &e, mayHaveValue)
 	}
 }
 
-func (bound *binding) replayEntry(c *commit, e *retained.Entry) {
+func (bound *binding) replayEntry(c *commit, e *retained.Entry, mayHaveValue func(*binding) bool) {
 	d := bound.dest
 	d.replays.mu.Lock()
 	defer d.replays.mu.Unlock()
-	if bound.removed {
+	isOutdated := mayHaveValue(bound)
+	if bound.removed || !isOutdated && !e.IsLive(message.Now()) {
 		return
 	}
 	if bound.replay == nil {
@@ -149,17 +156,12 @@ func (bound *binding) replayEntry(c *commit, e *retained.Entry) {
 	} else {
 		bound.replay.next.include(e.Path, e.Due)
 	}
+	if isOutdated {
+		bound.replay.outdated.add(e.Path)
+	}
 	if d.isDurable() {
 		bound.replay.markStale(c)
 	}
-}
-
-// hasYetToReplay reports whether the binding's first pass has not reached an entry, so that its subscriber has never seen that. It takes replays.mu.
-func (bound *binding) hasYetToReplay(e *retained.Entry) bool {
-	bound.dest.replays.mu.Lock()
-	defer bound.dest.replays.mu.Unlock()
-	r := bound.replay
-	return r != nil && r.pass.isFirst() && r.pass.from <= e.Path && e.Version <= r.pass.upTo
 }
 
 // wait puts the replay behind the destination's others that have a page due.
@@ -281,7 +283,7 @@ func (b *Broker) restoreReplay(rec storage.Record) error {
 		b.submitOp(0, op{write: func(c *commit) { c.batch.Delete(rec.Key) }})
 		return nil
 	}
-	r := &replay{dest: bound.dest, binding: bound, id: rec.Key.Seq, hasRecord: true}
+	r := &replay{dest: bound.dest, binding: bound, id: rec.Key.Seq, hasRecord: true, outdated: outdatedTopics{all: true}}
 	r.pass = replayPass{from: stored.From, to: stored.To, upTo: stored.UpTo}
 	if stored.ClearingsTo != "" {
 		r.next = replayPass{from: stored.ClearingsFrom, to: stored.ClearingsTo, after: stored.UpTo, upTo: stored.UpTo, allClearings: true}

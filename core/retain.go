@@ -131,8 +131,14 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 	// Live messages that have no stamp come in the order in which one gateway sent them.
 	follows := !isFetched && m.ID.Origin == old.Stamp.ID.Origin && !retained.HasStamp(m)
 	if had && !old.Stamp.Before(stamp) && !follows {
-		if !isFetched && stamp != old.Stamp {
+		switch {
+		case isFetched:
+		case stamp != old.Stamp:
 			c.deliverOvertaken(o, m)
+		case !old.Cleared:
+			for _, bound := range b.wantingRetained(path) {
+				bound.noteSentLive(old.Path)
+			}
 		}
 		return
 	}
@@ -145,12 +151,8 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 	if isFetched && clears { // a hub passes on the clearing that an expiry has left, since any gateway behind it may have an older value
 		b.network().SendRetained(name.OfTopic(strings.Clone(path)))
 	}
-	switch {
-	case !isFetched:
-	case !clears && !m.Expired(message.Now()):
-		c.replayAgain(path, wanting)
-	case had && !old.Cleared: // only a subscriber that has seen the old value needs to hear that it is gone
-		c.replayAgain(path, slices.DeleteFunc(wanting, func(bound *binding) bool { return bound.hasYetToReplay(&old) }))
+	if isFetched {
+		c.replayAgain(path, wanting, func(bound *binding) bool { return had && bound.mayHaveValue(&old) })
 	}
 }
 
@@ -158,7 +160,7 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 // left with the newest. A persistent value is also a message that must not be lost, so they get it, and then the newest again.
 func (c *commit) deliverOvertaken(o *op, m *message.Message) {
 	if m.Persistent() && len(m.Body) > 0 {
-		c.replayAgain(m.Dest.Path, c.broker.wantingRetained(m.Dest.Path))
+		c.replayAgain(m.Dest.Path, c.broker.wantingRetained(m.Dest.Path), func(*binding) bool { return true })
 		return
 	}
 	var kept, spared []queue.Target

@@ -30,8 +30,6 @@ type publication struct {
 	// concurrent are the earlier writes to its topic that other gateways were still storing, and that may count as later.
 	concurrent []*publication
 
-	beforeFirstRest bool
-
 	confirmed atomic.Bool
 	// isolated says that it was sent into a network at rest, and had arrived before anything changed.
 	isolated bool
@@ -107,7 +105,7 @@ func (w *world) publish(g *gateway, template *publication, count int) {
 		pub := &publication{
 			id: len(w.publications), from: g.index, dest: template.dest, colour: template.colour, isolated: template.isolated,
 			persistent: template.persistent, retain: template.retain, clears: template.clears, run: g.run, concurrent: concurrent,
-			routes: map[string]string{}, copies: map[[2]int]int{}, queued: map[name.Name]*queueOutcome{}, beforeFirstRest: w.restedAt.IsZero(),
+			routes: map[string]string{}, copies: map[[2]int]int{}, queued: map[name.Name]*queueOutcome{},
 		}
 		m := &message.Message{Retain: pub.retain, Headers: message.Headers{}.AddText("id", strconv.Itoa(pub.id)).AddText("colour", pub.colour)}
 		if pub.persistent {

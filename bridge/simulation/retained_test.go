@@ -105,9 +105,6 @@ func (w *world) checkNewSubscriber(s *subscriber) {
 	}
 	for _, dest := range retainedTopics {
 		events, newest := s.retainedEvents[dest], w.newestWrites(dest)
-		if len(events) == 1 && events[0].empty && w.mayClearLate(events[0].publication) {
-			events = nil
-		}
 		switch {
 		case len(events) > 1 || len(events) == 1 && (events[0].empty || events[0].publication.hasExpired()):
 			w.fail("the new %v gets %v, and the newest is of %v", s, events, newest)
@@ -119,12 +116,6 @@ func (w *world) checkNewSubscriber(s *subscriber) {
 			w.fail("the new %v gets nothing, and the newest is of %v", s, newest)
 		}
 	}
-}
-
-// mayClearLate reports whether a new subscriber may be sent a publication's clearing. A gateway that has yet to
-// meet its network tells nobody of a clearing, so a hub may pass on an older value before it has fetched that.
-func (w *world) mayClearLate(pub *publication) bool {
-	return len(w.plan.uplinks) > 0 && pub.beforeFirstRest && pub.leavesNoValue()
 }
 
 // checkLastEvents requires a subscriber to have been told last what a new one at its gateway is told.
