@@ -134,6 +134,20 @@ func (p *plan) distance(from, to int, dest name.Name, withDynamic bool) int {
 	return rest + 1
 }
 
+// hidesGroup reports whether the way up from a publisher to a group's gateway has a link that does not carry the group's topic, and
+// after that one which does. The second is told only the topic, so the leaf of the first never hears of the group. See docs/leaves.md.
+func (p *plan) hidesGroup(from, owner int, dest name.Name) bool {
+	needsGroup := false
+	for b := p.uplinks[from]; b != nil && !p.isUnder(owner, b.from); b = p.uplinks[b.to] {
+		if !b.carries(b.from, dest) {
+			needsGroup = true
+		} else if needsGroup {
+			return true
+		}
+	}
+	return false
+}
+
 // routeTo returns the links that a publication has crossed for a gateway, and for the hubs that stand for that one.
 func (p *plan) routeTo(at int, pub *publication) string {
 	route := pub.routes[gatewayName(at)]

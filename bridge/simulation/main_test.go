@@ -28,8 +28,15 @@ var (
 
 func TestRandomNetworks(t *testing.T) { playSeeds(t, randomPlan, sizeFactor*usualSeeds) }
 
-// The seeds 1601, 1812 and 2653 are known to fail, and so the long run has no more seeds than the short one.
 func TestRandomLeaves(t *testing.T) { playSeeds(t, randomLeafPlan, usualSeeds) }
+
+// In this seed a leaf fetches a value for a new subscriber, and then its clearing, before the subscriber has been sent either.
+func TestANewSubscriberGetsNoClearingOfAValueThatItNeverHad(t *testing.T) {
+	const seed = 1601
+	if report := simulate(t, randomLeafPlan(seed), seed, (*world).playAtRandom); report != "" {
+		t.Error(report)
+	}
+}
 
 // In this seed a group begins at a second leaf while messages are on their way to the first, whose link does not carry the queue.
 func TestALeafOfADividedGroupMissesNothing(t *testing.T) {
@@ -73,9 +80,10 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 }
 
 // In these seeds a confirmation or a clearing passes a hub, a leaf's link carries only a group's queue, or a selector leaves messages at a hub.
+// In the last two, a leaf starts a group for a consumer elsewhere, and a leaf's leaf has a link that carries no topics.
 func TestLeafSeedsThatOnceFailed(t *testing.T) {
 	t.Parallel()
-	for _, seed := range []uint64{101, 137, 173, 197, 299} {
+	for _, seed := range []uint64{101, 137, 173, 197, 299, 1812, 2653} {
 		if report := simulate(t, randomLeafPlan(seed), seed, (*world).playAtRandom); report != "" {
 			t.Errorf("seed %d:\n%s", seed, report)
 		}

@@ -33,7 +33,7 @@ func (w *world) expectDeliveries(pub *publication) {
 		case collects(s.name, pub.dest) && s.name != share && !w.plan.hasVirtualTopics(at): // to its gateway, that is a plain queue
 		case collects(s.name, pub.dest):
 			// Under a prefix, the gateways on the way see no consumer queue, and so need a route for the topic.
-			if w.reaches(pub, at, pub.dest) || w.plan.mount == "" && w.reaches(pub, at, s.name) {
+			if w.reaches(pub, at, pub.dest) || w.plan.mount == "" && w.reaches(pub, at, s.name) && !w.plan.hidesGroup(pub.from, at, pub.dest) {
 				pub.in(s.name).expected = true
 			}
 		case s.name.Covers(pub.dest) && s.selects(pub) && w.reaches(pub, at, pub.dest):

@@ -133,7 +133,9 @@ func (w *world) isWanted(pub *publication, e *wire.Envelope, from, at int, targe
 	case e.Replay:
 		return has(func(s *subscriber) bool { return s.retained && s.name.Covers(dest) })
 	case len(targetQueues) > 0:
-		return !slices.ContainsFunc(targetQueues, func(path string) bool { return !has(func(s *subscriber) bool { return s.name.Path == path }) })
+		return !slices.ContainsFunc(targetQueues, func(path string) bool {
+			return !has(func(s *subscriber) bool { return s.name.Path == path }) && !w.mayCollectAtLeaf(from, at, name.OfQueue(path))
+		})
 	case dest.Kind == name.Topic && (pub.clears || w.plan.pushes(from, at, dest)):
 		return true
 	case has(func(s *subscriber) bool {
@@ -144,6 +146,19 @@ func (w *world) isWanted(pub *publication, e *wire.Envelope, from, at int, targe
 		return true // a leaf with a prefix starts a group for a consumer anywhere
 	}
 	return has(func(s *subscriber) bool { return s.name.Covers(dest) && (s.selects(pub) || pub.retain) })
+}
+
+// mayCollectAtLeaf reports whether a gateway stands for a leaf with a prefix, at which a consumer anywhere has started a consumer queue.
+func (w *world) mayCollectAtLeaf(sender, at int, group name.Name) bool {
+	if group == share || !slices.ContainsFunc(w.subscribers, func(s *subscriber) bool { return s.name == group }) {
+		return false
+	}
+	for leaf, b := range w.plan.uplinks {
+		if b.Prefix != "" && w.plan.hasVirtualTopics(leaf) && w.plan.standsFor(sender, at, leaf) {
+			return true
+		}
+	}
+	return false
 }
 
 // checkLog refuses every warning that a cut, a kill or a lost store does not explain.
