@@ -187,11 +187,7 @@ func (a *area) routeProbed(event routingEvent, gateway string, echo *link.Echo) 
 	}
 	a.saveWork(&work)
 	a.noteRuns(&work)
-	groupEnd := core.GroupEnded
-	if a.forgotten != "" {
-		groupEnd = core.OwnerForgotten
-	}
-	a.proxies.Update(&work, groupEnd)
+	a.proxies.Update(&work, a.groupEnd)
 	a.exportWork(&work, echo)
 	a.broker.Reroute()
 	for _, b := range a.planBackfills(&work, before, mark) {

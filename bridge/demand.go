@@ -136,6 +136,7 @@ func (all *localDemand) take() (lapses, changes []routing.Change, next *announce
 // advertise tells the other gateways how this one's demand has changed. The caller holds a.changing.
 func (a *area) advertise() {
 	lapses, changes, next := a.demand.take()
+	a.deleteObsoleteOrphans()
 	// Only a demand that begins anew fetches retained values. So the copies that a lapse has made
 	// useless go only together with its withdrawal, and that is told even if the demand is back already.
 	for _, lapse := range lapses {

@@ -69,6 +69,9 @@ func (n *Network) becomeHub() {
 
 // Advertise implements core.Network.
 func (n *Network) Advertise(d demand.Demand, consumers, window int) {
+	if d.Kind == demand.Group && consumers < 0 {
+		n.noteOrdinaryEnd(d)
+	}
 	n.addDemand(nil, d, consumers, window)
 }
 
@@ -179,7 +182,7 @@ func (a *area) tell(d demand.Demand, change int) {
 
 // narrow returns the parts of a demand whose messages an edge with some options carries.
 func narrow(d demand.Demand, edge *routing.Options) (parts []demand.Demand) {
-	if d.Kind == demand.Group { // the leaf fills a mirror of the group's queue if only that may cross
+	if d.Kind == demand.Group || d.Kind == demand.Orphaned { // the leaf fills a mirror of the group's queue if only that may cross
 		if edge.Passes(d.Name) && !edge.Passes(d.Feed.Filter) {
 			return []demand.Demand{d}
 		}

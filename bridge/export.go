@@ -45,6 +45,9 @@ func (a *area) export(i *routing.Interest) {
 		a.network.addDemand(a, d, now.consumers, now.window)
 	}
 	for _, d := range before.parts {
+		if d.Kind == demand.Group && !slices.Contains(now.parts, d) {
+			a.exportGroupEnd(i)
+		}
 		a.network.addDemand(a, d, -before.consumers, -before.window)
 		if d.Kind == demand.Retained && !slices.Contains(now.parts, d) {
 			a.broker.DropCopies(d.Name)

@@ -53,6 +53,7 @@ type Network struct {
 	// isLeaf says that this gateway dials a hub.
 	isLeaf   atomic.Bool
 	exchange exchange
+	orphans  orphans
 	logged   recentTexts
 
 	// adding is held while a leaf's area is made or removed, and guards the epoch. It comes before the locks of the areas.
@@ -91,6 +92,9 @@ func (n *Network) Open(broker core.Federation) error {
 		return err
 	}
 	n.main.open(broker, n.epoch, stored[""])
+	for _, o := range stored[""].orphans {
+		n.addOrphan(o)
+	}
 	for a := range n.leafAreas {
 		n.becomeHub()
 		a.open(broker, n.epoch, stored[a.broker.Leaf])

@@ -10,6 +10,7 @@ import (
 	"github.com/trestle-mq/trestle/bridge/routing"
 	"github.com/trestle-mq/trestle/bridge/wire"
 	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
 	"github.com/trestle-mq/trestle/core/field"
 )
 
@@ -21,7 +22,7 @@ const (
 	stateLink     = 2
 	stateProgress = 3 // how far the messages from a link's peer have been stored
 	stateEdges    = 4 // the edges of another gateway
-	stateDemand   = 5 // one durable demand of another gateway
+	stateDemand   = 5 // one durable demand of another gateway, or one of this gateway's orphans
 	stateHistory  = 6 // when another gateway was last in reach, and last retired
 )
 
@@ -113,6 +114,7 @@ type storedArea struct {
 	links     []*linkState
 	gateways  map[string]*storedGateway
 	histories map[string]*history
+	orphans   []orphan
 }
 
 // readState reads the last run's epoch, and returns the areas by the names of their leaves. The main area's name is "".
@@ -126,6 +128,7 @@ func (n *Network) readState() (map[string]*storedArea, error) {
 	}
 	n.epochID = n.broker.NewStateID()
 	byProgressID, histories := map[uint64]*linkState{}, map[string]*history{}
+	var orphans []orphan
 	err := n.broker.States(func(id uint64, value []byte) error {
 		r := field.Read(value)
 		kind := r.Uint()
@@ -143,8 +146,14 @@ func (n *Network) readState() (map[string]*storedArea, error) {
 			g := gatewayNamed(r.Text())
 			g.edges, g.edgesID = wire.ReadEdges(&r), id
 		case stateDemand:
-			g := gatewayNamed(r.Text())
-			g.demand = append(g.demand, wire.ReadChange(&r))
+			gateway := r.Text()
+			change := wire.ReadChange(&r)
+			if change.Kind == demand.Orphaned && !change.Durable {
+				orphans = append(orphans, orphan{Demand: change.Demand, stateID: id})
+				break
+			}
+			g := gatewayNamed(gateway)
+			g.demand = append(g.demand, change)
 			g.demandIDs = append(g.demandIDs, id)
 		case stateHistory:
 			gateway := r.Text()
@@ -155,7 +164,7 @@ func (n *Network) readState() (map[string]*storedArea, error) {
 		return r.Err()
 	})
 	areas := divideIntoAreas(byProgressID, gateways)
-	areas[""].histories = histories
+	areas[""].histories, areas[""].orphans = histories, orphans
 	return areas, err
 }
 

@@ -110,7 +110,7 @@ func (g *gateway) settle() {
 // follow carries out the work of a routing event, and wakes every consumer that waits.
 func (g *gateway) follow(work routing.Work) {
 	g.table.SetRoutes(g.state.Graph(), g.links)
-	g.proxies.Update(&work, core.GroupEnded)
+	g.proxies.Update(&work, func(*routing.Interest) core.MirrorEnd { return core.GroupEnded })
 	var waiters []*queue.Consumer
 	for _, l := range g.links {
 		waiters = l.TakeWaiters(waiters)

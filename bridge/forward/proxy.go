@@ -47,8 +47,8 @@ func (t *Table) NewProxies(w *core.BridgeWriter, state *routing.State) *Proxies 
 	}
 }
 
-// Update follows a change of the routing state. groupEnd is what becomes of a mirror whose group no gateway has any more.
-func (p *Proxies) Update(work *routing.Work, groupEnd core.MirrorEnd) {
+// Update follows a change of the routing state. groupEnd says what becomes of a mirror whose group has ended at its last gateway.
+func (p *Proxies) Update(work *routing.Work, groupEnd func(*routing.Interest) core.MirrorEnd) {
 	for _, c := range work.Changed {
 		switch c.Kind {
 		case demand.Topic:
@@ -60,26 +60,26 @@ func (p *Proxies) Update(work *routing.Work, groupEnd core.MirrorEnd) {
 	// The mirrors come after the consumers, which would keep the queue of a group that has ended.
 	for _, c := range work.Changed {
 		if c.Kind == demand.Group {
-			p.updateMirror(c.Name, groupEnd)
+			p.updateMirror(c.Name, groupEnd(c.Interest))
 		}
 	}
 	if len(work.EdgesChanged) == 0 {
 		return
 	}
 	graph := p.state.Graph()
-	var groups []name.Name
+	var groups []*routing.Interest
 	for _, gateway := range work.Rerouted {
 		for i := range p.state.Interests(gateway) {
 			switch i.Kind {
 			case demand.Queue:
 				p.updateGroup(i, graph.Filters() && !i.Exact)
 			case demand.Group:
-				groups = append(groups, i.Name)
+				groups = append(groups, i)
 			}
 		}
 	}
 	for _, group := range groups {
-		p.updateMirror(group, groupEnd)
+		p.updateMirror(group.Name, groupEnd(group))
 	}
 	p.updateStatic(graph)
 }

@@ -105,7 +105,7 @@ func (r *renaming) update(u *routing.Update) *routing.Update {
 	for _, c := range u.Changes {
 		var hasName bool
 		c.Name, hasName = r.rename(c.Name)
-		if c.Kind == demand.Group {
+		if c.Kind == demand.Group || c.Kind == demand.Orphaned {
 			c.Feed.Filter = r.name(c.Feed.Filter)
 		}
 		if hasName && c.Name.CheckFilter() == nil { // the prefix may have made it too long

@@ -20,6 +20,7 @@ const (
 	Queue    Kind = 2 // the messages of the queues that Name matches
 	Group    Kind = 3 // Name is a consumer queue or a shared subscription that exists at the gateway
 	Retained Kind = 4 // the retained values of the topics that Name matches
+	Orphaned Kind = 5 // Name is a Group that a hub has withdrawn because the gateway that had it was forgotten, or is out of reach
 )
 
 // A Demand is something that one or more of a gateway's consumers want. Equal demands are counted together.
@@ -33,7 +34,7 @@ type Demand struct {
 	Durable bool
 	// Exact says that Name is the name of one queue, even if it has wildcards.
 	Exact bool
-	// Feed is set for a Group.
+	// Feed is set for a Group, and for one that is Orphaned.
 	Feed policy.Feed
 }
 

@@ -9,8 +9,8 @@ import (
 )
 
 func TestKindsKeepTheirNumbers(t *testing.T) {
-	kinds := []demand.Kind{demand.Topic, demand.Queue, demand.Group, demand.Retained}
-	if !slices.Equal(kinds, []demand.Kind{1, 2, 3, 4}) {
+	kinds := []demand.Kind{demand.Topic, demand.Queue, demand.Group, demand.Retained, demand.Orphaned}
+	if !slices.Equal(kinds, []demand.Kind{1, 2, 3, 4, 5}) {
 		t.Errorf("the kinds are %v", kinds)
 	}
 }

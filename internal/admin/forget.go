@@ -93,13 +93,9 @@ func notesOn(effects *bridge.Effects, self, gateway string) []string {
 	if effects.Spreads {
 		notes[0] += fmt.Sprintf(" The other gateways are asked to forget %s too, and do the same with the messages that they hold for it.", gateway)
 	}
-	if effects.IsLeaf && len(effects.Groups) > 0 {
-		notes = append(notes, "Other gateways take a leaf's groups for its hub's. When one ends, they dead-letter what they have collected for it, "+
-			"or delete that if it is a shared subscription. To keep a group, subscribe to it first.")
-	}
-	if effects.Spreads && len(effects.Groups) > 0 {
-		notes = append(notes, "A leaf whose link carries a group's queue, but not its topics, collects for that group itself. When the group ends, "+
-			"the leaf dead-letters that backlog, or deletes it if it is a shared subscription. To keep a group, subscribe to it first.")
+	if (effects.IsLeaf || effects.Spreads) && len(effects.Groups) > 0 {
+		notes = append(notes, "A leaf that is away may have messages for a group that ends. If its link carries the group's topics, "+
+			"the group gets them only if it has a subscriber again before that leaf returns.")
 	}
 	for _, name := range effects.Bridges {
 		notes = append(notes, fmt.Sprintf("The bridge %s goes on dialling %s until you remove it from the configuration.", name, gateway))

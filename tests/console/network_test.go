@@ -71,7 +71,7 @@ func TestForgetCountsFirstAndKeepsAGroupsBacklog(t *testing.T) {
 	dc1.STOMP().SendAll("/topic/news", gatewaytest.Numbers(0, 3))
 
 	b.press("Forget")
-	b.sees("dialog", "Topic messages that are deleted 3", "Consumer groups that end 1", group, "7 messages stays in the queue", "At dc1 only", "the leaf dead-letters that backlog")
+	b.sees("dialog", "Topic messages that are deleted 3", "Consumer groups that end 1", group, "7 messages stays in the queue", "At dc1 only", "before that leaf returns")
 	b.sees("dialog .caution", "wait for dc3 at dc2 are deleted too", "not counted", "--dry-run")
 	b.confirm("Forget", "0 returned, 3 deleted, 0 dead-lettered. Groups ended: 1.")
 	dc2.AwaitLog("forgot a gateway")

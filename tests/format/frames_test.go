@@ -121,6 +121,12 @@ var frames = map[string]any{
 		Gateway: "east", Identity: eastIdentity, Version: routing.Version{Epoch: 300, Seq: 11},
 		Changes: []routing.Change{change(demand.Demand{Kind: demand.Queue, Name: name.Parse("/queue/small"), MaxSize: 512, Exact: true}, 1, 20, 11)},
 	},
+	"update-with-orphan": routing.Update{
+		Gateway: "east", Identity: eastIdentity, Version: routing.Version{Epoch: 300, Seq: 12},
+		Changes: []routing.Change{change(demand.Demand{
+			Kind: demand.Orphaned, Name: name.Parse("/queue/Consumer.A.VirtualTopic.Orders"), Feed: policy.Feed{Filter: name.Parse("/topic/VirtualTopic.Orders")},
+		}, 1, 0, 12)},
+	},
 	"window-with-criteria": window{wire.Flow{Dest: name.Parse("/queue/answers"), Gateway: "east", Criteria: 0xc0ffee01}, 64},
 	"numbered-with-losses": carried{
 		number: 44, history: message.History{Deliveries: 6, Nacks: 3, Losses: 2},

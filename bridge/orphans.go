@@ -1,0 +1,111 @@
+package bridge
+
+import (
+	"container/list"
+	"sync"
+
+	"github.com/trestle-mq/trestle/bridge/routing"
+	"github.com/trestle-mq/trestle/bridge/wire"
+	"github.com/trestle-mq/trestle/core"
+	"github.com/trestle-mq/trestle/core/demand"
+	"github.com/trestle-mq/trestle/core/field"
+)
+
+// A hub tells each area the groups of the others as its own, and no retirement crosses a leaf's link. So the end of such a group
+// would look the same whether its queue was deleted or its gateway was forgotten, though only the first gives up its backlog.
+// This file has the hub tell them apart, with a demand.Orphaned. That is stored, since a gateway may be away for any length of time.
+
+// maxOrphans bounds the orphaned groups that a hub remembers, since a peer can name any number. The oldest go first.
+const maxOrphans = 10_000
+
+// orphans are the groups whose last end, as this hub has passed it on, was the loss of their gateway.
+type orphans struct {
+	// mu comes after the core's locks and an area's, and before the exchange's.
+	mu       sync.Mutex
+	byDemand map[demand.Demand]*list.Element
+	byAge    list.List // has an orphan for each, the oldest first
+	// obsolete has the ids of the records that are yet to be deleted.
+	obsolete []uint64
+}
+
+type orphan struct {
+	demand.Demand
+	stateID uint64
+}
+
+// orphaned returns the demand that says that a group has lost its gateway. It is not durable, since it counts only as the group ends.
+func orphaned(group demand.Demand) demand.Demand {
+	group.Kind, group.Durable = demand.Orphaned, false
+	return group
+}
+
+// addOrphan tells all areas of an orphaned group.
+func (n *Network) addOrphan(o orphan) {
+	all := &n.orphans
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byDemand == nil {
+		all.byDemand = map[demand.Demand]*list.Element{}
+	}
+	// The demand is added before an equal one is removed, so that it never lapses.
+	n.addDemand(nil, o.Demand, 1, 0)
+	n.removeOrphan(o.Demand)
+	all.byDemand[o.Demand] = all.byAge.PushBack(o)
+	if all.byAge.Len() > maxOrphans {
+		n.removeOrphan(all.byAge.Front().Value.(orphan).Demand)
+	}
+}
+
+// noteOrdinaryEnd is for a group that an owner has given up. It may be called with the core's locks held.
+func (n *Network) noteOrdinaryEnd(group demand.Demand) {
+	n.orphans.mu.Lock()
+	defer n.orphans.mu.Unlock()
+	n.removeOrphan(orphaned(group))
+}
+
+// removeOrphan needs orphans.mu.
+func (n *Network) removeOrphan(d demand.Demand) {
+	all := &n.orphans
+	element := all.byDemand[d]
+	if element == nil {
+		return
+	}
+	delete(all.byDemand, d)
+	all.obsolete = append(all.obsolete, all.byAge.Remove(element).(orphan).stateID)
+	n.addDemand(nil, d, -1, 0)
+}
+
+func (all *orphans) takeObsolete() (stateIDs []uint64) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	stateIDs, all.obsolete = all.obsolete, nil
+	return stateIDs
+}
+
+// Everything below needs a.changing.
+
+// groupEnd returns why another gateway no longer has a group.
+func (a *area) groupEnd(group *routing.Interest) core.MirrorEnd {
+	if a.forgotten != "" || a.state.Amount(group.Gateway, orphaned(group.Demand)).Consumers > 0 {
+		return core.OwnerForgotten
+	}
+	return core.GroupEnded
+}
+
+// exportGroupEnd is for a group that the other areas are about to hear the end of. One that its gateway still has is out of reach.
+func (a *area) exportGroupEnd(group *routing.Interest) {
+	if group.Consumers == 0 && a.groupEnd(group) == core.GroupEnded {
+		a.network.noteOrdinaryEnd(group.Demand)
+		return
+	}
+	o := orphan{Demand: orphaned(group.Demand), stateID: a.broker.NewStateID()}
+	// The record is that of a demand of this gateway itself, which earlier releases skip.
+	a.writer.SaveState(o.stateID, wire.AppendChange(field.Writer{stateDemand}.Text(a.opts.Name), &routing.Change{Demand: o.Demand}))
+	a.network.addOrphan(o)
+}
+
+func (a *area) deleteObsoleteOrphans() {
+	for _, id := range a.network.orphans.takeObsolete() {
+		a.writer.SaveState(id, nil)
+	}
+}
