@@ -18,7 +18,7 @@ import (
 // maxOrphans bounds the orphaned groups that a hub remembers, since a peer can name any number. The oldest go first.
 const maxOrphans = 10_000
 
-// orphans are the groups whose last end, as this hub has passed it on, was the loss of their gateway.
+// orphans are the groups that this hub last withdrew because their gateway was forgotten or unreachable.
 type orphans struct {
 	// mu comes after the core's locks and an area's, and before the exchange's.
 	mu       sync.Mutex
@@ -92,7 +92,8 @@ func (a *area) groupEnd(group *routing.Interest) core.MirrorEnd {
 	return core.GroupEnded
 }
 
-// exportGroupEnd is for a group that the other areas are about to hear the end of. One that its gateway still has is out of reach.
+// exportGroupEnd is for a group that is about to be withdrawn from the other areas.
+// If the group's gateway still advertises it, it is withdrawn only because no route leads there.
 func (a *area) exportGroupEnd(group *routing.Interest) {
 	if group.Consumers == 0 && a.groupEnd(group) == core.GroupEnded {
 		a.network.noteOrdinaryEnd(group.Demand)

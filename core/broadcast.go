@@ -32,9 +32,10 @@ func (b *Broker) finishBroadcast(broadcast *queue.Broadcast, from *batch) {
 // storeParts gives up if the gateway stops, whose next start stores the rest.
 func (b *Broker) storeParts(broadcast *queue.Broadcast) {
 	w := b.newWriter()
-	for i := 0; i < broadcast.Parts() && !b.isStopping(); i++ {
+	isFinished := false
+	for !isFinished && !b.isStopping() {
 		b.store.AwaitCatchUp()
-		w.stage(op{write: func(c *commit) { c.queues.AddPart(broadcast, i) }})
+		w.stage(op{write: func(c *commit) { isFinished = c.queues.AddPart(broadcast) }})
 		if w.Sync() != nil {
 			return
 		}

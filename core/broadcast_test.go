@@ -132,6 +132,65 @@ func TestOtherProducersPassSeveralBroadcastsWhichKeepTheirOrder(t *testing.T) {
 	})
 }
 
+// beginCrossedBroadcasts begins two broadcasts whose sessions are in different orders, so that each part of the second waits for all of the first.
+func beginCrossedBroadcasts(r *rig) (first, second *Client) {
+	leaveBroadcastSessions(r)
+	const stride = 1021 // It shares no factor with the number of sessions.
+	for i := range broadcastSessions {
+		in, s := r.openSession(strconv.Itoa(i*stride%broadcastSessions), time.Hour, 1)
+		must(r.t, s.Subscribe(atLeastOnce("/topic/mixed"), SendNoRetained))
+		in.client.Close()
+	}
+	pass(time.Second)
+	first, second = r.connect(), r.connect()
+	must(r.t, first.Publish(addressOf(r.t, first, "/topic/all"), numberedMessage(0, externalSize)))
+	must(r.t, second.Publish(addressOf(r.t, second, "/topic/mixed"), numberedMessage(1, externalSize)))
+	first.endBatch()
+	second.endBatch()
+	return first, second
+}
+
+func TestCrossedBroadcastsStoreOnePartEachInACommit(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		first, second := beginCrossedBroadcasts(r)
+		before, most := 0, 0
+		r.disk.onCommit(func() {
+			left := r.count(record.SpacePart)
+			before, most = left, max(most, before-left)
+		})
+		must(r.t, second.Sync())
+		must(r.t, first.Sync())
+		r.disk.onCommit(nil)
+		if most < 1 || most > 3 {
+			r.t.Errorf("one commit deleted %d records of parts, want at most one for each broadcast and the marker", most)
+		}
+		for _, id := range []int{0, broadcastSessions / 2, lastSession} {
+			in, _ := r.openSession(strconv.Itoa(id), time.Hour, 1)
+			checkSerials(r.t, in.consume(r.t), 2)
+		}
+	})
+}
+
+func TestAMessageBehindCrossedBroadcastsIsSplitOffIfTheyFillItsCommit(t *testing.T) {
+	inBubble(t, testConfig(), func(r *rig) {
+		first, second := beginCrossedBroadcasts(r)
+		pass(r.disk.lag() * 7 / 2)
+		c := r.connect()
+		c.stage(op{write: func(c *commit) { c.queues.SplitAfter(1) }})
+		send(r.t, c, "/topic/last", 1, numberedMessage(2, 10))
+		if parts := r.count(record.SpacePart); parts != 0 {
+			r.t.Errorf("the split commit has left %d records of parts", parts)
+		}
+		must(r.t, second.Sync())
+		must(r.t, first.Sync())
+		if got, want := depthsOfSessions(r), fmt.Sprint(map[int]int{2: lastSession, 3: 1}); got != want {
+			r.t.Errorf("the sessions by depth are %s, want %s", got, want)
+		}
+		in, _ := r.openSession(strconv.Itoa(lastSession), time.Hour, 1)
+		checkSerials(r.t, in.consume(r.t), 3)
+	})
+}
+
 func TestTheGatewaysOwnWriterWaitsForItsBroadcast(t *testing.T) {
 	inBubble(t, testConfig(), func(r *rig) {
 		leaveBroadcastSessions(r)

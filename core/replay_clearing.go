@@ -40,7 +40,8 @@ func (bound *binding) mayHaveValue(replaced *retained.Entry) bool {
 	return !replaced.Cleared
 }
 
-// noteSentLive is for a value that reaches the subscriber live after it has been fetched, so that a replay may have yet to send it. It takes replays.mu.
+// noteSentLive records that a value which was already fetched has also been delivered live, so a later clearing must be sent.
+// It takes replays.mu.
 func (bound *binding) noteSentLive(path string) {
 	bound.dest.replays.mu.Lock()
 	defer bound.dest.replays.mu.Unlock()

@@ -28,6 +28,7 @@ const (
 type Broadcast struct {
 	parts []*broadcastPart
 	left  int // counts the parts that are not done
+	next  int // is an index before which all parts are done
 }
 
 type broadcastPart struct {
@@ -40,9 +41,6 @@ type broadcastPart struct {
 	weight int
 	isDone bool
 }
-
-// Parts returns how many calls of AddPart the broadcast needs. It never changes.
-func (b *Broadcast) Parts() int { return len(b.parts) }
 
 // mayBroadcast reports whether a message's copies for absent sessions are to be put off.
 func (c *Commit) mayBroadcast(m *storedMessage, targets []Target) bool {
@@ -74,6 +72,7 @@ func (c *Commit) beginBroadcast(b *Broadcast) {
 		p.id = c.env.ids.Next()
 		p.list.EndMessage()
 		record.InsertLong(&c.Batch, record.Key(record.SpacePart, p.id), p.list.Data)
+		c.weight += len(p.list.Data)
 	}
 	// The marker names its last part, since a split commit may write others before this broadcast is done.
 	c.Batch.Put(record.PartsCompleteKey, record.AppendLastPart(c.Fields(), b.parts[len(b.parts)-1].id))
@@ -81,16 +80,42 @@ func (c *Commit) beginBroadcast(b *Broadcast) {
 	c.env.broadcasts = append(c.env.broadcasts, b)
 }
 
-// AddPart stores the copies in one of a broadcast's parts, unless an earlier commit has had to.
-func (c *Commit) AddPart(b *Broadcast, index int) { c.addBroadcastPart(b.parts[index]) }
+// AddPart stores the copies in a broadcast's next part, or in a part that must come before that one.
+// It reports whether the broadcast is finished with this commit.
+func (c *Commit) AddPart(b *Broadcast) (isFinished bool) {
+	if !b.isFinished() {
+		c.addBroadcastPart(b.parts[b.next].firstDue())
+	}
+	return b.isFinished()
+}
+
+func (b *Broadcast) isFinished() bool {
+	for b.next < len(b.parts) && b.parts[b.next].isDone {
+		b.next++
+	}
+	return b.next == len(b.parts)
+}
+
+// firstDue returns a part that waits for no other. That is p, or else one that p waits for.
+func (p *broadcastPart) firstDue() *broadcastPart {
+	for len(p.after) > 0 && p.after[0].isDone {
+		p.after = p.after[1:]
+	}
+	if len(p.after) == 0 {
+		return p
+	}
+	return p.after[0].firstDue()
+}
+
+// addAwaitedParts stores the copies that must come before a queue's next message.
+// It stops when the commit is full, and the split then takes over the rest.
+func (c *Commit) addAwaitedParts(q *Queue) {
+	for q.stored.awaited != nil && !c.isSplit() {
+		c.addBroadcastPart(q.stored.awaited.firstDue())
+	}
+}
 
 func (c *Commit) addBroadcastPart(p *broadcastPart) {
-	if p.isDone {
-		return
-	}
-	for _, earlier := range p.after {
-		c.addBroadcastPart(earlier)
-	}
 	broadcast, queues := p.of, p.queues
 	part := storage.Record{Key: record.Key(record.SpacePart, p.id), Value: p.list.Data}
 	p.end()

@@ -29,7 +29,7 @@ const (
 // storedState is a queue as the commit that is being written sees it, which is ahead of what consumers see.
 type storedState struct {
 	pending     *pendingAppend // its part of that commit, or nil
-	awaited     *broadcastPart // has the last of the copies that come before any other message, or is nil
+	awaited     *broadcastPart // is the newest unfinished part with a copy for the queue, which a later message must follow
 	depth, size int64
 	defined     bool // the store has its definition, or for a buffer its tombstone
 	deleted     bool // the garbage collector has its records
@@ -136,7 +136,7 @@ func (c *Commit) Store(m *message.Message, encoded []byte, targets []Target, his
 			copies++
 		}
 	}
-	if broadcast != nil && broadcast.Parts() > 0 {
+	if broadcast != nil && len(broadcast.parts) > 0 {
 		c.beginBroadcast(broadcast)
 	} else {
 		broadcast = nil
@@ -185,8 +185,8 @@ func (c *Commit) storeCopy(m *message.Message, stored *storedMessage, t *Target,
 	}
 	flags := t.flags(m)
 	flags.History = history
-	if q.stored.awaited != nil && broadcast == nil && !c.isSplit() {
-		c.addBroadcastPart(q.stored.awaited)
+	if broadcast == nil {
+		c.addAwaitedParts(q)
 	}
 	switch {
 	case broadcast != nil:

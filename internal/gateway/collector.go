@@ -13,7 +13,7 @@ const (
 	minHeadroom = 24 << 20
 	// minGCPercent is the lowest value of GOGC that is ever set.
 	minGCPercent = 10
-	// Past smallHeadroom, a heap gets only as much as keeps the collector to collectorShare of one core.
+	// Headroom past smallHeadroom is given only as far as that keeps the collector to collectorShare of one core.
 	smallHeadroom  = 128 << 20
 	collectorShare = 0.15
 )

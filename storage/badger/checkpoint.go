@@ -190,7 +190,8 @@ func (s *Store) markNewerChanges() (*btree.BTreeG[location], error) {
 
 func (s *Store) copyChange(w *writer, values segmentValues, at location) error {
 	key := at.key.Append(nil)
-	// What a small value replaces is left to Badger's own compactions. To look it up would cost as much as the write.
+	// What a small value replaces is not counted as garbage, because to look it up would cost as much as the write.
+	// It is usually small too, and Badger's own compactions free those. Messages are deleted, never replaced.
 	isSmallValue := !at.deleted() && at.size < valueThreshold
 	if !at.isNew && !isSmallValue {
 		old, err := w.txn.Get(key)
