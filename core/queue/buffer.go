@@ -175,7 +175,7 @@ func (q *Queue) appendToBuffer(m *message.Message, t *Target, body *heldBody) {
 	b := q.bandFor(message.DefaultPriority)
 	ch := b.openChunk()
 	if ch == nil || ch.isFull() {
-		ch = &chunk{Chunk: record.Chunk{First: b.tail}}
+		ch = newBufferChunk(b.tail, ch)
 		b.push(ch)
 	}
 	before, flags := ch.weight, t.flags(m)
@@ -199,6 +199,17 @@ func (q *Queue) appendToBuffer(m *message.Message, t *Target, body *heldBody) {
 	if q.direct.Load() != nil {
 		q.direct.Store(nil)
 	}
+}
+
+// newBufferChunk returns an empty chunk. full is the chunk before it, or nil if that is no longer open. A buffer that has filled
+// one chunk usually fills the next, and to grow that step by step took a tenth of a busy bridge's time.
+func newBufferChunk(first uint64, full *chunk) *chunk {
+	ch := &chunk{Chunk: record.Chunk{First: first}}
+	if full != nil {
+		ch.Data = slices.Grow(ch.Data, len(full.Data))
+		ch.Slots = slices.Grow(ch.Slots, len(full.Slots))
+	}
+	return ch
 }
 
 // openChunk returns the chunk at the tail of a buffer's band, unless that is on disk or on its way there.
