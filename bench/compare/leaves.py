@@ -29,11 +29,6 @@ class Gateway(Server):
     def ready(self) -> bool:
         return self.has_logged('"ready"')
 
-    def cpu_ms(self) -> float:
-        """Adds up its threads' run times, since a clock tick is far longer than a leaf's work."""
-        threads = Path(f"/proc/{self.pid}/task").iterdir()
-        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
-
     def bytes_read(self) -> int:
         return int(Path(f"/proc/{self.pid}/io").read_text().split()[1])
 

@@ -214,6 +214,7 @@ class Runner:
 
         def publish() -> Run:
             restart(broker)
+            broker.wait_until_idle()  # The store goes on sorting the users that have just been added.
             return checked(self.load(broker, "mqtt-qos0", "-login", login,
                                      "-warmup", f"{warmup}s", "-duration", f"{self.options.duration}s"))
 

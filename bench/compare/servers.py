@@ -87,6 +87,20 @@ class Server:
     def pid(self) -> int:
         return self.children[-1].pid
 
+    def cpu_ms(self) -> float:
+        """Adds up its threads' run times, since a clock tick is far longer than a leaf's work."""
+        threads = Path(f"/proc/{self.pid}/task").iterdir()
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
+
+    def wait_until_idle(self) -> None:
+        """Returns after a second in which the server has used under 2% of a core."""
+        for _ in range(int(START_SECONDS)):
+            before = self.cpu_ms()
+            time.sleep(1)
+            if self.cpu_ms() - before < 20:
+                return
+        raise RunError(f"was still busy after {START_SECONDS} s without load")
+
     def anonymous_bytes(self) -> int:
         return self.memory("RssAnon")
 
