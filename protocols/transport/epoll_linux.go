@@ -16,8 +16,8 @@ const maxEvents = 128
 
 // An epoll reports the sockets at which something has arrived.
 //
-// It waits in Go's poller, so that a wait holds no thread. But that poller would also be woken by each event that comes
-// while the loop is at work. So it watches a second epoll instance, the bell, which has the first only during a wait.
+// It waits in Go's poller, so that a wait holds no thread. If that poller watched fd directly, each event would wake it even
+// while the loop is busy. So it watches a second epoll instance, bell, which reports fd's events only while it is armed for a wait.
 type epoll struct {
 	fd     int
 	bellFD int
@@ -27,7 +27,7 @@ type epoll struct {
 	tryWait func(fd uintptr) bool // is made once, so that a wait allocates nothing
 	events  [maxEvents]unix.EpollEvent
 	count   int
-	isArmed bool // says that the bell rings for events
+	isArmed bool // says that bell reports fd's events
 }
 
 func newEpoll() (*epoll, error) {
@@ -71,11 +71,11 @@ func (e *epoll) wait(events []event) ([]event, error) {
 	return events, nil
 }
 
-// takeOrArm takes the events that there are, or else arms the bell.
+// takeOrArm collects the pending events. If there are none, it arms bell so that the next event wakes Go's poller.
 func (e *epoll) takeOrArm(uintptr) (found bool) {
 	found = e.take()
 	if !found && !e.isArmed {
-		// The kernel may not ring the bell for an event that came just before it was armed, so this looks once more.
+		// The kernel may not report an event that came just before bell was armed, so this polls once more.
 		e.arm(true)
 		found = e.take()
 	}

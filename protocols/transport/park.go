@@ -142,7 +142,7 @@ func (c *Conn) watch() bool {
 	return p.isWatched
 }
 
-// leaveLoop comes ahead of a long wait. The connection keeps its present goroutine, and the loop hears no more of its input.
+// leaveLoop is called before a long wait. The connection keeps its present goroutine, and the loop stops watching its socket.
 func (c *Conn) leaveLoop() {
 	p := &c.parking
 	if p.turn != 0 && p.loop.endTurn(p.turn) {

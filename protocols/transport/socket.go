@@ -66,7 +66,7 @@ func (s *socket) bottom() *socket {
 	return s
 }
 
-// tcp returns nil unless the socket can be used without blocking.
+// tcp returns the socket's TCPConn, or nil if the socket cannot be read and written without blocking.
 func (s *socket) tcp() *TCPConn {
 	if tcp, ok := s.Conn.(*TCPConn); ok && hasRawSockets {
 		return tcp
@@ -74,7 +74,7 @@ func (s *socket) tcp() *TCPConn {
 	return nil
 }
 
-// tryWrite returns how much the socket has taken without blocking. It is for a bottom socket that has a tcp.
+// tryWrite writes without blocking, and returns how many bytes the socket took. s must be the bottom socket, and s.tcp() must not be nil.
 func (s *socket) tryWrite(b []byte) int {
 	n := s.tcp().tryWrite(b)
 	s.sent.Add(int64(n))

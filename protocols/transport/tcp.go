@@ -11,11 +11,11 @@ import (
 	"time"
 )
 
-// A TCPConn is a TCP connection that leaves Go's poller while it is parked. That poller would otherwise
-// be woken by every packet, for nothing, at a quarter of what a device's message costs in all.
+// A TCPConn is a TCP connection that is taken out of Go's network poller while it is parked. Otherwise every
+// packet would also wake that poller for nothing, which adds up to a quarter of the cost of a device's message.
 //
-// Go lets go of a descriptor only by closing it, so detach goes on with a duplicate.
-// Any call that has to wait attaches that one again, as an os.File.
+// Go removes a descriptor from its poller only when that is closed, so detach duplicates the descriptor and closes the original.
+// Any call that has to wait registers the duplicate with the poller again, as an os.File.
 type TCPConn struct {
 	// mu is held for reading across each system call on fd, none of which blocks.
 	mu      sync.RWMutex
@@ -51,7 +51,7 @@ func addrPortOf(address net.Addr) netip.AddrPort {
 	return tcp.AddrPort()
 }
 
-// attach returns the connection in Go's poller.
+// attach registers the connection with Go's poller if it is detached, and returns the registered connection.
 func (t *TCPConn) attach() polledConn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -61,7 +61,7 @@ func (t *TCPConn) attach() polledConn {
 	return t.polled
 }
 
-// keepAttached counts a blocking write that begins, or with -1 one that ends.
+// keepAttached is called with 1 before a blocking write and with -1 after it, so that detach does not close the descriptor under the write.
 func (t *TCPConn) keepAttached(change int32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -75,7 +75,8 @@ func (t *TCPConn) mayDetach() bool {
 	return t.polled != nil && t.writers == 0
 }
 
-// detach is for the reader, when no read is under way. It drops the deadlines, and changes the descriptor.
+// detach takes the connection out of Go's poller, which drops its deadlines and changes its descriptor.
+// Only the reader may call it, and only between reads.
 // The connection stays attached if a write is under way, or if there is no descriptor to spare.
 func (t *TCPConn) detach() {
 	t.mu.Lock()
@@ -91,7 +92,7 @@ func (t *TCPConn) detach() {
 	t.polled, t.fd = nil, int32(duplicate)
 }
 
-// withDescriptor keeps the descriptor from being closed, and so from becoming another's, while use runs.
+// withDescriptor keeps the descriptor open while use runs, so that its number cannot be reused for another connection.
 func (t *TCPConn) withDescriptor(use func(fd int32)) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()

@@ -11,7 +11,8 @@ type timeout struct {
 	lateLogin func(time.Duration) error
 }
 
-// AwaitLogin interrupts the connection after a time, unless LoggedIn is called first. reason is given that time.
+// AwaitLogin interrupts the connection unless LoggedIn is called within the given time. reason makes the error from that time.
+// SetIdleTimeout shares the timer, so a call of it also ends the wait for the login.
 func (c *Conn) AwaitLogin(within time.Duration, reason func(time.Duration) error) {
 	c.setTimeout(within, reason)
 }
