@@ -4,8 +4,8 @@ import "github.com/trestle-mq/trestle/core/queue"
 
 // finishBroadcast has later commits store the copies of a batch's broadcast. It is called while the batch is being written.
 //
-// The message is durable with the batch. But its writer waits, and a client is confirmed, only
-// when every copy is in its queue. So a publisher neither overtakes the message nor outruns the disk.
+// The message is durable once the batch is committed. But its writer is held back, and a client's confirmation delayed,
+// until every copy is in its queue. So a publisher neither overtakes the message nor outruns the disk.
 func (b *Broker) finishBroadcast(broadcast *queue.Broadcast, from *batch) {
 	publisher, done := from.writer, make(chan struct{})
 	if publisher != nil {
@@ -29,7 +29,7 @@ func (b *Broker) finishBroadcast(broadcast *queue.Broadcast, from *batch) {
 	}
 }
 
-// storeParts gives up if the gateway stops, whose next start stores the rest.
+// storeParts stores a broadcast's copies, one part in each commit. It gives up if the gateway stops, since the next start stores the rest.
 func (b *Broker) storeParts(broadcast *queue.Broadcast) {
 	w := b.newWriter()
 	isFinished := false

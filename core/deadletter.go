@@ -113,7 +113,8 @@ func (d *destination) subscriptionRef() *subscriptionRef {
 	return nil
 }
 
-// retryTarget returns the origin of a dead letter that lies in a queue, and the one subscription there that is to get it, or nil.
+// retryTarget returns the destination to which a retry sends a dead letter from the queue liesIn.
+// If the message failed at a subscription, only is that subscription, and no other subscriber gets it. Otherwise only is nil.
 func (b *Broker) retryTarget(m *message.Message, liesIn name.Name) (to name.Name, only *destination, err error) {
 	origin := m.Headers.Get(HeaderOriginalDestination)
 	if origin == nil {
@@ -127,7 +128,7 @@ func (b *Broker) retryTarget(m *message.Message, liesIn name.Name) (to name.Name
 	return to, only, err
 }
 
-// retryRoute returns the route to a dead letter's retryTarget, and takes the headers of its failure off it.
+// retryRoute returns the route to a dead letter's retryTarget, and removes the dead-letter headers from the message.
 func (w *Writer) retryRoute(m *message.Message, liesIn name.Name) (*route, error) {
 	to, only, err := w.broker.retryTarget(m, liesIn)
 	if err != nil {

@@ -105,7 +105,8 @@ func (b *Broker) noteUnbound(bound *binding) {
 	}
 }
 
-// watchFromAfar counts a demand for a topic filter that no binding stands for in, or with a change of -1 out.
+// watchFromAfar counts a demand for events that has no local binding, such as another gateway's.
+// change is 1 when the demand begins, and -1 when it ends.
 func (b *Broker) watchFromAfar(filter name.Name, change int) {
 	switch {
 	case !filter.IsEvent():

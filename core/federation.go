@@ -59,7 +59,7 @@ func (f Federation) Capacity(n name.Name, criteria uint64) queue.Capacity {
 	return d.Capacity(criteria, f.Leaf)
 }
 
-// TopicRoom returns the bytes that the fullest of the backlogs still admits that a topic's messages from another gateway fill.
+// TopicRoom returns how many more bytes fit into the fullest backlog that the topic's messages from another gateway would fill.
 func (f Federation) TopicRoom(topic name.Name) int64 {
 	b, room := f.broker, int64(math.MaxInt64)
 	if b.limits().policies.IsEmpty() { // only a policy gives them a quota

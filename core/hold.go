@@ -14,7 +14,7 @@ const holdWeight = 4 << 10
 
 // A hold keeps a batch's replies back until other gateways have answered, so that a subscription is confirmed only
 // once it counts there. The client is read meanwhile, so a stream of subscriptions shares the wait.
-// A broadcast is held too, until its copies are stored.
+// The replies of a batch that has a broadcast are held too, until its copies are stored.
 type hold struct {
 	answers []<-chan struct{}
 	// replays have their first pages sent after the answers, and ahead of the replies.
@@ -53,7 +53,7 @@ func (w *Writer) awaitDemand(d demand.Demand) {
 // holdFor has the replies of a client's open batch, and all its later ones, wait for an answer.
 func (w *Writer) holdFor(answer <-chan struct{}) *hold { return w.openBatch().holdFor(answer) }
 
-// holdFor is for whoever has the batch: its writer, and after that the commit log.
+// holdFor makes the batch's replies wait for an answer. Only the batch's owner may call it: its writer, and after that the commit log.
 func (b *batch) holdFor(answer <-chan struct{}) *hold {
 	if b.writer.postponed.Load() == nil {
 		b.writer.postponed.CompareAndSwap(nil, new(postponedReplies))

@@ -76,7 +76,8 @@ func (w *Writer) newMessageID() message.ID {
 	return message.ID{Origin: w.broker.messageOrigin, Seq: w.nextSeq}
 }
 
-// stripe returns a number that two writers seldom share, and that stays the same for many messages.
+// stripe returns the number by which the writer picks a stripe of a striped.RWMutex. It comes from the
+// writer's block of message ids, so it differs between writers and stays the same for many messages.
 func (w *Writer) stripe() uint64 { return w.nextSeq / idBlock }
 
 // needsLog reports whether a message goes through the commit log: to be stored,

@@ -132,8 +132,8 @@ func (bound *binding) restartReplay(w *Writer) {
 	w.stage(op{write: r.markStale})
 }
 
-// replayAgain has a topic's present entry sent to some bindings, by their replays. It takes their replays.mu, under which
-// it asks mayHaveValue whether a subscriber may have another value of the topic. One that has none is sent no clearing.
+// replayAgain has each binding's replay send the topic's current entry. A clearing is sent only if mayHaveValue reports that
+// the subscriber may hold another value of the topic. replayAgain takes each binding's replays.mu, and calls mayHaveValue under it.
 func (c *commit) replayAgain(path string, bindings []*binding, mayHaveValue func(*binding) bool) {
 	e := c.retained.MarkDue(path)
 	for _, bound := range bindings {
@@ -249,8 +249,8 @@ func (c *commit) saveReplays() {
 	c.replays = nil
 }
 
-// remaining returns the replay's record. No record says which entries are due, so that has both passes as one
-// first pass over both ranges, and the range of the later passes. After a restart a value may therefore come once more.
+// remaining returns the replay's record. The record cannot say which entries are due, so it merges both passes into one first pass
+// over both ranges, and keeps the later passes' range for their clearings. After a restart a value may therefore be sent twice.
 func (r *replay) remaining() record.Replay {
 	both, later := r.pass, r.next
 	if both.exists() && !both.isFirst() {

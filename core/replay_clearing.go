@@ -11,7 +11,7 @@ import (
 // maxOutdatedTopics bounds the memory of a replay. One that has more outdated topics sends every clearing that is due.
 const maxOutdatedTopics = 64
 
-// outdatedTopics are those of which a subscriber may have a value, though its replay has yet to send the table's entry.
+// outdatedTopics are the topics for which a subscriber may hold an old value, because its replay has not yet sent the current entry.
 // Paths are only ever appended, so a copy can be read without a lock.
 type outdatedTopics struct {
 	paths []string

@@ -121,7 +121,7 @@ func (s *Session) whenLeft() <-chan struct{} {
 // String names the session in logs.
 func (s *Session) String() string { return "session " + strconv.Quote(s.id) }
 
-// destinationOrNil may be called on nil.
+// destinationOrNil returns the session's backlog, or nil for a nil session.
 func (s *Session) destinationOrNil() *destination {
 	if s == nil {
 		return nil

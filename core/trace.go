@@ -76,7 +76,7 @@ func newStop(kind, title string, verdict queue.Verdict, condition *selector.Sele
 	return stop
 }
 
-// Qualify adds a condition to a stop that gets the message. The reason applies unless the stop has one already.
+// Qualify adds a condition to the Detail of a stop that gets the message. It sets Reason too, unless the stop already has one.
 func (s *Stop) Qualify(reason, condition string) {
 	if !s.Gets {
 		return

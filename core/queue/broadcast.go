@@ -19,7 +19,7 @@ const (
 	maxBroadcastBytes   = 4 << 10
 	// broadcastPartWeight keeps the commit of a part to a few milliseconds.
 	broadcastPartWeight = 512 << 10
-	// maxBroadcasts bounds the memory of the unfinished ones. A further message's copies are all stored at once.
+	// maxBroadcasts bounds the memory that unfinished broadcasts take. Beyond it, a message's copies are all stored at once.
 	maxBroadcasts = 16
 )
 
@@ -36,7 +36,7 @@ type broadcastPart struct {
 	id     uint64
 	list   record.Part
 	queues []*Queue // are in the order of the list
-	// after has the parts of earlier broadcasts that have a copy for one of its queues.
+	// after lists the parts of earlier broadcasts that share a queue with this part. They are stored first, to keep that queue in order.
 	after  []*broadcastPart
 	weight int
 	isDone bool
@@ -96,7 +96,7 @@ func (b *Broadcast) isFinished() bool {
 	return b.next == len(b.parts)
 }
 
-// firstDue returns a part that waits for no other. That is p, or else one that p waits for.
+// firstDue returns a part that can be stored now: p itself, or else an earlier part that must be stored before p.
 func (p *broadcastPart) firstDue() *broadcastPart {
 	for len(p.after) > 0 && p.after[0].isDone {
 		p.after = p.after[1:]

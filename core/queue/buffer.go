@@ -201,8 +201,8 @@ func (q *Queue) appendToBuffer(m *message.Message, t *Target, body *heldBody) {
 	}
 }
 
-// newBufferChunk returns an empty chunk. full is the chunk before it, or nil if that is no longer open. A buffer that has filled
-// one chunk usually fills the next, and to grow that step by step took a tenth of a busy bridge's time.
+// newBufferChunk returns an empty chunk with room for as much as full, the previous chunk, holds. full is nil if that chunk
+// is no longer open. A buffer that has filled one chunk usually fills the next, so this saves growing it step by step.
 func newBufferChunk(first uint64, full *chunk) *chunk {
 	ch := &chunk{Chunk: record.Chunk{First: first}}
 	if full != nil {

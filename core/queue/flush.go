@@ -6,7 +6,8 @@ type FlushDeferrer interface {
 	FlushLater(f interface{ Flush() }) bool
 }
 
-// DeferFlushes leaves the sinks that the batch has to flush to the publisher's connection, as far as that takes them.
+// DeferFlushes hands the batch's unflushed sinks to the publisher's connection, which flushes them later.
+// Once the connection declines one, the rest stay with the batch.
 func (s *Scratch) DeferFlushes(to FlushDeferrer) {
 	if len(s.congested) > 0 {
 		return // The publisher is about to wait for those sinks.

@@ -76,7 +76,7 @@ type Config struct {
 	Owner Owner
 }
 
-// Text is a Label that is written out already.
+// Text is a Label that is a fixed string.
 type Text string
 
 func (t Text) String() string { return string(t) }
@@ -99,10 +99,11 @@ type Rules struct {
 	DeadLetterMessages policy.DeadLetterMessages
 }
 
-// noRules are those of a queue until SetRules.
+// noRules is the empty set of rules that a queue has until SetRules is called.
 var noRules Rules
 
-// shareRules returns a copy of rules that must not be changed. Queues that are made one after another mostly get the same one.
+// shareRules returns a pointer to a read-only copy of rules. It reuses the last copy if that is equal,
+// which saves memory because queues that are made one after another mostly have the same rules.
 func (env *Env) shareRules(rules Rules) *Rules {
 	last := env.lastRules.Load()
 	if last == nil || *last != rules {

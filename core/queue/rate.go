@@ -13,7 +13,7 @@ type reading struct{ at, count int64 }
 
 func newRateMeter(from reading) *rateMeter { return &rateMeter{older: from, newer: from} }
 
-// rate may be called on nil.
+// rate returns the increase per second, or 0 for a nil meter.
 func (m *rateMeter) rate() float64 {
 	if m == nil {
 		return 0

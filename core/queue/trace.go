@@ -124,7 +124,7 @@ func (c *Consumer) traceOffer(m *message.Message) Verdict {
 	return Gets
 }
 
-// leastPacketSize counts the headers that any packet of a message carries. Only a sink knows the exact size.
+// leastPacketSize returns a lower bound on the size of a message's packet, from its user headers. Only a sink knows the exact size.
 func leastPacketSize(m *message.Message) (size int) {
 	const longestCounted = 16 << 10 // MQTT may leave out a longer header, since a property has at most 64 KiB once it is encoded
 	for h := range m.Headers.All() {

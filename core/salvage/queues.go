@@ -186,8 +186,8 @@ func (r *repair) countUsers(bodyIDs []uint64) {
 // repairParts counts the users of the bodies that a split commit has yet to give to its queues.
 // It deletes a part that has lost a piece or a body, and the marker if no part is left.
 //
-// It also deletes a part that no marker covers. A start would delete that part's bodies
-// too, which queues may be using already if the marker is among what was lost.
+// It also deletes any part that the marker does not cover. Otherwise the next start would delete that part together
+// with its bodies, and queues may already use those bodies if the marker was lost in the damage.
 func (r *repair) repairParts() error {
 	kept := 0
 	var lastComplete uint64

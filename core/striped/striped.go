@@ -8,8 +8,8 @@ const (
 	cacheLineSize = 64
 )
 
-// An RWMutex is a sync.RWMutex with several more counts of readers. Cores that all add to one count
-// spend much of their time passing its cache line around. The zero RWMutex is unlocked.
+// An RWMutex is a sync.RWMutex with extra locks for readers, called stripes, each on its own cache line. Cores that all
+// update one reader count would contend for its cache line. A writer locks every stripe. The zero RWMutex is unlocked.
 type RWMutex struct {
 	sync.RWMutex
 	stripes [stripes]struct {
@@ -18,7 +18,8 @@ type RWMutex struct {
 	}
 }
 
-// Stripe returns a lock whose RLock is as good as m's. Readers that give different numbers mostly get different ones.
+// Stripe returns one of m's stripes, for reading only: its RLock excludes writers as m.RLock does.
+// Readers that pass different numbers mostly get different stripes.
 func (m *RWMutex) Stripe(number uint64) *sync.RWMutex { return &m.stripes[number%stripes].RWMutex }
 
 // Lock locks m for writing.
