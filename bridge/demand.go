@@ -137,8 +137,8 @@ func (all *localDemand) take() (lapses, changes []routing.Change, next *announce
 func (a *area) advertise() {
 	lapses, changes, next := a.demand.take()
 	a.deleteObsoleteOrphans()
-	// Only a demand that begins anew fetches retained values. So the copies that a lapse has made
-	// useless go only together with its withdrawal, and that is told even if the demand is back already.
+	// Retained values are fetched only when a demand begins. So when a lapsed demand's copies are dropped, its withdrawal
+	// is advertised too, even if the demand is already back. The demand then begins again, and fetches new copies.
 	for _, lapse := range lapses {
 		a.broker.DropCopies(lapse.Name)
 	}

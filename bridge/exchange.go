@@ -75,7 +75,7 @@ func (n *Network) Advertise(d demand.Demand, consumers, window int) {
 	n.addDemand(nil, d, consumers, window)
 }
 
-// addDemand counts consumers in or out. They are in an area, or with nil at this gateway.
+// addDemand adds to a demand's count of consumers, or subtracts from it. They are in the given area, or at this gateway if that is nil.
 func (n *Network) addDemand(from *area, d demand.Demand, consumers, window int) {
 	x := &n.exchange
 	x.mu.Lock()
@@ -130,7 +130,8 @@ func (x *exchange) holdShared(holder *area, shared *sharedDemand, consumers int)
 	}
 }
 
-// dependents yields the leaves for which none of a demand's holders is somebody else. The caller holds x.mu.
+// dependents yields the leaves that see no other holder of a demand, and so must be told when one comes or goes. Those are
+// all leaves under the demand's prefix if it has no holder, or else its only holder. The caller holds x.mu.
 func (x *exchange) dependents(shared *sharedDemand) iter.Seq[*area] {
 	if len(shared.holders) == 0 {
 		return x.leaves.related(prefixOf(shared.Name))
@@ -169,7 +170,7 @@ func (x *exchange) remove(shared *sharedDemand) {
 	}
 }
 
-// tell counts the part of a demand that a leaf can serve in or out of what the leaf is told. The caller holds exchange.mu.
+// tell adds change to the demand that a leaf is told, for the part of d that the leaf can serve. The caller holds exchange.mu.
 func (a *area) tell(d demand.Demand, change int) {
 	window := 0
 	if d.Kind == demand.Queue {

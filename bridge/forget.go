@@ -81,7 +81,8 @@ func (a *area) forget(ctx context.Context, gateway string, who requester) (effec
 	return effects, err
 }
 
-// checkForgettable says why a gateway must not be forgotten, or returns nil. It takes the reportedEdges, and the caller holds a.changing.
+// checkForgettable says why a gateway must not be forgotten, or returns nil.
+// reported is the result of reportedEdges. The caller holds a.changing.
 func (a *area) checkForgettable(gateway string, reported []Edge) error {
 	switch {
 	case a.isUp(gateway, reported):
@@ -93,7 +94,7 @@ func (a *area) checkForgettable(gateway string, reported []Edge) error {
 	}
 }
 
-// isUp reports whether any link of a gateway is known to be up. It takes the reportedEdges, and the caller holds a.changing.
+// isUp reports whether any link of a gateway is known to be up. reported is the result of reportedEdges. The caller holds a.changing.
 func (a *area) isUp(gateway string, reported []Edge) bool {
 	isConnected := slices.ContainsFunc(a.linksTo(gateway), func(l *linkState) bool { return l.conn != nil })
 	isLinkedElsewhere := slices.ContainsFunc(reported, func(e Edge) bool { return e.State == Up && (e.From == gateway || e.To == gateway) })
@@ -109,7 +110,7 @@ func (a *area) dropGateway(ctx context.Context, gateway string, effects *Effects
 	var links []*linkState
 	isBack := false
 	a.change(func() {
-		// Its own links are kept down, but it may have come back through another gateway.
+		// This gateway refuses direct links to the forgotten one, but that may have come back through a third gateway.
 		isBack = a.isUp(gateway, a.reportedEdges())
 		if isBack {
 			return
@@ -142,7 +143,8 @@ func (a *area) dropGateway(ctx context.Context, gateway string, effects *Effects
 	return w.Sync()
 }
 
-// awaitRerouting waits until no message waits via a gateway. With no edge to that, they move on by themselves to the gateways that they are for.
+// awaitRerouting waits until no message is queued to be relayed by a gateway.
+// Once the edges to that gateway are gone, such messages are rerouted to their targets without help.
 func (a *area) awaitRerouting(ctx context.Context, gateway string) error {
 	for {
 		queues := a.table.Waiting(forward.Via, gateway)

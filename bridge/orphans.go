@@ -11,9 +11,10 @@ import (
 	"github.com/trestle-mq/trestle/core/field"
 )
 
-// A hub tells each area the groups of the others as its own, and no retirement crosses a leaf's link. So the end of such a group
-// would look the same whether its queue was deleted or its gateway was forgotten, though only the first gives up its backlog.
-// This file has the hub tell them apart, with a demand.Orphaned. That is stored, since a gateway may be away for any length of time.
+// A hub advertises the consumer groups of its other areas as its own, and retirements do not cross a leaf's link. So an area
+// cannot tell whether such a group ended because its queue was deleted, which gives up the backlog, or because its gateway was
+// forgotten, which does not. This file has the hub mark the second case with a demand.Orphaned. The hub stores that mark,
+// since a gateway that needs it may be away for any length of time.
 
 // maxOrphans bounds the orphaned groups that a hub remembers, since a peer can name any number. The oldest go first.
 const maxOrphans = 10_000
@@ -33,7 +34,8 @@ type orphan struct {
 	stateID uint64
 }
 
-// orphaned returns the demand that says that a group has lost its gateway. It is not durable, since it counts only as the group ends.
+// orphaned returns the demand that marks a group as having lost its gateway.
+// It is not durable, since a peer looks at it only at the moment that the group ends.
 func orphaned(group demand.Demand) demand.Demand {
 	group.Kind, group.Durable = demand.Orphaned, false
 	return group
@@ -56,14 +58,15 @@ func (n *Network) addOrphan(o orphan) {
 	}
 }
 
-// noteOrdinaryEnd is for a group that an owner has given up. It may be called with the core's locks held.
+// noteOrdinaryEnd removes a group's orphan mark, because a gateway that had the group has ended it in the usual way.
+// It may be called with the core's locks held.
 func (n *Network) noteOrdinaryEnd(group demand.Demand) {
 	n.orphans.mu.Lock()
 	defer n.orphans.mu.Unlock()
 	n.removeOrphan(orphaned(group))
 }
 
-// removeOrphan needs orphans.mu.
+// removeOrphan withdraws an orphan's demand, and lists its record for deletion. The caller holds orphans.mu.
 func (n *Network) removeOrphan(d demand.Demand) {
 	all := &n.orphans
 	element := all.byDemand[d]
@@ -92,7 +95,7 @@ func (a *area) groupEnd(group *routing.Interest) core.MirrorEnd {
 	return core.GroupEnded
 }
 
-// exportGroupEnd is for a group that is about to be withdrawn from the other areas.
+// exportGroupEnd is called before a group is withdrawn from the other areas. It marks the group as orphaned unless that ended normally.
 // If the group's gateway still advertises it, it is withdrawn only because no route leads there.
 func (a *area) exportGroupEnd(group *routing.Interest) {
 	if group.Consumers == 0 && a.groupEnd(group) == core.GroupEnded {
@@ -100,7 +103,7 @@ func (a *area) exportGroupEnd(group *routing.Interest) {
 		return
 	}
 	o := orphan{Demand: orphaned(group.Demand), stateID: a.broker.NewStateID()}
-	// The record is that of a demand of this gateway itself, which earlier releases skip.
+	// The orphan is stored as a demand under this gateway's own name, because earlier releases skip such a record.
 	a.writer.SaveState(o.stateID, wire.AppendChange(field.Writer{stateDemand}.Text(a.opts.Name), &routing.Change{Demand: o.Demand}))
 	a.network.addOrphan(o)
 }

@@ -18,9 +18,9 @@ import (
 const (
 	// maxHistories bounds the gateways of which a history is kept, since a peer can name any number.
 	maxHistories = 1024
-	// seenInterval is how often it is stored that a gateway is still in reach, since a crash leaves no time to do so.
+	// seenInterval is how often the last-seen time of a reachable gateway is stored, since a crash leaves no chance to store it.
 	seenInterval = time.Minute
-	// startGrace is how long after a start the other gateways have to reconnect, before a peer can retire them here.
+	// startGrace is how long after this gateway's start the others get to reconnect, before a peer's retirement of them takes effect.
 	startGrace = 2 * time.Minute
 )
 
@@ -243,7 +243,7 @@ func (a *area) noteRuns(work *routing.Work) {
 	}
 }
 
-// noteSeen ends a gateway's retirement, even if the clock that timed that is ahead of this one.
+// noteSeen records that a gateway is alive. That ends its retirement, even one that was timed by a clock ahead of this gateway's.
 func (a *area) noteSeen(gateway string, h *history) {
 	h.seen = max(time.Now().UnixMicro(), h.seen, h.retired+1)
 	a.saveHistory(gateway, h)
@@ -260,7 +260,8 @@ func (a *area) historyOf(gateway string) *history {
 	return a.histories[gateway]
 }
 
-// dropOldestHistory spares the gateways that are still known here, and those whose history is yet to be filled in.
+// dropOldestHistory makes room for another history. It spares the gateways that are still known here,
+// and those whose history is yet to be filled in.
 func (a *area) dropOldestHistory() {
 	oldest, oldestTime := "", int64(0)
 	for gateway, h := range a.histories {

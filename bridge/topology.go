@@ -28,7 +28,7 @@ type Gateway struct {
 	Reason string
 	// Waiting counts the messages that are stored here for it. One that is for several gateways counts for each.
 	Waiting int64
-	// NeedsAlert says that it is unreachable, and that messages wait for it or a route would lead to it if every link were up.
+	// NeedsAlert says that it is unreachable, and that either messages wait for it or a route would lead to it if every link were up.
 	NeedsAlert bool
 	// Forgettable says that Forget would not refuse.
 	Forgettable bool
@@ -92,7 +92,8 @@ func (n *Network) Topology() (all Topology) {
 // Unlike Topology, it passes over a leaf without taking the lock of its area.
 func (n *Network) Outages(hasAlert map[string]bool) (list []Gateway) {
 	for a := range n.areas {
-		// A leaf whose link is down has that link's alert. Any other is unreachable only for messages that the link does not carry.
+		// A leaf whose link is down already has that link's alert.
+		// A leaf whose link is up needs one only if messages wait for it that the link does not carry.
 		leaf := a.broker.Leaf
 		if leaf != "" && (hasAlert[leaf] || !a.table.WaitingByGateway()[leaf].IsStranded) {
 			continue
@@ -138,7 +139,8 @@ func (a *area) topology() (t Topology) {
 
 // Every method below needs a.changing.
 
-// reportedEdges returns the edges between other gateways. It leaves out what they say of their links to this one, which knows those best.
+// reportedEdges returns the edges between other gateways.
+// It leaves out their reports of their links to this gateway, which knows the state of its own links best.
 func (a *area) reportedEdges() (edges []Edge) {
 	graph := a.state.Graph()
 	for _, from := range graph.Gateways() {
