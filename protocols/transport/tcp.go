@@ -12,7 +12,7 @@ import (
 )
 
 // A TCPConn is a TCP connection that is taken out of Go's network poller while it is parked. Otherwise every
-// packet would also wake that poller for nothing, which adds up to a quarter of the cost of a device's message.
+// packet would also wake that poller for nothing, which would be a quarter of the whole cost of a device's message.
 //
 // Go removes a descriptor from its poller only when that is closed, so detach duplicates the descriptor and closes the original.
 // Any call that has to wait registers the duplicate with the poller again, as an os.File.
