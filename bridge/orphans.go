@@ -87,7 +87,8 @@ func (all *orphans) takeObsolete() (stateIDs []uint64) {
 
 // Everything below needs a.changing.
 
-// groupEnd returns why another gateway no longer has a group.
+// groupEnd returns why another gateway no longer has a group. While a gateway is being forgotten, every end counts
+// as that of a forgotten owner, since the gateways behind it go too. A wrong guess only keeps messages that could have been given up.
 func (a *area) groupEnd(group *routing.Interest) core.MirrorEnd {
 	if a.forgotten != "" || a.state.Amount(group.Gateway, orphaned(group.Demand)).Consumers > 0 {
 		return core.OwnerForgotten

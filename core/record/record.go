@@ -35,7 +35,7 @@ const (
 	SpaceDelayed      = 13 // ID due time, Lane piece, Seq any: a Delayed
 	SpaceBridge       = 14 // ID any: a record of the bridges' state, which package bridge encodes
 	SpaceReplay       = 15 // ID queue, Seq any: a Replay
-	SpacePart         = 16 // ID part, Lane piece: a Part; ID 0 is the marker that says that all parts are there
+	SpacePart         = 16 // ID part, Lane piece: a Part; ID 0 is the marker that says which parts are complete
 	SpaceAudit        = 17 // ID a hash of a user and a connection, Seq a hash of a producer: an Audit
 	SpaceUser         = 18 // ID and Seq a hash of the name: a User
 	SpaceAccountBytes = 19 // ID queue, Seq account: an AccountBytes

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trestle-mq/trestle/internal/auth"
+	"github.com/trestle-mq/trestle/storage/sql"
 )
 
 // These maximums apply to keys that have no natural one. They are low enough that adding or doubling cannot overflow.
@@ -53,7 +54,7 @@ func (d *decoder) schema() []table {
 		{name: "storage", keys: []key{
 			scalar("dir", &c.Storage.Dir, text(parseDir)),
 			secret(scalar("url", &c.Storage.URL, text(anyText))),
-			scalar("lease", &c.Storage.Lease, duration(500*time.Millisecond, maxDuration)),
+			scalar("lease", &c.Storage.Lease, duration(sql.MinLease, sql.MaxLease)),
 			scalar("allow_unsynced", &c.Storage.AllowUnsynced, boolean),
 		}},
 		{name: "delivery", keys: []key{

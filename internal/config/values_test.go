@@ -78,7 +78,7 @@ func TestRanges(t *testing.T) {
 		{"policy = [{match = 'a', max_bytes = '%s'}]", "0", "1", "1024t", "1025t"},
 		{"limits.max_message_size = %s", "0", "1", "267386880", "267386881"},
 		{"limits.max_header_size = %s", "0", "1", "1048576", "1048577"},
-		{"storage.lease = '%s'", "499ms", "500ms", "36500d", "36501d"},
+		{"storage.lease = '%s'", "499ms", "500ms", "1h", "61m"},
 		{"bridge = [{name = 'a', peers = 'bridge://b', network_ttl = %s}]", "0", "1", "64", "65"},
 		{"bridge = [{name = 'a', peers = 'bridge://b', timeout = '%s'}]", "99ms", "100ms", "36500d", "36501d"},
 		{"limits.max_headers = %s", "0", "1", "2147483647", "2147483648"},

@@ -54,8 +54,8 @@ func (o Origins) CheckHost(r *http.Request) error {
 	case o.Loopback:
 		return fmt.Errorf("host %.200q is not a name of this loopback listener; use localhost, or add the host to allowed_origins", host)
 	case o.Anonymous && mayBeInPublicDNS(host):
-		return fmt.Errorf("host %.200q could belong to another site, and this gateway needs no login; "+
-			"use its IP address, add the host to allowed_origins (TRESTLE_ALLOWED_ORIGINS), or list users", host)
+		return fmt.Errorf("host %.200q could belong to another site, and this listener needs no login; "+
+			"use its IP address, add the host to allowed_origins (TRESTLE_ALLOWED_ORIGINS), or require a login", host)
 	}
 	return nil
 }
