@@ -142,6 +142,8 @@ func testKilledPeer(t *testing.T, p *peer, schemes ...string) {
 		var sites []*site
 		for _, scheme := range schemes {
 			s := newSite(t, p, scheme)
+			// The test is of messages, so the peer must not be killed just as it makes their queue.
+			s.atPeer().Subscribe("out", s.remote("/queue/out")).Disconnect()
 			withBacklogs(s, count)
 			s.cable.Cut()
 			sites = append(sites, s)

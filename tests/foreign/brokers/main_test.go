@@ -138,9 +138,10 @@ func sendNumbers(c *gatewaytest.STOMP, destination string, first, end int) {
 func expectNumbers(t *testing.T, c *gatewaytest.STOMP, end int) {
 	t.Helper()
 	for next := 0; next < end; {
-		n, err := strconv.Atoi(c.Message().Body)
+		m := c.Message()
+		n, err := strconv.Atoi(m.Body)
 		if err != nil || n > next {
-			t.Fatalf("got %d (error %v), want %d or a repeat", n, err, next)
+			t.Fatalf("got %q from %s, want %d or a repeat", m.Body, m.Get("destination"), next)
 		}
 		next = max(next, n+1)
 	}
