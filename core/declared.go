@@ -32,7 +32,7 @@ func (b *Broker) declare(w *Writer, n name.Name) {
 	defer b.mu.Unlock()
 	d := b.namedQueue(n)
 	if !d.owned && !b.limits().policies.IsDeadLetterQueue(n) && b.own(d) {
-		w.stage(d.saveOwned())
+		w.stage(d.saveGroup())
 		w.submit()
 	}
 }

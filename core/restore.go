@@ -88,6 +88,7 @@ func (b *Broker) restoreDestination(r storage.Record) error {
 		if d.outbound != nil {
 			d.outbound.storedFilters = def.Filters
 		}
+		d.ended = def.Ended
 		if def.Collects && !b.own(d) {
 			b.opts.Log.Warn().Stringer("queue", d).Msg("a consumer queue no longer collects: no [[virtual_topic]] fits its name")
 		}
@@ -190,9 +191,12 @@ func (b *Broker) endLastConnections(w *Writer, wills []*will) (due []*will) {
 	b.deleteTemporaries(w, name.TemporaryPrefix)
 	b.replayNewOutbound(w)
 	for _, d := range b.named.Values() {
-		if d.Name().IsShare() && d.owned && d.members == 0 {
+		switch {
+		case d.Name().IsShare() && d.owned && d.members == 0:
 			b.endShare(w, d)
-		} else if d.Bytes() > 0 {
+		case d.ended != record.NotEnded:
+			d.setEnded(d.ended) // The last run may not have finished dead-lettering.
+		case d.Bytes() > 0:
 			b.collectForSender(d)
 		}
 	}

@@ -32,7 +32,7 @@ func (b *Broker) collectForSubscriber(w *Writer, d *destination) {
 	if d.owned {
 		w.Barrier() // whoever started it may be waiting for the same commit
 	} else if b.own(d) {
-		w.stage(d.saveOwned())
+		w.stage(d.saveGroup())
 		w.submit()
 	}
 	if d.owned {
@@ -44,7 +44,7 @@ func (b *Broker) collectForSubscriber(w *Writer, d *destination) {
 // that is listed and holds messages would be expected to collect, and must not leave a gap.
 func (b *Broker) collectForSender(d *destination) {
 	if d.needsFeed() && b.own(d) {
-		b.submitOp(0, d.saveOwned())
+		b.submitOp(0, d.saveGroup())
 	}
 }
 
@@ -55,8 +55,22 @@ func (d *destination) needsFeed() bool {
 	return len(d.feeds) == 0 && !isReserved && b.FeedOf(n) != nil && !b.limits().policies.IsDeadLetterQueue(n)
 }
 
-func (d *destination) saveOwned() op {
-	return d.define(record.QueueDef{Name: d.Name().Path, Collects: d.owned})
+func (d *destination) saveGroup() op {
+	return d.define(record.QueueDef{Name: d.Name().Path, Collects: d.owned, Ended: d.ended})
+}
+
+func (d *destination) setEnded(ended record.Ending) {
+	d.ended = ended
+	d.SetAbandoned(ended == record.DeadLettersBacklog)
+}
+
+// storeEnded is setEnded for a change that must outlast a restart.
+func (b *Broker) storeEnded(d *destination, ended record.Ending) {
+	isChange := ended != d.ended
+	d.setEnded(ended)
+	if isChange {
+		b.submitOp(0, d.saveGroup())
+	}
 }
 
 func (d *destination) groupDemand() demand.Demand {
@@ -88,7 +102,7 @@ func (b *Broker) feed(d *destination, feed policy.Feed) {
 		return
 	}
 	d.SetSelectorAware(feed.SelectorAware)
-	d.SetAbandoned(false)
+	d.setEnded(record.NotEnded)
 	bound := &binding{dest: d, topics: feed.Filter, maxQoS: 2}
 	if feed.SelectorAware {
 		bound.filter = &queue.Filter{SelectorAware: true}
@@ -137,7 +151,7 @@ func (b *Broker) endShare(w *Writer, d *destination) {
 		return
 	}
 	b.disown(w, d) // the group goes on at another gateway
-	w.stage(d.saveOwned())
+	w.stage(d.saveGroup())
 	w.submit()
 }
 
@@ -158,6 +172,7 @@ func (f Federation) Mirror(n name.Name, feed policy.Feed) {
 	}
 	d.mirroredFor[f.Leaf] = struct{}{}
 	d.noteMembers()
+	b.storeEnded(d, record.NotEnded)
 	b.feed(d, feed)
 }
 
@@ -236,5 +251,9 @@ func (f Federation) Unmirror(n name.Name, why MirrorEnd) {
 		b.unbind(w, bound)
 	}
 	d.feeds = nil
-	d.SetAbandoned(why.DeadLetters(n))
+	if why.DeadLetters(n) {
+		b.storeEnded(d, record.DeadLettersBacklog)
+	} else {
+		b.storeEnded(d, record.KeepsBacklog)
+	}
 }

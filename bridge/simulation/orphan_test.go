@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"testing"
 
 	"github.com/trestle-mq/trestle/core/name"
@@ -103,6 +104,37 @@ func TestForgetKeepsABacklogBeyondAHub(t *testing.T) {
 		next := w.durable(collector, consumerQueues[0])
 		w.pass()
 		w.expect("what the next consumer gets", len(next.got), 3)
+	})
+}
+
+func TestARestartDoesNotStartAForgottenGroupAgain(t *testing.T) {
+	playOrphanCases(t, func(w *world, owner, hub, collector *gateway) {
+		w.retire(hub, owner)
+		w.lose(collector)
+		w.start(collector)
+		w.pass()
+		w.send(collector, virtualTopic, 1)
+		w.pass()
+		w.expectBacklog(collector, 3, 0)
+	})
+}
+
+func TestAKillDoesNotSaveTheBacklogOfAForgottenSharedSubscription(t *testing.T) {
+	scenario(t, []string{"AB"}, func(w *world, at []*gateway) {
+		w.durable(at[1], share)
+		w.heal()
+		w.lose(at[1])
+		w.send(at[0], sharedTopics[0], 3)
+		w.pass()
+		w.expect("the backlog", depth(at[0], share), 3)
+		_, err := at[0].network.Forget(context.Background(), "B")
+		w.must(err)
+		w.releaseShare()
+		w.kill(at[0], true)
+		w.start(at[0])
+		w.pass()
+		w.expect("the backlog after the restart", depth(at[0], share), 0)
+		w.expect("the dead letters", depth(at[0], name.OfQueue("DLQ/"+share.Path)), 3)
 	})
 }
 

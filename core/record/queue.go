@@ -28,6 +28,8 @@ type QueueDef struct {
 	Name string
 	// Collects says that a named queue is a consumer queue whose group belongs to this gateway.
 	Collects bool
+	// Ended says what became of the group of a consumer queue or shared subscription that has stopped collecting. It is optional.
+	Ended Ending
 	// Filters are the Paths of the topic filters that fill a bridge's outbound queue. They are optional.
 	Filters []string
 	// User is who a session or durable subscription belongs to.
@@ -37,6 +39,16 @@ type QueueDef struct {
 	Session     SessionDef
 	Durable     DurableDef
 }
+
+// An Ending says what a queue does with its backlog once it has stopped collecting for a group at another gateway.
+type Ending uint8
+
+// These values are stored.
+const (
+	NotEnded Ending = iota
+	KeepsBacklog
+	DeadLettersBacklog
+)
 
 // A SessionDef is the part of a QueueDef that only a session has.
 type SessionDef struct {
@@ -64,6 +76,9 @@ func (d *QueueDef) Append(w field.Writer) field.Writer {
 		w = w.Bool(d.Collects)
 		for _, filter := range d.Filters {
 			w = w.Text(filter)
+		}
+		if d.Ended != NotEnded { // An outbound queue has no group, so this never follows a filter.
+			w = w.Uint(uint64(d.Ended))
 		}
 	case KindSession:
 		w = w.Int(d.Session.Expiry.Milliseconds()).Int(d.Session.LeftAt).Text(d.User)
@@ -96,6 +111,9 @@ func (d *QueueDef) Decode(value []byte) error {
 		d.Collects = r.Bool()
 		for name.OfQueue(d.Name).IsOutbound() && r.More() {
 			d.Filters = append(d.Filters, r.Text())
+		}
+		if r.More() {
+			d.Ended = Ending(r.Uint())
 		}
 	case KindSession:
 		d.Session = SessionDef{Expiry: time.Duration(r.Int()) * time.Millisecond, LeftAt: r.Int()}

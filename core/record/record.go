@@ -15,7 +15,8 @@ import (
 )
 
 // Format is the version of what the records mean, in any store.
-// Format 2 has added SpaceAudit, SpaceUser, SpaceAccountBytes, DurableDef.Protocol, QueueDef.UserDetails, and the headers of JMS messages. It reads format 1 as it is.
+// Format 2 has added SpaceAudit, SpaceUser, SpaceAccountBytes, DurableDef.Protocol, QueueDef.UserDetails, QueueDef.Ended,
+// and the headers of JMS messages. It reads format 1 as it is.
 const Format = 2
 
 // A key's Space says what kind of record it names. The values are stored, so they never change.

@@ -51,6 +51,7 @@ var layouts = []struct {
 }{
 	{"meta", &record.Meta{Format: 1, Identity: 300, Runs: 7}, "01ac0207", 0},
 	{"named queue", &record.QueueDef{Kind: record.KindNamed, Name: "a/b", Collects: true}, "0103612f6201", 0},
+	{"queue of an ended group", &record.QueueDef{Kind: record.KindNamed, Name: "a/b", Ended: record.DeadLettersBacklog}, "0103612f620002", 1},
 	{
 		"session",
 		&record.QueueDef{Kind: record.KindSession, Name: "c1", User: "ann", Session: record.SessionDef{Expiry: time.Minute, LeftAt: 5000}},
@@ -141,8 +142,9 @@ func TestRecordThatIsCutShortIsRefused(t *testing.T) {
 }
 
 func TestFieldsOfALaterReleaseAreIgnored(t *testing.T) {
+	endsEarly := []string{"named queue", "session", "session after a crash", "durable subscription", "durable subscription with its protocol", "replay", "delayed"}
 	for _, tc := range layouts {
-		if slices.Contains([]string{"session", "session after a crash", "durable subscription", "durable subscription with its protocol", "replay", "delayed"}, tc.name) {
+		if slices.Contains(endsEarly, tc.name) {
 			continue // what follows these is an optional field of this release, or the body
 		}
 		got := emptyLike(tc.value)
