@@ -43,6 +43,8 @@ type reloader struct {
 	// whole is the reload of the configuration, and files that of the files which the running configuration names.
 	// They fail separately, so that a fault in the configuration does not keep a renewed certificate out.
 	whole, files watch
+	// applied is how the configuration file was when the running configuration was read from it.
+	applied snapshot
 	// state is what the HTTP API reads, without waiting for a reload.
 	state atomic.Pointer[admin.Reloads]
 }
@@ -97,7 +99,8 @@ func (w *watch) poll() (isDue, isRetry bool) {
 func newReloader(source Source, cfg config.Config) *reloader {
 	r := &reloader{source: source}
 	r.files.read = snapshotOf(cfg.NamedFiles()...)
-	r.whole.read = r.snapshotOfSource()
+	r.applied = r.snapshotOfSource()
+	r.whole.read = maps.Clone(r.applied)
 	r.state.Store(&admin.Reloads{})
 	return r
 }
@@ -149,6 +152,7 @@ func (r *reloader) reloadWhole(load func() (config.Config, error)) (needRestart 
 		maps.Copy(r.whole.read, named) // The repair may be to one of these.
 		return nil, err
 	}
+	r.applied = maps.Clone(r.whole.read)
 	r.whole = watch{read: r.whole.read}
 	r.files = watch{read: named}
 	r.publish(0)
@@ -167,6 +171,10 @@ func (r *reloader) reloadFiles() error {
 		return err
 	}
 	r.files = watch{read: r.files.read}
+	if len(r.applied) > 0 && r.applied.equal(r.snapshotOfSource()) {
+		// The configuration file has nothing new, so only the files that have just been read can have failed its reload.
+		r.whole = watch{read: maps.Clone(r.applied)}
+	}
 	r.publish(0)
 	r.gateway.log.Info().Msg("reloaded the files that the configuration names, because one has changed")
 	return nil
