@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trestle-mq/trestle/internal/cli/apiclient"
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
@@ -131,7 +132,10 @@ func (f *scheduleFilter) cancel(o *operator) error {
 		// The gateway scans every scheduled message, which may take a long time.
 		o.Timeout = 0
 	}
-	if err := f.confirm(o); err != nil {
+	if yes, _ := o.cmd.Flags().GetBool("yes"); !yes && len(f.IDs) == 0 {
+		return f.cancelCounted(o)
+	}
+	if err := confirm(o.cmd, "permanently cancel %s", messages(int64(len(f.IDs)))); err != nil {
 		return err
 	}
 	return change(o, "scheduled/cancel", f, "scheduled", func(done outcome) error {
@@ -142,21 +146,60 @@ func (f *scheduleFilter) cancel(o *operator) error {
 	})
 }
 
-// confirm asks for confirmation. It counts the messages only if it has to ask, since counting is a full scan.
-func (f *scheduleFilter) confirm(o *operator) error {
-	if yes, _ := o.cmd.Flags().GetBool("yes"); yes {
-		return nil
-	}
-	if len(f.IDs) > 0 {
-		return confirm(o.cmd, "permanently cancel %s", messages(int64(len(f.IDs))))
-	}
-	var count int64
-	_, err := o.List(o.cmd.Context(), "scheduled", f.query(), 0, func(json.RawMessage) error {
-		count++
-		return nil
-	})
-	if err != nil {
+// cancelCounted lists the messages, asks, and then cancels those that it has listed, so that it spares any that are
+// scheduled meanwhile.
+func (f *scheduleFilter) cancelCounted(o *operator) error {
+	var counted scheduledBatches
+	if _, err := o.List(o.cmd.Context(), "scheduled", f.query(), 0, counted.add); err != nil {
 		return err
 	}
-	return confirm(o.cmd, "permanently cancel %s scheduled for %s", messages(count), f.Destination)
+	if err := confirm(o.cmd, "permanently cancel %s scheduled for %s", messages(counted.count), f.Destination); err != nil {
+		return err
+	}
+	var cancelled int64
+	for _, items := range counted.batches {
+		var step outcome
+		err := o.Post(o.cmd.Context(), "scheduled/cancel", map[string]any{"items": items}, &step)
+		if err != nil && !errors.Is(err, apiclient.ErrNotFound) {
+			return fmt.Errorf("stopped with %d of %s confirmed as cancelled: %w", cancelled, messages(counted.count), err)
+		}
+		cancelled += step.Count
+	}
+	if gone := counted.count - cancelled; gone > 0 {
+		o.note("Another %d had been published or cancelled already.", gone)
+	}
+	if o.json {
+		return printJSON(o.cmd.OutOrStdout(), map[string]int64{"count": cancelled})
+	}
+	return o.say("Cancelled %s.", messages(cancelled))
+}
+
+// A scheduledItem names one scheduled message in a request.
+type scheduledItem struct {
+	ID          string `json:"id"`
+	Destination string `json:"destination"`
+}
+
+// scheduledBatches divides listed messages into requests that the gateway's limit of 1 MiB allows.
+type scheduledBatches struct {
+	batches  [][]scheduledItem
+	count    int64
+	lastSize int
+}
+
+// add counts an entry at its size in the list, which is more than it takes in a request.
+func (b *scheduledBatches) add(entry json.RawMessage) error {
+	const maxSize = 1 << 20
+	var item scheduledItem
+	if err := json.Unmarshal(entry, &item); err != nil {
+		return err
+	}
+	if b.count == 0 || b.lastSize+len(entry) > maxSize {
+		b.batches, b.lastSize = append(b.batches, nil), 0
+	}
+	last := &b.batches[len(b.batches)-1]
+	*last = append(*last, item)
+	b.lastSize += len(entry)
+	b.count++
+	return nil
 }

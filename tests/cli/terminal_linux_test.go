@@ -96,3 +96,15 @@ func TestCommandsOnATerminal(t *testing.T) {
 	onTerminal(g.trestle("backup", file)).shows("verify").shows("Saved").exits(0)
 	onTerminal(trestle(t, "restore", file, "--data", t.TempDir())).shows("0%").shows("Restored").exits(0)
 }
+
+func TestScheduledCancelSparesWhatWasNotCounted(t *testing.T) {
+	t.Parallel()
+	g := start(t, "")
+	c := g.STOMP()
+	queue := "/queue/" + strings.Repeat("j", 900) // The list of these is too long for one request.
+	c.SendAll(queue, gatewaytest.Numbers(0, 1500), inAnHour)
+	asking := onTerminal(g.trestle("scheduled", "cancel", "--destination", "/queue/>")).shows("cancel 1500 messages").shows("[y/N]")
+	c.Send(queue, "late", inAnHour)
+	asking.types("y").shows("Cancelled 1500 messages").exits(0)
+	equal(t, "the messages that are left", len(g.scheduledIDs()), 1)
+}
