@@ -154,11 +154,12 @@ func (a Admin) Destinations(from name.Name, limit int, wanted func(name.Name) bo
 }
 
 func (d *destination) snapshot() DestinationInfo {
-	b, status := d.broker, d.Status()
+	b := d.broker
+	status, acquired := d.StatusAndAcquired()
 	info := DestinationInfo{
 		Name: d.Name(), Counts: status.Counts, Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, MaxBytes: status.MaxBytes,
 		Consumers: status.Consumers, RemoteConsumers: status.RemoteConsumers, DeadLetters: b.limits().policies.IsDeadLetterQueue(d.Name()),
-		Mark: d.mark(status), Rate: status.Rate,
+		Mark: d.mark(status, acquired), Rate: status.Rate,
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()

@@ -2,10 +2,10 @@ package core
 
 import (
 	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
 
+	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/message"
 	"github.com/trestle-mq/trestle/core/queue"
 )
@@ -34,11 +34,13 @@ func ParseCopy(text string) (c Copy, ok bool) {
 	return c, err == nil && c.String() == text
 }
 
-// A Mark divides the messages that a backlog held when it was counted from those that have come since.
+// A Mark divides the messages that waited in a backlog when it was counted from those that have come, or come back, since.
 // It is valid for one queue in one run of the gateway, because positions may be used again after that.
 type Mark struct {
 	run, queue uint64
 	tails      queue.Tails
+	// acquired are the messages that consumers had.
+	acquired queue.Extents
 }
 
 func (m *Mark) numbers() []*uint64 {
@@ -51,31 +53,39 @@ func (m *Mark) numbers() []*uint64 {
 
 // String returns "" for the zero Mark, which is that of a topic.
 func (m Mark) String() string {
-	if m == (Mark{}) {
+	if m.queue == 0 {
 		return ""
 	}
-	var data []byte
+	var w field.Writer
 	for _, n := range m.numbers() {
-		data = binary.AppendUvarint(data, *n)
+		w = w.Uint(*n)
 	}
-	return base64.RawURLEncoding.EncodeToString(data)
+	for _, e := range m.acquired {
+		w = w.Uint(uint64(e.First.Priority)).Uint(e.First.Position).Uint(e.Length)
+	}
+	return base64.RawURLEncoding.EncodeToString(w)
 }
 
 // UnmarshalText reads what String has written.
 func (m *Mark) UnmarshalText(text []byte) error {
 	data, err := base64.RawURLEncoding.AppendDecode(nil, text)
+	r := field.Read(data)
 	for _, n := range m.numbers() {
-		value, size := binary.Uvarint(data)
-		if err != nil || size <= 0 {
-			return fmt.Errorf("%.100q is not a mark; copy one from the list of queues or sessions", text)
-		}
-		*n, data = value, data[size:]
+		*n = r.Uint()
+	}
+	m.acquired = nil
+	for r.More() && len(m.acquired) < queue.MaxExtents {
+		first := queue.Bookmark{Priority: uint8(r.Uint()), Position: r.Uint()}
+		m.acquired = append(m.acquired, queue.Extent{First: first, Length: r.Uint()})
+	}
+	if err != nil || r.Err() != nil || r.More() {
+		return fmt.Errorf("%.100q is not a mark; copy one from the list of queues or sessions", text)
 	}
 	return nil
 }
 
-func (d *destination) mark(status queue.Status) Mark {
-	return Mark{d.broker.messageOrigin, d.ID(), status.Tails}
+func (d *destination) mark(status queue.Status, acquired queue.Extents) Mark {
+	return Mark{d.broker.messageOrigin, d.ID(), status.Tails, acquired}
 }
 
 // checkOwns refuses a Mark of another queue, or of another run of the gateway.

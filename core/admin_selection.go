@@ -29,7 +29,7 @@ type Selection struct {
 	// IDs picks the first copy of each of these messages, and Copies picks exactly these copies. Each is nil for any.
 	IDs    map[message.ID]bool
 	Copies map[Copy]bool
-	// Counted, unless it is nil, leaves out the messages that have arrived since that Mark.
+	// Counted, unless it is nil, leaves out the messages that have arrived since that Mark, and those that consumers had then.
 	Counted *Mark
 	// After is where an earlier request stopped, or the zero Bookmark for the start.
 	After queue.Bookmark
@@ -38,7 +38,8 @@ type Selection struct {
 	// Progress, unless it is nil, is filled in when the request ends.
 	Progress *Progress
 
-	// onlyWaiting leaves out the messages that a consumer has, and onlyDeadLetters the ordinary ones.
+	// onlyWaiting leaves out the messages that a consumer has, and onlyDeadLetters the ordinary ones. With a Mark, a message
+	// that a consumer has taken since is not left out, because it may be back before the change that is being counted.
 	onlyWaiting, onlyDeadLetters bool
 }
 
@@ -124,7 +125,9 @@ func (s *scanSink) selects(d *queue.Delivery) bool {
 		return false
 	case want.IDs != nil && (!want.IDs[d.ID] || s.taken[d.ID]):
 		return false
-	case want.onlyWaiting && d.IsAcquired():
+	case want.Counted != nil && want.Counted.acquired.Contains(d.Bookmark()):
+		return false
+	case want.Counted == nil && want.onlyWaiting && d.IsAcquired():
 		return false
 	case s.skipsExpired && d.Expired(message.Now()):
 		return false

@@ -299,9 +299,9 @@ func (t *tracer) traceTarget(target *queue.Target) []Stop {
 			stop.Detail += ", unless it is too large for them"
 		}
 	case d.Status().RemoteConsumers > 0:
-		stop.Reason, stop.Detail = "waits", "no consumer here wants the message, so it would wait for one at another gateway"
+		stop.Reason, stop.Detail = "waits", "no consumer here would take the message, so it would wait for one at another gateway"
 	default:
-		stop.Reason, stop.Detail = "waits", "no consumer here wants the message, so it would wait"
+		stop.Reason, stop.Detail = "waits", "no consumer here would take the message, so it would wait"
 	}
 	stop.noteMaxSize(found.MaxSize)
 	return append([]Stop{stop}, consumers...)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/trestle-mq/trestle/core/name"
 	"github.com/trestle-mq/trestle/core/selector"
+	"github.com/trestle-mq/trestle/internal/cli/apiclient"
 	"github.com/trestle-mq/trestle/internal/cli/display"
 )
 
@@ -216,7 +217,11 @@ func (t *queueOperation) inBatches(o *operator, route string, total int64, progr
 			continuation
 		}
 		// Ctrl-C does not cancel a call that has started, so that the reported count is accurate.
-		if err := o.Post(context.WithoutCancel(ctx), route, batch, &step); err != nil {
+		err := o.Post(context.WithoutCancel(ctx), route, batch, &step)
+		if partial, ok := errors.AsType[*apiclient.PartialError](err); ok {
+			done.add(outcome{Count: partial.Count, Discarded: partial.Discarded, Dropped: partial.Dropped})
+		}
+		if err != nil {
 			return done, err
 		}
 		done.add(step.outcome)

@@ -47,6 +47,33 @@ func TestAMarkSparesLaterMessages(t *testing.T) {
 	o.post("sessions/delete", object{"id": session["id"], "mark": o.column("mark", "sessions")[0]})
 }
 
+func TestAMarkSparesMessagesThatComeBack(t *testing.T) {
+	for title, c := range map[string]struct {
+		selector string
+		held     int
+	}{"the first": {"n < 300", 300}, "some": {"n = 1 OR n = 5 OR n > 590", 11}, "scattered": {"odd = 1", 300}} {
+		t.Run(title, func(t *testing.T) {
+			g, o := start(t, "")
+			producer := g.STOMP()
+			for n := range 600 {
+				producer.Send("/queue/q", "", "n:"+strconv.Itoa(n), "odd:"+strconv.Itoa(n%2), "persistent:false")
+			}
+			worker := g.STOMP().Subscribe("1", "/queue/q", individual, "selector:"+c.selector)
+			o.awaitDestination("q", object{"unacknowledged": c.held})
+			mark := o.destination("q")["mark"].(string)
+			counted := get[object](o, "messages/count", "queue", "q", "mark", mark)["count"]
+			worker.Disconnect()
+			o.awaitDestination("q", object{"unacknowledged": 0})
+
+			has(t, o.post("purge", object{"queue": "q", "mark": mark}), object{"count": counted})
+			has(t, get[object](o, "messages/count", "queue", "q", "selector", c.selector), object{"count": c.held})
+			if title != "scattered" {
+				has(t, o.destination("q"), object{"depth": c.held})
+			}
+		})
+	}
+}
+
 func TestAMoveSaysWhatItDestroys(t *testing.T) {
 	g, o := start(t, "[[policy]]\nmatch = '/queue/ring'\nmax_bytes = '64KiB'\noverflow = 'drop_oldest'")
 	g.STOMP().Subscribe("1", "/topic/picky", "selector:n = 1").SendAll("/queue/q", padded(0, 105))

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -133,12 +134,31 @@ type outcome struct {
 	NewQueue  bool  `json:"new_queue,omitempty"`
 }
 
+// A partialError has stopped a move or a purge after some of its work.
+type partialError struct {
+	cause error
+	done  outcome
+}
+
+func (e *partialError) Unwrap() error { return e.cause }
+
+func (e *partialError) Error() string {
+	if destroyed := int64(e.done.Discarded) + e.done.Dropped; destroyed > 0 {
+		return fmt.Sprintf("stopped after %d messages, with %d destroyed at their destination: %v", e.done.Count, destroyed, e.cause)
+	}
+	return fmt.Sprintf("stopped after %d messages: %v", e.done.Count, e.cause)
+}
+
+// MarshalJSON gives the counts as numbers too, so that a caller can add them to those of its earlier requests.
+func (e *partialError) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]any{
+		"error": e.Error(), "cause": e.cause.Error(), "count": e.done.Count, "discarded": e.done.Discarded, "dropped": e.done.Dropped,
+	})
+}
+
 func (r *request) outcome(queue name.Name, o outcome, err error) (any, error) {
-	destroyed := int64(o.Discarded) + o.Dropped
-	if err != nil && destroyed > 0 {
-		err = fmt.Errorf("stopped after %d messages, with %d destroyed at their destination: %w", o.Count, destroyed, err)
-	} else if err != nil && o.Count > 0 {
-		err = fmt.Errorf("stopped after %d messages: %w", o.Count, err)
+	if err != nil && o.Count > 0 {
+		return nil, &partialError{err, o}
 	}
 	if found := r.Broker.Admin().Destinations(queue, 1, nil); len(found) == 1 && found[0].Name == queue {
 		o.Left = found[0].Depth

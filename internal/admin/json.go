@@ -184,5 +184,9 @@ func fail(w http.ResponseWriter, r *http.Request, err error) {
 	if code == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", challenge(r))
 	}
+	if partial, ok := errors.AsType[*partialError](err); ok {
+		answer(w, code, partial)
+		return
+	}
 	answer(w, code, map[string]string{"error": err.Error()})
 }

@@ -80,7 +80,7 @@ func TestMoveIntoAFullQueueFails(t *testing.T) {
 	g := start(t, "[[policy]]\nmatch = '/queue/small'\nmax_bytes = '1KiB'\noverflow = 'reject'")
 	body := strings.Repeat("x", 600)
 	g.STOMP().SendAll("/queue/from", []string{body, body, body})
-	g.trestle("move", "from", "small").fails("/queue/small")
+	g.trestle("move", "from", "small").fails("/queue/small", "1 of 3 messages confirmed as moved")
 	equal(t, "the messages", g.Destination("/queue/from").Depth+g.Destination("/queue/small").Depth, 3)
 }
 

@@ -152,13 +152,19 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 
 // refusal returns the error for a response whose status is not 200.
 func (c *Client) refusal(code int, body io.Reader) error {
-	var refusal struct{ Error string }
+	var refusal struct {
+		Error string
+		PartialError
+	}
 	if json.NewDecoder(io.LimitReader(body, maxErrorBytes)).Decode(&refusal) != nil || refusal.Error == "" {
 		if code == http.StatusNotFound {
 			return fmt.Errorf("%s answered with 404 Not Found, so it is a gateway of an earlier release, or not Trestle's API; "+
 				"use that gateway's own trestle binary, or give --api the URL of its http or https listener%.0w", c, ErrNoRoute)
 		}
 		return c.notTheAPI(fmt.Sprint(code, " ", http.StatusText(code)))
+	}
+	if refusal.Count > 0 {
+		return &refusal.PartialError
 	}
 	text := display.Text(refusal.Error)
 	switch code {
@@ -171,6 +177,14 @@ func (c *Client) refusal(code int, body io.Reader) error {
 	}
 	return errors.New(text)
 }
+
+// A PartialError has stopped a move or a purge after Count messages.
+type PartialError struct {
+	Cause                     string
+	Count, Discarded, Dropped int64
+}
+
+func (e *PartialError) Error() string { return display.Text(e.Cause) }
 
 // ErrNotFound is wrapped by the error about something that the gateway does not have.
 var ErrNotFound = errors.New("not found")

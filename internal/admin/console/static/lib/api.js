@@ -26,6 +26,15 @@ export class LoginError extends Error {
 /** A NotFoundError says that what was asked for does not exist. */
 export class NotFoundError extends Error {}
 
+/** A PartialError has stopped a move or a purge after some of its work. */
+export class PartialError extends Error {
+  /** @param {{ cause: string, count: number, discarded: number, dropped: number }} done */
+  constructor(done) {
+    super(done.cause);
+    this.done = done;
+  }
+}
+
 /** @param {string} route @param {RequestInit} init */
 async function request(route, init) {
   // A relative address would inherit the login of a page opened as http://user:password@host/, which fetch refuses.
@@ -38,6 +47,7 @@ async function request(route, init) {
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({}));
   const reason = answer.error ?? `the answer was ${response.status} ${response.statusText}`;
+  if (answer.count > 0) throw new PartialError(answer);
   if (response.status === 404) throw new NotFoundError(reason);
   if (response.status !== 401) throw new Error(reason);
   throw new LoginError(reason, response.headers.get('WWW-Authenticate')?.includes('error=') ?? false);

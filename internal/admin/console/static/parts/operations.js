@@ -1,7 +1,7 @@
 // This module moves, retries and purges a queue's messages, and deletes the queue.
 /** @import { Destination, Outcome, Preview, Tally } from '../lib/types.js' */
 /** @import { Report } from './dialog.js' */
-import { explain, get, post } from '../lib/api.js';
+import { explain, get, PartialError, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { counted } from '../lib/format.js';
 import { href } from '../lib/route.js';
@@ -50,6 +50,12 @@ async function work(route, did, queue, { done: finish, tally, ...choice }, repor
   const total = { count: 0, left: queue.depth, discarded: 0, dropped: 0 };
   let undeliverable = 0;
   const summary = () => `${did} ${counted(total.count, 'message')}`;
+  /** @param {{ count: number, discarded?: number, dropped?: number }} part */
+  function add(part) {
+    total.count += part.count;
+    total.discarded += part.discarded ?? 0;
+    total.dropped += part.dropped ?? 0;
+  }
   // Selected copies need no mark, and the list may show some that are newer than the queue's count.
   const mark = choice.copies ? undefined : queue.mark;
   /** @type {string | undefined} */
@@ -59,11 +65,10 @@ async function work(route, did, queue, { done: finish, tally, ...choice }, repor
     const limit = Math.min(batch, most - total.count);
     /** @type {Outcome} */
     const outcome = await post(route, { queue: queue.name, ...choice, mark, limit, after, scan: stride }).catch((error) => {
+      if (error instanceof PartialError) add(error.done);
       throw total.count ? new Error(`${summary()}.${losses(total)} ${explain(error)}`) : error;
     });
-    total.count += outcome.count;
-    total.discarded += outcome.discarded ?? 0;
-    total.dropped += outcome.dropped ?? 0;
+    add(outcome);
     total.left = outcome.left;
     undeliverable += outcome.undeliverable ?? 0;
     after = outcome.next;
