@@ -61,7 +61,7 @@ func (b *Broker) findQueue(n name.Name) *destination {
 func (b *Broker) queueForSending(n name.Name, limited bool) (*destination, error) {
 	b.mu.RLock()
 	d, exists := b.named.Get(n.Path)
-	ready := exists && !d.needsFeed()
+	ready := exists && !d.needsFeed() && !d.isRevivedByUse()
 	b.mu.RUnlock()
 	if ready {
 		return d, nil

@@ -34,6 +34,8 @@ func (b *Broker) collectForSubscriber(w *Writer, d *destination) {
 	} else if b.own(d) {
 		w.stage(d.saveGroup())
 		w.submit()
+	} else if d.isRevivedByUse() {
+		b.storeEnded(d, record.NotEnded)
 	}
 	if d.owned {
 		w.awaitDemand(d.groupDemand())
@@ -45,8 +47,14 @@ func (b *Broker) collectForSubscriber(w *Writer, d *destination) {
 func (b *Broker) collectForSender(d *destination) {
 	if d.needsFeed() && b.own(d) {
 		b.submitOp(0, d.saveGroup())
+	} else if d.isRevivedByUse() {
+		b.storeEnded(d, record.NotEnded)
 	}
 }
+
+// isRevivedByUse reports whether the queue still answers to the end of another gateway's group, which a sender or a subscriber
+// overrides. That matters where no virtual topic here fits its name, so that it goes on as an ordinary queue.
+func (d *destination) isRevivedByUse() bool { return d.ended != record.NotEnded && !d.Name().IsShare() }
 
 // needsFeed reports whether the queue has a consumer queue's name, and nothing fills it yet.
 func (d *destination) needsFeed() bool {

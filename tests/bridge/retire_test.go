@@ -176,3 +176,19 @@ func TestAGatewayThatReturnsDuringAForgetIsKept(t *testing.T) {
 	}
 	awaitConsumers(t, n.a, "/topic/news", 1)
 }
+
+func TestTheQueueOfAnEndedGroupCanBeUsedAsAnOrdinaryOne(t *testing.T) {
+	n := wire(t, "ab", settings{"a": "virtual_topic = []"})
+	const group = "/queue/Consumer.A.VirtualTopic.T"
+	n.b.STOMP().Subscribe("g", group).Disconnect()
+	spread(t, n.a, n.b)
+	n.a.STOMP().Send("/topic/VirtualTopic.T", "of the group")
+	awaitDepth(t, n.a, group, 1)
+	n.b.Operate("delete", map[string]any{"queue": group})
+	awaitDepth(t, n.a, "/queue/DLQ.Consumer.A.VirtualTopic.T", 1)
+
+	n.a.STOMP().Send(group, "before")
+	n.a.Crash()
+	n.a.STOMP().Send(group, "after")
+	n.a.STOMP().Subscribe("1", group).ExpectAll("before", "after")
+}
