@@ -149,11 +149,12 @@ func (f *scheduleFilter) cancel(o *operator) error {
 // cancelCounted lists the messages, asks, and then cancels those that it has listed, so that it spares any that are
 // scheduled meanwhile.
 func (f *scheduleFilter) cancelCounted(o *operator) error {
-	var counted scheduledBatches
+	counted := scheduledBatches{seen: map[scheduledItem]bool{}}
 	if _, err := o.List(o.cmd.Context(), "scheduled", f.query(), 0, counted.add); err != nil {
 		return err
 	}
-	if err := confirm(o.cmd, "permanently cancel %s scheduled for %s", messages(counted.count), f.Destination); err != nil {
+	total := int64(len(counted.seen))
+	if err := confirm(o.cmd, "permanently cancel %s scheduled for %s", messages(total), f.Destination); err != nil {
 		return err
 	}
 	var cancelled int64
@@ -161,11 +162,11 @@ func (f *scheduleFilter) cancelCounted(o *operator) error {
 		var step outcome
 		err := o.Post(o.cmd.Context(), "scheduled/cancel", map[string]any{"items": items}, &step)
 		if err != nil && !errors.Is(err, apiclient.ErrNotFound) {
-			return fmt.Errorf("stopped with %d of %s confirmed as cancelled: %w", cancelled, messages(counted.count), err)
+			return fmt.Errorf("stopped with %d of %s confirmed as cancelled: %w", cancelled, messages(total), err)
 		}
 		cancelled += step.Count
 	}
-	if gone := counted.count - cancelled; gone > 0 {
+	if gone := total - cancelled; gone > 0 {
 		o.note("Another %d had been published or cancelled already.", gone)
 	}
 	if o.json {
@@ -182,24 +183,25 @@ type scheduledItem struct {
 
 // scheduledBatches divides listed messages into requests that the gateway's limit of 1 MiB allows.
 type scheduledBatches struct {
-	batches  [][]scheduledItem
-	count    int64
+	batches  [][]json.RawMessage
 	lastSize int
+	// seen is needed because a message that repeats meanwhile comes up again on a later page.
+	seen map[scheduledItem]bool
 }
 
-// add counts an entry at its size in the list, which is more than it takes in a request.
 func (b *scheduledBatches) add(entry json.RawMessage) error {
-	const maxSize = 1 << 20
+	const maxSize = 900 << 10
 	var item scheduledItem
-	if err := json.Unmarshal(entry, &item); err != nil {
+	if err := json.Unmarshal(entry, &item); err != nil || b.seen[item] {
 		return err
 	}
-	if b.count == 0 || b.lastSize+len(entry) > maxSize {
+	b.seen[item] = true
+	encoded, _ := json.Marshal(item) // Two strings always encode.
+	if len(b.batches) == 0 || b.lastSize+len(encoded) > maxSize {
 		b.batches, b.lastSize = append(b.batches, nil), 0
 	}
 	last := &b.batches[len(b.batches)-1]
-	*last = append(*last, item)
-	b.lastSize += len(entry)
-	b.count++
+	*last = append(*last, encoded)
+	b.lastSize += len(encoded)
 	return nil
 }

@@ -101,8 +101,8 @@ func TestScheduledCancelSparesWhatWasNotCounted(t *testing.T) {
 	t.Parallel()
 	g := start(t, "")
 	c := g.STOMP()
-	queue := "/queue/" + strings.Repeat("j", 900) // The list of these is too long for one request.
-	c.SendAll(queue, gatewaytest.Numbers(0, 1500), inAnHour)
+	queue := "/queue/" + strings.Repeat("j&", 200) // The list of these is too long for one request.
+	c.SendAll(queue, gatewaytest.Numbers(0, 1500), "AMQ_SCHEDULED_PERIOD:200", "AMQ_SCHEDULED_REPEAT:1000")
 	asking := onTerminal(g.trestle("scheduled", "cancel", "--destination", "/queue/>")).shows("cancel 1500 messages").shows("[y/N]")
 	c.Send(queue, "late", inAnHour)
 	asking.types("y").shows("Cancelled 1500 messages").exits(0)
