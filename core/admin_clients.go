@@ -178,7 +178,7 @@ func (d *destination) belongsTo() (clientID, user string) {
 func (d *destination) sessionSnapshot() SessionInfo {
 	status := d.Status()
 	info := SessionInfo{
-		Serial: d.ID(), Connected: d.HasConsumer(), Mark: d.mark(status, nil), Rate: status.Rate,
+		Serial: d.ID(), Connected: d.HasConsumer(), Mark: d.mark(status, queue.Extents{}), Rate: status.Rate,
 		Depth: status.Depth, Unacknowledged: status.Unacked, Bytes: status.Bytes, Dropped: status.Dropped,
 	}
 	info.ClientID, info.User = d.belongsTo()

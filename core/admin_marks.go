@@ -60,10 +60,7 @@ func (m Mark) String() string {
 	for _, n := range m.numbers() {
 		w = w.Uint(*n)
 	}
-	for _, e := range m.acquired {
-		w = w.Uint(uint64(e.First.Priority)).Uint(e.First.Position).Uint(e.Length)
-	}
-	return base64.RawURLEncoding.EncodeToString(w)
+	return base64.RawURLEncoding.EncodeToString(m.acquired.Append(w))
 }
 
 // UnmarshalText reads what String has written.
@@ -73,12 +70,8 @@ func (m *Mark) UnmarshalText(text []byte) error {
 	for _, n := range m.numbers() {
 		*n = r.Uint()
 	}
-	m.acquired = nil
-	for r.More() && len(m.acquired) < queue.MaxExtents {
-		first := queue.Bookmark{Priority: uint8(r.Uint()), Position: r.Uint()}
-		m.acquired = append(m.acquired, queue.Extent{First: first, Length: r.Uint()})
-	}
-	if err != nil || r.Err() != nil || r.More() {
+	m.acquired = queue.ReadExtents(&r)
+	if err != nil || r.Err() != nil {
 		return fmt.Errorf("%.100q is not a mark; copy one from the list of queues or sessions", text)
 	}
 	return nil

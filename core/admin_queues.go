@@ -46,7 +46,7 @@ func (a Admin) Browse(ctx context.Context, s Selection, visit func(*BrowsedMessa
 	return err
 }
 
-// Count returns how many messages Purge would remove.
+// Count returns how many messages Purge would remove. With a Mark, that is the most that it could remove.
 func (a Admin) Count(ctx context.Context, s Selection) (int, error) {
 	s.onlyWaiting = true
 	return a.scanNamed(ctx, s, false, handleAll)

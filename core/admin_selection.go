@@ -38,8 +38,8 @@ type Selection struct {
 	// Progress, unless it is nil, is filled in when the request ends.
 	Progress *Progress
 
-	// onlyWaiting leaves out the messages that a consumer has, and onlyDeadLetters the ordinary ones. With a Mark, a message
-	// that a consumer has taken since is not left out, because it may be back before the change that is being counted.
+	// onlyWaiting leaves out the messages that a consumer has, and onlyDeadLetters the ordinary ones.
+	// A Mark overrides onlyWaiting: a message that a consumer has taken since may come back and be purged, so it must be counted.
 	onlyWaiting, onlyDeadLetters bool
 }
 

@@ -195,6 +195,9 @@ func (t *queueOperation) run(o *operator, route string, total int64, verb, suffi
 	if t.initial.Unacknowledged > 0 {
 		o.note("Skipped %s held by consumers or waiting for redelivery. 'trestle kick' returns a consumer's messages to the queue.", messages(t.initial.Unacknowledged))
 	}
+	if missing := total - done.Count - done.Undeliverable; missing > 0 {
+		o.note("Did not reach %d of the %d that were counted: they have left the queue, or are among those that consumers hold. Run it again for any that still wait.", missing, total)
+	}
 	// The batches end at the last message that they are for, so only the count has seen those behind it.
 	done.Ordinary, done.Undeliverable = t.counted.Ordinary, max(done.Undeliverable, t.counted.Undeliverable)
 	if o.json {

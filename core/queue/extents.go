@@ -1,56 +1,72 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
+	"sort"
 
+	"github.com/trestle-mq/trestle/core/field"
 	"github.com/trestle-mq/trestle/core/record"
 )
 
-const (
-	// maxBandExtents bounds the extents that a band reports, since they travel in a URL.
-	maxBandExtents = 64
-	// MaxExtents is the most that a queue reports.
-	MaxExtents = maxBandExtents * len(Tails{})
-)
+// maxExtents keeps a set to a few kilobytes, since it travels in a URL.
+const maxExtents = 2048
 
-// An Extent is consecutive positions of one priority.
-type Extent struct {
-	First  Bookmark
-	Length uint64
-}
+// Extents are a set of a queue's messages, as spans of their keys in ascending order.
+type Extents struct{ spans []span }
 
-// Extents are a set of a queue's messages.
-type Extents []Extent
+// key puts the positions of all priorities on one line.
+func (b Bookmark) key() uint64 { return uint64(b.Priority)<<56 | b.Position }
 
 // Contains reports whether a message is in the set.
-func (extents Extents) Contains(b Bookmark) bool {
-	return slices.ContainsFunc(extents, func(e Extent) bool {
-		return e.First.Priority == b.Priority && e.First.Position <= b.Position && b.Position-e.First.Position < e.Length
-	})
+func (e Extents) Contains(b Bookmark) bool {
+	i := sort.Search(len(e.spans), func(i int) bool { return e.spans[i].to > b.key() })
+	return i < len(e.spans) && e.spans[i].from <= b.key()
 }
 
-// StatusAndAcquired returns a snapshot of the queue, and the messages that it counts as Unacked. If those are
-// scattered over more extents than a band reports, its last extent also covers the available messages between the rest of them.
+// Append appends each span as its distance from the one before, and its length.
+func (e Extents) Append(w field.Writer) field.Writer {
+	var end uint64
+	for _, s := range e.spans {
+		w = w.Uint(s.from - end).Uint(s.length())
+		end = s.to
+	}
+	return w
+}
+
+// ReadExtents reads what Append has written, up to the reader's end.
+func ReadExtents(r *field.Reader) (e Extents) {
+	for end := uint64(0); r.More() && r.Err() == nil; {
+		from := end + r.Uint()
+		end = from + r.Uint()
+		e.spans = append(e.spans, span{from, end})
+	}
+	return e
+}
+
+// StatusAndAcquired returns a snapshot of the queue, and the messages that it counts as Unacked. If those are scattered
+// over more than maxExtents, the last extent of a priority also covers the available messages between the rest of them.
 func (q *Queue) StatusAndAcquired() (status Status, acquired Extents) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.acquired > 0 {
 		for _, b := range q.bands {
-			acquired = append(acquired, b.acquiredExtents()...)
+			acquired.spans = append(acquired.spans, b.acquiredSpans(maxExtents-len(acquired.spans))...)
 		}
+		slices.SortFunc(acquired.spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	}
 	return q.status(), acquired
 }
 
-// acquiredExtents looks only at memory, which the chunk of an acquired message never leaves. An extent goes on across settled messages.
-func (b *band) acquiredExtents() (extents Extents) {
-	isOpen := false // No available message lies between the last extent and here.
-	add := func(s span) {
-		if !isOpen && len(extents) < maxBandExtents {
-			extents = append(extents, Extent{First: Bookmark{b.priority, s.from}})
+// acquiredSpans looks only at memory, which the chunk of an acquired message never leaves. A span goes on across settled messages.
+func (b *band) acquiredSpans(most int) (keys []span) {
+	isOpen := false // No available message lies between the last span and here.
+	add := func(positions span) {
+		if !isOpen && len(keys) < max(most, 1) {
+			keys = append(keys, span{from: Bookmark{b.priority, positions.from}.key()})
 		}
-		last := &extents[len(extents)-1]
-		last.Length, isOpen = s.to-last.First.Position, true
+		keys[len(keys)-1].to = Bookmark{b.priority, positions.to}.key()
+		isOpen = true
 	}
 	for i, ch := range b.chunks {
 		if i > 0 && ch.emptyFrom > b.chunks[i-1].End() {
@@ -71,5 +87,5 @@ func (b *band) acquiredExtents() (extents Extents) {
 			}
 		}
 	}
-	return extents
+	return keys
 }

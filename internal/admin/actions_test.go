@@ -49,29 +49,44 @@ func TestAMarkSparesLaterMessages(t *testing.T) {
 
 func TestAMarkSparesMessagesThatComeBack(t *testing.T) {
 	for title, c := range map[string]struct {
-		selector string
-		held     int
-	}{"the first": {"n < 300", 300}, "some": {"n = 1 OR n = 5 OR n > 590", 11}, "scattered": {"odd = 1", 300}} {
+		selector           string
+		sent, held, purged int
+	}{
+		"the first": {"n < 300", 600, 300, 300}, "some": {"n = 1 OR n = 5 OR n > 590", 600, 11, 589},
+		"every other": {"odd = 1", 1000, 500, 500}, "too scattered to list": {"odd = 1", 4200, 2100, 2048},
+	} {
 		t.Run(title, func(t *testing.T) {
 			g, o := start(t, "")
 			producer := g.STOMP()
-			for n := range 600 {
+			for n := range c.sent {
 				producer.Send("/queue/q", "", "n:"+strconv.Itoa(n), "odd:"+strconv.Itoa(n%2), "persistent:false")
 			}
-			worker := g.STOMP().Subscribe("1", "/queue/q", individual, "selector:"+c.selector)
+			worker := g.STOMP().Subscribe("1", "/queue/q", individual, "selector:"+c.selector, "activemq.prefetchSize:5000")
 			o.awaitDestination("q", object{"unacknowledged": c.held})
 			mark := o.destination("q")["mark"].(string)
-			counted := get[object](o, "messages/count", "queue", "q", "mark", mark)["count"]
+			has(t, get[object](o, "messages/count", "queue", "q", "mark", mark), object{"count": c.purged})
 			worker.Disconnect()
 			o.awaitDestination("q", object{"unacknowledged": 0})
 
-			has(t, o.post("purge", object{"queue": "q", "mark": mark}), object{"count": counted})
+			has(t, o.post("purge", object{"queue": "q", "mark": mark}), object{"count": c.purged})
 			has(t, get[object](o, "messages/count", "queue", "q", "selector", c.selector), object{"count": c.held})
-			if title != "scattered" {
-				has(t, o.destination("q"), object{"depth": c.held})
-			}
 		})
 	}
+}
+
+func TestAMarkTellsPrioritiesApart(t *testing.T) {
+	g, o := start(t, "[[policy]]\nmatch = '/queue/q'\nprioritized = true")
+	producer := g.STOMP()
+	for n, priority := range []string{"1", "1", "9", "9", "4"} {
+		producer.Send("/queue/q", strconv.Itoa(n), "n:"+strconv.Itoa(n), "priority:"+priority)
+	}
+	worker := g.STOMP().Subscribe("1", "/queue/q", individual, "selector:n = 0 OR n = 3")
+	worker.ExpectAll("3", "0")
+	mark := o.destination("q")["mark"]
+	worker.Disconnect()
+	o.awaitDestination("q", object{"unacknowledged": 0})
+	o.post("purge", object{"queue": "q", "mark": mark})
+	same(t, "what is left", o.column("body", "messages", "queue", "q"), []string{"3", "0"})
 }
 
 func TestAMoveSaysWhatItDestroys(t *testing.T) {
