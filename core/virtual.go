@@ -29,12 +29,13 @@ func (b *Broker) ConcreteQueue(d *queue.Delivery) name.Name {
 // collectForSubscriber is for a queue that a client has subscribed to. If it is a consumer queue it collects from here on,
 // and the client's next reply waits until that is stored and known to the other gateways.
 func (b *Broker) collectForSubscriber(w *Writer, d *destination) {
-	if d.owned {
+	switch {
+	case d.owned:
 		w.Barrier() // whoever started it may be waiting for the same commit
-	} else if b.own(d) {
+	case b.own(d):
 		w.stage(d.saveGroup())
 		w.submit()
-	} else if d.isRevivedByUse() {
+	case d.isRevivedByUse():
 		b.storeEnded(d, record.NotEnded)
 	}
 	if d.owned {
