@@ -266,8 +266,8 @@ func (a Admin) RetainedValue(topic name.Name) (*message.Message, error) {
 }
 
 // Scheduled is schedule.Scheduler.List.
-func (a Admin) Scheduled(ctx context.Context, due int64, serial uint64, visit func(*schedule.Job) bool) error {
-	return a.broker.scheduler.List(ctx, due, serial, visit)
+func (a Admin) Scheduled(ctx context.Context, l *schedule.Listing, visit func(*schedule.Job) schedule.Verdict) error {
+	return a.broker.scheduler.List(ctx, l, visit)
 }
 
 // CancelScheduled is schedule.Scheduler.Cancel.

@@ -18,7 +18,7 @@ import (
 // This file is ActiveMQ's topic for managing scheduled messages. A publish there is a request, which is carried out at once.
 
 const (
-	// One page of a listing has about listingPageBytes, and looks at no more than listingPageJobs.
+	// One page of a listing has about listingPageBytes, and no more than listingPageJobs.
 	// The next is sent once the reply address holds less than listingPageBytes.
 	listingPageBytes = 1 << 20
 	listingPageJobs  = 10_000
@@ -59,7 +59,9 @@ func (c *Client) manageSchedules(topic name.Name, m *message.Message) error {
 	mount := b.reservationOf(topic).mount
 	picks := func(j *schedule.Job) bool { return strings.HasPrefix(j.Dest.Path, string(mount)) && request.Picks(j) }
 	if request.Action == schedule.Browse {
-		return c.listSchedules(m, &listing{client: c, topic: topic, picks: picks, due: request.Start, end: request.End})
+		l := &listing{client: c, topic: topic, picks: picks, end: request.End}
+		l.jobs.Seek(schedule.Position{Due: request.Start})
+		return c.listSchedules(m, l)
 	}
 	count, err := b.cancelSchedules(request.Action, picks)
 	b.opts.Log.Info().Stringer("client", c).Int("messages", count).Msg("a client removed scheduled messages")
@@ -87,16 +89,7 @@ type listing struct {
 	end            int64
 
 	writer *Writer
-	// due and serial are those of the next job.
-	due    int64
-	serial uint64
-	// listed has the jobs that repeat, which move on while the listing is under way and must not come twice.
-	listed map[listedJob]struct{}
-}
-
-type listedJob struct {
-	id   message.ID
-	dest name.Name
+	jobs   schedule.Listing
 }
 
 // listSchedules sends the first page itself, so that a short listing is complete before the client's next request.
@@ -106,7 +99,7 @@ func (c *Client) listSchedules(request *message.Message, l *listing) (err error)
 	if address == "" || strings.Contains(address, ",/") {
 		return fmt.Errorf("%s needs one reply address; set reply-to, which is JMSReplyTo in JMS", schedule.Browse)
 	}
-	l.replyTo, l.writer, l.listed = name.Parse(address), b.newWriter(), map[listedJob]struct{}{}
+	l.replyTo, l.writer = name.Parse(address), b.newWriter()
 	if c.listings == nil {
 		c.listings = &listings{ended: make(chan struct{})}
 	}
@@ -142,9 +135,9 @@ func (l *listing) sendRest(ended <-chan struct{}) error {
 		for _, t := range targets {
 			t.Queue.Notify(changed)
 		}
-		due, serial := l.due, l.serial
+		before := l.jobs.Next()
 		isDone, err := l.sendPage()
-		if l.due != due || l.serial != serial {
+		if l.jobs.Next() != before {
 			signal(changed)
 		}
 		if !isDone && err == nil {
@@ -202,18 +195,23 @@ func (l *listing) sendPage() (isDone bool, err error) {
 	isDone = true
 	jobs, size := 0, 0
 	var refusal error
-	err = l.client.broker.scheduler.List(context.Background(), l.due, l.serial, func(j *schedule.Job) bool {
-		l.due, l.serial = j.Due, j.Serial
-		if j.Due > l.end {
-			return false
+	err = l.client.broker.scheduler.List(context.Background(), &l.jobs, func(j *schedule.Job) schedule.Verdict {
+		switch {
+		case j.Due > l.end:
+			return schedule.Stopped
+		case !l.picks(j):
+			return schedule.Skipped
+		case jobs >= listingPageJobs || size >= listingPageBytes:
+			isDone = false
+			return schedule.Stopped
 		}
 		jobs++
-		isDone = jobs <= listingPageJobs && size < listingPageBytes
-		if isDone && l.picks(j) {
-			size += j.Size()
-			refusal = l.send(j)
+		size += j.Size()
+		refusal = l.send(j)
+		if refusal != nil {
+			return schedule.Stopped
 		}
-		return isDone && refusal == nil
+		return schedule.Listed
 	})
 	full, isFull := errors.AsType[*queue.FullError](refusal)
 	if errors.Is(refusal, limit.ErrFull) && (!isFull || !full.NeverFits()) {
@@ -224,19 +222,11 @@ func (l *listing) sendPage() (isDone bool, err error) {
 
 func (l *listing) send(j *schedule.Job) error {
 	c := l.client
-	key := listedJob{j.ID, name.Name{Kind: j.Dest.Kind, Path: strings.Clone(j.Dest.Path)}}
-	if _, isListed := l.listed[key]; isListed {
-		return nil
-	}
 	m := j.Listing()
 	m.Dest = l.replyTo
 	m.Headers = m.Headers.Without(isDeadLetterHeader).AddText(HeaderOriginalDestination, j.Dest.String())
 	if c.share().MaxStoredBytes > 0 {
 		m = m.WithAccount(c.login.account.id)
 	}
-	err := l.writer.publishOwn(m, new(queue.Turn))
-	if err == nil && j.Recurs() {
-		l.listed[key] = struct{}{}
-	}
-	return err
+	return l.writer.publishOwn(m, new(queue.Turn))
 }

@@ -185,7 +185,7 @@ type scheduledItem struct {
 type scheduledBatches struct {
 	batches  [][]json.RawMessage
 	lastSize int
-	// seen is needed because a message that repeats meanwhile comes up again on a later page.
+	// seen is needed because a repeating message comes up again if the gateway has forgotten the earlier pages.
 	seen map[scheduledItem]bool
 }
 

@@ -290,23 +290,59 @@ func TestRepeatingMessageFollowsItsSendersPresentACL(t *testing.T) {
 	})
 }
 
+// page goes on with a listing for at most size jobs.
+func (g *gateway) page(l *schedule.Listing, size int) (jobs []*schedule.Job) {
+	g.Helper()
+	err := g.List(g.Context(), l, func(j *schedule.Job) schedule.Verdict {
+		if len(jobs) == size {
+			return schedule.Stopped
+		}
+		jobs = append(jobs, j)
+		return schedule.Listed
+	})
+	if err != nil {
+		g.Fatal(err)
+	}
+	return jobs
+}
+
+func TestListingEndsThoughJobsRepeatBetweenItsPages(t *testing.T) {
+	run(t, func(g *gateway) {
+		for _, dest := range []string{"a", "b", "c", "d", "e"} {
+			g.add(newMessage(dest, ""), schedule.Plan{Delay: 10, Period: 10, Repeats: schedule.Forever})
+		}
+		g.add(newMessage("later", ""), schedule.Plan{Delay: 3_600_000})
+		var listing schedule.Listing
+		expectPage := func(want ...string) {
+			g.Helper()
+			time.Sleep(25 * time.Millisecond)
+			synctest.Wait()
+			var got []string
+			for _, j := range g.page(&listing, 2) {
+				got = append(got, j.Dest.Path)
+			}
+			if !slices.Equal(got, want) {
+				g.Fatalf("the page is %q, want %q", got, want)
+			}
+		}
+		expectPage("a", "b")
+		second := listing.Next()
+		expectPage("c", "d")
+		listing.Seek(second)
+		expectPage("c", "d")
+		expectPage("e", "later")
+		expectPage()
+	})
+}
+
 func TestJobsAreListedAndCancelled(t *testing.T) {
 	run(t, func(g *gateway) {
 		g.add(newMessage("q", "b"), schedule.Plan{Delay: 200, Period: 7, Repeats: 2})
 		g.add(newMessage("q", "a"), schedule.Plan{Delay: 100})
-		list := func(due int64, serial uint64) (jobs []*schedule.Job) {
-			err := g.List(g.Context(), due, serial, func(j *schedule.Job) bool {
-				jobs = append(jobs, j)
-				return true
-			})
-			if err != nil {
-				g.Fatal(err)
-			}
-			return jobs
-		}
-		jobs := list(0, 0)
-		if len(jobs) != 2 || len(list(jobs[1].Due, jobs[1].Serial)) != 1 {
-			g.Fatalf("the list has %d jobs, or cannot be continued", len(jobs))
+		var listing schedule.Listing
+		jobs := append(g.page(&listing, 1), g.page(&listing, 5)...)
+		if len(jobs) != 2 {
+			g.Fatalf("the list has %d jobs", len(jobs))
 		}
 		if j := jobs[1]; j.Due != message.Now()+200 || j.Period != 7 || j.Repeats != 2 || j.User != "ann" || schedule.MayHavePlan(&j.Message) {
 			g.Errorf("the second job is %+v", j)

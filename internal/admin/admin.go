@@ -47,6 +47,8 @@ type API struct {
 	// Metrics and Console may be nil. They run on a standby too, and must call Active.Enter themselves.
 	Metrics, Console http.Handler
 	Log              zerolog.Logger
+
+	listings scheduleListings
 }
 
 // About has the facts that do not change while a gateway runs.

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
-	"strings"
 
 	"github.com/trestle-mq/trestle/core/limit"
 	"github.com/trestle-mq/trestle/core/message"
@@ -107,23 +105,9 @@ func (f scheduleFilter) matches(s *schedule.Job) bool {
 		s.Matches(f.selector)
 }
 
-// parseScheduleCursor reads ?after=, which has the due time and the serial number of the first message of the page.
-func parseScheduleCursor(after string) (due int64, serial uint64, err error) {
-	if after == "" {
-		return 0, 0, nil
-	}
-	dueText, serialText, _ := strings.Cut(after, "-")
-	due, dueErr := strconv.ParseInt(dueText, 10, 64)
-	serial, serialErr := strconv.ParseUint(serialText, 10, 64)
-	if dueErr != nil || serialErr != nil {
-		return 0, 0, errBadAfter
-	}
-	return due, serial, nil
-}
-
 func listScheduled(r *request) (any, error) {
 	filter, filterErr := r.parseScheduleFilter(r.URL.Query()["id"], r.query("destination"), r.query("selector"))
-	due, serial, cursorErr := parseScheduleCursor(r.query("after"))
+	cursor, cursorErr := parseScheduleCursor(r.query("after"))
 	pageSize, limitErr := r.limit()
 	if err := errors.Join(filterErr, cursorErr, limitErr); err != nil {
 		return nil, err
@@ -133,26 +117,29 @@ func listScheduled(r *request) (any, error) {
 			"user %.100q is a monitor, and may not use a selector, because that reads message headers; leave the selector out, or log in as an admin", r.operator.User))
 	}
 	result, wanted := page[scheduled]{Items: []scheduled{}}, r.search()
-	// A message that repeats during the scan comes up again under its next due time, but is listed only once.
-	listed := map[scheduledKey]bool{}
+	listing := r.api.listings.resume(cursor)
+	isFull := false
 	r.clearWriteDeadline()
-	err := r.Broker.Admin().Scheduled(r.Context(), due, serial, func(s *schedule.Job) bool {
+	err := r.Broker.Admin().Scheduled(r.Context(), listing, func(s *schedule.Job) schedule.Verdict {
 		if !filter.matches(s) {
-			return true
+			return schedule.Skipped
 		}
 		item := scheduled{s.ID.String(), s.Dest.String(), mqttTopic(s.Dest), s.Due, s.Period, s.Repeats, s.Cron, len(s.Body), s.User}
-		key := scheduledKey{s.ID, s.Dest}
-		if listed[key] || !wanted.matchesText(item.ID, item.User) && !wanted.matchesName(s.Dest) {
-			return true
+		if !wanted.matchesText(item.ID, item.User) && !wanted.matchesName(s.Dest) {
+			return schedule.Skipped
 		}
-		if len(result.Items) == pageSize {
-			result.Next = fmt.Sprintf("%d-%d", s.Due, s.Serial)
-			return false
+		isFull = len(result.Items) == pageSize
+		if isFull {
+			return schedule.Stopped
 		}
-		listed[key] = true
 		result.Items = append(result.Items, item)
-		return true
+		return schedule.Listed
 	})
+	if isFull {
+		result.Next = r.api.listings.keep(cursor.token, listing).String()
+	} else if cursor.token != "" {
+		r.api.listings.keep(cursor.token, listing) // The console asks for its last page again and again.
+	}
 	return result, err
 }
 

@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -149,6 +150,21 @@ func TestRepeatingMessageCountsOnceAtEveryMoment(t *testing.T) {
 			t.Fatalf("the status counts %v scheduled messages, want 1", count)
 		}
 	}
+}
+
+// More than a page of the store repeats without a pause, so the repeats always lie ahead of a walk.
+func TestWalksEndThoughMessagesRepeatFasterThanTheyAreRead(t *testing.T) {
+	g, o := start(t, "")
+	c := g.STOMP()
+	bodies := slices.Repeat([]string{strings.Repeat("x", 20_000)}, 100)
+	c.SendAll("/topic/ticks", bodies, "AMQ_SCHEDULED_PERIOD:1", endless)
+	c.Send("/queue/later", "", inAnHour)
+
+	ids := o.column("id", "scheduled", "limit", "30")
+	same(t, "the length of the list", len(ids), 101)
+	same(t, "the number of distinct ids", len(slices.Compact(slices.Sorted(slices.Values(ids)))), 101)
+	has(t, o.post(cancel, object{"destination": "/queue/later"}), object{"count": 1})
+	has(t, o.post(cancel, object{"destination": "/topic/ticks"}), object{"count": 100})
 }
 
 func TestMessageThatWaitsAtAFullQueueIsListedAndCancelled(t *testing.T) {
