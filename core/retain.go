@@ -134,7 +134,7 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 		switch {
 		case isFetched:
 		case stamp != old.Stamp:
-			c.deliverOvertaken(o, m)
+			c.deliverOvertaken(o, m, &old)
 		case !old.Cleared:
 			for _, bound := range b.wantingRetained(path) {
 				bound.noteSentLive(old.Path)
@@ -158,8 +158,11 @@ func (c *commit) retainCopy(o *op, m *message.Message, encoded []byte) {
 
 // deliverOvertaken is for a live message that comes after a newer value of its topic. Subscribers that want retained values must be
 // left with the newest. A persistent value is also a message that must not be lost, so they get it, and then the newest again.
-func (c *commit) deliverOvertaken(o *op, m *message.Message) {
+func (c *commit) deliverOvertaken(o *op, m *message.Message, newest *retained.Entry) {
 	if m.Persistent() && len(m.Body) > 0 {
+		if newest.Expires != 0 && newest.IsLive(message.Now()) {
+			c.retained.MarkRepeated(newest)
+		}
 		c.replayAgain(m.Dest.Path, c.broker.wantingRetained(m.Dest.Path), func(*binding) bool { return true })
 		return
 	}
@@ -209,12 +212,25 @@ func (c *commit) expireRetained(now int64) {
 			continue
 		}
 		value, _ := b.retained.Get(path)
+		wasRepeated := c.retained.WasRepeated(&value)
 		c.retained.Clear(&value)
+		if wasRepeated {
+			c.clearAfterRepeat(&value)
+		}
 		if !value.IsCopy {
 			b.network().SendRetained(name.OfTopic(path))
 		}
 	}
 	b.opts.Log.Info().Int("values", len(paths)).Msg("retained values expired")
+}
+
+// clearAfterRepeat sends subscribers the clearing of an expired value that deliverOvertaken has repeated.
+// The repeat may have expired in a slow subscriber's queue, which would leave that subscriber with the older value.
+func (c *commit) clearAfterRepeat(expired *retained.Entry) {
+	b := c.broker
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	c.replayAgain(expired.Path, b.wantingRetained(expired.Path), func(bound *binding) bool { return bound.mayHaveValue(expired) })
 }
 
 // clearingsToForget reports whether clearings are to be forgotten, and up to which expiry. A clearing is needed for as long as

@@ -79,6 +79,21 @@ func (c *Commit) MarkDue(path string) Entry {
 	return *e
 }
 
+// MarkRepeated notes that subscribers are sent an entry once more, behind an older value. The note ends with the entry.
+func (c *Commit) MarkRepeated(e *Entry) {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	c.table.repeated[e.Version] = struct{}{}
+}
+
+// WasRepeated reports whether MarkRepeated was called for an entry that is still in the table.
+func (c *Commit) WasRepeated(e *Entry) bool {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	_, was := c.table.repeated[e.Version]
+	return was
+}
+
 // Committed is called once the batch is in the store. It lets go of the messages that need not stay in memory.
 func (c *Commit) Committed() {
 	if len(c.uncached) == 0 {

@@ -49,6 +49,8 @@ type Table struct {
 	cachedBytes int
 	// senders has the accounts that values name, by Version. A field of Entry would cost memory for all the other values too.
 	senders map[uint64]message.AccountID
+	// repeated has the Versions of the values that MarkRepeated was called for.
+	repeated map[uint64]struct{}
 
 	lastStamp int64 // belongs to the goroutine that is writing a commit
 }
@@ -110,7 +112,7 @@ func (e *Entry) key() storage.Key {
 
 // NewTable returns an empty table whose records are in a store.
 func NewTable(store storage.Store, ids *record.IDs) *Table {
-	return &Table{store: store, ids: ids, senders: map[uint64]message.AccountID{}}
+	return &Table{store: store, ids: ids, senders: map[uint64]message.AccountID{}, repeated: map[uint64]struct{}{}}
 }
 
 // Load fills a new table from the store.
@@ -304,6 +306,7 @@ func (t *Table) set(path string, e *Entry) (old *Entry) {
 		t.account(old, -1)
 		t.Ledger.Add(t.senders[old.Version], -int64(old.Size))
 		delete(t.senders, old.Version)
+		delete(t.repeated, old.Version)
 	}
 	if e != nil {
 		e.cached = e.Size <= maxCachedValue && t.cachedBytes+e.Size <= cacheBudget
