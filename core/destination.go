@@ -39,7 +39,7 @@ type destination struct {
 
 	// Broker.mu guards these.
 	owned         bool                     // it is a consumer queue whose group exists at this gateway
-	ended         record.Ending            // is set while it no longer collects for a group of another gateway
+	ended         record.Ending            // says what it does while no mirror fills it, if its group is another gateway's
 	members       int32                    // counts the subscriptions that keep the queue of a shared subscription alive
 	owner         *access.Principal        // is who a session or durable subscription belongs to, or nil
 	account       *account                 // is the owner's, or nil

@@ -379,10 +379,34 @@ func (r *route) findInboundSubscribers(b *Broker, crossed *queue.Hop) (filled []
 
 // queueForInbound returns nil for a temporary queue or a shared subscription that has ended while the message was on its way.
 func (b *Broker) queueForInbound(n name.Name) *destination {
-	if !n.IsShare() {
-		d, _ := b.queueForSending(n, false)
+	switch {
+	case n.IsShare():
+		return b.liveShare(n)
+	case b.FeedOf(n) != nil && !n.IsTemporary():
+		return b.consumerQueueForInbound(n)
+	}
+	d, _ := b.queueForSending(n, false)
+	return d
+}
+
+// consumerQueueForInbound does not start the queue's group, as a sender here would. That group is at another gateway,
+// and a second one would go on collecting, with no consumer, after the first had been deleted.
+func (b *Broker) consumerQueueForInbound(n name.Name) *destination {
+	b.mu.RLock()
+	d, exists := b.named.Get(n.Path)
+	isReady := exists && (len(d.feeds) > 0 || d.ended == record.KeepsBacklog)
+	b.mu.RUnlock()
+	if isReady {
 		return d
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d = b.namedQueue(n)
+	b.holdForRemoteGroup(d)
+	return d
+}
+
+func (b *Broker) liveShare(n name.Name) *destination {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	d, ok := b.named.Get(n.Path)

@@ -141,6 +141,7 @@ func (b *Broker) deleteKeepingProxies(w *Writer, d *destination, why string) {
 	}
 	fresh.mirroredFor = d.mirroredFor
 	if d.isMirrored() {
+		b.holdForRemoteGroup(fresh)
 		b.feed(fresh, d.currentFeed())
 	}
 }

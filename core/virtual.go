@@ -55,7 +55,19 @@ func (b *Broker) collectForSender(d *destination) {
 
 // isRevivedByUse reports whether the queue still answers to the end of another gateway's group, which a sender or a subscriber
 // overrides. That matters where no virtual topic here fits its name, so that it goes on as an ordinary queue.
-func (d *destination) isRevivedByUse() bool { return d.ended != record.NotEnded && !d.Name().IsShare() }
+func (d *destination) isRevivedByUse() bool {
+	return d.ended != record.NotEnded && len(d.feeds) == 0 && !d.Name().IsShare()
+}
+
+// holdForRemoteGroup is for a queue that gets messages for the sake of a group at another gateway. It stores that the
+// queue only keeps its backlog without a mirror, because a start would otherwise take that backlog for a group of its own.
+func (b *Broker) holdForRemoteGroup(d *destination) {
+	if d.owned || d.Name().IsShare() {
+		b.storeEnded(d, record.NotEnded)
+	} else {
+		b.storeEnded(d, record.KeepsBacklog)
+	}
+}
 
 // needsFeed reports whether the queue has a consumer queue's name, and nothing fills it yet.
 func (d *destination) needsFeed() bool {
@@ -93,6 +105,7 @@ func (b *Broker) own(d *destination) bool {
 		return false
 	}
 	d.owned = true
+	d.setEnded(record.NotEnded)
 	b.feed(d, *feed)
 	b.advertise(d.groupDemand(), 1, 0)
 	return true
@@ -111,7 +124,6 @@ func (b *Broker) feed(d *destination, feed policy.Feed) {
 		return
 	}
 	d.SetSelectorAware(feed.SelectorAware)
-	d.setEnded(record.NotEnded)
 	bound := &binding{dest: d, topics: feed.Filter, maxQoS: 2}
 	if feed.SelectorAware {
 		bound.filter = &queue.Filter{SelectorAware: true}
@@ -181,7 +193,7 @@ func (f Federation) Mirror(n name.Name, feed policy.Feed) {
 	}
 	d.mirroredFor[f.Leaf] = struct{}{}
 	d.noteMembers()
-	b.storeEnded(d, record.NotEnded)
+	b.holdForRemoteGroup(d)
 	b.feed(d, feed)
 }
 

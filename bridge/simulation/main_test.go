@@ -69,10 +69,17 @@ func playSeeds(t *testing.T, planOf func(seed uint64) *plan, usualCount uint64) 
 	t.Logf("%d seeds, %.0f a second", done.Load(), float64(done.Load())/time.Since(start).Seconds())
 }
 
-// In these seeds a gateway comes into reach and goes out of it again before its retained values are sent.
 func TestSeedsThatOnceFailed(t *testing.T) {
 	t.Parallel()
-	for _, seed := range []uint64{4630, 5290} {
+	seeds := slices.Concat(
+		// A gateway comes into reach and goes out of it again before its retained values are sent.
+		[]uint64{4630, 5290},
+		// The repeat of the newest retained value expires in a slow subscriber's queue.
+		[]uint64{14866, 29297, 36317, 49646, 58085, 78082},
+		// A gateway holds a backlog for a group that it has no mirror of, because of a static route or after a kill.
+		[]uint64{19395, 28057, 46059, 53764, 84301},
+	)
+	for _, seed := range seeds {
 		if report := simulate(t, randomPlan(seed), seed, (*world).playAtRandom); report != "" {
 			t.Errorf("seed %d:\n%s\n%s", seed, report, replay(t, seed))
 		}

@@ -40,7 +40,7 @@ type QueueDef struct {
 	Durable     DurableDef
 }
 
-// An Ending says what a queue does with its backlog once it has stopped collecting for a group at another gateway.
+// An Ending says what a queue does with its backlog while it does not collect for its group, which is at another gateway.
 type Ending uint8
 
 // These values are stored.
