@@ -113,7 +113,7 @@ func (l *loader) loadSession(state *SessionState) *destination {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := b.newSession(string(state.Owner.Mount)+state.ID, true, b.ids.Next())
-	l.sessions[state] = s
+	b.sessions[s.id], l.sessions[state] = s, s
 	s.expiry, s.leftAt = state.Expiry, message.Now()
 	for _, queued := range state.Backlog {
 		if queued.WasSent {

@@ -23,21 +23,18 @@ func (b *Broker) restore() (wills []*will, err error) {
 		wills = append(wills, w)
 		return record.Damaged(r.Key, w.Decode(r.Value))
 	}
-	steps := []struct {
-		space uint8
-		visit func(storage.Record) error
-	}{
-		{record.SpaceQueue, b.restoreDestination},
-		{record.SpaceHead, b.forDestination((*destination).restoreHead)},
-		{record.SpaceAccountBytes, b.forDestination((*destination).restoreAccount)},
-		{record.SpaceSubscription, b.forSession((*Session).restoreSubscription)},
-		{record.SpaceHandshake, b.forSession((*Session).restoreHandshake)},
-		{record.SpaceWill, record.JoinPieces(b.store, restoreWill)},
+	// A gateway may have a million sessions, so another core reads their subscriptions meanwhile.
+	subscriptions := readSubscriptions(b.store)
+	err = b.restoreQueues()
+	stored := <-subscriptions
+	if err != nil {
+		return nil, err
 	}
-	for _, step := range steps {
-		if err := record.Walk(b.store, step.space, step.visit); err != nil {
-			return nil, err
-		}
+	if err := b.restoreSessions(&stored); err != nil {
+		return nil, err
+	}
+	if err := record.Walk(b.store, record.SpaceWill, record.JoinPieces(b.store, restoreWill)); err != nil {
+		return nil, err
 	}
 	b.bindOutbound(b.newWriter()) // nothing is unbound yet, so nothing is staged
 	if err := record.Walk(b.store, record.SpaceReplay, b.restoreReplay); err != nil {
@@ -74,6 +71,16 @@ func (b *Broker) beginRun() error {
 	var batch storage.Batch
 	batch.Put(record.MetaKey, meta.Append(nil))
 	return b.store.Commit(&batch)
+}
+
+func (b *Broker) restoreQueues() error {
+	if err := record.Walk(b.store, record.SpaceQueue, b.restoreDestination); err != nil {
+		return err
+	}
+	if err := record.Walk(b.store, record.SpaceHead, b.forDestination((*destination).restoreHead)); err != nil {
+		return err
+	}
+	return record.Walk(b.store, record.SpaceAccountBytes, b.forDestination((*destination).restoreAccount))
 }
 
 func (b *Broker) restoreDestination(r storage.Record) error {
@@ -123,15 +130,6 @@ func (b *Broker) forDestination(visit func(*destination, storage.Record) error) 
 	}
 }
 
-func (b *Broker) forSession(visit func(*Session, storage.Record) error) func(storage.Record) error {
-	return b.forDestination(func(d *destination, r storage.Record) error {
-		if d.session == nil {
-			return errors.New("its queue is no session's")
-		}
-		return visit(d.session, r)
-	})
-}
-
 func (d *destination) restoreHead(r storage.Record) error {
 	var head record.Head
 	err := head.Decode(r.Value)
@@ -143,22 +141,6 @@ func (d *destination) restoreAccount(r storage.Record) error {
 	var held record.AccountBytes
 	err := held.Decode(r.Value)
 	d.RestoreAccount(message.AccountID(r.Key.Seq), held.Size)
-	return err
-}
-
-func (s *Session) restoreSubscription(r storage.Record) error {
-	sub := &sessionSubscription{recordID: r.Key.Seq}
-	if err := sub.Decode(r.Value); err != nil {
-		return err
-	}
-	s.add(sub)
-	return nil
-}
-
-func (s *Session) restoreHandshake(r storage.Record) error {
-	var h record.Handshake
-	err := h.Decode(r.Value)
-	s.rememberHandshake(Direction(r.Key.Lane&1), uint16(r.Key.Seq), h.Rank)
 	return err
 }
 

@@ -77,6 +77,7 @@ func (c *Client) OpenSession(ch *Channel, opts SessionOptions) (s *Session, resu
 	}
 	if !resumed {
 		s = b.newSession(opts.ID, opts.Expiry > 0, b.ids.Next())
+		b.sessions[s.id] = s
 	}
 	s.expiry = min(opts.Expiry, b.limits().SessionExpiry)
 	s.connect(ch)
@@ -129,7 +130,7 @@ func (s *Session) destinationOrNil() *destination {
 	return s.dest
 }
 
-// newSession needs b.mu.
+// newSession needs b.mu. The caller adds the session to b.sessions.
 func (b *Broker) newSession(id string, persistent bool, queueID uint64) *Session {
 	s := &Session{broker: b, id: id}
 	kind := record.KindBuffer
@@ -137,7 +138,6 @@ func (b *Broker) newSession(id string, persistent bool, queueID uint64) *Session
 		kind = record.KindSession
 	}
 	s.dest = b.add(&destination{kind: kind, session: s}, queueID, name.Name{}, s)
-	b.sessions[id] = s
 	return s
 }
 

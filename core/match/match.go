@@ -6,6 +6,7 @@ package match
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,6 +34,13 @@ func (e exactValues[V]) appendTo(found []V) []V {
 }
 
 func isFilter(path string) bool { return name.Name{Path: path}.IsFilter() }
+
+// Grow makes room for count more filters without wildcards.
+func (t *Table[V]) Grow(count int) {
+	grown := make(map[string]exactValues[V], len(t.exact)+count)
+	maps.Copy(grown, t.exact)
+	t.exact = grown
+}
 
 // Add puts value under filter. The value must not be under that filter already.
 func (t *Table[V]) Add(filter string, value V) {

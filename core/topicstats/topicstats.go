@@ -6,6 +6,7 @@ package topicstats
 
 import (
 	"iter"
+	"maps"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -44,6 +45,15 @@ type Table struct {
 	sorted btree.Map[string, *Topic]
 	byPath map[string]*Topic // the same topics, for publishers, who would spend most of their time in the tree
 	recent map[string]*Topic // those without a subscription
+}
+
+// Grow makes room for count more topics.
+func (t *Table) Grow(count int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	grown := make(map[string]*Topic, len(t.byPath)+count)
+	maps.Copy(grown, t.byPath)
+	t.byPath = grown
 }
 
 // Subscribe adds change to the number of subscriptions that name a topic. It ignores a filter with wildcards.
@@ -106,7 +116,10 @@ func (t *Table) findOrAdd(stripe uint64, path string) *Topic {
 
 func (t *Table) add(path string) *Topic {
 	if t.byPath == nil {
-		t.byPath, t.recent = map[string]*Topic{}, map[string]*Topic{}
+		t.byPath = map[string]*Topic{}
+	}
+	if t.recent == nil {
+		t.recent = map[string]*Topic{}
 	}
 	topic := new(Topic)
 	t.byPath[path] = topic
