@@ -18,7 +18,7 @@ import (
 // This file is ActiveMQ's topic for managing scheduled messages. A publish there is a request, which is carried out at once.
 
 const (
-	// One page of a listing has about listingPageBytes, and no more than listingPageJobs.
+	// One page of a listing has about listingPageBytes, and looks at no more than listingPageJobs jobs.
 	// The next is sent once the reply address holds less than listingPageBytes.
 	listingPageBytes = 1 << 20
 	listingPageJobs  = 10_000
@@ -199,13 +199,14 @@ func (l *listing) sendPage() (isDone bool, err error) {
 		switch {
 		case j.Due > l.end:
 			return schedule.Stopped
-		case !l.picks(j):
-			return schedule.Skipped
 		case jobs >= listingPageJobs || size >= listingPageBytes:
 			isDone = false
 			return schedule.Stopped
 		}
 		jobs++
+		if !l.picks(j) {
+			return schedule.Listed // Its repeats must not fill the later pages either.
+		}
 		size += j.Size()
 		refusal = l.send(j)
 		if refusal != nil {

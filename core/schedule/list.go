@@ -72,8 +72,8 @@ func keyOf(j *Job) jobKey { return jobKey{j.ID, unique.Make(j.Dest)} }
 // Next returns the position at which the listing goes on.
 func (l *Listing) Next() Position { return l.next }
 
-// HasRepeating reports whether the listing remembers more than its position.
-func (l *Listing) HasRepeating() bool { return len(l.repeating) > 0 }
+// Remembered returns the number of repeating jobs that the listing remembers.
+func (l *Listing) Remembered() int { return len(l.repeating) }
 
 // Seek makes the listing go on from a position. What it has listed from there on is listed again.
 func (l *Listing) Seek(to Position) {
@@ -107,7 +107,7 @@ type Verdict uint8
 const (
 	// Listed means that the job is not to come again.
 	Listed Verdict = iota
-	// Skipped means that the job is of no interest.
+	// Skipped means that the job is of no interest, and is not worth remembering.
 	Skipped
 	// Stopped means that the listing pauses, and goes on with this job at the next call.
 	Stopped

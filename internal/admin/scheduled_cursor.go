@@ -13,10 +13,13 @@ import (
 )
 
 const (
-	// maxListings and listingLifetime bound the memory of listings that their clients have abandoned.
-	maxListings     = 8
-	listingLifetime = 5 * time.Minute
-	maxTokenLength  = 64
+	// The listings together weigh at most maxListingsWeight, unless one alone does. A listing weighs one for each
+	// message that it remembers, and at least minListingWeight. That leaves room for the many small ones that an open
+	// console abandons, one each second.
+	maxListingsWeight = 2_000_000
+	minListingWeight  = 1000
+	listingLifetime   = 5 * time.Minute
+	maxTokenLength    = 64
 )
 
 // A scheduleCursor says where a page of scheduled messages begins.
@@ -47,8 +50,9 @@ func parseScheduleCursor(after string) (c scheduleCursor, err error) {
 // scheduleListings keeps listings between their pages, so that a repeating message is on one page only. A position
 // alone would let the messages that repeat faster than a client pages fill page after page, without end.
 type scheduleListings struct {
-	mu   sync.Mutex
-	kept []*keptListing // kept has the least recently used listing first.
+	mu     sync.Mutex
+	kept   []*keptListing // kept has the least recently used listing first.
+	weight int
 }
 
 type keptListing struct {
@@ -71,23 +75,27 @@ func (s *scheduleListings) resume(c scheduleCursor) *schedule.Listing {
 func (s *scheduleListings) take(token string) *schedule.Listing {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.remove(token)
+}
+
+// remove is take for a caller that holds s.mu.
+func (s *scheduleListings) remove(token string) *schedule.Listing {
 	i := slices.IndexFunc(s.kept, func(k *keptListing) bool { return k.token == token })
 	if i < 0 {
 		return nil
 	}
-	return s.remove(i)
-}
-
-func (s *scheduleListings) remove(i int) *schedule.Listing {
 	kept := s.kept[i]
 	kept.expiry.Stop()
 	s.kept = slices.Delete(s.kept, i, i+1)
+	s.weight -= weightOf(kept.listing)
 	return kept.listing
 }
 
+func weightOf(listing *schedule.Listing) int { return max(listing.Remembered(), minListingWeight) }
+
 // keep stores a listing under its token, or under a new one if that is empty, and returns the cursor of its next page.
 func (s *scheduleListings) keep(token string, listing *schedule.Listing) scheduleCursor {
-	if !listing.HasRepeating() {
+	if listing.Remembered() == 0 {
 		return scheduleCursor{Position: listing.Next()}
 	}
 	if token == "" {
@@ -96,8 +104,10 @@ func (s *scheduleListings) keep(token string, listing *schedule.Listing) schedul
 	cursor := scheduleCursor{listing.Next(), token}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.kept) == maxListings {
-		s.remove(0)
+	s.remove(token) // Two requests may have come with the same token at once.
+	s.weight += weightOf(listing)
+	for s.weight > maxListingsWeight && len(s.kept) > 0 {
+		s.remove(s.kept[0].token)
 	}
 	expiry := time.AfterFunc(listingLifetime, func() { s.take(token) })
 	s.kept = append(s.kept, &keptListing{token, listing, expiry})

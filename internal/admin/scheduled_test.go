@@ -167,6 +167,19 @@ func TestWalksEndThoughMessagesRepeatFasterThanTheyAreRead(t *testing.T) {
 	has(t, o.post(cancel, object{"destination": "/topic/ticks"}), object{"count": 100})
 }
 
+func TestAbandonedListingsDoNotDisplaceOneInUse(t *testing.T) {
+	g, o := start(t, "")
+	g.STOMP().SendAll("/topic/ticks", numbers(0, 5), "AMQ_SCHEDULED_PERIOD:1", endless)
+	after := ""
+	for range 3 {
+		after, _ = get[object](o, "scheduled", "limit", "2", "after", after)["next"].(string)
+		for range 50 { // This is what a console does that stays on the first page.
+			get[object](o, "scheduled", "limit", "2")
+		}
+	}
+	same(t, "the cursor after the last page", after, "")
+}
+
 func TestMessageThatWaitsAtAFullQueueIsListedAndCancelled(t *testing.T) {
 	g, o := start(t, "[[policy]]\nmatch = '/queue/full'\nmax_bytes = 1000")
 	c, large := g.STOMP().Subscribe("0", "/queue/other"), strings.Repeat("x", 600)
