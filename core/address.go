@@ -144,13 +144,18 @@ type routeCache struct {
 }
 
 type routeKey struct {
-	dest   name.Name
-	isMove bool
+	dest             name.Name
+	isMove, isReturn bool
 }
 
 // routeTo returns the writer's route for messages that have been published already. It is up to date.
 func (w *Writer) routeTo(dest name.Name) *route {
 	return w.ownRoute(routeKey{dest: dest, isMove: true})
+}
+
+// routeBack is routeTo for messages that come back from a bridge's queue.
+func (w *Writer) routeBack(dest name.Name) *route {
+	return w.ownRoute(routeKey{dest: dest, isMove: true, isReturn: true})
 }
 
 // routeForNew is routeTo for new messages, on which Forwards act.
@@ -163,7 +168,7 @@ func (w *Writer) ownRoute(key routeKey) *route {
 	r := w.routes.byKey[key]
 	if r == nil {
 		key.dest.Path = strings.Clone(key.dest.Path)
-		r = &route{dest: key.dest, isMove: key.isMove}
+		r = &route{dest: key.dest, isMove: key.isMove, isReturn: key.isReturn}
 		w.routes.byKey[key] = r
 		w.routes.weight += len(key.dest.Path) + routeWeight
 	}

@@ -146,7 +146,7 @@ func (f Federation) Drain(ctx context.Context, q *queue.Queue, decide func(*Brow
 			case to.Cause != "":
 				w.deadLetterFor(to.Dest, &m.Message, to.Cause)
 			case to.Dest.Path != "":
-				w.admitAlways(w.routeTo(to.Dest), &m.Message, m.History)
+				w.admitAlways(w.routeBack(to.Dest), &m.Message, m.History)
 			}
 		}
 		return len(messages), nil
@@ -382,19 +382,19 @@ func (b *Broker) queueForInbound(n name.Name) *destination {
 	switch {
 	case n.IsShare():
 		return b.liveShare(n)
-	case b.FeedOf(n) != nil && !n.IsTemporary():
+	case b.isConsumerQueue(n):
 		return b.consumerQueueForInbound(n)
 	}
 	d, _ := b.queueForSending(n, false)
 	return d
 }
 
-// consumerQueueForInbound does not start the queue's group, as a sender here would. That group is at another gateway,
-// and a second one would go on collecting, with no consumer, after the first had been deleted.
+// consumerQueueForInbound does not start the queue's group, as a sender here would. The message may be the last of a
+// group that has been deleted, and a new group would then collect for ever, with no consumer.
 func (b *Broker) consumerQueueForInbound(n name.Name) *destination {
 	b.mu.RLock()
 	d, exists := b.named.Get(n.Path)
-	isReady := exists && (len(d.feeds) > 0 || d.ended == record.KeepsBacklog)
+	isReady := exists && (len(d.feeds) > 0 || d.ended != record.NotEnded)
 	b.mu.RUnlock()
 	if isReady {
 		return d

@@ -224,7 +224,7 @@ func (c *commit) expireRetained(now int64) {
 	b.opts.Log.Info().Int("values", len(paths)).Msg("retained values expired")
 }
 
-// clearAfterRepeat sends subscribers the clearing of an expired value that deliverOvertaken has repeated.
+// clearAfterRepeat sends subscribers a clearing for a repeated value that has expired.
 // The repeat may have expired in a slow subscriber's queue, which would leave that subscriber with the older value.
 func (c *commit) clearAfterRepeat(expired *retained.Entry) {
 	b := c.broker

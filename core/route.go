@@ -127,6 +127,8 @@ type route struct {
 
 	// isCopy says that a Forward has led to it. isMove says that its messages are not new, so that no Forward acts on them.
 	isCopy, isMove bool
+	// isReturn says that its messages come back from a bridge's queue, so that they start no consumer group.
+	isReturn bool
 
 	// refresh sets the fields below. generation is the value of Broker.generation that it saw, or 0 before it has run.
 	generation uint64
@@ -218,6 +220,9 @@ func (r *route) findTargets(w *Writer, before []queue.Target) {
 	}
 	switch {
 	case r.err != nil, b.isElsewhere(r.dest):
+	case r.isReturn && b.isConsumerQueue(r.dest):
+		r.targets = []queue.Target{b.consumerQueueForInbound(r.dest).target()}
+		return
 	case r.dest.Kind == name.Queue:
 		var d *destination
 		d, r.err = b.queueForSending(r.dest, r.sender != nil)

@@ -17,6 +17,11 @@ import (
 // FeedOf returns what a queue of this name collects, or nil if it is an ordinary queue.
 func (b *Broker) FeedOf(n name.Name) *policy.Feed { return policy.FeedOf(b.virtualTopics, n) }
 
+// isConsumerQueue reports whether a name is that of a virtual topic's consumer queue. It needs no lock.
+func (b *Broker) isConsumerQueue(n name.Name) bool {
+	return b.FeedOf(n) != nil && !n.IsShare() && !n.IsTemporary()
+}
+
 // ConcreteQueue returns the name of the consumer queue that a delivery comes from, with the message's topic in place of the queue's filter.
 func (b *Broker) ConcreteQueue(d *queue.Delivery) name.Name {
 	n := d.Queue
@@ -53,8 +58,8 @@ func (b *Broker) collectForSender(d *destination) {
 	}
 }
 
-// isRevivedByUse reports whether the queue still answers to the end of another gateway's group, which a sender or a subscriber
-// overrides. That matters where no virtual topic here fits its name, so that it goes on as an ordinary queue.
+// isRevivedByUse reports whether the queue is what is left of another gateway's group. A sender or a subscriber ends that state.
+// That matters where no virtual topic here fits its name, so that it goes on as an ordinary queue.
 func (d *destination) isRevivedByUse() bool {
 	return d.ended != record.NotEnded && len(d.feeds) == 0 && !d.Name().IsShare()
 }

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/trestle-mq/trestle/core/name"
 )
@@ -175,5 +176,73 @@ func TestAGroupThatWasOrphanedCanEndAsUsual(t *testing.T) {
 		w.start(collector)
 		w.pass()
 		w.expectBacklog(collector, 0, 3)
+	})
+}
+
+// deleteGroupUnderWay deletes a group while three messages from the first gateway are on their way to it.
+func (w *world) deleteGroupUnderWay(owner *gateway) {
+	consumer := w.durable(owner, consumerQueues[0])
+	w.pass()
+	w.send(w.gateways[0], virtualTopic, 3)
+	w.wait()
+	w.disconnect(consumer)
+	_, err := owner.broker.Admin().DeleteQueue(consumerQueues[0], nil)
+	w.must(err)
+	w.wait()
+}
+
+// playOnAChain is scenario for a script whose messages no consumer is to get.
+func playOnAChain(t *testing.T, length int, script func(w *world, at []*gateway)) {
+	t.Parallel()
+	p := new(plan)
+	for i := 1; i < length; i++ {
+		p.join(i-1, i)
+	}
+	report := simulate(t, p, 0, func(w *world) {
+		w.heal()
+		script(w, w.gateways)
+	})
+	if report != "" {
+		t.Error(report)
+	}
+}
+
+func TestMessagesOnTheirWayDoNotStartADeletedGroupAgain(t *testing.T) {
+	playOnAChain(t, 2, func(w *world, at []*gateway) {
+		w.deleteGroupUnderWay(at[1])
+		w.pass()
+		w.lose(at[1])
+		w.start(at[1])
+		w.pass()
+		w.send(at[0], virtualTopic, 1)
+		w.send(at[1], virtualTopic, 1)
+		w.pass()
+		w.expectBacklog(at[0], 0, 0)
+		w.expectBacklog(at[1], 3, 0)
+	})
+}
+
+func TestMessagesThatForgetReturnsDoNotStartADeletedGroupAgain(t *testing.T) {
+	playOnAChain(t, 3, func(w *world, at []*gateway) {
+		w.deleteGroupUnderWay(at[2])
+		w.deliver(at[2], at[1])
+		w.sleep(200 * time.Millisecond)
+		w.deliver(at[2], at[1])
+		w.kill(at[2], true)
+		w.wait()
+		// The relay must notice the kill before the messages reach it, so that they wait there.
+		for _, s := range w.sockets {
+			if s.peer.run == at[1].run && s.run != at[0].run {
+				s.move(1)
+			}
+		}
+		w.wait()
+		w.pass()
+		w.must(w.forget(at[1], at[2]))
+		w.pass()
+		w.send(at[0], virtualTopic, 2)
+		w.pass()
+		w.expectBacklog(at[0], 0, 0)
+		w.expectBacklog(at[1], 3, 0)
 	})
 }

@@ -28,7 +28,7 @@ type QueueDef struct {
 	Name string
 	// Collects says that a named queue is a consumer queue whose group belongs to this gateway.
 	Collects bool
-	// Ended is set for a queue that has stopped collecting for a group of another gateway. It is optional.
+	// Ended is set for a queue of another gateway's group, and takes effect whenever no mirror fills the queue. It is optional.
 	Ended Ending
 	// Filters are the Paths of the topic filters that fill a bridge's outbound queue. They are optional.
 	Filters []string
