@@ -54,6 +54,8 @@ func TestValuesFollowWhenTheyChange(t *testing.T) {
 	received.Expect("0")
 	const sendNoRetained = 2 << 4
 	clients := g.MQTT(gt.MQTT5, "clients").Subscribe("$SYS/broker/clients/connected", sendNoRetained)
+	// Subscriptions take effect in order, so this value shows that the one above will hear of the next change.
+	version.Subscribe("$SYS/broker/version", 0).Message()
 
 	device := g.STOMP()
 	equal(t, "the retain flag", clients.Message().Retain, false)
