@@ -15,7 +15,12 @@ func startBroker(t *testing.T, start func() (*brokertest.Broker, error)) *peer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(b.Close)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the log of the broker:\n%s", b.Log())
+		}
+		b.Close()
+	})
 	return &peer{addr: b.Addr, crash: func() {
 		b.Kill()
 		if err := b.Start(); err != nil {
