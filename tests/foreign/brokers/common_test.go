@@ -142,8 +142,11 @@ func testKilledPeer(t *testing.T, p *peer, schemes ...string) {
 		var sites []*site
 		for _, scheme := range schemes {
 			s := newSite(t, p, scheme)
-			// The test is of messages, so the peer must not be killed just as it makes their queue.
-			s.atPeer().Subscribe("out", s.remote("/queue/out")).Disconnect()
+			// A killed RabbitMQ 3.10 sometimes loses the queue that was declared last, with its confirmed messages.
+			// So the last is one that the test does not use.
+			for _, queue := range []string{"/queue/in", "/queue/out", "/queue/unused"} {
+				s.atPeer().Subscribe("declaring", s.remote(queue)).Disconnect()
+			}
 			withBacklogs(s, count)
 			s.cable.Cut()
 			sites = append(sites, s)
