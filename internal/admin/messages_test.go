@@ -2,12 +2,14 @@ package admin_test
 
 import (
 	"bufio"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/trestle-mq/trestle/internal/testkit/gatewaytest"
 )
@@ -128,12 +130,17 @@ type watchEvent struct {
 // watch returns once the watch has begun. next gives its following event.
 func (o *operator) watch(pairs ...string) (next func() watchEvent, end func() error) {
 	o.t.Helper()
-	request := o.request(o.t.Context(), http.MethodGet, query("watch", pairs...), nil)
-	response := must(web.Do(request)) //nolint:bodyclose // end does
+	// The timeout is for each event, since a whole stream of large ones is slow under the race detector.
+	ctx, stop := context.WithCancel(o.t.Context())
+	timeout := time.AfterFunc(gatewaytest.Timeout, stop)
+	request := o.request(ctx, http.MethodGet, query("watch", pairs...), nil)
+	response := must(web.Transport.RoundTrip(request)) //nolint:bodyclose // end does
 	lines := bufio.NewReader(response.Body)
 	next = func() (event watchEvent) {
 		o.t.Helper()
+		timeout.Reset(gatewaytest.Timeout)
 		line := must(lines.ReadBytes('\n'))
+		timeout.Stop()
 		o.conform(request, response, line)
 		if err := json.Unmarshal(line, &event); err != nil {
 			o.t.Fatal(err)
