@@ -23,7 +23,7 @@ import (
 )
 
 // timePerPassword is added to the timeout for each chosen password, because the gateway hashes those slowly on purpose.
-const timePerPassword = time.Second
+const timePerPassword = 5 * time.Second
 
 var storedUsers = source{route: "users", field: "name"}
 
