@@ -77,9 +77,14 @@ func (s *Store) open() error {
 	if err := withStartLock(s.dir, s.openBadger); err != nil {
 		return err
 	}
-	m, err := s.loadMeta()
+	m, existed, err := s.loadMeta()
 	if err != nil {
 		return err
+	}
+	if existed {
+		// An earlier run may have left garbage, so the first quiet moment looks for it. The size of the tree
+		// cannot tell, because after a kill Badger writes its recovered memtables to tables in the background.
+		s.garbage.Add(quietGarbage)
 	}
 	s.salt = m.salt
 	last, newest, err := s.replay(m.checkpoint)
@@ -124,7 +129,7 @@ func (s *Store) openBadger() (err error) {
 }
 
 // loadMeta reads the meta record, or writes the first one if the store is new.
-func (s *Store) loadMeta() (m meta, err error) {
+func (s *Store) loadMeta() (m meta, existed bool, err error) {
 	err = s.db.View(func(txn *badgerdb.Txn) error {
 		item, err := txn.Get(metaKey)
 		if err != nil {
@@ -133,16 +138,16 @@ func (s *Store) loadMeta() (m meta, err error) {
 		return item.Value(m.decode)
 	})
 	if !errors.Is(err, badgerdb.ErrKeyNotFound) {
-		return m, err
+		return m, true, err
 	}
 	journal, err := os.Stat(filepath.Join(s.dir, journalFiles[0]))
 	if err == nil && journal.Size() > 0 {
-		return m, fmt.Errorf("%w: it has a journal, but %s/ is empty", storage.ErrDamaged, badgerFolder)
+		return m, false, fmt.Errorf("%w: it has a journal, but %s/ is empty", storage.ErrDamaged, badgerFolder)
 	}
 	var salt [4]byte
 	rand.Read(salt[:])
 	m.salt = binary.LittleEndian.Uint32(salt[:])
-	return m, s.writeMeta(m)
+	return m, false, s.writeMeta(m)
 }
 
 // replay opens the journal, and indexes its commits since the checkpoint. It returns the number

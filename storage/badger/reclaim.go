@@ -33,9 +33,6 @@ var errNoRoomToMove = errors.New("the disk has no room to copy the values that a
 
 // reclaimLoop runs a reclaim whenever one is due. It sleeps while the amount of garbage is small and steady.
 func (s *Store) reclaimLoop() {
-	if s.treeSize() > 0 {
-		s.garbage.Add(quietGarbage) // An earlier run may have left garbage, so the first quiet moment looks for it.
-	}
 	var previous int64
 	for {
 		select {

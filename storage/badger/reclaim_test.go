@@ -78,6 +78,23 @@ func TestDeletionsWakeAnIdleStoreToReclaim(t *testing.T) {
 	})
 }
 
+// After a kill Badger writes its recovered memtable to a table in the background, so the tree looks empty at first.
+func TestGarbageFromBeforeTheFirstTableIsReclaimedAfterAKill(t *testing.T) {
+	t.Parallel()
+	dir, model := t.TempDir(), storagetest.Model{}
+	killed := openIdle(t, dir)
+	fill(t, killed, model, 0, 10, recordSize)
+	killed.checkpointAll()
+	discard(t, killed, model, 0, 8)
+	dir = asIfKilled(t, dir)
+	synctest.Test(t, func(t *testing.T) {
+		s := mustOpen(t, dir)
+		time.Sleep(3 * quietTime)
+		expectLogs(t, s, false, 1)
+		storagetest.Expect(t, s, model)
+	})
+}
+
 func TestGarbageThatACrashLeftUncountedIsReclaimed(t *testing.T) {
 	t.Parallel()
 	dir, model := withLogs(t, 10, 10)
